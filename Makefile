@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+STORE ?= outputs
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+# Through the environment, so that the shell never reads a folder's name as code.
+export ICL_STORE := $(value STORE)
+unexport STORE
+
+.PHONY: run figures test lint bench install
+
+run: $(READY)
+	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 'store=$${oc.env:ICL_STORE}'
+	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
+
+figures: $(READY)
+	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@

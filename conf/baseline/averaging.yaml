@@ -1,0 +1,2 @@
+averaging:
+  _target_: icl_noise.predictors.Averaging

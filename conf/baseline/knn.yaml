@@ -1,0 +1,3 @@
+knn:
+  _target_: icl_noise.predictors.NearestNeighbours
+  neighbours: 3

@@ -1,0 +1,2 @@
+least_squares:
+  _target_: icl_noise.predictors.LeastSquares

@@ -1,0 +1,2 @@
+zero:
+  _target_: icl_noise.predictors.Zero

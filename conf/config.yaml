@@ -1,0 +1,70 @@
+# docs/configuration.md explains every key.
+defaults:
+  - task: linear
+  - noise: gaussian
+  # test_noise=NAME loads noise/NAME.yaml, so a new noise is one file for both uses.
+  - optional test_noise: same
+  - optional noise@test_noise: ${test_noise}
+  - model: tiny
+  - curriculum: proportional
+  - recipe: fast
+  - baseline:
+      - least_squares
+      - ridge
+      - knn
+      - averaging
+      - zero
+  - _self_
+  - scale: laptop
+  - override hydra/help: icl
+
+sigma_train: 0.0
+sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
+seed: 0
+store: outputs
+
+train:
+  steps: ???  # from scale
+  points: null  # twice the task's unknowns plus one, and at least 11
+  target: clean  # or noisy
+  precision: float32  # or bfloat16
+
+eval:
+  prompts: ???  # from scale
+  points: null  # as in training
+  target: clean  # or noisy
+  seed: 0  # apart from seed, so that every model sees the same prompts
+  extrapolate: false
+
+runtime:
+  device: auto
+  threads: null
+  compile: false
+  checkpoint_seconds: 30
+
+wandb:
+  mode: auto  # online if logged in, otherwise offline; or online, offline, disabled
+  project: ${oc.env:WANDB_PROJECT,icl-noise}
+  entity: null
+
+hydra:
+  job:
+    name: train
+  run:
+    # With microseconds, so that two launches never share a folder.
+    dir: ${expanduser:${store}}/logs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: ${hydra.run.dir}
+  callbacks:
+    sweep:
+      _target_: icl_noise.sweep.main.SweepCallback
+  hydra_logging:
+    root:
+      level: WARNING
+  job_logging:
+    formatters:
+      plain:
+        format: "%(message)s"
+    handlers:
+      console:
+        formatter: plain

@@ -1,0 +1,3 @@
+_target_: icl_noise.data.Proportional
+start_dims: 5
+share: 0.2

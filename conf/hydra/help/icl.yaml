@@ -1,0 +1,11 @@
+defaults:
+  - default
+
+app_name: icl-train
+header: |
+  Train GPT-2 models on in-context regression, test them under label noise, and store the results.
+
+    icl-train noise=poisson sigma_train=0.4 model=small          one job
+    icl-train -m noise=gaussian,uniform sigma_train=0,0.2,0.6    every combination
+
+  test_noise takes the same names as noise. Repeating a command resumes it.

@@ -1,0 +1,3 @@
+layers: 6
+heads: 4
+width: 128

@@ -1,0 +1,3 @@
+layers: 12
+heads: 8
+width: 256

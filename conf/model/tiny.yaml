@@ -1,0 +1,3 @@
+layers: 3
+heads: 2
+width: 64

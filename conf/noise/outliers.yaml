@@ -1,0 +1,3 @@
+_target_: icl_noise.data.Outliers
+count: 4
+centred: true

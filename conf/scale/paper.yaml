@@ -1,0 +1,12 @@
+# @package _global_
+# The paper's sizes and recipe: hours a model on a GPU.
+defaults:
+  - override /model: standard
+  - override /curriculum: fixed
+  - override /recipe: paper
+
+train:
+  steps: 500000
+  points: 101
+eval:
+  prompts: 10000

@@ -1,0 +1,2 @@
+_target_: icl_noise.data.Linear
+dim: 20

@@ -1,0 +1,3 @@
+_target_: icl_noise.data.Polynomial
+dim: 1
+degree: 2

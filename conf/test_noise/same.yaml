@@ -1,0 +1,2 @@
+# Whatever noise is, options included.
+_same_as_noise_: true

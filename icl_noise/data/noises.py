@@ -1,0 +1,153 @@
+"""Label noise. Every kind scales one base draw by sigma, so cells differ by sigma alone."""
+
+import math
+from abc import abstractmethod
+from functools import lru_cache
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from icl_noise.data.streams import Array
+from icl_noise.values import Component, Count, Real
+
+
+class Noise(Component):
+    """A way to corrupt labels, with `sigma` as its one knob. It is never called at sigma 0."""
+
+    @abstractmethod
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        """The seen labels for `clean`, which is `(prompts, points)` with the query last.
+
+        `label_std` is the root mean square of a clean label over all prompts.
+        """
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses."""
+        return sigma**2
+
+    def check(self, sigma: float, points: int) -> None:
+        """Raise `ValueError` if this noise cannot be applied at `sigma` to prompts so long."""
+
+
+class Gaussian(Noise):
+    """`y + N(0, sigma^2)`."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + sigma * rng.standard_normal(clean.shape)
+
+
+class Uniform(Noise):
+    """`y + U(low, high)`: of standard deviation sigma, as the paper prints it, or as its code."""
+
+    form: Literal["matched", "printed", "positive"] = "matched"
+
+    def _bounds(self, sigma: float) -> tuple[float, float]:
+        if self.form == "positive":
+            return 0.0, sigma
+        half_width = math.sqrt(3 * sigma) if self.form == "printed" else math.sqrt(3) * sigma
+        return -half_width, half_width
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + rng.uniform(*self._bounds(sigma), clean.shape)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return {"matched": sigma**2, "printed": sigma, "positive": sigma**2 / 3}[self.form]
+
+
+class Exponential(Noise):
+    """`y + Exp(mean sigma)`, minus that mean if centred."""
+
+    centred: bool = True
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + sigma * (rng.standard_exponential(clean.shape) - self.centred)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return sigma**2 if self.centred else 2 * sigma**2
+
+
+@lru_cache(maxsize=64)
+def _poisson_table(rate: float) -> tuple[Array, Array]:
+    """The counts that hold all but 1e-20 of the mass, and their distribution function."""
+    reach = 10 * math.sqrt(rate) + 20
+    counts = np.arange(max(0, math.floor(rate - reach)), math.ceil(rate + reach), dtype=np.float64)
+    # P(n) / P(n - 1) = rate / n, which needs no factorials of large counts.
+    log_mass = np.concatenate([[0.0], np.cumsum(np.log(rate / counts[1:]))])
+    cumulative = np.cumsum(np.exp(log_mass - log_mass.max()))
+    return counts, cumulative / cumulative[-1]
+
+
+class Poisson(Noise):
+    """`y + Poisson(sigma^2)`, minus its mean if centred."""
+
+    centred: bool = True
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        counts, cumulative = _poisson_table(sigma**2)
+        drawn = counts[np.searchsorted(cumulative, rng.random(clean.shape), side="right")]
+        return clean + (drawn - self.centred * sigma**2)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return sigma**2 if self.centred else sigma**2 + sigma**4
+
+
+class Multiplicative(Noise):
+    """`y (1 + N(0, sigma^2))`."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean * (1 + sigma * rng.standard_normal(clean.shape))
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return (sigma * label_std) ** 2
+
+
+class SaltPepper(Noise):
+    """With probability `sigma / sqrt(2)`, add the salt or the pepper value, or replace by it.
+
+    The two values are in standard deviations of the clean label.
+    """
+
+    name: ClassVar[str] = "salt_pepper"
+    salt: Real = 3.0
+    pepper: Real = -3.0
+    replace: bool = False
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        draw = rng.random(clean.shape)
+        hit = np.minimum(draw, 1 - draw) <= sigma / math.sqrt(2) / 2
+        value = label_std * np.where(draw < 0.5, self.salt, self.pepper)
+        return np.where(hit, value if self.replace else clean + value, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        per_hit = (self.salt**2 + self.pepper**2) / 2 + self.replace
+        return sigma / math.sqrt(2) * per_hit * label_std**2
+
+    def check(self, sigma: float, points: int) -> None:
+        if sigma > math.sqrt(2):
+            raise ValueError("salt_pepper allows at most sqrt(2), where every label is hit")
+
+
+class Outliers(Poisson):
+    """Poisson noise on `count` demonstrations of each prompt, chosen without replacement.
+
+    A prompt that the curriculum has cut to fewer demonstrations gets it on all of them.
+    """
+
+    count: Count
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        noisy = super().corrupt(clean, sigma, label_std, rng)
+        order = rng.random((len(clean), clean.shape[1] - 1)).argsort(axis=1)
+        hit = np.zeros(clean.shape, dtype=bool)
+        np.put_along_axis(hit, order[:, : self.count], True, axis=1)
+        return np.where(hit, noisy, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
+
+    def check(self, sigma: float, points: int) -> None:
+        if self.count >= points:
+            raise ValueError(
+                f"count={self.count} outliers do not fit in {points - 1} demonstrations"
+            )

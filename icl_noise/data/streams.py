@@ -1,0 +1,34 @@
+"""Random streams keyed by seed, split and step, and never by sigma, model or id."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+class Split(IntEnum):
+    TRAIN = 0
+    TEST = 1
+
+
+class Part(IntEnum):
+    INPUTS = 0
+    FUNCTIONS = 1
+    NOISE = 2
+
+
+@dataclass(frozen=True)
+class Streams:
+    """The randomness of one training step, or of one block of test prompts."""
+
+    seed: int
+    split: Split
+    step: int
+
+    def open(self, part: Part) -> np.random.Generator:
+        """A generator at the start of its stream: opening twice gives the same draws."""
+        key = np.random.SeedSequence(self.seed, spawn_key=(self.split, part, self.step))
+        return np.random.Generator(np.random.PCG64(key))

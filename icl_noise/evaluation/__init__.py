@@ -1,0 +1,1 @@
+"""From a predictor and test prompts to errors and their statistics."""

@@ -1,0 +1,1 @@
+"""Tables and figures. This part reads the store and nothing else."""

@@ -1,0 +1,96 @@
+"""The three figures that any group of jobs gets."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from icl_noise.report import captions, style
+from icl_noise.report.groups import Group
+from icl_noise.report.labels import predictor_label, text
+
+_ERROR = r"squared error / $E[f(x)^2]$"
+_LOWEST = 1e-5
+_TRAINING_POINTS = 200
+
+
+def _sigma(which: str, value: object) -> str:
+    return rf"$\sigma_\mathrm{{{which}}}$ = {text(value)}"
+
+
+def _line(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: style.Style) -> None:
+    rows = rows.sort_values(x)
+    if len(rows) == 1:
+        look = {"marker": "_", **look, "markersize": 8}
+        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.4)
+    ax.plot(rows[x], rows.error, label=label, markevery=max(1, len(rows) // 8), **look)
+    ax.fill_between(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.15, lw=0)
+
+
+def _lines(ax: Axes, models: pd.DataFrame, baselines: pd.DataFrame, x: str, floor: str) -> None:
+    by_sigma = models.groupby("sigma_train")
+    for (sigma, rows), look in zip(by_sigma, style.model_styles(len(by_sigma)), strict=True):
+        _line(ax, rows, x, f"transformer, {_sigma('train', sigma)}", {**look, "zorder": 3})
+    for i, (_, rows) in enumerate(baselines.groupby(["predictor", "predictor_options"])):
+        name, options = rows.predictor.iloc[0], rows.predictor_options.iloc[0]
+        label = style.literal(predictor_label(name, options))
+        look = style.baseline_style(label if options else name, i)
+        _line(ax, rows, x, label + floor if label == "ridge" else label, look)
+
+
+def _floor_note(group: Group) -> str:
+    return " (best possible)" if set(group.baselines.cell_id) <= group.floor_cell_ids else ""
+
+
+def _limits(models: pd.DataFrame, baselines: pd.DataFrame) -> tuple[float, float]:
+    """Set by the models and by ridge under noise, never by a spike or an exact solution."""
+    ridge = baselines.error[(baselines.predictor == "ridge") & (baselines.sigma_test > 0)]
+    lowest = min([models.error.min(), *ridge])
+    return max(_LOWEST, min(lowest / 2, 0.1)), max(1.0, models.error.max())
+
+
+def error_by_k(group: Group, sweep_id: str) -> Figure:
+    by_sigma = group.models.groupby("sigma_test")
+    figure, axes = style.panels(len(by_sigma))
+    for ax, (sigma, models) in zip(axes, by_sigma, strict=True):
+        baselines = group.baselines[group.baselines.sigma_test == sigma]
+        _lines(ax, models, baselines, "k", _floor_note(group))
+        ax.set(title=_sigma("test", sigma), xlabel="demonstrations $k$", xlim=(0, models.k.max()))
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    low, high = _limits(group.models, group.baselines)
+    style.log_errors(axes, _ERROR, low, 5 * high)
+    return style.finish(figure, captions.testing(group, sweep_id))
+
+
+def error_by_sigma(group: Group, sweep_id: str) -> Figure:
+    last = int(group.models.k.max())
+    ks = sorted({(last + 1) // 2, (3 * last + 3) // 4, last})
+    figure, axes = style.panels(len(ks))
+    models, baselines = (rows[rows.k.isin(ks)] for rows in (group.models, group.baselines))
+    for ax, k in zip(axes, ks, strict=True):
+        at_k = models[models.k == k], baselines[baselines.k == k]
+        _lines(ax, *at_k, "sigma_test", _floor_note(group))
+        ax.set(title=f"$k$ = {k}", xlabel=r"test noise $\sigma_\mathrm{test}$")
+    low, high = _limits(models, baselines)
+    style.log_errors(axes, _ERROR, low, 2 * high)
+    return style.finish(figure, captions.testing(group, sweep_id))
+
+
+def training_curves(group: Group, sweep_id: str) -> Figure:
+    figure, (ax,) = style.panels(1)
+    history = group.histories
+    window = -(-int(history.step.max()) // _TRAINING_POINTS)
+    smooth = history.groupby(["sigma_train", (history.step - 1) // window])[
+        ["step", "error"]
+    ].mean()
+    by_sigma = smooth.groupby("sigma_train")
+    for (sigma, rows), look in zip(by_sigma, style.model_styles(len(by_sigma)), strict=True):
+        ax.plot(rows.step, rows.error, label=_sigma("train", sigma), markevery=0.12, **look)
+    growing = history.step[history.dims < group.settings["dim"]]
+    if len(growing):
+        ax.axvspan(0, growing.max(), color="0.94", zorder=0, label="curriculum growing")
+    ax.set(xlabel="step", xlim=(0, history.step.max()))
+    ax.set_ylabel(r"training loss / $E[f(x)^2]$")
+    note = f"The loss is the mean over all k, against the {group.settings['train_target']} label"
+    note += f", in windows of {window} steps." if window > 1 else "."
+    return style.finish(figure, f"{captions.training(group, sweep_id)} {note}")

@@ -1,0 +1,103 @@
+"""Colours, axes and files: what every figure has in common."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from icl_noise.store.files import atomic
+
+Style = dict[str, Any]
+
+_PALETTE = sns.color_palette("colorblind")
+_BASELINES: dict[str, Style] = {
+    "least_squares": {"color": "#009E73", "linestyle": (0, (5, 1.5))},
+    "knn": {"color": "#CC79A7", "linestyle": (0, (3, 1, 1, 1))},
+    "averaging": {"color": "#8C6D31", "linestyle": (0, (6, 1, 1, 1, 1, 1))},
+    "ridge": {"color": "black", "linestyle": (0, (1, 1))},
+    "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
+}
+# Blue to red through orange: no pale middle, and the ends differ for every kind of colour vision.
+_RAMP = sns.blend_palette(["#08519C", "#56B4E9", "#E69F00", "#B2182B"], as_cmap=True)
+_MARKERS = "osD^vPX<>"
+
+
+def model_styles(count: int) -> list[Style]:
+    """For lines in rising order of `sigma_train`. Markers keep them apart in grey print."""
+    return [
+        {"color": _RAMP(i / max(1, count - 1)), "marker": _MARKERS[i % len(_MARKERS)]}
+        for i in range(count)
+    ]
+
+
+def baseline_style(name: str, index: int) -> Style:
+    other = {"color": _PALETTE[index % len(_PALETTE)], "linestyle": (0, (4, 1 + index % 3))}
+    return {"linewidth": 1.2, **_BASELINES.get(name, other)}
+
+
+@contextmanager
+def theme() -> Iterator[None]:
+    extra = {"pdf.fonttype": 42, "axes.grid": True, "grid.color": "0.92", "lines.markersize": 3.5}
+    base = {**sns.axes_style("ticks"), **sns.plotting_context("paper", font_scale=1.05)}
+    with mpl.rc_context({**base, **extra, "axes.spines.top": False, "axes.spines.right": False}):
+        yield
+
+
+def literal(text: str) -> str:
+    """Keep names from users' configs out of Matplotlib's maths mode."""
+    return text.replace("$", r"\$")
+
+
+def panels(count: int) -> tuple[Figure, list[Axes]]:
+    """Up to three panels a row, on one y scale."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(5.5, 3.1 * columns), 2.6 * rows + 1.1), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, 1)]
+    axes += [figure.add_subplot(rows, columns, i + 1, sharey=axes[0]) for i in range(1, count)]
+    return figure, axes
+
+
+def log_errors(axes: Sequence[Axes], label: str, low: float, high: float) -> None:
+    """A log scale between fixed limits, which spikes and exact zeros run off."""
+    for ax in axes:
+        ax.set_yscale("log")
+        ax.set_ylim(low, high)
+        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.yaxis.set_minor_formatter(NullFormatter())
+        if np.log10(high / low) < 2:
+            ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
+        spec = ax.get_subplotspec()
+        if spec is not None and spec.is_first_col():
+            ax.set_ylabel(label)
+
+
+def finish(figure: Figure, caption: str) -> Figure:
+    """Add one legend above the panels and the caption below them."""
+    entries = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    width = figure.get_figwidth()
+    columns = max(1, int(width / (0.55 + 0.055 * min(30, max(map(len, entries))))))
+    figure.legend(
+        entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
+    )
+    lines = textwrap.wrap(literal(caption), int(width * 17))
+    figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
+    figure.set_figheight(figure.get_figheight() + 0.12 * len(lines) + 0.15 * len(entries) / columns)
+    return figure
+
+
+def save(figure: Figure, stem: Path) -> None:
+    for kind, undated in (("png", {}), ("pdf", {"CreationDate": None})):
+        with atomic(stem.with_name(f"{stem.name}.{kind}")) as beside:
+            figure.savefig(beside, format=kind, dpi=170, metadata=undated)

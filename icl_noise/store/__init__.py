@@ -1,0 +1,1 @@
+"""The results folder: specs, ids, locks, atomic files and `load_results`. No torch, no W&B."""

@@ -1,0 +1,57 @@
+"""The flat settings that stand beside a spec on disk and become the columns of results.
+
+They are stored, not derived on reading, so results open without the code of a user's own classes.
+"""
+
+from typing import Any
+
+from icl_noise.store.specs import BaselineSpec, EvalSpec, TrainSpec
+from icl_noise.values import Component
+
+TRANSFORMER = "transformer"
+NO_NOISE = "none"
+
+
+def named(column: str, component: Component | None) -> dict[str, str]:
+    """A component's name, and as `COLUMN_options` whatever tells it from others of that name."""
+    if component is None:
+        return {column: NO_NOISE, f"{column}_options": ""}
+    options = (f"{key}={value}" for key, value in component.options().items() if key != "dim")
+    return {column: component.name, f"{column}_options": ", ".join(options)}
+
+
+def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
+    return {
+        "predictor": TRANSFORMER,
+        "predictor_options": "",
+        "run_id": spec.id,
+        "model": spec.model.name,
+        **named("train_noise", spec.noise),
+        "sigma_train": spec.sigma,
+        "seed": spec.seed,
+        "steps": spec.steps,
+        "train_points": spec.points,
+        "train_target": spec.target,
+        "curriculum": spec.curriculum.name,
+        "precision": spec.precision,
+        "recipe": recipe,
+        "scale": scale,
+    }
+
+
+def of_baseline(spec: BaselineSpec) -> dict[str, Any]:
+    return named("predictor", spec.predictor)
+
+
+def of_cell(spec: EvalSpec) -> dict[str, Any]:
+    return {
+        "cell_id": spec.id,
+        **named("task", spec.task),
+        "dim": spec.task.dim,
+        **named("test_noise", spec.noise),
+        "sigma_test": spec.sigma,
+        "target": spec.target,
+        "prompts": spec.prompts,
+        "points": spec.points,
+        "eval_seed": spec.seed,
+    }

@@ -1,0 +1,111 @@
+"""Where everything lives in a store. docs/store.md describes the files."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from icl_noise.errors import UserError
+from icl_noise.store.files import locked, read_json, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The files of one predictor: a trained model or a baseline."""
+
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def spec(self) -> Path:
+        return self.path / "spec.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.parquet"
+
+    @property
+    def done(self) -> Path:
+        return self.path / "done.json"
+
+    @property
+    def cells(self) -> Path:
+        return self.path / "cells"
+
+    def errors(self, cell_id: str) -> Path:
+        return self.cells / f"{cell_id}.parquet"
+
+    def summary(self, cell_id: str) -> Path:
+        """Written after the per-prompt errors, so it is the cell's done mark."""
+        return self.cells / f"{cell_id}.json"
+
+    def logged(self, key: str) -> Path:
+        """Present once a job of this model has a finished W&B run."""
+        return self.path / "logged" / f"{key}.json"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @classmethod
+    def open(cls, root: str | Path) -> "Store":
+        store = cls(Path(root).expanduser())
+        if not store._marker.is_file():
+            raise UserError(f"{store.root} holds no results: it has no {store._marker.name}")
+        found = read_json(store._marker)["format"]
+        if found > FORMAT:
+            raise UserError(
+                f"{store.root} has format {found} and this release reads up to {FORMAT}: upgrade"
+            )
+        return store
+
+    @classmethod
+    def create(cls, root: Path) -> "Store":
+        """Open the store, making it first if there is none."""
+        marker = cls(root)._marker
+        if not marker.exists():
+            write_json(marker, {"format": FORMAT})
+        return cls.open(root)
+
+    @property
+    def _marker(self) -> Path:
+        return self.root / "store.json"
+
+    @property
+    def sweeps(self) -> Path:
+        return self.root / "sweeps"
+
+    @property
+    def figures(self) -> Path:
+        return self.root / "figures"
+
+    def run(self, run_id: str) -> Folder:
+        return Folder(self.root / "runs" / run_id)
+
+    def baseline(self, baseline_id: str) -> Folder:
+        return Folder(self.root / "baselines" / baseline_id)
+
+    def runs(self) -> list[Folder]:
+        return self._folders("runs")
+
+    def baselines(self) -> list[Folder]:
+        return self._folders("baselines")
+
+    def _folders(self, kind: str) -> list[Folder]:
+        return [Folder(spec.parent) for spec in sorted((self.root / kind).glob("*/spec.json"))]
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        return locked(self.root / "locks" / f"{name}.lock", name)

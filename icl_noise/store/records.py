@@ -1,0 +1,36 @@
+"""Writing specs, cells and histories into a predictor's folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from icl_noise.store import columns
+from icl_noise.store.files import atomic, write_json
+from icl_noise.store.layout import Folder
+from icl_noise.store.specs import EvalSpec
+from icl_noise.values import Value
+
+
+def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
+    with atomic(path) as beside:
+        pq.write_table(pa.table(table), beside, use_dictionary=False)
+
+
+def register(folder: Folder, spec: Value, settings: Mapping[str, Any]) -> None:
+    """Say what a folder holds, once."""
+    if not folder.spec.exists():
+        write_json(folder.spec, {"spec": spec.as_json(), "columns": settings})
+
+
+def write_cell(
+    folder: Folder, cell: EvalSpec, errors: NDArray[Any], summary: Mapping[str, NDArray[Any]]
+) -> None:
+    """Store `errors`, which is `(prompts, points)`, and its statistics by k."""
+    write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in range(cell.points)})
+    by_k = {name: values.tolist() for name, values in summary.items()}
+    record = {"spec": cell.as_json(), "columns": columns.of_cell(cell), "by_k": by_k}
+    write_json(folder.summary(cell.id), record)

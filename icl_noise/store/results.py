@@ -1,0 +1,75 @@
+"""Reading a store as tidy tables."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from icl_noise.store.files import read_json, reading
+from icl_noise.store.layout import Folder, Store
+
+_COLUMNS = {
+    "predictor": "str",
+    "run_id": "str",
+    "task": "str",
+    "dim": "int64",
+    "model": "str",
+    "train_noise": "str",
+    "sigma_train": "float64",
+    "seed": "Int64",
+    "test_noise": "str",
+    "sigma_test": "float64",
+    "k": "int64",
+    "error": "float64",
+    "median": "float64",
+    "ci_low": "float64",
+    "ci_high": "float64",
+    "prompts": "int64",
+    "cell_id": "str",
+    "points": "int64",
+    "target": "str",
+    "eval_seed": "int64",
+    "predictor_options": "str",
+    "task_options": "str",
+    "train_noise_options": "str",
+    "test_noise_options": "str",
+    "steps": "Int64",
+    "train_points": "Int64",
+    "train_target": "str",
+    "curriculum": "str",
+    "precision": "str",
+    "recipe": "str",
+    "scale": "str",
+}
+
+
+def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
+    """A row a k for each (predictor, cell id)."""
+    rows = []
+    for folder, cell_id in cells:
+        record = read_json(folder.summary(cell_id))
+        by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
+        rows.append({**read_json(folder.spec)["columns"], **record["columns"], **by_k})
+    table = pd.DataFrame(rows, columns=list(_COLUMNS))
+    if rows:
+        table = table.explode(list(by_k), ignore_index=True)
+    return table.astype(_COLUMNS)
+
+
+def read_history(run: Folder) -> pd.DataFrame:
+    with reading(run.history):
+        return pd.read_parquet(run.history)
+
+
+def load_results(store: str | Path = "outputs") -> pd.DataFrame:
+    """Every finished result in a store: a row a predictor, cell and `k`.
+
+    The training columns are empty for baselines. At sigma 0 every noise is the same, so
+    `train_noise` or `test_noise` is "none" there. docs/store.md lists the columns.
+    """
+    opened = Store.open(store)
+    return read_cells(
+        (folder, summary.stem)
+        for folder in opened.runs() + opened.baselines()
+        for summary in sorted(folder.cells.glob("[!.]*.json"))
+    )

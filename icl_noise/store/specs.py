@@ -1,0 +1,120 @@
+"""What determines a result, and the ids that follow from it.
+
+Ids hash values, never differences from defaults. To keep stored ids:
+- give a new field `Field(exclude_if=...)` that leaves it out at the value old runs had;
+- raise `version` when the code computes something else from the same values.
+"""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from icl_noise.data import Curriculum, NoCurriculum, Noise, Task
+from icl_noise.data.curricula import Stage
+from icl_noise.store.recipe import Recipe
+from icl_noise.values import Component, Count, Seed, Sigma, Value, digest
+
+Target = Literal["clean", "noisy"]
+Points = Annotated[Count, Field(ge=2, le=4_096)]
+Steps = Annotated[Count, Field(le=100_000_000)]
+PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
+Precision = Literal["float32", "bfloat16"]
+
+_PAPER_SIZES = {(3, 2, 64): "tiny", (6, 4, 128): "small", (12, 8, 256): "standard"}
+
+
+def _named(value: Value, *words: str) -> str:
+    """Readable words and a hash. The words come from hashed values alone."""
+    safe = (re.sub(r"[^A-Za-z0-9_.]", "_", word) for word in words)
+    return "-".join([*safe, digest(value.as_json())])
+
+
+def _noise_word(noise: Noise | None, sigma: float) -> str:
+    return "clean" if noise is None else f"{noise.name}{sigma:g}"
+
+
+class ModelSize(Value):
+    layers: Annotated[Count, Field(le=256)]
+    width: Annotated[Count, Field(le=8_192)]
+    heads: Count
+
+    @field_validator("heads")
+    @classmethod
+    def _divides_width(cls, heads: int, info: ValidationInfo) -> int:
+        if info.data.get("width", heads) % heads:
+            raise ValueError(f"should divide model.width, which is {info.data['width']}")
+        return heads
+
+    @property
+    def name(self) -> str:
+        shape = (self.layers, self.heads, self.width)
+        return _PAPER_SIZES.get(shape, "x".join(map(str, shape)))
+
+
+class _Noisy(Value):
+    """Prompts under some noise. At sigma 0 the kind of noise and the target make no difference."""
+
+    task: SerializeAsAny[Task]
+    points: Points
+    sigma: Sigma
+    noise: SerializeAsAny[Noise] | None
+    target: Target
+    seed: Seed
+
+    @field_validator("noise", "target")
+    @classmethod
+    def _normalise(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.data.get("sigma") == 0:
+            return None if info.field_name == "noise" else "clean"
+        if value is None:
+            raise ValueError("a sigma above 0 needs a noise")
+        return value
+
+
+class TrainSpec(_Noisy):
+    """Everything that determines a model's weights."""
+
+    version: Literal[1] = 1
+    model: ModelSize
+    recipe: Recipe
+    steps: Steps
+    precision: Precision
+    curriculum: SerializeAsAny[Curriculum]
+
+    @field_validator("curriculum")
+    @classmethod
+    def _drop_if_idle(cls, curriculum: Curriculum, info: ValidationInfo) -> Curriculum:
+        if "task" in info.data and "steps" in info.data:
+            dim = info.data["task"].dim
+            if curriculum.live_dims(0, info.data["steps"], dim) >= dim:
+                return NoCurriculum()
+        return curriculum
+
+    def stage(self, step: int) -> Stage:
+        return self.curriculum.stage(step, self.steps, Stage(self.task.dim, self.points))
+
+    @property
+    def id(self) -> str:
+        task, noise = f"{self.task.name}{self.task.dim}", _noise_word(self.noise, self.sigma)
+        return _named(self, task, self.model.name, noise, f"seed{self.seed}")
+
+
+class EvalSpec(_Noisy):
+    """One cell: a set of test prompts under one noise, and what they are scored against."""
+
+    version: Literal[1] = 1
+    prompts: PromptCount
+
+    @property
+    def id(self) -> str:
+        return _named(self, f"{self.task.name}{self.task.dim}", _noise_word(self.noise, self.sigma))
+
+
+class BaselineSpec(Value):
+    version: Literal[1] = 1
+    predictor: SerializeAsAny[Component]
+
+    @property
+    def id(self) -> str:
+        return _named(self, self.predictor.name)

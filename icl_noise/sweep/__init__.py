@@ -1,0 +1,1 @@
+"""Hydra glue, the pipeline and W&B: the only part that knows all the others."""

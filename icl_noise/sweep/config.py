@@ -1,0 +1,123 @@
+"""The shape of a composed config, so that every bad value is reported under its own key."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator
+from pydantic_core import ErrorDetails
+
+from icl_noise.data import Curriculum, Noise, Task
+from icl_noise.errors import UserError
+from icl_noise.predictors import Baseline
+from icl_noise.store.recipe import Recipe
+from icl_noise.store.specs import ModelSize, Points, Precision, PromptCount, Steps, Target
+from icl_noise.training.runtime import Runtime
+from icl_noise.values import Seed, Sigma, Value
+
+_FOLLOWS = "_same_as_noise_"
+_FEWEST_DEFAULT_POINTS = 11
+
+
+class TrainConfig(Value):
+    steps: Steps
+    points: Points
+    target: Target
+    precision: Precision
+
+
+class EvalConfig(Value):
+    prompts: PromptCount
+    points: Points
+    target: Target
+    seed: Seed
+    extrapolate: bool
+
+
+class WandbConfig(Value):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^/\\#?%:]{1,128}$")]
+    entity: Annotated[str, Field(coerce_numbers_to_str=True)] | None
+
+
+class Config(Value):
+    task: SerializeAsAny[Task]
+    noise: SerializeAsAny[Noise]
+    test_noise: SerializeAsAny[Noise]
+    sigma_train: Sigma
+    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1)]
+    seed: Seed
+    model: ModelSize
+    curriculum: SerializeAsAny[Curriculum]
+    recipe: Recipe
+    train: TrainConfig
+    eval: EvalConfig
+    baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
+    runtime: Runtime
+    wandb: WandbConfig
+    store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+
+    @field_validator("sigma_test", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [value]
+
+    @field_validator("train", "eval", mode="before")
+    @classmethod
+    def _default_points(cls, section: Any, info: ValidationInfo) -> Any:
+        if not isinstance(section, dict) or section.get("points") is not None:
+            return section
+        # A section that is absent from info.data has an error of its own, which is reported.
+        points = _FEWEST_DEFAULT_POINTS
+        if "train" in info.data:
+            points = info.data["train"].points
+        elif "task" in info.data and info.field_name == "train":
+            points = max(points, 2 * info.data["task"].unknowns + 1)
+        return {**section, "points": points}
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "missing":
+        return f"{key}: needs a value"
+    if error["type"] == "extra_forbidden":
+        return f"{key}: no such key"
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {reason}"
+    return f"{key}={error['input']!r}: {reason}"
+
+
+def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
+    """Leave out an error that only repeats another, as with a key that follows a bad one."""
+    seen = set()
+    for error in errors:
+        first, *rest = error["loc"]
+        fault = (
+            "noise" if first == "test_noise" else first,
+            *rest,
+            error["type"],
+            repr(error["input"]),
+        )
+        if fault not in seen and not (error["type"] == "too_short" and error["input"]):
+            yield error
+        seen.add(fault)
+
+
+def parse(cfg: DictConfig) -> Config:
+    """Raises `UserError` with one line for each bad value."""
+    try:
+        values: Any = OmegaConf.to_container(
+            OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key not in ("hydra", "scale")]),
+            resolve=True,
+        )
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    test_noise = values.get("test_noise")
+    if isinstance(test_noise, dict) and test_noise.pop(_FOLLOWS, False):
+        values["test_noise"] = {**values["noise"], **test_noise}
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(map(_describe, _without_echoes(error.errors())))) from error

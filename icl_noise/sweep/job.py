@@ -1,0 +1,139 @@
+"""From a checked config to the specs of one job."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from icl_noise.data import Gaussian, Noise
+from icl_noise.errors import UserError
+from icl_noise.predictors import Baseline
+from icl_noise.store import columns
+from icl_noise.store.specs import BaselineSpec, EvalSpec, TrainSpec
+from icl_noise.store.sweeps import JobRecord
+from icl_noise.sweep.config import Config
+
+# One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
+MAX_ERRORS = 500_000_000
+
+
+def _noise_problems(key: str, noise: Noise, sigma: float, points: int) -> list[str]:
+    try:
+        if sigma:
+            noise.check(sigma, points)
+    except ValueError as error:
+        return [f"{key}={sigma:g}: {error}"]
+    return []
+
+
+def _problems(config: Config, train: TrainSpec) -> list[str]:
+    """What is wrong with values that are each fine alone."""
+    test = config.eval
+    problems = _noise_problems("sigma_train", config.noise, train.sigma, train.points)
+    for sigma in config.sigma_test:
+        problems += _noise_problems("sigma_test", config.test_noise, sigma, test.points)
+    if test.prompts * test.points > MAX_ERRORS:
+        problems.append(
+            f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
+        )
+    reached = train.stage(train.steps - 1)
+    if test.extrapolate:
+        return problems
+    if test.points > train.points:
+        problems.append(
+            f"eval.points={test.points}: longer than train.points={train.points}; "
+            "add eval.extrapolate=true to test past the trained length"
+        )
+    elif reached.dims < train.task.dim:
+        problems.append(
+            f"train.steps={train.steps}: curriculum={train.curriculum.name} gets only to "
+            f"{reached.dims} of {train.task.dim} dimensions and {reached.points} points; train "
+            "longer, use curriculum=proportional, or add eval.extrapolate=true"
+        )
+    return problems
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}_")
+        elif key != "_target_":
+            flat[prefix + key] = value
+    return flat
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model and the cells it is tested on."""
+
+    config: Config
+    train: TrainSpec
+    cells: tuple[EvalSpec, ...]
+    baselines: tuple[Baseline, ...]
+    recipe: str
+    scale: str
+
+    @classmethod
+    def of(cls, config: Config, recipe: str, scale: str) -> Self:
+        train = TrainSpec(
+            task=config.task,
+            noise=config.noise,
+            sigma=config.sigma_train,
+            seed=config.seed,
+            model=config.model,
+            recipe=config.recipe,
+            curriculum=config.curriculum,
+            **dict(config.train),
+        )
+        if problems := _problems(config, train):
+            raise UserError("\n".join(problems))
+        test = config.eval
+        cells = tuple(
+            EvalSpec(
+                task=config.task,
+                noise=config.test_noise,
+                sigma=sigma,
+                seed=test.seed,
+                prompts=test.prompts,
+                points=test.points,
+                target=test.target,
+            )
+            for sigma in sorted(set(config.sigma_test))
+        )
+        baselines = tuple(dict.fromkeys(b for b in config.baseline.values() if b is not None))
+        return cls(config, train, cells, baselines, recipe, scale)
+
+    def settings(self) -> dict[str, Any]:
+        """The flat config: what W&B filters on, and what tells the lines of a figure apart."""
+        config = self.config
+        detail = config.model_dump(
+            mode="json",
+            include={"model", "curriculum", "recipe", "train", "eval"},
+            exclude={"eval": {"extrapolate"}},
+        )
+        return {
+            **columns.named("task", config.task),
+            "dim": config.task.dim,
+            **columns.named("noise", config.noise),
+            "sigma_train": config.sigma_train,
+            **columns.named("test_noise", config.test_noise),
+            "sigma_test": [cell.sigma for cell in self.cells],
+            "model": config.model.name,
+            "seed": config.seed,
+            "scale": self.scale,
+            "recipe": self.recipe,
+            "curriculum": config.curriculum.name,
+            **flatten(detail),
+        }
+
+    def record(self) -> JobRecord:
+        return JobRecord(
+            run_id=self.train.id,
+            cell_ids=tuple(cell.id for cell in self.cells),
+            baseline_ids=tuple(BaselineSpec(predictor=b).id for b in self.baselines),
+            settings=self.settings(),
+            floor_cell_ids=tuple(
+                cell.id
+                for cell in self.cells
+                if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
+            ),
+        )

@@ -1,0 +1,73 @@
+"""Each step's prompts and loss weights, as tensors on the training device."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icl_noise.data.prompts import draw
+from icl_noise.data.streams import Array, Split, Streams
+from icl_noise.store.specs import TrainSpec
+
+_AHEAD = 8
+_DRAWING_THREADS = 2
+
+
+class Batch(NamedTuple):
+    xs: Tensor
+    seen: Tensor
+    targets: Tensor
+    weights: Tensor
+    """`(points,)`: what the mean squared error at each k counts for in the objective."""
+
+
+def loss_weights(spec: TrainSpec, step: int) -> Array:
+    """Equal weights, or with `recipe.focus` about the inverse of the error to expect at each k.
+
+    Until k reaches the number of unknowns, a share `1 - k / unknowns` of the error cannot be
+    removed, and its gradient is noise. Weighting each k leaves the best predictor as it is.
+    """
+    recipe, task, stage = spec.recipe, spec.task, spec.stage(step)
+    weights = np.ones(stage.points)
+    if recipe.focus is not None:
+        unknowns = task.unknowns * stage.dims / task.dim
+        irreducible = np.clip(1 - np.arange(stage.points) / unknowns, 0, None)
+        weights /= irreducible + recipe.focus ** (step / spec.steps)
+    return weights / weights.sum() / (task.mean_square(stage.dims) if recipe.normalise else 1.0)
+
+
+def make_batch(spec: TrainSpec, step: int) -> Batch:
+    streams = Streams(spec.seed, Split.TRAIN, step)
+    drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams)
+    prompts = drawn.with_noise(spec.noise, spec.sigma)
+    targets = prompts.seen if spec.target == "noisy" else prompts.clean
+    arrays = (prompts.xs, prompts.seen, targets, loss_weights(spec, step))
+    return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
+
+
+def drawn_ahead(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
+    """Batches drawn by background threads and copied without making the host wait."""
+    cuda = device.type == "cuda"
+
+    def prepare(step: int) -> list[Tensor]:
+        return [part.pin_memory() if cuda else part for part in make_batch(spec, step)]
+
+    with ThreadPoolExecutor(_DRAWING_THREADS) as pool:
+        first = range(start, min(start + _AHEAD, spec.steps))
+        queue = deque(pool.submit(prepare, step) for step in first)
+        for step in range(start, spec.steps):
+            if step + _AHEAD < spec.steps:
+                queue.append(pool.submit(prepare, step + _AHEAD))
+            yield Batch(*(part.to(device, non_blocking=cuda) for part in queue.popleft().result()))
+
+
+def batches(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
+    """The batches from step `start` on. They are the same on every device."""
+    if device.type == "cpu":
+        # Threads would only take cores from the step itself.
+        return (make_batch(spec, step) for step in range(start, spec.steps))
+    return drawn_ahead(spec, start, device)

@@ -1,0 +1,65 @@
+"""Training state and finished weights as safetensors files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from icl_noise.predictors.transformer import Transformer
+from icl_noise.store.files import atomic, reading
+from icl_noise.store.layout import Folder
+from icl_noise.store.specs import TrainSpec
+from icl_noise.training.history import History
+from icl_noise.training.optimisers import Optimiser
+
+Tensors = dict[str, torch.Tensor]
+
+
+def save_tensors(path: Path, tensors: Tensors) -> None:
+    with atomic(path) as beside:
+        save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, beside)
+
+
+def _load_tensors(path: Path) -> Tensors:
+    with reading(path, SafetensorError):
+        return load_file(path)
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+@dataclass
+class State:
+    """All that a resume needs. Prompts and learning rates follow from the step."""
+
+    model: Transformer
+    optimiser: Optimiser
+    history: History
+
+    def save(self, path: Path) -> None:
+        parts = {
+            "model": self.model.state_dict(),
+            "optimiser": self.optimiser.tensors(),
+            "history": {"loss": torch.tensor(self.history.columns()["loss"])},
+        }
+        save_tensors(path, {f"{p}/{name}": t for p in parts for name, t in parts[p].items()})
+
+    def restore(self, path: Path) -> None:
+        tensors = _load_tensors(path)
+        self.model.load_state_dict(_under("model/", tensors))
+        self.optimiser.restore(_under("optimiser/", tensors))
+        self.history.extend(np.asarray(tensors["history/loss"]))
+
+
+def load_model(spec: TrainSpec, run: Folder, points: int) -> Transformer:
+    """A finished model. Positions past the trained length keep their untrained embeddings."""
+    model = Transformer(spec, max(points, spec.points))
+    weights = _load_tensors(run.weights)
+    trained = weights["backbone.wpe.weight"]
+    untrained = model.backbone.wpe.weight.detach()[len(trained) :]
+    model.load_state_dict({**weights, "backbone.wpe.weight": torch.cat([trained, untrained])})
+    return model.eval()

@@ -1,0 +1,24 @@
+"""Choosing the device and the thread count."""
+
+import torch
+
+from icl_noise.errors import UserError
+from icl_noise.training.runtime import Runtime
+
+_DEFAULT_THREADS = torch.get_num_threads()
+
+
+def prepare(runtime: Runtime) -> torch.device:
+    """Set the threads afresh, since a process runs many jobs, and return the device."""
+    torch.set_num_threads(runtime.threads or _DEFAULT_THREADS)
+    counts = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    if runtime.device == "auto":
+        return torch.device(next(kind for kind, count in counts.items() if count))
+    device = torch.device(runtime.device)
+    if (device.index or 0) >= counts[device.type]:
+        raise UserError(f"runtime.device={runtime.device}: torch finds no such device here")
+    return device

@@ -1,0 +1,102 @@
+"""Adam, alone or beside Muon, behind one object whose state is a flat dict of tensors."""
+
+import torch
+from torch import Tensor, nn
+
+from icl_noise.predictors.transformer import Transformer
+from icl_noise.store.recipe import Muon, Recipe
+
+# The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
+_A, _B, _C = 3.4445, -4.7750, 2.0315
+
+
+def orthogonalise(matrices: Tensor, iterations: int) -> Tensor:
+    """Push the singular values of each matrix in a stack towards 1, by Newton-Schulz steps."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)
+    for i in range(iterations):
+        gram = x @ x.mT
+        if i == 0:
+            # A tighter bound on the largest singular value, for free: it saves about one step.
+            bound = gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)
+            x, gram = x / bound.sqrt(), gram / bound
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)
+    return x.mT if tall else x
+
+
+class _MuonStack:
+    """Matrices of one shape, updated in one batch. `torch.optim.Muon` would loop over them."""
+
+    def __init__(self, weights: list[nn.Parameter], columns: int, lr: float, muon: Muon) -> None:
+        self.weights, self._columns, self._lr, self._muon = weights, columns, lr, muon
+        self._pieces = self._cut([weight.detach() for weight in weights])
+        self.momentum = torch.zeros_like(torch.stack(self._pieces))
+        # Conv1D stores (inputs, outputs), the transpose of what Muon's usual scaling assumes.
+        self._scale = max(1.0, columns / len(weights[0])) ** 0.5
+
+    def _cut(self, matrices: list[Tensor]) -> list[Tensor]:
+        return [piece for matrix in matrices for piece in matrix.split(self._columns, dim=1)]
+
+    def step(self, factor: float, dtype: torch.dtype) -> None:
+        gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))
+        self.momentum.lerp_(gradient, 1 - self._muon.momentum)
+        nesterov = gradient.lerp_(self.momentum, self._muon.momentum)
+        update = orthogonalise(nesterov.to(dtype), self._muon.iterations).float()
+        torch._foreach_sub_(self._pieces, update.mul_(factor * self._lr * self._scale).unbind())
+
+
+def _muon_stacks(model: Transformer, muon: Muon) -> list[_MuonStack]:
+    width = model.read_in.out_features
+
+    def weights(*endings: str) -> list[nn.Parameter]:
+        return [w for name, w in model.named_parameters() if name.endswith(endings)]
+
+    return [
+        # The fused attention matrix is cut into query, key and value, each orthogonalised alone.
+        _MuonStack(weights("attn.c_attn.weight", "attn.c_proj.weight"), width, muon.lr, muon),
+        _MuonStack(weights("mlp.c_fc.weight"), 4 * width, muon.mlp_lr, muon),
+        _MuonStack(weights("mlp.c_proj.weight"), width, muon.mlp_lr, muon),
+    ]
+
+
+class Optimiser:
+    def __init__(self, model: Transformer, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self._stacks = _muon_stacks(model, recipe.muon) if recipe.muon else []
+        taken = {id(weight) for stack in self._stacks for weight in stack.weights}
+        self._adam = torch.optim.Adam(
+            [weight for weight in self._weights if id(weight) not in taken],
+            lr=recipe.lr,
+            betas=recipe.betas,
+            fused=True,
+        )
+
+    def step(self, factor: float, dtype: torch.dtype) -> None:
+        """Apply the gradients at `factor` times the recipe's rates, then clear them."""
+        if self._recipe.clip is not None:
+            nn.utils.clip_grad_norm_(self._weights, self._recipe.clip, foreach=True)
+        self._adam.param_groups[0]["lr"] = self._recipe.lr * factor
+        self._adam.step()
+        for stack in self._stacks:
+            stack.step(factor, dtype)
+        for weight in self._weights:
+            weight.grad = None
+
+    def tensors(self) -> dict[str, Tensor]:
+        adam = self._adam.state_dict()["state"]
+        return {
+            **{f"adam/{i}/{name}": value for i in adam for name, value in adam[i].items()},
+            **{f"muon/{i}": stack.momentum for i, stack in enumerate(self._stacks)},
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        adam: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            kind, index, *name = key.split("/")
+            if kind == "adam":
+                adam.setdefault(int(index), {})[name[0]] = value.clone()
+            else:
+                self._stacks[int(index)].momentum.copy_(value)
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": adam})

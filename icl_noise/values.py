@@ -1,0 +1,99 @@
+"""Frozen, validated, hashable values: what specs and pluggable components are made of."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+from pydantic.functional_validators import BeforeValidator
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Real = Annotated[float, BeforeValidator(_no_bool)]
+Whole = Annotated[int, BeforeValidator(_no_bool)]
+Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[Real, Field(gt=0)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Sigma = Annotated[Real, Field(ge=0, le=10_000)]
+# Torch's CPU generator keeps 32 bits of its seed, so larger seeds would collide.
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+
+
+class Value(BaseModel):
+    """An immutable record whose fields are coerced by type, so `0`, `0.0` and `-0.0` are equal."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+    )
+
+    @field_validator("*")
+    @classmethod
+    def _drop_sign_of_zero(cls, value: Any) -> Any:
+        return value + 0.0 if isinstance(value, float) else value
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class Component(Value):
+    """A value that a config chooses with `_target_`: a task, noise, curriculum or baseline."""
+
+    name: ClassVar[str]
+    """How results and figures call it. The class name in lower case unless set."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.name = cls.__dict__.get("name", cls.__name__.lower())
+
+    @classmethod
+    def import_path(cls) -> str:
+        parts = cls.__module__.split(".")
+        # Built-ins go by their subpackage, so moving one between files keeps its ids.
+        module = parts[:2] if parts[0] == "icl_noise" else parts
+        return ".".join([*module, cls.__qualname__])
+
+    def options(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        fields = type(self).model_fields
+        return {key: value for key, value in self if value != fields[key].default}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _build_target(cls, value: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
+        if not isinstance(value, Mapping) or "_target_" not in value:
+            return handler(value)
+        fields = dict(value)
+        path = str(fields.pop("_target_"))
+        try:
+            chosen = resolve_name(path)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import _target_ {path}: {error}") from error
+        if not (isinstance(chosen, type) and issubclass(chosen, cls)):
+            raise ValueError(f"_target_ {path} is not a subclass of {cls.import_path()}")
+        return chosen.model_validate(fields)
+
+    @model_serializer(mode="wrap")
+    def _record_target(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {"_target_": self.import_path(), **handler(self)}
+
+
+def digest(value: Any) -> str:
+    """A short hash of JSON data that ignores the order of keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
