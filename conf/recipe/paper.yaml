@@ -8,5 +8,6 @@ warmup: 0.0
 decay: 0.0
 clip: null
 init_std: 0.02
+position_std: 0.02
 normalise: false
 focus: null

@@ -15,6 +15,8 @@ from icl_noise.values import Component, Count, Real
 class Noise(Component):
     """A way to corrupt labels, with `sigma` as its one knob. It is never called at sigma 0."""
 
+    max_sigma: ClassVar[float] = math.inf
+
     @abstractmethod
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
         """The seen labels for `clean`, which is `(prompts, points)` with the query last.
@@ -26,8 +28,8 @@ class Noise(Component):
         """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses."""
         return sigma**2
 
-    def check(self, sigma: float, points: int) -> None:
-        """Raise `ValueError` if this noise cannot be applied at `sigma` to prompts so long."""
+    def check_length(self, points: int) -> None:
+        """Raise `ValueError` if this noise does not fit in prompts of `points`."""
 
 
 class Gaussian(Noise):
@@ -73,7 +75,8 @@ def _poisson_table(rate: float) -> tuple[Array, Array]:
     reach = 10 * math.sqrt(rate) + 20
     counts = np.arange(max(0, math.floor(rate - reach)), math.ceil(rate + reach), dtype=np.float64)
     # P(n) / P(n - 1) = rate / n, which needs no factorials of large counts.
-    log_mass = np.concatenate([[0.0], np.cumsum(np.log(rate / counts[1:]))])
+    with np.errstate(divide="ignore"):  # a tiny sigma squares to 0
+        log_mass = np.concatenate([[0.0], np.cumsum(np.log(rate / counts[1:]))])
     cumulative = np.cumsum(np.exp(log_mass - log_mass.max()))
     return counts, cumulative / cumulative[-1]
 
@@ -109,6 +112,7 @@ class SaltPepper(Noise):
     """
 
     name: ClassVar[str] = "salt_pepper"
+    max_sigma: ClassVar[float] = math.sqrt(2)
     salt: Real = 3.0
     pepper: Real = -3.0
     replace: bool = False
@@ -122,10 +126,6 @@ class SaltPepper(Noise):
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         per_hit = (self.salt**2 + self.pepper**2) / 2 + self.replace
         return sigma / math.sqrt(2) * per_hit * label_std**2
-
-    def check(self, sigma: float, points: int) -> None:
-        if sigma > math.sqrt(2):
-            raise ValueError("salt_pepper allows at most sqrt(2), where every label is hit")
 
 
 class Outliers(Poisson):
@@ -146,7 +146,7 @@ class Outliers(Poisson):
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
 
-    def check(self, sigma: float, points: int) -> None:
+    def check_length(self, points: int) -> None:
         if self.count >= points:
             raise ValueError(
                 f"count={self.count} outliers do not fit in {points - 1} demonstrations"

@@ -21,7 +21,9 @@ class Averaging(LinearBaseline):
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         demonstrations = np.arange(xs.shape[1]).clip(min=1)[:, None]
-        return np.tril(xs @ xs.mT, -1) @ ys / demonstrations
+        sums: Array = np.tril(xs @ xs.mT, -1) @ ys
+        sums /= demonstrations
+        return sums
 
 
 class NearestNeighbours(LinearBaseline):

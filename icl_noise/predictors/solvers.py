@@ -52,7 +52,7 @@ def _least_squares_at_full_rank(xs: Array, ys: Array) -> Array:
     head = _recurse(xs[:, :features], ys[:, :features], root, weights, 0.0)
     if xs.shape[1] <= features:
         return head
-    root = np.linalg.inv(xs[:, :features])
+    root = np.asarray(np.linalg.inv(xs[:, :features]), dtype=np.float64)
     weights = root @ ys[:, :features]
     tail = _recurse(xs[:, features:], ys[:, features:], root, weights, 1.0)
     return np.concatenate([head, tail], axis=1)
@@ -61,9 +61,9 @@ def _least_squares_at_full_rank(xs: Array, ys: Array) -> Array:
 def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     """Ridge predictions for every k. Penalty 0 gives minimum-norm least squares."""
     xs, ys = np.asarray(xs, dtype=np.float64), np.asarray(ys, dtype=np.float64)
-    smallest = np.linalg.svd(xs[:, : xs.shape[2]], compute_uv=False)[:, -1]
-    largest = np.linalg.norm(xs, axis=2).max(axis=1)
-    quick = np.sqrt(smallest**2 + penalty) * _WELL_CONDITIONED > largest
+    # The smallest scale that the recursion must resolve, against the largest that it meets.
+    smallest = penalty**0.5 or np.linalg.svd(xs[:, : xs.shape[2]], compute_uv=False)[:, -1]
+    quick = smallest * _WELL_CONDITIONED > np.linalg.norm(xs, axis=2).max(axis=1)
 
     predictions = np.empty(ys.shape)
     if quick.any():

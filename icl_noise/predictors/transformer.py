@@ -57,6 +57,7 @@ class Transformer(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(spec.seed)
             self.backbone = GPT2Model(config)
+            self.backbone.wpe.weight.data.normal_(std=recipe.position_std)
             self.read_in = nn.Linear(2 * dim + 1 if self.packed else dim, size.width)
             self.read_out = nn.Linear(size.width, 1)
         self.backbone.wte.requires_grad_(False)

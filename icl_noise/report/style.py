@@ -45,7 +45,12 @@ def baseline_style(name: str, index: int) -> Style:
 
 @contextmanager
 def theme() -> Iterator[None]:
-    extra = {"pdf.fonttype": 42, "axes.grid": True, "grid.color": "0.92", "lines.markersize": 3.5}
+    extra: Any = {
+        "pdf.fonttype": 42,
+        "axes.grid": True,
+        "grid.color": "0.92",
+        "lines.markersize": 3.5,
+    }
     base = {**sns.axes_style("ticks"), **sns.plotting_context("paper", font_scale=1.05)}
     with mpl.rc_context({**base, **extra, "axes.spines.top": False, "axes.spines.right": False}):
         yield
@@ -82,14 +87,18 @@ def log_errors(axes: Sequence[Axes], label: str, low: float, high: float) -> Non
 
 def finish(figure: Figure, caption: str) -> Figure:
     """Add one legend above the panels and the caption below them."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     width = figure.get_figwidth()
     columns = max(1, int(width / (0.55 + 0.055 * min(30, max(map(len, entries))))))
     figure.legend(
-        entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
+        list(entries.values()),
+        list(entries),
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
     )
     lines = textwrap.wrap(literal(caption), int(width * 17))
     figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
@@ -97,7 +106,8 @@ def finish(figure: Figure, caption: str) -> Figure:
     return figure
 
 
-def save(figure: Figure, stem: Path) -> None:
-    for kind, undated in (("png", {}), ("pdf", {"CreationDate": None})):
+def save(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf")) -> None:
+    for kind in kinds:
+        undated = {"CreationDate": None} if kind == "pdf" else {}
         with atomic(stem.with_name(f"{stem.name}.{kind}")) as beside:
             figure.savefig(beside, format=kind, dpi=170, metadata=undated)

@@ -44,9 +44,10 @@ def remove_partial_files(folder: Path) -> None:
 
 @contextmanager
 def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    signs = (OSError, ValueError, *damage)
     try:
         yield
-    except (OSError, ValueError, *damage) as error:
+    except signs as error:
         raise UserError(f"cannot read {path}: {error}") from error
 
 

@@ -1,5 +1,6 @@
 """How a model is trained: read-in, initial weights, optimiser and schedule."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,15 +8,23 @@ from pydantic import Field
 from icl_noise.values import Count, Positive, Real, Share, Value
 
 Momentum = Annotated[Real, Field(ge=0, lt=1)]
+_LARGEST_BOOST = 3.0
 
 
 class Muon(Value):
     """Orthogonalised momentum for the blocks' matrices. Adam keeps all other weights."""
 
     lr: Positive
-    mlp_lr: Positive
+    tuned_for_steps: Count | None
+    mlp_ratio: Positive
     momentum: Momentum
     iterations: Annotated[Count, Field(le=100)]
+
+    def rate(self, steps: int) -> float:
+        """The peak rate for a run of `steps`. The best one falls about as 1 / sqrt(steps)."""
+        if self.tuned_for_steps is None:
+            return self.lr
+        return self.lr * min(_LARGEST_BOOST, math.sqrt(self.tuned_for_steps / steps))
 
 
 class Recipe(Value):
@@ -28,5 +37,6 @@ class Recipe(Value):
     decay: Share
     clip: Positive | None
     init_std: Positive
+    position_std: Positive
     normalise: bool
     focus: Annotated[Share, Field(gt=0)] | None

@@ -105,13 +105,15 @@ def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
         seen.add(fault)
 
 
+def _resolved(node: Any) -> Any:
+    return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
+
+
 def parse(cfg: DictConfig) -> Config:
     """Raises `UserError` with one line for each bad value."""
     try:
-        values: Any = OmegaConf.to_container(
-            OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key not in ("hydra", "scale")]),
-            resolve=True,
-        )
+        # `scale` holds only values that other keys refer to.
+        values = {key: _resolved(cfg[key]) for key in cfg if key not in ("hydra", "scale")}
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     test_noise = values.get("test_noise")

@@ -15,21 +15,26 @@ from icl_noise.sweep.config import Config
 MAX_ERRORS = 500_000_000
 
 
-def _noise_problems(key: str, noise: Noise, sigma: float, points: int) -> list[str]:
+def _noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
+    noise_key, sigma_key = keys
+    if sigma > noise.max_sigma:
+        return [f"{sigma_key}={sigma:g}: {noise.name} allows at most {noise.max_sigma:.6g}"]
     try:
         if sigma:
-            noise.check(sigma, points)
+            noise.check_length(points)
     except ValueError as error:
-        return [f"{key}={sigma:g}: {error}"]
+        return [f"{noise_key}={noise.name}: {error}"]
     return []
 
 
 def _problems(config: Config, train: TrainSpec) -> list[str]:
     """What is wrong with values that are each fine alone."""
     test = config.eval
-    problems = _noise_problems("sigma_train", config.noise, train.sigma, train.points)
+    problems = _noise_problems(("noise", "sigma_train"), config.noise, train.sigma, train.points)
     for sigma in config.sigma_test:
-        problems += _noise_problems("sigma_test", config.test_noise, sigma, test.points)
+        problems += _noise_problems(
+            ("test_noise", "sigma_test"), config.test_noise, sigma, test.points
+        )
     if test.prompts * test.points > MAX_ERRORS:
         problems.append(
             f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
@@ -51,11 +56,11 @@ def _problems(config: Config, train: TrainSpec) -> list[str]:
     return problems
 
 
-def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}_")
+            flat |= _flatten(value, f"{prefix}{key}_")
         elif key != "_target_":
             flat[prefix + key] = value
     return flat
@@ -122,7 +127,7 @@ class Job:
             "scale": self.scale,
             "recipe": self.recipe,
             "curriculum": config.curriculum.name,
-            **flatten(detail),
+            **_flatten(detail),
         }
 
     def record(self) -> JobRecord:

@@ -14,14 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from icl_noise.errors import UserError
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
+from icl_noise.sweep.compose import CONF
 from icl_noise.sweep.plan import PLAN_FILE, job_of, plan, store_root, without_store
 
 log = logging.getLogger(__name__)
 
 FAILURE_FILE = "failure.txt"
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds conf/ inside the package; a checkout has it beside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 OmegaConf.register_new_resolver(
     "expanduser", lambda p: str(Path(str(p)).expanduser()), replace=True

@@ -111,7 +111,9 @@ def mirrored(
         if mode == "disabled" or mark.exists():
             yield _ignore
             return
-        with _start(job, sweep_id, store, config, mode) as run:
+        run, exit_code = _start(job, sweep_id, store, config, mode), 1
+        # Not `with run`, which prints a traceback even for an error that explains itself.
+        try:
             if run.offline:
                 (log_dir / OFFLINE_MARK).touch()
             else:
@@ -121,5 +123,7 @@ def mirrored(
             history = read_history(folder)
             mirror.training({name: history[name].to_numpy() for name in history.columns})
             mirror.results(read_cells(job.results(store)))
-            run_id = run.id
+            run_id, exit_code = run.id, 0
+        finally:
+            run.finish(exit_code)
         write_json(mark, {"wandb_run": run_id})

@@ -37,7 +37,8 @@ def loss_weights(spec: TrainSpec, step: int) -> Array:
         unknowns = task.unknowns * stage.dims / task.dim
         irreducible = np.clip(1 - np.arange(stage.points) / unknowns, 0, None)
         weights /= irreducible + recipe.focus ** (step / spec.steps)
-    return weights / weights.sum() / (task.mean_square(stage.dims) if recipe.normalise else 1.0)
+    weights /= weights.sum() * (task.mean_square(stage.dims) if recipe.normalise else 1.0)
+    return weights
 
 
 def make_batch(spec: TrainSpec, step: int) -> Batch:

@@ -33,7 +33,9 @@ def _diverged(what: str, run: Folder, saved: int) -> UserError:
         if saved
         else "no checkpoint had been written yet"
     )
-    return UserError(f"training diverged: {what}; {kept}. Try lower learning rates (recipe.lr)")
+    return UserError(
+        f"training diverged: {what}; {kept}. Try lower learning rates (recipe.lr, recipe.muon.lr)"
+    )
 
 
 def train(
@@ -42,7 +44,7 @@ def train(
     """The caller holds the run's lock."""
     remove_partial_files(run.path)
     model = Transformer(spec).to(device)
-    state = State(model, Optimiser(model, spec.recipe), history := History(spec))
+    state = State(model, Optimiser(model, spec), history := History(spec))
     if run.checkpoint.exists():
         state.restore(run.checkpoint)
         log.info("  resuming %s from step %d", run.id, history.steps)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from icl_noise.predictors.transformer import Transformer
-from icl_noise.store.recipe import Muon, Recipe
+from icl_noise.store.recipe import Muon
+from icl_noise.store.specs import TrainSpec
 
 # The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -46,7 +47,7 @@ class _MuonStack:
         torch._foreach_sub_(self._pieces, update.mul_(factor * self._lr * self._scale).unbind())
 
 
-def _muon_stacks(model: Transformer, muon: Muon) -> list[_MuonStack]:
+def _muon_stacks(model: Transformer, muon: Muon, lr: float) -> list[_MuonStack]:
     width = model.read_in.out_features
 
     def weights(*endings: str) -> list[nn.Parameter]:
@@ -54,17 +55,19 @@ def _muon_stacks(model: Transformer, muon: Muon) -> list[_MuonStack]:
 
     return [
         # The fused attention matrix is cut into query, key and value, each orthogonalised alone.
-        _MuonStack(weights("attn.c_attn.weight", "attn.c_proj.weight"), width, muon.lr, muon),
-        _MuonStack(weights("mlp.c_fc.weight"), 4 * width, muon.mlp_lr, muon),
-        _MuonStack(weights("mlp.c_proj.weight"), width, muon.mlp_lr, muon),
+        _MuonStack(weights("attn.c_attn.weight", "attn.c_proj.weight"), width, lr, muon),
+        _MuonStack(weights("mlp.c_fc.weight"), 4 * width, lr * muon.mlp_ratio, muon),
+        _MuonStack(weights("mlp.c_proj.weight"), width, lr * muon.mlp_ratio, muon),
     ]
 
 
 class Optimiser:
-    def __init__(self, model: Transformer, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, model: Transformer, spec: TrainSpec) -> None:
+        self._recipe = recipe = spec.recipe
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self._stacks = _muon_stacks(model, recipe.muon) if recipe.muon else []
+        self._stacks = (
+            _muon_stacks(model, muon, muon.rate(spec.steps)) if (muon := recipe.muon) else []
+        )
         taken = {id(weight) for stack in self._stacks for weight in stack.weights}
         self._adam = torch.optim.Adam(
             [weight for weight in self._weights if id(weight) not in taken],

@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from icl_noise.data import Gaussian, Linear
+from icl_noise.store.layout import Store
+from icl_noise.store.specs import EvalSpec
+from icl_noise.sweep.compose import compose_job
+from icl_noise.sweep.pipeline import run_job
+
+ROOT = Path(__file__).parents[1]
+TRAIN = [sys.executable, str(ROOT / "launch" / "train.py")]
+CPU = torch.device("cpu")
+
+
+@cache
+def job(*overrides):
+    return compose_job("scale=smoke", "runtime.device=cpu", *overrides)
+
+
+def run(root, *overrides, on_history=lambda history: None):
+    """Run one job in this process, without W&B."""
+    one, store = job(*overrides), Store.create(root)
+    run_job(one, store, one.config.runtime, on_history)
+    return store.run(one.train.id)
+
+
+def cell(sigma=0.0, **changes):
+    fields = {"task": Linear(dim=5), "noise": Gaussian(), "points": 11, "prompts": 64}
+    return EvalSpec(**{**fields, "sigma": sigma, "seed": 0, "target": "clean", **changes})
+
+
+def command(*arguments, program=TRAIN, **options):
+    return subprocess.run(
+        [*program, *arguments],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        timeout=300,
+        **options,
+    )
+
+
+def stamps(root, *patterns):
+    """When each matching file was written."""
+    return {path: path.stat().st_mtime_ns for p in patterns for path in root.glob(p)}
+
+
+def wandb_runs(root):
+    """The offline runs in a store, read back by W&B's own reader."""
+    runs = []
+    for folder in sorted((root / "wandb").glob("offline-run-*")):
+        dump = command("leet", "inspect", "--json", folder, program=[sys.executable, "-m", "wandb"])
+        assert dump.returncode == 0, dump.stderr
+        found = {"history": [], "summary": {}, "axes": {}}
+        for record in map(json.loads, dump.stdout.splitlines()):
+            body = record.get(record["type"])
+            match record["type"]:
+                case "run":
+                    found |= {"config": body["config"]["update"], "group": body["run_group"]}
+                case "history":
+                    found["history"].append(body["item"])
+                case "summary":
+                    found["summary"] |= body.get("update", {})
+                case "metric":
+                    found["axes"][body.get("name") or body["glob_name"]] = body.get("step_metric")
+                case "exit":
+                    found["exit_code"] = body["exit_code"]
+        runs.append(found)
+    return runs

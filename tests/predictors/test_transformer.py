@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+from transformers import GPT2Config, GPT2Model
+
+from icl_noise.predictors.transformer import Transformer, interleave, pack
+from tests.helpers import job
+
+RNG = np.random.default_rng(0)
+XS, YS = RNG.standard_normal((4, 11, 5)), RNG.standard_normal((4, 11))
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+@pytest.mark.parametrize(("size", "millions"), [("tiny", 0.2), ("small", 1.2), ("standard", 9.5)])
+def test_parameter_counts(size, millions, recipe):
+    model = Transformer(job(f"model={size}", f"recipe={recipe}").train)
+    assert isinstance(model.backbone, GPT2Model)
+    assert round(sum(weight.numel() for weight in model.parameters()) / 1e6, 1) == millions
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_prediction_depends_on_earlier_labels_alone(recipe):
+    model = Transformer(job("task.dim=5", f"recipe={recipe}").train)
+    before = model.predict(XS, YS)
+    for k in range(11):
+        xs, ys = XS.copy(), YS.copy()
+        ys[:, k:] += 10
+        xs[:, k + 1 :] += 10
+        np.testing.assert_array_equal(before[:, : k + 1], model.predict(xs, ys)[:, : k + 1])
+        assert (before[:, k + 1 :] != model.predict(XS, ys)[:, k + 1 :]).all()
+
+
+def test_tokens():
+    xs, ys = torch.tensor([[[1.0, 2], [3, 4]]]), torch.tensor([[5.0, 6]])
+    assert interleave(xs, ys).tolist() == [[[1, 2], [5, 0], [3, 4]]]
+    assert pack(xs, ys).tolist() == [[[1, 2, 0, 0, 0], [3, 4, 1, 2, 5]]]
+
+
+def test_it_computes_what_a_stock_gpt2_does():
+    model = Transformer(job("task.dim=5", "recipe=paper", "recipe.init_std=0.2").train)
+    sizes = {"n_layer": 3, "n_head": 2, "n_embd": 64, "n_positions": 22, "vocab_size": 1}
+    stock = GPT2Model(GPT2Config(**sizes, attn_implementation="eager")).eval()
+    stock.load_state_dict(model.backbone.state_dict())
+    xs, ys = torch.tensor(XS).float(), torch.tensor(YS).float()
+    tokens = torch.zeros(4, 22, 5)
+    tokens[:, ::2], tokens[:, 1::2, 0] = xs, ys
+    hidden = stock(inputs_embeds=model.read_in(tokens)).last_hidden_state
+    torch.testing.assert_close(model.train()(xs, ys), model.read_out(hidden)[:, ::2, 0])
+
+
+def test_initial_weights_follow_the_seed_and_not_the_noise():
+    def weights(*overrides):
+        return torch.nn.utils.parameters_to_vector(Transformer(job(*overrides).train).parameters())
+
+    assert weights().equal(weights("noise=poisson", "sigma_train=0.5"))
+    assert not weights().equal(weights("seed=1"))

@@ -1,0 +1,69 @@
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from icl_noise import UserError, load_results
+from icl_noise.store.files import write_json
+from icl_noise.store.layout import Store
+from tests.helpers import command, job, run
+
+JOB = ("task.dim=3", "seed=7", "noise=uniform", "noise.form=printed", "sigma_train=0.2")
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    root = tmp_path_factory.mktemp("store")
+    run(root, *JOB, "sigma_test=[0,0.5]")
+    return root
+
+
+def test_a_row_a_predictor_cell_and_k(store):
+    table = load_results(store)
+    names = {"transformer", "least_squares", "knn", "averaging", "zero", "ridge"}
+    assert set(table.predictor) == names
+    assert len(table) == len(table.drop_duplicates(["predictor", "sigma_test", "k"])) == 6 * 2 * 11
+    assert set(zip(table.test_noise, table.test_noise_options, table.sigma_test, strict=True)) == {
+        ("none", "", 0),
+        ("uniform", "form=printed", 0.5),
+    }
+    training = ["run_id", "model", "train_noise", "sigma_train", "seed"]
+    model = table.predictor == "transformer"
+    assert table.loc[~model, training].isna().all(axis=None)
+    assert table.loc[
+        model, [*training, "task", "dim", "prompts"]
+    ].drop_duplicates().values.tolist() == [
+        [job(*JOB).train.id, "tiny", "uniform", 0.2, 7, "linear", 3, 64]
+    ]
+    assert ((table.ci_low <= table.error) & (table.error <= table.ci_high)).all()
+
+
+def test_rows_summarise_the_stored_per_prompt_errors(store):
+    rows = load_results(store).query("predictor == 'transformer' and sigma_test == 0.5")
+    errors = pd.read_parquet(
+        Store.open(store).run(rows.run_id.iloc[0]).errors(rows.cell_id.iloc[0])
+    )
+    assert rows.k.tolist() == list(range(11))
+    np.testing.assert_allclose(rows.error, errors.mean(), rtol=1e-5)
+    np.testing.assert_allclose(rows["median"], errors.median(), rtol=1e-5)
+
+
+def test_a_moved_store_reads_the_same(store, tmp_path):
+    assert load_results(shutil.copytree(store, tmp_path / "é [copy]")).equals(load_results(store))
+
+
+def test_loading_imports_neither_torch_nor_wandb(store):
+    script = "import sys, icl_noise; icl_noise.load_results(sys.argv[1]); print(*sys.modules)"
+    modules = command("-c", script, store, program=[sys.executable]).stdout.split()
+    assert "pandas" in modules
+    assert not {"torch", "wandb"} & set(modules)
+
+
+def test_a_folder_that_is_no_store_and_a_newer_format_are_refused(tmp_path):
+    with pytest.raises(UserError, match="holds no results"):
+        load_results(tmp_path)
+    write_json(tmp_path / "store.json", {"format": 99})
+    with pytest.raises(UserError, match="format 99"):
+        load_results(tmp_path)

@@ -1,0 +1,126 @@
+"""The main job as a user types it, at scale=smoke."""
+
+import os
+import re
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from icl_noise import load_results
+from icl_noise.store.layout import Store
+from icl_noise.store.results import read_history
+from tests.helpers import ROOT, command, stamps, wandb_runs
+
+SWEEP = ("-m", "noise=gaussian,uniform", "sigma_train=0,0.2,0.6", "scale=smoke")
+IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def imported(result):
+    return set(re.findall(r"^import time:.*\| +(\w+)$", result.stderr, re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    result = command(*SWEEP, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    store = folder / "outputs"
+    return SimpleNamespace(folder=folder, store=store, out=result.stdout, runs=wandb_runs(store))
+
+
+def test_six_jobs_and_five_trainings(sweep):
+    assert re.findall(r"^job (\d) of 6", sweep.out, re.MULTILINE) == list("123456")
+    assert sweep.out.count("  training ") == sweep.out.count("step 20 of 20, loss") == 5
+    assert len(Store.open(sweep.store).runs()) == 5
+    assert [path.name for path in sweep.folder.iterdir()] == ["outputs"]
+
+
+def test_it_ends_with_the_errors_and_the_next_command(sweep):
+    rows = load_results(sweep.store).query(
+        "sigma_train == 0.6 and train_noise == 'uniform' and k == 40"
+    )
+    line = sweep.out.split("(test_noise=uniform)")[1].split("sigma_train=0.6")[1].splitlines()[0]
+    assert line.split() == [f"{error:.4f}" for error in rows.sort_values("sigma_test").error]
+    assert sweep.out.count("wandb sync") == 1
+    assert sweep.out.endswith("Next: make figures\n")
+
+
+def test_wandb_has_one_run_a_job_in_one_group_with_a_flat_config(sweep):
+    configs = [run["config"] for run in sweep.runs]
+    assert sorted((c["noise"], c["sigma_train"], c["model"], c["seed"]) for c in configs) == [
+        (noise, sigma, "tiny", 0) for noise in ("gaussian", "uniform") for sigma in (0, 0.2, 0.6)
+    ]
+    assert not [k for c in configs for k in c if isinstance(c[k], dict) and k != "_wandb"]
+    assert len({run["group"] for run in sweep.runs}) == 1
+    assert [run["exit_code"] for run in sweep.runs] == [0] * 6
+
+
+def test_wandb_curves_equal_the_stores_even_for_the_job_that_trained_nothing(sweep):
+    table = load_results(sweep.store)
+    for run in sweep.runs:
+        config = run["config"]
+        history = read_history(Store.open(sweep.store).run(config["run_id"]))
+        training = [row for row in run["history"] if "train/loss" in row]
+        assert [row["step"] for row in training] == history.step.tolist()
+        assert [row["train/dims"] for row in training] == history.dims.tolist()
+        assert [row["train/loss"] for row in training] == pytest.approx(history.loss.tolist())
+        assert run["axes"]["train/*"] == "step"
+
+        mine = table[table.run_id.isna() | (table.run_id == config["run_id"])]
+        curves = mine[mine.test_noise.isin(["none", config["noise"]])]
+        assert len(curves) == 6 * 6 * 41
+        for (predictor, sigma), rows in curves.groupby(["predictor", "sigma_test"]):
+            section = f"error_sigma_{sigma:g}".replace(".", "p")
+            metric = f"{section}/{predictor}"
+            logged = {row["k"]: row[metric] for row in run["history"] if metric in row}
+            assert logged == pytest.approx(dict(zip(rows.k, rows.error, strict=True)))
+            assert run["axes"][metric] == "k"
+            if predictor == "transformer":
+                assert run["summary"][section] == pytest.approx(logged[40])
+
+
+def test_a_repeat_computes_and_logs_nothing_and_never_imports_torch(sweep):
+    watched = ("runs/**/*.*", "baselines/**/*.*", "wandb/offline-run-*")
+    before = stamps(sweep.store, *watched)
+    again = command(*SWEEP, cwd=sweep.folder, env=os.environ | IMPORTS)
+    assert again.returncode == 0
+    assert stamps(sweep.store, *watched) == before
+    assert again.stdout.count("is in the store") == 6
+    assert "hydra" in imported(again)
+    assert not {"torch", "wandb"} & imported(again)
+
+
+def test_help_never_imports_torch():
+    result = command("--help", env=os.environ | IMPORTS)
+    assert "salt_pepper" in result.stdout
+    assert "hydra" in imported(result)
+    assert "torch" not in imported(result)
+
+
+def test_figures(sweep):
+    result = command(program=[sys.executable, ROOT / "launch" / "figures.py"], cwd=sweep.folder)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert {path.name for path in sweep.store.glob("figures/*/*")} == {
+        f"{kind}-noise_{noise}.{form}"
+        for kind in ("error_by_k", "error_by_sigma", "training_curves")
+        for noise in ("gaussian", "uniform")
+        for form in ("png", "pdf")
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "starts"),
+    [
+        ("task.dim=2.5", ["task.dim=2.5"]),
+        ("-m sigma_train=-1,0.1,nan", ["sigma_train=-1", "sigma_train=nan"]),
+        ("test_noise=gausian", ["test_noise='gausian': should be same or one of exponential"]),
+        ("-m store=a,b", ["store"]),
+    ],
+)
+def test_bad_values_get_a_line_each_before_anything_is_written(tmp_path, arguments, starts):
+    result = command(*arguments.split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    for line, start in zip(result.stderr.splitlines(), starts, strict=True):
+        assert line.startswith(f"error: {start}")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,142 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from icl_noise.predictors.transformer import Transformer
+from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
+from icl_noise.training.optimisers import Optimiser, orthogonalise
+from icl_noise.training.schedule import rate_factor
+from icl_noise.training.step import Stepper
+from tests.helpers import CPU, job
+
+
+def stepper(spec, compiled=False):
+    model = Transformer(spec)
+    return model, Stepper(spec, model, Optimiser(model, spec), compiled)
+
+
+def test_the_paper_recipe_is_plain_adam_on_the_plain_mean_squared_error():
+    spec = job("recipe=paper", "task.dim=5").train
+    model, step = stepper(spec)
+    plain = copy.deepcopy(model)
+    adam = torch.optim.Adam(plain.parameters(), lr=1e-4)
+    for i in range(5):
+        batch = make_batch(spec, i)
+        assert batch.xs.shape == (64, 11, 5)
+        loss = torch.nn.functional.mse_loss(plain(batch.xs, batch.seen), batch.targets)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        assert step(i, batch).item() == pytest.approx(loss.item(), rel=1e-5)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), atol=5e-6, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(3, 16, 64), (3, 64, 16)])
+def test_orthogonalise_approaches_the_polar_factor(shape):
+    matrices = 1e-4 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    core = left.mT @ orthogonalise(matrices, 3) @ right.mT
+    diagonal = core.diagonal(dim1=1, dim2=2)
+    assert 0.65 < diagonal.min() <= diagonal.max() < 1.25
+    assert (core - diagonal.diag_embed()).abs().max() < 1e-3
+    assert not orthogonalise(torch.zeros(shape), 3).any()
+
+
+def test_muon_moves_each_matrix_by_its_rate_and_adam_leaves_them_alone():
+    spec = job("task.dim=5", "recipe.warmup=0", "recipe.muon.iterations=5").train
+    model, step = stepper(spec)
+    before = copy.deepcopy(model.state_dict())
+    step(0, make_batch(spec, 0))
+    lr, ratio = spec.recipe.muon.rate(spec.steps), spec.recipe.muon.mlp_ratio
+    expected = {"attn.c_proj": lr, "mlp.c_fc": 2 * ratio * lr, "mlp.c_proj": ratio * lr}
+    moved = {name: weight - before[name] for name, weight in model.state_dict().items()}
+    for name, rate in expected.items():
+        size = torch.linalg.matrix_norm(moved[f"backbone.h.1.{name}.weight"], 2)
+        assert 1.0 < size / rate < 1.25
+    for part in moved["backbone.h.1.attn.c_attn.weight"].chunk(3, dim=1):
+        assert 1.0 < torch.linalg.matrix_norm(part, 2) / lr < 1.25
+
+
+def test_the_muon_rate_falls_with_the_length_of_the_run():
+    muon = job("recipe.muon.lr=0.02", "recipe.muon.tuned_for_steps=1000").train.recipe.muon
+    assert [muon.rate(n) for n in (1, 250, 1_000, 4_000)] == pytest.approx([0.06, 0.04, 0.02, 0.01])
+    assert muon.model_copy(update={"tuned_for_steps": None}).rate(4_000) == 0.02
+
+
+def test_schedule():
+    recipe = job("recipe.warmup=0.1", "recipe.decay=0.5").train.recipe
+    factors = [rate_factor(recipe, step, 100) for step in (0, 9, 50, 75, 99)]
+    assert factors == pytest.approx([0.1, 1, 1, 0.5, 0.02])
+
+
+def test_focus_starts_mild_and_ends_on_the_points_past_the_unknowns():
+    spec = job("task.dim=5", "train.steps=1000", "recipe.focus=0.01").train
+    first, last = loss_weights(spec, 0), loss_weights(spec, 999)
+    assert [first.sum(), last.sum()] == pytest.approx([1 / 5, 1 / 5])
+    assert first[5] / first[0] == pytest.approx(2)
+    assert last[5] / last[0] == pytest.approx(101, rel=0.01)
+    assert np.ptp(last[5:]) == 0
+
+
+def test_noise_touches_the_seen_labels_alone_unless_the_target_is_noisy():
+    clean = make_batch(job().train, 3)
+    noisy = make_batch(job("sigma_train=0.5").train, 3)
+    assert noisy.xs.equal(clean.xs)
+    assert noisy.targets.equal(clean.seen)
+    assert (noisy.seen - clean.seen).std() == pytest.approx(0.5, rel=0.1)
+    as_their_code = make_batch(job("sigma_train=0.5", "train.target=noisy").train, 3)
+    assert as_their_code.targets.equal(noisy.seen)
+
+
+@pytest.mark.parametrize("start", [0, 17])
+def test_batches_drawn_ahead_are_the_same_batches(start):
+    spec = job("noise=poisson", "sigma_train=0.5").train
+    expected = [make_batch(spec, step) for step in range(start, spec.steps)]
+    torch.testing.assert_close(list(drawn_ahead(spec, start, CPU)), expected, rtol=0, atol=0)
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.seen.append((func.__name__.split(".")[0], getattr(args[0], "dtype", None)))
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_step_reads_nothing_back_and_multiplies_in_its_precision(precision):
+    spec = job("task.dim=5", f"train.precision={precision}").train
+    model, step = stepper(spec)
+    with Operations() as operations:
+        loss = step(0, make_batch(spec, 0))
+    names = {name for name, _ in operations.seen}
+    assert not names & {"_local_scalar_dense", "item", "is_nonzero", "nonzero", "equal"}
+    assert (("addmm", torch.bfloat16) in operations.seen) == (precision == "bfloat16")
+    assert {loss.dtype, *(weight.dtype for weight in model.parameters())} == {torch.float32}
+
+    with Operations() as operations:
+        model.predict(np.ones((2, 11, 5)), np.ones((2, 11)))
+    assert torch.bfloat16 not in {dtype for _, dtype in operations.seen}
+
+
+def test_the_compiled_step_is_one_graph_and_gives_the_same_losses(monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    # Tracing is ours to get right; generating code for the graph is torch's, and takes a minute.
+    monkeypatch.setattr(torch, "compile", lambda f, **kw: compile_(f, backend=backend, **kw))
+    spec = job("task.dim=8", "curriculum.share=0.5", "train.steps=8").train
+    eager, compiled = (
+        [step(i, make_batch(spec, i)).item() for i in range(8)]
+        for _, step in (stepper(spec), stepper(spec, compiled=True))
+    )
+    assert compiled == pytest.approx(eager, rel=1e-4)
+    assert len(graphs) == 1
