@@ -2,8 +2,8 @@
 # Really learns on a CPU.
 scale:
   # A wider model learns more from a step. Set train.steps to compare sizes at equal steps.
-  steps_by_width: {w128: 1300, w256: 1300}
+  steps_by_width: {w128: 1100, w256: 1100}
 train:
-  steps: ${oc.select:scale.steps_by_width.w${model.width},2000}
+  steps: ${oc.select:scale.steps_by_width.w${model.width},1800}
 eval:
   prompts: 1280

@@ -44,7 +44,7 @@ def remove_partial_files(folder: Path) -> None:
 
 @contextmanager
 def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
-    signs = (OSError, ValueError, *damage)
+    signs: tuple[type[Exception], ...] = (OSError, ValueError, *damage)
     try:
         yield
     except signs as error:
