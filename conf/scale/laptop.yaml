@@ -4,6 +4,6 @@ scale:
   # A wider model learns more from a step. Set train.steps to compare sizes at equal steps.
   steps_by_width: {w128: 1100, w256: 1100}
 train:
-  steps: ${oc.select:scale.steps_by_width.w${model.width},1800}
+  steps: ${oc.select:scale.steps_by_width.w${model.width},1500}
 eval:
   prompts: 1280

@@ -23,18 +23,20 @@ def _line(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: style.Style) -
     if len(rows) == 1:
         look = {"marker": "_", **look, "markersize": 8}
         ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.4)
-    ax.plot(rows[x], rows.error, label=label, markevery=max(1, len(rows) // 8), **look)
+    ax.plot(rows[x], rows.error, label=label, **look)
     ax.fill_between(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.15, lw=0)
 
 
 def _lines(ax: Axes, models: pd.DataFrame, baselines: pd.DataFrame, x: str, floor: str) -> None:
     by_sigma = models.groupby("sigma_train")
-    for (sigma, rows), look in zip(by_sigma, style.model_styles(len(by_sigma)), strict=True):
-        _line(ax, rows, x, f"transformer, {_sigma('train', sigma)}", {**look, "zorder": 3})
-    for i, (_, rows) in enumerate(baselines.groupby(["predictor", "predictor_options"])):
+    looks = style.model_styles(len(by_sigma))
+    for i, (sigma, rows) in enumerate(by_sigma):
+        look = {**looks[i], "zorder": 3, "markevery": style.staggered(i, len(looks), len(rows))}
+        _line(ax, rows, x, f"transformer, {_sigma('train', sigma)}", look)
+    for _, rows in baselines.groupby(["predictor", "predictor_options"]):
         name, options = rows.predictor.iloc[0], rows.predictor_options.iloc[0]
         label = style.literal(predictor_label(name, options))
-        look = style.baseline_style(label if options else name, i)
+        look = style.baseline_style(label if options else name)
         _line(ax, rows, x, label + floor if label == "ridge" else label, look)
 
 
@@ -66,14 +68,16 @@ def error_by_sigma(group: Group, sweep_id: str) -> Figure:
     last = int(group.models.k.max())
     ks = sorted({(last + 1) // 2, (3 * last + 3) // 4, last})
     figure, axes = style.panels(len(ks))
-    models, baselines = (rows[rows.k.isin(ks)] for rows in (group.models, group.baselines))
     for ax, k in zip(axes, ks, strict=True):
-        at_k = models[models.k == k], baselines[baselines.k == k]
-        _lines(ax, *at_k, "sigma_test", _floor_note(group))
-        ax.set(title=f"$k$ = {k}", xlabel=r"test noise $\sigma_\mathrm{test}$")
-    low, high = _limits(models, baselines)
-    style.log_errors(axes, _ERROR, low, 2 * high)
-    return style.finish(figure, captions.testing(group, sweep_id))
+        models, baselines = (rows[rows.k == k] for rows in (group.models, group.baselines))
+        # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
+        top = 1.25 * models.ci_high.max()
+        lowest = baselines.groupby(["predictor", "predictor_options"]).error.transform("min")
+        _lines(ax, models, baselines[lowest < top], "sigma_test", _floor_note(group))
+        ax.set(title=f"$k$ = {k}", xlabel=r"test noise $\sigma_\mathrm{test}$", ylim=(0, top))
+    axes[0].set_ylabel(_ERROR)
+    note = "Baselines that lie wholly above a panel are left out."
+    return style.finish(figure, f"{captions.testing(group, sweep_id)} {note}")
 
 
 def training_curves(group: Group, sweep_id: str) -> Figure:
@@ -84,8 +88,10 @@ def training_curves(group: Group, sweep_id: str) -> Figure:
         ["step", "error"]
     ].mean()
     by_sigma = smooth.groupby("sigma_train")
-    for (sigma, rows), look in zip(by_sigma, style.model_styles(len(by_sigma)), strict=True):
-        ax.plot(rows.step, rows.error, label=_sigma("train", sigma), markevery=0.12, **look)
+    looks = style.model_styles(len(by_sigma))
+    for i, (sigma, rows) in enumerate(by_sigma):
+        marked = style.staggered(i, len(looks), len(rows))
+        ax.plot(rows.step, rows.error, label=_sigma("train", sigma), markevery=marked, **looks[i])
     growing = history.step[history.dims < group.settings["dim"]]
     if len(growing):
         ax.axvspan(0, growing.max(), color="0.94", zorder=0, label="curriculum growing")

@@ -1,6 +1,7 @@
 """Colours, axes and files: what every figure has in common."""
 
 import textwrap
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,19 +27,25 @@ _BASELINES: dict[str, Style] = {
     "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
 }
 # Blue to red through orange: no pale middle, and the ends differ for every kind of colour vision.
-_RAMP = sns.blend_palette(["#08519C", "#56B4E9", "#E69F00", "#B2182B"], as_cmap=True)
+_RAMP = ["#08519C", "#56B4E9", "#E69F00", "#D55E00", "#A50F15"]
 _MARKERS = "osD^vPX<>"
 
 
 def model_styles(count: int) -> list[Style]:
     """For lines in rising order of `sigma_train`. Markers keep them apart in grey print."""
+    # Cool colours, then warm ones: a blend of the two would be a muddy green.
+    cool = sns.blend_palette(_RAMP[:2], max(2, count // 2))[: max(1, count // 2)]
+    warm_count = count - len(cool)
+    warm = sns.blend_palette(_RAMP[2:], max(2, warm_count))[max(2, warm_count) - warm_count :]
     return [
-        {"color": _RAMP(i / max(1, count - 1)), "marker": _MARKERS[i % len(_MARKERS)]}
-        for i in range(count)
+        {"color": colour, "marker": _MARKERS[i % len(_MARKERS)]}
+        for i, colour in enumerate(cool + warm)
     ]
 
 
-def baseline_style(name: str, index: int) -> Style:
+def baseline_style(name: str) -> Style:
+    """The same for a name in every panel and figure."""
+    index = zlib.crc32(name.encode())
     other = {"color": _PALETTE[index % len(_PALETTE)], "linestyle": (0, (4, 1 + index % 3))}
     return {"linewidth": 1.2, **_BASELINES.get(name, other)}
 
@@ -61,14 +68,18 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def staggered(index: int, lines: int, points: int) -> slice:
+    """Which points of a line get markers, so that lines lying on each other all stay visible."""
+    gap = max(lines, points // 6) if points > 12 else 1
+    return slice(index * gap // lines, None, gap)
+
+
 def panels(count: int) -> tuple[Figure, list[Axes]]:
-    """Up to three panels a row, on one y scale."""
+    """Up to three panels a row."""
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     figure = Figure(figsize=(max(5.5, 3.1 * columns), 2.6 * rows + 1.1), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, 1)]
-    axes += [figure.add_subplot(rows, columns, i + 1, sharey=axes[0]) for i in range(1, count)]
-    return figure, axes
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def log_errors(axes: Sequence[Axes], label: str, low: float, high: float) -> None:

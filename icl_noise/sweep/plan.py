@@ -41,7 +41,7 @@ def _expand(cfg: DictConfig) -> list[DictConfig]:
         (grid,) = BasicSweeper.split_arguments(overrides, max_batch_size=None)
         return [loader.load_sweep_config(cfg, job) for job in grid]
     except HydraException as error:
-        raise UserError(str(error).split("\nConfig search path")[0].strip()) from error
+        raise UserError(" ".join(str(error).split("\nConfig search path")[0].split())) from error
 
 
 def _check_test_noise(cfg: DictConfig) -> None:

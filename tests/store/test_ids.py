@@ -10,10 +10,10 @@ NOISY = ("sigma_train=0.5", "sigma_test=0.5")
 def test_ids_are_pinned():
     """If this fails, users' stored models would be trained again. See store/specs.py."""
     paper = job("scale=paper", "noise=uniform", *NOISY)
-    assert paper.train.id == "PIN1"
-    assert paper.cells[0].id == "PIN2"
-    assert job("scale=laptop").train.id == "PIN3"
-    assert BaselineSpec(predictor=Ridge()).id == "PIN4"
+    assert paper.train.id == "linear20-standard-uniform0.5-seed0-d24311f7f5a1"
+    assert paper.cells[0].id == "linear20-uniform0.5-b98ffecb0517"
+    assert job("scale=laptop").train.id == "linear20-tiny-clean-seed0-79a0f3215a4a"
+    assert BaselineSpec(predictor=Ridge()).id == "ridge-6807cceb20f1"
 
 
 @pytest.mark.parametrize(
