@@ -1,0 +1,42 @@
+"""Run the chosen tables, each with its own baseline and reference step, and write them."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks import agreement, evaluation, page, training
+from benchmarks.common import Row
+
+DOCS = Path(__file__).parents[1] / "docs"
+TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
+    "training": [training.race, training.small, training.sizes],
+    "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
+    "long": [training.long],
+    "agreement": [partial(agreement.agreement, DOCS / "figures" / "recipes")],
+    "gpu": [training.gpu],
+}
+
+
+def main() -> None:
+    usual = ["training", "evaluation", *(["gpu"] if torch.cuda.is_available() else [])]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
+    parser.add_argument("--slow", action="store_true", help="add long and agreement")
+    args = parser.parse_args()
+    if "gpu" in args.tables and not torch.cuda.is_available():
+        parser.error("the gpu table needs a CUDA device")
+    for name in dict.fromkeys([*args.tables, *(["long", "agreement"] if args.slow else [])]):
+        made_on, rows = page.hardware(), []
+        print(f"\n{name}: {made_on}", flush=True)
+        for measure in TABLES[name]:
+            for row in measure():
+                print(page.line(row), flush=True)
+                rows.append(row)
+        page.write(DOCS / "performance.md", name, rows, made_on)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What the measures share: a result row, the reference step, and a timed training."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from benchmarks.plain import PlainModel
+from icl_noise.data import Linear
+from icl_noise.data.streams import Array
+from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.predictors import Predictor
+from icl_noise.predictors.transformer import Transformer
+from icl_noise.store.layout import Folder
+from icl_noise.store.specs import EvalSpec
+from icl_noise.sweep.compose import compose_job
+from icl_noise.training.checkpoints import load_model
+from icl_noise.training.devices import prepare
+from icl_noise.training.loop import train
+
+T = TypeVar("T")
+TINY, STANDARD = (3, 2, 64), (12, 8, 256)
+PROMPTS = 5_120
+
+
+class Row(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Transformer
+    seconds: float
+    steps: int
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def listed(values: list[float], form: str) -> str:
+    return ", ".join(format(value, form) for value in values)
+
+
+def reference_step(device: str = "cpu") -> float:
+    """Seconds for one plain step of the standard model at d = 20 and 41 points."""
+    model = PlainModel(20, 41, STANDARD, device)
+    model.step()
+    return statistics.median(timed(model.step)[1] for _ in range(3))
+
+
+def train_timed(*overrides: str) -> Trained:
+    """The tool's own training, from building the model to its weights being on disk."""
+    job = compose_job("runtime.device=cpu", *overrides)
+    spec, runtime = job.train, job.config.runtime
+    device = prepare(runtime)
+    with tempfile.TemporaryDirectory() as folder:
+        run = Folder(Path(folder))
+        _, seconds = timed(lambda: train(spec, run, device, runtime, lambda history: None))
+        return Trained(load_model(spec, run, spec.points).to(device), seconds, spec.steps)
+
+
+def train_costed(*overrides: str) -> tuple[Trained, float]:
+    """A training and its cost in reference steps, timed on both sides since machines drift."""
+    before = reference_step()
+    run = train_timed(*overrides)
+    return run, run.seconds / statistics.mean([before, reference_step()])
+
+
+def clean_error(predictor: Predictor, dim: int, prompts: int = PROMPTS) -> Array:
+    """Mean error by k, up to 2d, on the same clean prompts for every predictor."""
+    cell = EvalSpec(
+        task=Linear(dim=dim),
+        points=2 * dim + 1,
+        sigma=0,
+        noise=None,
+        target="clean",
+        seed=0,
+        prompts=prompts,
+    )
+    errors: Array = prompt_errors(predictor, [cell])[..., 0].mean(axis=0, dtype=np.float64)
+    return errors

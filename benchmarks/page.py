@@ -1,0 +1,44 @@
+"""Writing results into docs/performance.md, between the marks that each table has there."""
+
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+import transformers
+
+from benchmarks.common import Row, reference_step
+from icl_noise.store.files import atomic
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def hardware() -> str:
+    return (
+        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} "
+        f"threads, torch {torch.__version__}, transformers {transformers.__version__}. "
+        f"A reference step took {reference_step():.2f} s."
+    )
+
+
+def line(row: Row) -> str:
+    verdict = {None: "", True: "met", False: "**missed**"}[
+        None if row.met is None else bool(row.met)
+    ]
+    return f"| {row.measure} | {row.result} | {row.target} | {verdict} |"
+
+
+def write(page: Path, name: str, rows: Sequence[Row], made_on: str) -> None:
+    start, end = f"<!-- bench:{name} -->", "<!-- /bench -->"
+    before, found, rest = page.read_text("utf-8").partition(start)
+    if not found or end not in rest:
+        raise ValueError(f"{page} needs the marks {start} and {end}")
+    table = ["| measure | result | target | |", "|---|---|---|---|", *map(line, rows)]
+    body = "\n".join([start, *table, "", made_on, end])
+    with atomic(page) as beside:
+        beside.write_text(before + body + rest.partition(end)[2], "utf-8")
