@@ -61,6 +61,10 @@ class Component(Value):
         super().__init_subclass__(**kwargs)
         cls.name = cls.__dict__.get("name", cls.__name__.lower())
 
+    def __hash__(self) -> int:
+        # Pydantic's own hash would fail on a user's option that is a list or a dict.
+        return hash(digest(self.as_json()))
+
     @classmethod
     def import_path(cls) -> str:
         parts = cls.__module__.split(".")

@@ -72,7 +72,7 @@ class Transformer(nn.Module):
         # Left to build this mask itself, GPT2Model reads a value back from the device.
         length = embedded.shape[1]
         causal = embedded.new_full((1, 1, length, length), -torch.inf, dtype=dtype).triu(1)
-        with torch.autocast(xs.device.type, dtype, enabled=dtype != torch.float32):
+        with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             hidden = self.backbone(inputs_embeds=embedded, attention_mask=causal).last_hidden_state
         predictions: Tensor = self.read_out((hidden if self.packed else hidden[:, ::2]).float())
         return predictions[..., 0] * self.label_unit

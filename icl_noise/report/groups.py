@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import stats
 
-from icl_noise.report.labels import Settings, describe, distinguishing, text, unique
+from icl_noise.report.labels import Settings, describe, distinguishing, text
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells, read_history
@@ -67,8 +67,13 @@ def _group(label: str, jobs: Sequence[JobRecord], store: Store) -> Group:
 
 
 def groups_of(jobs: Sequence[JobRecord], store: Store) -> list[Group]:
+    """The groups that are finished. Half a group would give its lines different seeds."""
     keys = distinguishing([job.settings for job in jobs], ignore=_WITHIN_A_GROUP)
     members = defaultdict(list)
-    for job in unique(jobs):
+    for job in jobs:
         members[tuple(text(job.settings.get(key)) for key in keys)].append(job)
-    return [_group(describe(same[0].settings, keys), same, store) for same in members.values()]
+    return [
+        _group(describe(same[0].settings, keys), same, store)
+        for same in members.values()
+        if not any(job.missing(store) for job in same)
+    ]

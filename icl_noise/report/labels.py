@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from icl_noise.store.sweeps import JobRecord
-
 Settings = Mapping[str, Any]
 
 
@@ -43,7 +41,3 @@ def predictor_label(name: str, options: str) -> str:
     known = {"knn": "3-NN" if not options else "k-NN", "least_squares": "least squares"}
     label = known.get(name, name)
     return f"{label} ({options})" if options else label
-
-
-def unique(jobs: Iterable[JobRecord]) -> list[JobRecord]:
-    return list({job.key: job for job in jobs}.values())

@@ -21,7 +21,8 @@ def _suffix(label: str) -> str:
     return ("-" if safe else "") + safe + ("" if safe == plain else f"-{digest(label)}")
 
 
-def _draw(sweep: SweepRecord, store: Store) -> None:
+def _draw(sweep: SweepRecord, store: Store) -> int:
+    """Returns the number of figures."""
     from icl_noise.report import plots, style
     from icl_noise.report.groups import groups_of
 
@@ -32,7 +33,9 @@ def _draw(sweep: SweepRecord, store: Store) -> None:
         for group in groups:
             for plot in kinds:
                 style.save(plot(group, sweep.id), folder / f"{plot.__name__}{_suffix(group.label)}")
-    print(f"{folder}: {len(groups) * len(kinds)} figures, as PNG and PDF")
+    count = len(groups) * len(kinds)
+    print(f"{folder}: {count} figures, as PNG and PDF")
+    return count
 
 
 def _advice(sweep: SweepRecord, store: Store, missing: int) -> str:
@@ -41,25 +44,23 @@ def _advice(sweep: SweepRecord, store: Store, missing: int) -> str:
     if not re.fullmatch(r"[\w./-]+", root, flags=re.ASCII):
         root = "'" + root.replace("'", r"\'") + "'"
     command = shlex.join(["icl-train", *sweep.arguments, f"store={root}"])
-    return f"{sweep.id} is not drawn: {missing} of its results are missing. Run: {command}"
+    return f"{sweep.id} lacks {missing} results, and the figures that need them. Run: {command}"
 
 
 def draw_store(store: Store, only: str | None = None) -> None:
-    """Draw each finished sweep. An unfinished one is an error only if nothing else is drawn."""
+    """Draw all that is finished. Missing results are an error only if nothing is."""
     every = load_sweeps(store)
     sweeps = [sweep for sweep in every if only in (None, sweep.id)]
     if not sweeps:
         names = ", ".join(sweep.id for sweep in every) or "none"
         raise UserError(f"no such sweep in {store.root}; it has: {names}")
-    unfinished = 0
+    drawn = 0
     for sweep in sweeps:
         if missing := {pair for job in sweep.jobs for pair in job.missing(store)}:
             print(_advice(sweep, store, len(missing)), file=sys.stderr)
-            unfinished += 1
-        else:
-            _draw(sweep, store)
-    if unfinished == len(sweeps):
-        raise UserError("no finished sweep to draw")
+        drawn += _draw(sweep, store)
+    if not drawn:
+        raise UserError("nothing is finished yet")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,18 +1,18 @@
 """The plain-text table of errors that closes a sweep."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
 import pandas as pd
 
-from icl_noise.report.labels import describe, distinguishing, predictor_label, text, unique
+from icl_noise.report.labels import describe, distinguishing, predictor_label, text
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
 
 # Jobs that agree on these see the same prompts, so they share a block and its baselines.
-TEST_SETTINGS = (
+_TEST_SETTINGS = (
     "task",
     "task_options",
     "dim",
@@ -25,7 +25,8 @@ TEST_SETTINGS = (
 )
 
 
-def _block(jobs: Sequence[JobRecord], keys: Sequence[str], store: Store) -> str:
+def _block(jobs: Sequence[JobRecord], store: Store) -> str:
+    keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["sigma_train"]
     models: dict[str, dict[float, float]] = {}
     baselines: dict[str, dict[float, float]] = {}
     for job in jobs:
@@ -44,16 +45,10 @@ def _block(jobs: Sequence[JobRecord], keys: Sequence[str], store: Store) -> str:
 
 def error_table(jobs: Sequence[JobRecord], store: Store) -> str:
     """Mean error at the last k: a block a kind of test, a row a predictor, a column a sigma."""
-    jobs = unique(jobs)
-    tests = [{key: job.settings[key] for key in TEST_SETTINGS} for job in jobs]
+    tests = [{key: job.settings[key] for key in _TEST_SETTINGS} for job in jobs]
     shown = dict.fromkeys(["test_noise", "test_noise_options", *distinguishing(tests)])
-    headings = [
-        f"Mean error at k = {test['eval_points'] - 1} ({describe(test, shown)})" for test in tests
-    ]
-    blocks = []
-    ordered = sorted(zip(headings, jobs, strict=True), key=lambda pair: headings.index(pair[0]))
-    for heading, pairs in groupby(ordered, key=lambda pair: pair[0]):
-        members = [job for _, job in pairs]
-        keys = distinguishing([job.settings for job in members], ignore=["sigma_test"])
-        blocks.append(f"{heading}\n{_block(members, keys or ['sigma_train'], store)}")
-    return "\n\n".join(blocks)
+    members = defaultdict(list)
+    for test, job in zip(tests, jobs, strict=True):
+        heading = f"Mean error at k = {test['eval_points'] - 1} ({describe(test, shown)})"
+        members[heading].append(job)
+    return "\n\n".join(f"{heading}\n{_block(same, store)}" for heading, same in members.items())

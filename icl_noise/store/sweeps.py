@@ -8,7 +8,16 @@ from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, digest
 
-_NOISE_SETTINGS = ("noise", "noise_options", "test_noise", "test_noise_options")
+# Ids drop these where they make no difference, as at sigma 0. Jobs still go by them.
+_NORMALISED = (
+    "noise",
+    "noise_options",
+    "test_noise",
+    "test_noise_options",
+    "train_target",
+    "eval_target",
+    "curriculum",
+)
 
 
 class JobRecord(Value):
@@ -22,9 +31,9 @@ class JobRecord(Value):
 
     @property
     def key(self) -> str:
-        """Equal for jobs that ask for the same results under the same noises' names."""
-        noises = [self.settings[name] for name in _NOISE_SETTINGS]
-        return digest([self.run_id, self.cell_ids, sorted(self.baseline_ids), noises])
+        """Equal for jobs that ask for the same results in the same terms."""
+        terms = [self.settings[name] for name in _NORMALISED]
+        return digest([self.run_id, self.cell_ids, sorted(self.baseline_ids), terms])
 
     def results(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""

@@ -44,6 +44,9 @@ class SweepCallback(Callback):
             self.store = Store.create(store_root(config))
             self.sweep.save(self.store)
             self.logs = _log_root(config.hydra)
+            # Left by an earlier launch, if the user fixed hydra.sweep.dir.
+            for stale in self.logs.rglob(FAILURE_FILE):
+                stale.unlink()
             launch = {"sweep": self.sweep.id, "jobs": len(self.sweep.jobs)}
             write_json(self.logs / PLAN_FILE, {**launch, "store": str(self.store.root)})
         except UserError as error:

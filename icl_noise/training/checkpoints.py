@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from icl_noise.predictors.transformer import Transformer
 from icl_noise.store.files import atomic, reading
@@ -20,7 +20,8 @@ Tensors = dict[str, torch.Tensor]
 
 def save_tensors(path: Path, tensors: Tensors) -> None:
     with atomic(path) as beside:
-        save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, beside)
+        # save_file would make a file that only its owner can read, whatever the umask.
+        beside.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}))
 
 
 def _load_tensors(path: Path) -> Tensors:

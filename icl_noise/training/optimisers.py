@@ -79,7 +79,7 @@ class Optimiser:
     def step(self, factor: float, dtype: torch.dtype) -> None:
         """Apply the gradients at `factor` times the recipe's rates, then clear them."""
         if self._recipe.clip is not None:
-            nn.utils.clip_grad_norm_(self._weights, self._recipe.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self._weights, self._recipe.clip)
         self._adam.param_groups[0]["lr"] = self._recipe.lr * factor
         self._adam.step()
         for stack in self._stacks:

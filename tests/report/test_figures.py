@@ -72,6 +72,17 @@ def test_only_seeds_are_averaged_and_ridge_is_the_floor_only_under_gaussian_nois
     assert floors == [True, True, False]
 
 
+def test_an_unfinished_group_is_left_out_whole_and_the_others_are_kept(store):
+    jobs = records([*SEEDS, ("train.steps=5",), ("train.steps=5", "seed=1")])
+    assert [group.label for group in groups_of(jobs, store)] == ["train_steps=4"]
+
+
+def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
+    jobs = records([("train.target=clean",), ("train.target=noisy",)])
+    assert len({one.run_id for one in jobs}) == 1
+    assert len({one.key for one in jobs}) == len(groups_of(jobs, store)) == 2
+
+
 def test_the_table_gives_every_job_its_own_row(store):
     table = error_table(records(SEEDS + OTHERS), store)
     assert table.count("transformer") == 5
@@ -92,10 +103,10 @@ def test_missing_cells_get_the_command_that_makes_them(store, tmp_path, capsys):
     copy = Store.open(shutil.copytree(store.root, tmp_path / "Ada's results, $1"))
     arguments = ("scale=smoke", *BASE, "sigma_test=[0,0.9]")
     SweepRecord(id="s", arguments=arguments, jobs=(job(*arguments).record(),)).save(copy)
-    with pytest.raises(UserError, match="no finished sweep"):
+    with pytest.raises(UserError, match="nothing is finished"):
         draw_store(copy)
     advice, typed = capsys.readouterr().err.split("Run: icl-train ")
-    assert "6 of its results are missing" in advice
+    assert "lacks 6 results" in advice
     advised = compose_job(*shlex.split(typed))
     assert (advised.config.store, advised.cells) == (str(copy.root), job(*arguments).cells)
     assert not copy.figures.exists()

@@ -54,6 +54,7 @@ def test_resume_across_a_curriculum_change_is_exact(tmp_path, caplog, variant):
     assert read_history(resumed).equals(read_history(whole))
     assert read_history(whole).dims.tolist() == [5] * 8 + [6] * 8 + [7] * 8 + [8] * 11
     assert not resumed.checkpoint.exists()
+    assert resumed.weights.stat().st_mode == resumed.done.stat().st_mode
 
 
 def test_a_non_finite_loss_stops_the_job_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):

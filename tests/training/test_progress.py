@@ -1,0 +1,23 @@
+import sys
+
+from icl_noise.training.progress import progress
+
+
+def test_a_bar_on_a_terminal(capsys, caplog, monkeypatch):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress(10, 40) as show:
+        show(40, 0.25)
+    shown = capsys.readouterr().err
+    assert "10/40" in shown
+    assert "40/40" in shown
+    assert "loss 0.2500" in shown
+    assert not caplog.messages
+
+
+def test_plain_lines_elsewhere(capsys, caplog):
+    caplog.set_level("INFO")
+    with progress(10, 40) as show:
+        show(40, 0.25)
+    assert caplog.messages == ["  step 40 of 40, loss 0.2500, 00:00 left"]
+    assert capsys.readouterr().err == ""
