@@ -1,6 +1,7 @@
 """Real processes that are killed, that fail, that race, and that bring their own classes."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -75,6 +76,7 @@ class Constant(Task):
         return 4.0
 
 class Previous(Baseline):
+    tags: list[str] = []
     def predict(self, xs, ys):
         return np.pad(ys[:, :-1], ((0, 0), (1, 0)))
 """
@@ -98,3 +100,11 @@ def test_a_task_a_noise_and_a_baseline_from_outside_the_package(tmp_path):
     assert table.predictor.nunique() == 7
     assert table.query("predictor == 'previous'").error.tolist() == [1] + [0.25] * 10
     assert set(table.test_noise_options) == {"times=2.0"}
+
+
+def test_jobs_side_by_side_under_joblib(tmp_path):
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    result = command("-m", *launcher, *QUIET, "sigma_train=0,0.5", "task.dim=2", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert sorted(re.findall(r"job (\d) of 2", result.stdout)) == ["1", "2"]
+    assert load_results(tmp_path / "outputs").run_id.nunique() == 2
