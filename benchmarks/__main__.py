@@ -12,7 +12,9 @@ from benchmarks.common import Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
-    "training": [training.race, training.small, training.sizes],
+    "race": [training.race],
+    "small": [training.small],
+    "sizes": [training.sizes],
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
     "long": [training.long],
     "agreement": [partial(agreement.agreement, DOCS / "figures" / "recipes")],
@@ -21,7 +23,7 @@ TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
 
 
 def main() -> None:
-    usual = ["training", "evaluation", *(["gpu"] if torch.cuda.is_available() else [])]
+    usual = ["race", "small", "sizes", "evaluation"] + ["gpu"] * torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
     parser.add_argument("--slow", action="store_true", help="add long and agreement")

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from benchmarks.common import Row, reference_step
+from benchmarks.common import Row
 from icl_noise.store.files import atomic
 
 
@@ -19,10 +19,11 @@ def _processor() -> str:
 
 
 def hardware() -> str:
+    threads = torch.get_num_threads()
     return (
-        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} "
-        f"threads, torch {torch.__version__}, transformers {transformers.__version__}. "
-        f"A reference step took {reference_step():.2f} s."
+        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {threads} "
+        f"thread{'s' * (threads > 1)}, torch {torch.__version__}, "
+        f"transformers {transformers.__version__}."
     )
 
 

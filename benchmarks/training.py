@@ -78,7 +78,8 @@ def small() -> Iterator[Row]:
     costs = [cost for _, cost in runs]
     yield Row(
         "`model=small` at `scale=laptop`, d = 20: error at k = 40, 3 seeds",
-        f"{listed(errors, '.4f')}, in {listed(costs, '.0f')} reference steps",
+        f"{listed(errors, '.4f')}, in {listed(costs, '.0f')} reference steps "
+        f"({listed([run.seconds for run, _ in runs], '.0f')} s)",
         "0.02 within 100",
         max(errors) <= 0.02 and max(costs) <= 100,
     )
@@ -101,7 +102,8 @@ def long() -> Iterator[Row]:
     error = clean_error(run.model, 20)
     yield Row(
         f"best error at d = 20: `{' '.join(overrides)}`",
-        f"{error[40]:.4f} at k = 40 and {error[20]:.3f} at k = 20, in {cost:.0f} reference steps",
+        f"{error[40]:.4f} at k = 40 and {error[20]:.3f} at k = 20, in {cost:.0f} reference steps "
+        f"({run.seconds:.0f} s)",
         "0.004 and 0.10 within 1,000",
         error[40] <= 0.004 and error[20] <= 0.10 and cost <= 1_000,
     )

@@ -1,0 +1,48 @@
+"""That the benchmark compares like with like. Nothing here is timed."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import page, training
+from benchmarks.common import TINY, Row
+from benchmarks.plain import PlainModel, plain_baselines
+from icl_noise.predictors.transformer import Transformer
+from icl_noise.sweep.compose import compose_job
+from tests.helpers import job
+
+RNG = np.random.default_rng(0)
+XS, YS = RNG.standard_normal((6, 11, 5)), RNG.standard_normal((6, 11))
+
+
+def test_the_plain_baselines_are_the_tools():
+    ours = {baseline.name: baseline for baseline in job().baselines}
+    plain = plain_baselines(XS, YS)
+    assert plain.keys() == ours.keys() - {"ridge"}
+    for name, predictions in plain.items():
+        np.testing.assert_allclose(ours[name].predict(XS, YS), predictions, atol=1e-9)
+
+
+def test_the_plain_model_is_the_paper_recipes():
+    ours = Transformer(job("recipe=paper", "task.dim=5").train)
+    plain = PlainModel(5, 11, TINY, "cpu")
+    weights = {name.replace("backbone", "gpt2"): w for name, w in ours.state_dict().items()}
+    plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 64)})
+    np.testing.assert_allclose(plain.predict(XS, YS), ours.predict(XS, YS), atol=1e-5)
+
+
+@pytest.mark.parametrize("overrides", [training.LONG_RUN, training.GPU_RUN])
+def test_the_slow_runs_are_valid_jobs_at_the_papers_size(overrides):
+    spec = compose_job(*overrides).train
+    assert (spec.task.dim, spec.points) == (20, 41)
+
+
+def test_writing_a_table_replaces_that_table_alone(tmp_path):
+    path = tmp_path / "page.md"
+    other = "\n<!-- bench:b -->\nkept\n<!-- /bench -->\n"
+    path.write_text(f"top\n<!-- bench:a -->\nold\n<!-- /bench -->{other}")
+    page.write(path, "a", [Row("m", "3x", "5x", np.False_)], "a machine")
+    text = path.read_text()
+    assert text.startswith("top\n<!-- bench:a -->\n| measure")
+    assert text.endswith(f"| m | 3x | 5x | **missed** |\n\na machine\n<!-- /bench -->{other}")
+    assert "old" not in text
