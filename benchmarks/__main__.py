@@ -7,30 +7,32 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import agreement, evaluation, page, training
+from benchmarks import agreement, evaluation, page, recipe, training
 from benchmarks.common import Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "race": [training.race],
     "small": [training.small],
-    "sizes": [training.sizes],
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
     "long": [training.long],
+    "sizes": [recipe.sizes],
+    "choices": [recipe.choices],
     "agreement": [partial(agreement.agreement, DOCS / "figures" / "recipes")],
     "gpu": [training.gpu],
 }
+SLOW = ["long", "sizes", "choices", "agreement"]
 
 
 def main() -> None:
-    usual = ["race", "small", "sizes", "evaluation"] + ["gpu"] * torch.cuda.is_available()
+    usual = ["race", "small", "evaluation"] + ["gpu"] * torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
-    parser.add_argument("--slow", action="store_true", help="add long and agreement")
+    parser.add_argument("--slow", action="store_true", help=f"add {', '.join(SLOW)}")
     args = parser.parse_args()
     if "gpu" in args.tables and not torch.cuda.is_available():
         parser.error("the gpu table needs a CUDA device")
-    for name in dict.fromkeys([*args.tables, *(["long", "agreement"] if args.slow else [])]):
+    for name in dict.fromkeys([*args.tables, *(SLOW if args.slow else [])]):
         made_on, rows = page.hardware(), []
         print(f"\n{name}: {made_on}", flush=True)
         for measure in TABLES[name]:

@@ -28,10 +28,8 @@ def hardware() -> str:
 
 
 def line(row: Row) -> str:
-    verdict = {None: "", True: "met", False: "**missed**"}[
-        None if row.met is None else bool(row.met)
-    ]
-    return f"| {row.measure} | {row.result} | {row.target} | {verdict} |"
+    judged = "" if row.met is None else f" {row.target} | {'met' if row.met else '**missed**'} |"
+    return f"| {row.measure} | {row.result} |{judged}"
 
 
 def write(page: Path, name: str, rows: Sequence[Row], made_on: str) -> None:
@@ -39,7 +37,8 @@ def write(page: Path, name: str, rows: Sequence[Row], made_on: str) -> None:
     before, found, rest = page.read_text("utf-8").partition(start)
     if not found or end not in rest:
         raise ValueError(f"{page} needs the marks {start} and {end}")
-    table = ["| measure | result | target | |", "|---|---|---|---|", *map(line, rows)]
+    heads = ["measure", "result"] + ["target", "verdict"] * any(row.target for row in rows)
+    table = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *map(line, rows)]
     body = "\n".join([start, *table, "", made_on, end])
     with atomic(page) as beside:
         beside.write_text(before + body + rest.partition(end)[2], "utf-8")

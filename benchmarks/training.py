@@ -85,15 +85,6 @@ def small() -> Iterator[Row]:
     )
 
 
-def sizes() -> Iterator[Row]:
-    for size in ("tiny", "small", "standard"):
-        run = train_timed(f"model={size}", "task.dim=5", "train.steps=300")
-        error = clean_error(run.model, 5, prompts=1_280)[10]
-        yield Row(
-            f"{size}, d = 5, 300 steps: error at k = 10", f"{error:.3f}, in {run.seconds:.0f} s"
-        )
-
-
 def long() -> Iterator[Row]:
     # Elsewhere bfloat16 is emulated, and far slower than float32.
     native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

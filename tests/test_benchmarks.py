@@ -1,10 +1,13 @@
 """That the benchmark compares like with like. Nothing here is timed."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import page, training
+from benchmarks import page, recipe, training
+from benchmarks.__main__ import DOCS, TABLES
 from benchmarks.common import TINY, Row
 from benchmarks.plain import PlainModel, plain_baselines
 from icl_noise.predictors.transformer import Transformer
@@ -35,6 +38,17 @@ def test_the_plain_model_is_the_paper_recipes():
 def test_the_slow_runs_are_valid_jobs_at_the_papers_size(overrides):
     spec = compose_job(*overrides).train
     assert (spec.task.dim, spec.points) == (20, 41)
+
+
+def test_each_ablation_changes_the_model():
+    changes = ["", *recipe.UNDONE]
+    ids = {compose_job(*recipe.ABLATION, *change.split()).train.id for change in changes}
+    assert len(ids) == len(changes)
+
+
+def test_the_page_has_a_place_for_every_table():
+    text = (DOCS / "performance.md").read_text()
+    assert sorted(re.findall(r"<!-- bench:(\w+) -->", text)) == sorted(TABLES)
 
 
 def test_writing_a_table_replaces_that_table_alone(tmp_path):

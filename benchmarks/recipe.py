@@ -1,0 +1,36 @@
+"""That the fast recipe suits every size, and what each of its choices buys. Nothing is timed."""
+
+from collections.abc import Iterator
+
+from benchmarks.common import Row, clean_error, listed, train_timed
+
+SEEDS = (0, 1, 2)
+ABLATION = ("task.dim=10", "train.steps=500")
+UNDONE = {
+    "recipe.read_in=interleaved": "interleaved tokens",
+    "recipe.muon=null recipe.lr=0.002": "Adam alone",
+    "recipe.decay=0": "no decay of the rate",
+    "recipe.focus=null": "the same weight for every k",
+    "recipe.position_std=0.02": "GPT-2's small position embedding",
+    "recipe.muon.mlp_ratio=1": "one Muon rate for attention and MLP",
+    "recipe.muon.iterations=5": "five Newton-Schulz steps",
+    "curriculum=none": "no curriculum",
+}
+
+
+def sizes() -> Iterator[Row]:
+    for size in ("tiny", "small", "standard"):
+        run = train_timed(f"model={size}", "task.dim=5", "train.steps=300")
+        error = clean_error(run.model, 5)[10]
+        yield Row(f"`model={size} task.dim=5 train.steps=300`: error at k = 10", f"{error:.3f}")
+
+
+def _errors(*overrides: str) -> str:
+    runs = (train_timed(*ABLATION, *overrides, f"seed={seed}") for seed in SEEDS)
+    return listed([clean_error(run.model, 10)[20] for run in runs], ".3f")
+
+
+def choices() -> Iterator[Row]:
+    yield Row(f"`{' '.join(ABLATION)}`: error at k = 20, 3 seeds", _errors())
+    for overrides, label in UNDONE.items():
+        yield Row(f"{label}: `{overrides}`", _errors(*overrides.split()))
