@@ -8,11 +8,22 @@ READY := $(VENV)/.installed
 export ICL_STORE := $(value STORE)
 unexport STORE
 
-.PHONY: run figures test lint bench install
+# `make plan scale=paper` means `make plan ARGS=scale=paper`; make alone would ignore the first.
+typed = $(if $(filter command,$(origin $1)),'$(subst ','\'',$1=$(value $1))')
+OVERRIDES = $(strip $(foreach name,$(filter-out ARGS PYTHON STORE VENV,$(.VARIABLES)),$(call typed,$(name))))
+PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}' $(OVERRIDES) $(ARGS)
+
+.PHONY: run paper plan figures test lint bench install
 
 run: $(READY)
 	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 'store=$${oc.env:ICL_STORE}'
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
+
+paper: $(READY)
+	$(PAPER)
+
+plan: $(READY)
+	$(PAPER) --plan
 
 figures: $(READY)
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE"

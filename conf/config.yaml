@@ -15,7 +15,9 @@ defaults:
       - averaging
       - zero
   - _self_
+  - conventions: ours
   - scale: laptop
+  - experiment: null
   - override hydra/help: icl
 
 sigma_train: 0.0
@@ -35,6 +37,11 @@ eval:
   target: clean  # or noisy
   seed: 0  # apart from seed, so that every model sees the same prompts
   extrapolate: false
+
+threshold:
+  criteria: []  # any of satisfactory, beats_baselines, comparable, raw
+  low: 0.001
+  high: 16.0
 
 runtime:
   device: auto

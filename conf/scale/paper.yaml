@@ -5,6 +5,13 @@ defaults:
   - override /curriculum: fixed
   - override /recipe: paper
 
+scale:
+  # What each experiment gets.
+  main: {model: standard, dim: 20, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
+  training: {seeds: "0,1,2,3,4"}
+  sizes: {dim: 20, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
+  polynomials: {model: standard, points: 101, steps: 500000, prompts: 10000, seeds: "0,1,2,3,4"}
+  dimensions: {model: standard, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
 train:
   steps: 500000
   points: 101

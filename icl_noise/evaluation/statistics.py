@@ -12,7 +12,7 @@ LEVEL = 0.9
 _ROWS = 1_024
 
 
-def _bootstrap_means(errors: NDArray[Any]) -> Array:
+def bootstrap_means(errors: NDArray[Any]) -> Array:
     """`DRAWS` resampled means of the rows, in time and memory linear in their number.
 
     A resample is drawn in two exact stages: how many picks fall in each slab of rows, then which.
@@ -32,7 +32,7 @@ def _bootstrap_means(errors: NDArray[Any]) -> Array:
 
 def summarise(errors: NDArray[Any]) -> dict[str, Array]:
     """Statistics over the first axis. The interval is the percentile one, for the mean."""
-    low, high = np.quantile(_bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
     return {
         "error": errors.mean(axis=0, dtype=np.float64),
         "median": np.median(errors, axis=0).astype(np.float64),

@@ -56,7 +56,7 @@ def draw_store(store: Store, only: str | None = None) -> None:
         raise UserError(f"no such sweep in {store.root}; it has: {names}")
     drawn = 0
     for sweep in sweeps:
-        if missing := {pair for job in sweep.jobs for pair in job.missing(store)}:
+        if missing := sweep.missing(store):
             print(_advice(sweep, store, len(missing)), file=sys.stderr)
         drawn += _draw(sweep, store)
     if not drawn:

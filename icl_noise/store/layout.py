@@ -51,6 +51,18 @@ class Folder:
         """Written after the per-prompt errors, so it is the cell's done mark."""
         return self.cells / f"{cell_id}.json"
 
+    @property
+    def batch_means(self) -> Path:
+        """What an export keeps of all its cells' per-prompt errors."""
+        return self.path / "batch_means.parquet"
+
+    @property
+    def thresholds(self) -> Path:
+        return self.path / "thresholds"
+
+    def threshold(self, threshold_id: str) -> Path:
+        return self.thresholds / f"{threshold_id}.json"
+
     def logged(self, key: str) -> Path:
         """Present once a job of this model has a finished W&B run."""
         return self.path / "logged" / f"{key}.json"
@@ -73,12 +85,20 @@ class Store:
         return store
 
     @classmethod
-    def create(cls, root: Path) -> "Store":
-        """Open the store, making it first if there is none."""
+    def create(cls, root: Path, export: bool = False) -> "Store":
+        """Open the store for writing, making it first if there is none."""
         marker = cls(root)._marker
         if not marker.exists():
-            write_json(marker, {"format": FORMAT})
-        return cls.open(root)
+            write_json(marker, {"format": FORMAT, **({"export": True} if export else {})})
+        store = cls.open(root)
+        if read_json(marker).get("export", False) != export:
+            kind = "a full store, not an export" if export else "an export, which has no weights"
+            raise UserError(f"{root} is {kind}: choose another folder")
+        return store
+
+    @classmethod
+    def exists(cls, root: Path) -> bool:
+        return cls(root)._marker.exists()
 
     @property
     def _marker(self) -> Path:

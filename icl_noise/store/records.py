@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from icl_noise.store import columns
 from icl_noise.store.files import atomic, write_json
 from icl_noise.store.layout import Folder
-from icl_noise.store.specs import EvalSpec
+from icl_noise.store.specs import EvalSpec, ThresholdSpec
 from icl_noise.values import Value
 
 
@@ -34,3 +34,17 @@ def write_cell(
     by_k = {name: values.tolist() for name, values in summary.items()}
     record = {"spec": cell.as_json(), "columns": columns.of_cell(cell), "by_k": by_k}
     write_json(folder.summary(cell.id), record)
+
+
+def write_threshold(
+    run: Folder,
+    spec: ThresholdSpec,
+    sigma: float,
+    draws: NDArray[Any],
+    probes: Mapping[float, float],
+) -> None:
+    """Store a threshold, its bootstrap draws, and error over limit at each sigma tried."""
+    record = {"spec": spec.as_json(), "sigma": sigma, "probes": list(probes.items())}
+    # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
+    short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
+    write_json(run.threshold(spec.id), {**record, "draws": short})

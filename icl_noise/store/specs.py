@@ -20,6 +20,7 @@ Points = Annotated[Count, Field(ge=2, le=4_096)]
 Steps = Annotated[Count, Field(le=100_000_000)]
 PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
 Precision = Literal["float32", "bfloat16"]
+Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
 
 _PAPER_SIZES = {(3, 2, 64): "tiny", (6, 4, 128): "small", (12, 8, 256): "standard"}
 
@@ -109,6 +110,29 @@ class EvalSpec(_Noisy):
     @property
     def id(self) -> str:
         return _named(self, f"{self.task.name}{self.task.dim}", _noise_word(self.noise, self.sigma))
+
+
+class ThresholdSpec(Value):
+    """A search between two sigmas for the largest at which a model meets a criterion."""
+
+    version: Literal[1] = 1
+    criterion: Criterion
+    low: Sigma
+    high: Sigma
+    task: SerializeAsAny[Task]
+    noise: SerializeAsAny[Noise]
+    points: Points
+    prompts: PromptCount
+    target: Target
+    seed: Seed
+
+    def cell(self, sigma: float) -> EvalSpec:
+        shared = ("task", "noise", "points", "prompts", "target", "seed")
+        return EvalSpec(sigma=sigma, **{key: getattr(self, key) for key in shared})
+
+    @property
+    def id(self) -> str:
+        return _named(self, self.noise.name, self.criterion)
 
 
 class BaselineSpec(Value):

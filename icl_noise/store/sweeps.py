@@ -1,9 +1,12 @@
 """A sweep's record: the runs and cells that one command asked for. Figures draw these alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
+from icl_noise.errors import UserError
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, digest
@@ -28,12 +31,14 @@ class JobRecord(Value):
     """The job's flat config as asked for, so that it names its noise even at sigma 0."""
     floor_cell_ids: tuple[str, ...]
     """The cells where ridge is known to be the best possible predictor."""
+    threshold_ids: tuple[str, ...] = Field(default=(), exclude_if=lambda ids: not ids)
 
     @property
     def key(self) -> str:
         """Equal for jobs that ask for the same results in the same terms."""
         terms = [self.settings[name] for name in _NORMALISED]
-        return digest([self.run_id, self.cell_ids, sorted(self.baseline_ids), terms])
+        results = [self.run_id, self.cell_ids, sorted(self.baseline_ids)]
+        return digest([*results, terms, *self.threshold_ids])
 
     def results(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""
@@ -41,8 +46,12 @@ class JobRecord(Value):
             for cell_id in self.cell_ids:
                 yield folder, cell_id
 
-    def missing(self, store: Store) -> list[tuple[Folder, str]]:
-        return [(f, cell) for f, cell in self.results(store) if not f.summary(cell).exists()]
+    def thresholds(self, store: Store) -> list[Path]:
+        return list(map(store.run(self.run_id).threshold, self.threshold_ids))
+
+    def missing(self, store: Store) -> list[Path]:
+        summaries = [folder.summary(cell_id) for folder, cell_id in self.results(store)]
+        return [path for path in summaries + self.thresholds(store) if not path.exists()]
 
 
 class SweepRecord(Value):
@@ -50,6 +59,15 @@ class SweepRecord(Value):
     arguments: tuple[str, ...]
     """The command line that runs it, without the program and the store."""
     jobs: tuple[JobRecord, ...]
+    launched: str | None = Field(default=None, exclude_if=lambda time: time is None)
+    """When an experiment's command last started, in UTC: the report takes the latest."""
+
+    @property
+    def experiment(self) -> str | None:
+        return self.jobs[0].settings.get("experiment")
+
+    def missing(self, store: Store) -> set[Path]:
+        return {path for job in self.jobs for path in job.missing(store)}
 
     def save(self, store: Store) -> None:
         write_json(store.sweeps / f"{self.id}.json", self.as_json())
@@ -60,5 +78,11 @@ def _read(path: Path) -> SweepRecord:
         return SweepRecord.model_validate(read_json(path))
 
 
-def load_sweeps(store: Store) -> list[SweepRecord]:
-    return [_read(path) for path in sorted(store.sweeps.glob("[!.]*.json"))]
+def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
+    """All of them, or those whose id or experiment is named in `only`."""
+    every = [_read(path) for path in sorted(store.sweeps.glob("[!.]*.json"))]
+    for name in only:
+        if not any(name in (sweep.id, sweep.experiment) for sweep in every):
+            ids = ", ".join(sweep.id for sweep in every) or "none"
+            raise UserError(f"no such sweep in {store.root}: {name}; it has: {ids}")
+    return [sweep for sweep in every if not only or {sweep.id, sweep.experiment} & set(only)]

@@ -5,19 +5,40 @@ from typing import Annotated, Any, Literal
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from icl_noise.data import Curriculum, Noise, Task
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.store.recipe import Recipe
-from icl_noise.store.specs import ModelSize, Points, Precision, PromptCount, Steps, Target
+from icl_noise.store.specs import (
+    Criterion,
+    ModelSize,
+    Points,
+    Precision,
+    PromptCount,
+    Steps,
+    Target,
+)
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Seed, Sigma, Value
 
 _FOLLOWS = "_same_as_noise_"
 _FEWEST_DEFAULT_POINTS = 11
+# The last two hold only values that other keys refer to.
+_NOT_SETTINGS = ("hydra", "scale", "conventions")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 class TrainConfig(Value):
@@ -35,6 +56,12 @@ class EvalConfig(Value):
     extrapolate: bool
 
 
+class ThresholdConfig(Value):
+    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_listed)] = ()
+    low: Annotated[Sigma, Field(ge=1e-9)] = 0.001
+    high: Sigma = 16.0
+
+
 class WandbConfig(Value):
     mode: Literal["auto", "online", "offline", "disabled"]
     project: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^/\\#?%:]{1,128}$")]
@@ -46,22 +73,18 @@ class Config(Value):
     noise: SerializeAsAny[Noise]
     test_noise: SerializeAsAny[Noise]
     sigma_train: Sigma
-    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1)]
+    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_listed)]
     seed: Seed
     model: ModelSize
     curriculum: SerializeAsAny[Curriculum]
     recipe: Recipe
     train: TrainConfig
     eval: EvalConfig
+    threshold: ThresholdConfig = ThresholdConfig()
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
     runtime: Runtime
     wandb: WandbConfig
     store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
-
-    @field_validator("sigma_test", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else [value]
 
     @field_validator("train", "eval", mode="before")
     @classmethod
@@ -112,8 +135,7 @@ def _resolved(node: Any) -> Any:
 def parse(cfg: DictConfig) -> Config:
     """Raises `UserError` with one line for each bad value."""
     try:
-        # `scale` holds only values that other keys refer to.
-        values = {key: _resolved(cfg[key]) for key in cfg if key not in ("hydra", "scale")}
+        values = {key: _resolved(cfg[key]) for key in cfg if key not in _NOT_SETTINGS}
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     test_noise = values.get("test_noise")

@@ -1,5 +1,6 @@
 """From a checked config to the specs of one job."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,12 +8,13 @@ from icl_noise.data import Gaussian, Noise
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.store import columns
-from icl_noise.store.specs import BaselineSpec, EvalSpec, TrainSpec
+from icl_noise.store.specs import BaselineSpec, EvalSpec, ThresholdSpec, TrainSpec
 from icl_noise.store.sweeps import JobRecord
 from icl_noise.sweep.config import Config
 
 # One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
 MAX_ERRORS = 500_000_000
+_OF_EXPERIMENTS = ("conventions", "experiment")
 
 
 def _noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
@@ -27,6 +29,10 @@ def _noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: i
     return []
 
 
+def _highest_threshold(config: Config) -> float:
+    return min(config.threshold.high, config.test_noise.max_sigma)
+
+
 def _problems(config: Config, train: TrainSpec) -> list[str]:
     """What is wrong with values that are each fine alone."""
     test = config.eval
@@ -35,6 +41,12 @@ def _problems(config: Config, train: TrainSpec) -> list[str]:
         problems += _noise_problems(
             ("test_noise", "sigma_test"), config.test_noise, sigma, test.points
         )
+    if config.threshold.criteria:
+        low, high = config.threshold.low, _highest_threshold(config)
+        if low >= high:
+            problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
+        keys = ("test_noise", "threshold.high")
+        problems += _noise_problems(keys, config.test_noise, high, test.points)
     if test.prompts * test.points > MAX_ERRORS:
         problems.append(
             f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
@@ -74,11 +86,15 @@ class Job:
     train: TrainSpec
     cells: tuple[EvalSpec, ...]
     baselines: tuple[Baseline, ...]
+    thresholds: tuple[ThresholdSpec, ...]
     recipe: str
     scale: str
+    conventions: str | None
+    experiment: str | None
 
     @classmethod
-    def of(cls, config: Config, recipe: str, scale: str) -> Self:
+    def of(cls, config: Config, choices: Mapping[str, Any]) -> Self:
+        """`choices` has the name chosen in each config group."""
         train = TrainSpec(
             task=config.task,
             noise=config.noise,
@@ -91,29 +107,26 @@ class Job:
         )
         if problems := _problems(config, train):
             raise UserError("\n".join(problems))
-        test = config.eval
-        cells = tuple(
-            EvalSpec(
-                task=config.task,
-                noise=config.test_noise,
-                sigma=sigma,
-                seed=test.seed,
-                prompts=test.prompts,
-                points=test.points,
-                target=test.target,
-            )
-            for sigma in sorted(set(config.sigma_test))
+        test = dict(config.eval, task=config.task, noise=config.test_noise)
+        del test["extrapolate"]
+        cells = tuple(EvalSpec(sigma=sigma, **test) for sigma in sorted(set(config.sigma_test)))
+        low, high = config.threshold.low, _highest_threshold(config)
+        thresholds = tuple(
+            ThresholdSpec(criterion=criterion, low=low, high=high, **test)
+            for criterion in dict.fromkeys(config.threshold.criteria)
         )
         baselines = tuple(dict.fromkeys(b for b in config.baseline.values() if b is not None))
-        return cls(config, train, cells, baselines, recipe, scale)
+        names = choices["recipe"], choices["scale"]
+        conventions, experiment = map(choices.get, _OF_EXPERIMENTS)
+        return cls(config, train, cells, baselines, thresholds, *names, conventions, experiment)
 
     def settings(self) -> dict[str, Any]:
         """The flat config: what W&B filters on, and what tells the lines of a figure apart."""
         config = self.config
         detail = config.model_dump(
             mode="json",
-            include={"model", "curriculum", "recipe", "train", "eval"},
-            exclude={"eval": {"extrapolate"}},
+            include={"task", "test_noise", "model", "curriculum", "recipe", "train", "eval"},
+            exclude={"task": {"dim"}, "eval": {"extrapolate"}},
         )
         return {
             **columns.named("task", config.task),
@@ -128,6 +141,7 @@ class Job:
             "recipe": self.recipe,
             "curriculum": config.curriculum.name,
             **_flatten(detail),
+            **{key: getattr(self, key) for key in _OF_EXPERIMENTS if self.experiment},
         }
 
     def record(self) -> JobRecord:
@@ -135,6 +149,7 @@ class Job:
             run_id=self.train.id,
             cell_ids=tuple(cell.id for cell in self.cells),
             baseline_ids=tuple(BaselineSpec(predictor=b).id for b in self.baselines),
+            threshold_ids=tuple(spec.id for spec in self.thresholds),
             settings=self.settings(),
             floor_cell_ids=tuple(
                 cell.id

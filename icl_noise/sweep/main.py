@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from omegaconf import DictConfig, OmegaConf
 from icl_noise.errors import UserError
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
-from icl_noise.sweep.compose import CONF
+from icl_noise.sweep.command import Command
+from icl_noise.sweep.compose import CONF, compose_grids
 from icl_noise.sweep.plan import PLAN_FILE, job_of, plan, store_root, without_store
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,10 @@ def _log_root(hydra_cfg: Any) -> Path:
     """The folder of this one launch, which holds its plan and the logs of its jobs."""
     multirun = hydra_cfg.mode == RunMode.MULTIRUN
     return Path(hydra_cfg.runtime.cwd, hydra_cfg.sweep.dir if multirun else hydra_cfg.run.dir)
+
+
+def _as_errors(error: UserError) -> str:
+    return "\n".join(f"error: {line}" for line in str(error).splitlines())
 
 
 class SweepCallback(Callback):
@@ -50,7 +56,7 @@ class SweepCallback(Callback):
             launch = {"sweep": self.sweep.id, "jobs": len(self.sweep.jobs)}
             write_json(self.logs / PLAN_FILE, {**launch, "store": str(self.store.root)})
         except UserError as error:
-            sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))
+            sys.exit(_as_errors(error))
         except OSError as error:
             sys.exit(f"error: store={config.store}: {error}")
         except Exception:
@@ -96,9 +102,35 @@ def _job(cfg: DictConfig) -> None:
         (log_dir / FAILURE_FILE).write_text(f"{title}: {reason}", "utf-8")
 
 
+def _launch(commands: Sequence[Command]) -> None:
+    """One after another. A grid with a failed job does not stop the next."""
+    failures = []
+    for command in commands:
+        sys.argv[1:] = command.argv
+        try:
+            _job()
+        except SystemExit as stop:
+            if not isinstance(stop.code, str) or len(commands) == 1:
+                raise
+            failures += [f"{line} ({command.overrides[0]})" for line in stop.code.splitlines()]
+    if failures:
+        sys.exit("\n".join(failures))
+
+
 def main() -> None:
     try:
-        _job()
+        command = Command.parse(sys.argv[1:])
+        commands = command.split()
+        if command.launches and command.only_plan:
+            from icl_noise.sweep.forecast import forecast
+
+            print(forecast(compose_grids(commands)))
+            return
+        if command.launches and len(commands) > 1:
+            compose_grids(commands)  # so that a bad value in the last grid stops the first
+        _launch(commands)
+    except UserError as error:
+        sys.exit(_as_errors(error))
     except KeyboardInterrupt:
         print("\ninterrupted: repeat the command to resume", file=sys.stderr)
         sys.exit(130)

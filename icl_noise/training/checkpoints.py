@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from icl_noise.predictors.transformer import Transformer
@@ -54,6 +54,14 @@ class State:
         self.model.load_state_dict(_under("model/", tensors))
         self.optimiser.restore(_under("optimiser/", tensors))
         self.history.extend(np.asarray(tensors["history/loss"]))
+
+
+def steps_done(run: Folder) -> int:
+    """How far an unfinished run's checkpoint has got."""
+    if not run.checkpoint.exists():
+        return 0
+    with reading(run.checkpoint, SafetensorError), safe_open(run.checkpoint, "pt") as file:
+        return int(file.get_slice("history/loss").get_shape()[0])
 
 
 def load_model(spec: TrainSpec, run: Folder, points: int) -> Transformer:

@@ -1,0 +1,19 @@
+# @package _global_
+# Polynomials.
+defaults:
+  - override /task: polynomial
+
+train:
+  points: ${scale.polynomials.points}
+  steps: ${scale.polynomials.steps}
+eval:
+  prompts: ${scale.polynomials.prompts}
+sigma_test: [0, 0.1, 0.2, 0.5]
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: ${scale.polynomials.model}
+      seed: ${scale.polynomials.seeds}
+      task.degree: 2,3,4,5
+      sigma_train: 0.1,0.2,0.5

@@ -1,0 +1,120 @@
+"""The largest sigma at which a model meets a criterion, by bisection on the same prompts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.evaluation.statistics import LEVEL, bootstrap_means
+from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
+from icl_noise.store.files import remove_partial_files
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_threshold
+from icl_noise.store.specs import EvalSpec, ThresholdSpec
+
+SATISFACTORY = 0.5
+COMPARABLE = 1.1
+_BASELINES = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
+# The widest gaps, as ratios, that are interpolated: at the estimate and at the interval's ends.
+_GAPS = (1.05, 1.2, 1.2)
+
+Margin = Callable[[float], Array]
+"""From sigma to log(error / limit), for the prompts and then each resample. Met if at most 0."""
+
+
+class Found(NamedTuple):
+    """Values at an end of the range stand for anything beyond it."""
+
+    sigma: float
+    draws: Array
+    probes: dict[float, float]
+
+
+def _last_crossings(sigmas: Array, margins: Array) -> Array:
+    """For each column of `margins`; 0 if it is never met, infinity if it is at the last sigma."""
+    met = margins <= 0
+    last = len(sigmas) - 1 - met[::-1].argmax(axis=0)
+    crossings = np.where(met[-1], np.inf, 0.0)
+    (inside,) = np.nonzero(met.any(axis=0) & ~met[-1])
+    left = last[inside]
+    before, after = margins[left, inside], margins[left + 1, inside]
+    # Error is close to a power of sigma, so interpolate between logarithms.
+    share = before / (before - after)
+    crossings[inside] = sigmas[left] * (sigmas[left + 1] / sigmas[left]) ** share
+    return crossings
+
+
+def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
+    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
+    ends = np.quantile(crossings[1:], tails, method="nearest")
+    for target, widest in zip([crossings[0], *ends], _GAPS, strict=True):
+        right = int(np.searchsorted(sigmas, target, side="right"))
+        if right == 0 and sigmas[0] > low:
+            return max(low, float(sigmas[0]) / 2)
+        if 0 < right < len(sigmas) and sigmas[right] / sigmas[right - 1] > widest:
+            return math.sqrt(sigmas[right] * sigmas[right - 1])
+    return None
+
+
+def search(margin: Margin, low: float, high: float) -> Found:
+    """Halve sigma from `high` until the criterion is met, then bisect.
+
+    Coming from above matters: a model beats exact solvers only once there is enough noise.
+    """
+    probes: dict[float, Array] = {}
+    sigma: float | None = high
+    while sigma is not None:
+        probes[sigma] = margin(sigma)
+        sigmas = np.array(sorted(probes))
+        crossings = _last_crossings(sigmas, np.array([probes[s] for s in sigmas]))
+        sigma = _next_probe(sigmas, crossings, low)
+    crossings = crossings.clip(sigmas[0], sigmas[-1])
+    ratios = {s: math.exp(probes[s][0]) for s in sorted(probes)}
+    return Found(float(crossings[0]), crossings[1:], ratios)
+
+
+class _Probes:
+    """Errors at any sigma, each computed once however many criteria ask."""
+
+    def __init__(self, model: Predictor) -> None:
+        self._model = model
+        self._means: Callable[..., Array] = cache(self._compute)
+
+    def _compute(self, predictor: Predictor, cell: EvalSpec) -> Array:
+        """Two rows: the error at the last k, and its mean over k."""
+        errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
+        if not np.isfinite(errors).all():
+            raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
+        both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
+        return np.vstack([both.mean(axis=0), bootstrap_means(both)]).T.clip(min=1e-300)
+
+    def margin(self, spec: ThresholdSpec, sigma: float) -> Array:
+        cell = spec.cell(sigma)
+        last, mean = self._means(self._model, cell)
+        match spec.criterion:
+            case "satisfactory":
+                ratio = last / SATISFACTORY
+            case "raw":
+                ratio = last * spec.task.mean_square(spec.task.dim) / SATISFACTORY
+            case "comparable":
+                ratio = mean / (COMPARABLE * self._means(self._model, spec.cell(0.0))[1])
+            case "beats_baselines":
+                ratio = last / np.min([self._means(b, cell)[0] for b in _BASELINES], axis=0)
+        return np.asarray(np.log(ratio))
+
+
+def missing_thresholds(run: Folder, specs: Sequence[ThresholdSpec]) -> list[ThresholdSpec]:
+    return [spec for spec in specs if not run.threshold(spec.id).exists()]
+
+
+def find_thresholds(model: Predictor, run: Folder, specs: Sequence[ThresholdSpec]) -> None:
+    """Search for each and store it. The caller holds the run's lock."""
+    remove_partial_files(run.thresholds)
+    probes = _Probes(model)
+    for spec in specs:
+        write_threshold(run, spec, *search(partial(probes.margin, spec), spec.low, spec.high))
