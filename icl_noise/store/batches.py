@@ -1,0 +1,65 @@
+"""Mean errors over batches of prompts: what paired comparisons need, and an export keeps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from icl_noise.store.files import atomic, reading
+from icl_noise.store.layout import Folder
+
+# Exports hold this many means a cell, so changing it needs a migration.
+BATCHES = 32
+
+Means = NDArray[np.float32]
+"""`(batches, points)`"""
+
+
+def batch_sizes(rows: int) -> NDArray[np.int64]:
+    """Consecutive rows, as evenly as they divide. Cells of one size are cut alike, so they pair."""
+    count = min(BATCHES, rows)
+    return np.bincount(np.arange(rows) * count // rows)
+
+
+def means_of(values: NDArray[Any]) -> Means:
+    batches = np.split(values, batch_sizes(len(values)).cumsum()[:-1])
+    return np.array([batch.mean(axis=0, dtype=np.float64) for batch in batches], dtype=np.float32)
+
+
+def read_exported(folder: Folder) -> dict[str, Means]:
+    if not folder.batch_means.exists():
+        return {}
+    with reading(folder.batch_means):
+        rows = pq.read_table(folder.batch_means).to_pandas().itertuples(index=False)
+        return {cell_id: means.reshape(-1, points) for cell_id, points, means in rows}
+
+
+def write_exported(folder: Folder, cells: Mapping[str, Means]) -> None:
+    ids = sorted(cells)
+    table = {
+        "cell_id": ids,
+        "points": [cells[cell_id].shape[1] for cell_id in ids],
+        "means": [cells[cell_id].ravel() for cell_id in ids],
+    }
+    with atomic(folder.batch_means) as beside:
+        pq.write_table(pa.table(table), beside, use_dictionary=False, compression="zstd")
+
+
+class BatchReader:
+    """Gives the same numbers from a full store and from its export."""
+
+    def __init__(self) -> None:
+        self._folders: dict[Folder, dict[str, Means]] = {}
+
+    def __call__(self, folder: Folder, cell_id: str) -> Means:
+        if folder not in self._folders:
+            self._folders[folder] = read_exported(folder)
+        cells = self._folders[folder]
+        if cell_id not in cells:
+            with reading(folder.errors(cell_id)):
+                table = pq.read_table(folder.errors(cell_id))
+                cells[cell_id] = means_of(np.column_stack(table.columns))
+        return cells[cell_id]

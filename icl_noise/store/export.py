@@ -1,0 +1,64 @@
+"""A compact copy of a store that still draws everything: no weights, no per-prompt errors."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from icl_noise.errors import UserError
+from icl_noise.store.batches import BatchReader, read_exported, write_exported
+from icl_noise.store.files import atomic, reading
+from icl_noise.store.layout import Folder, Store
+from icl_noise.store.sweeps import SweepRecord
+
+
+def _destination(path: Path) -> Store:
+    if path.exists() and not Store.exists(path) and any(path.iterdir()):
+        raise UserError(f"{path} holds other files: choose a new or empty folder")
+    return Store.create(path, export=True)
+
+
+def _shrink(history: Path, copy: Path) -> None:
+    with reading(history):
+        table = pq.read_table(history)
+    with atomic(copy) as beside:
+        pq.write_table(
+            table, beside, use_dictionary=False, use_byte_stream_split=True, compression="zstd"
+        )
+
+
+def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
+    """Copy finished `sweeps` and their results into the export at `path`, adding to what it has."""
+    if path.resolve() == source.root.resolve():
+        raise UserError(f"{path} is the store itself: choose another folder")
+    target = _destination(path)
+
+    def twin(original: Path) -> Path:
+        return target.root / original.relative_to(source.root)
+
+    def copy(original: Path) -> None:
+        with atomic(twin(original)) as beside:
+            shutil.copyfile(original, beside)
+
+    jobs = [job for sweep in sweeps for job in sweep.jobs]
+    cells: dict[Folder, set[str]] = defaultdict(set)
+    for job in jobs:
+        for folder, cell_id in job.results(source):
+            cells[folder].add(cell_id)
+    with target.lock("export"):
+        for folder, cell_ids in cells.items():
+            read, there = BatchReader(), Folder(twin(folder.path))
+            means = {cell_id: read(folder, cell_id) for cell_id in cell_ids}
+            write_exported(there, read_exported(there) | means)
+            if folder.done.exists():
+                _shrink(folder.history, there.history)
+                copy(folder.done)
+            for original in (*map(folder.summary, cell_ids), folder.spec):
+                copy(original)
+        for original in {path for job in jobs for path in job.thresholds(source)}:
+            copy(original)
+        for sweep in sweeps:
+            sweep.save(target)
+    return target
