@@ -1,0 +1,62 @@
+"""90% intervals that cover seeds and prompts: arrays in, estimates out.
+
+Seeds share their prompts, so more seeds do not shrink the prompts' part. The two parts are found
+apart and added in quadrature; the seeds' part is Student's t interval.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from icl_noise.data.streams import Array
+
+_UPPER = 0.95
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> Array:
+    """From `(batches, k)` means: the mean of all prompts, then of all but each batch in turn."""
+    sums = means.astype(np.float64) * sizes[:, None]
+    # Summed afresh, since subtracting one huge batch from the total would leave rounding error.
+    kept = np.vstack([np.ones(len(sizes)), 1 - np.eye(len(sizes))])
+    return np.asarray(kept @ sums / (kept @ sizes)[:, None])
+
+
+def _seeds_part(values: Array) -> float:
+    if len(values) < 2:
+        return 0.0
+    return float(stats.t.ppf(_UPPER, len(values) - 1) * stats.sem(values))
+
+
+def jackknife(statistic: Array) -> Interval:
+    """`statistic` is `(seeds, 1 + batches)`: any smooth function of `leave_one_out`'s rows.
+
+    It is worked out within each seed and on the same prompts, so comparisons are paired in both.
+    """
+    value, *others = statistic.mean(axis=0)
+    batches = len(others)
+    error = math.sqrt((batches - 1) * np.var(others))
+    half = math.hypot(stats.t.ppf(_UPPER, batches - 1) * error, _seeds_part(statistic[:, 0]))
+    return Interval(float(value), value - half, value + half)
+
+
+def ratio(log_ratio: Array) -> Interval:
+    """A ratio from its logarithm, on which scale heavy tails matter least."""
+    with np.errstate(over="ignore"):
+        return Interval(*np.exp(jackknife(log_ratio)).tolist())
+
+
+def of_draws(values: Array, draws: Array) -> Interval:
+    """The geometric mean over seeds of `values`, whose bootstrap `draws` share their resamples."""
+    logs = np.log(values)
+    low, high = np.quantile(np.log(draws).mean(axis=0), [1 - _UPPER, _UPPER]) - logs.mean()
+    below, above = (math.hypot(part, _seeds_part(logs)) for part in (min(low, 0), max(high, 0)))
+    return Interval(*np.exp(logs.mean() + np.array([0, -below, above])).tolist())
