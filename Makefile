@@ -26,7 +26,7 @@ plan: $(READY)
 	$(PAPER) --plan
 
 figures: $(READY)
-	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
+	$(BIN)/python launch/figures.py --store "$$ICL_STORE" $(ARGS)
 
 test: $(READY)
 	$(BIN)/python -m pytest

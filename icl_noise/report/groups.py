@@ -40,13 +40,15 @@ class Group:
         return {cell for job in self.jobs for cell in job.floor_cell_ids}
 
 
-def over_seeds(rows: pd.DataFrame) -> pd.DataFrame:
+def over_seeds(
+    rows: pd.DataFrame, keys: Sequence[str] = ("sigma_train", "sigma_test", "k")
+) -> pd.DataFrame:
     """The mean over seeds, with a 90% band that covers both seeds and prompts.
 
     Seeds share their prompts, so more seeds do not shrink the prompts' part: it is the mean
     bootstrap half-width. The seeds' part is Student's t interval. They add in quadrature.
     """
-    by = rows.groupby(["sigma_train", "sigma_test", "k"])
+    by = rows.groupby(list(keys), dropna=False, sort=False)
     mean, count = by[["error", "ci_low", "ci_high"]].mean(), by.size()
     seeds = (by["error"].sem() * stats.t.ppf(0.95, (count - 1).clip(lower=1))).fillna(0.0)
     below = ((mean.error - mean.ci_low) ** 2 + seeds**2) ** 0.5

@@ -4,9 +4,12 @@ import argparse
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from icl_noise.errors import UserError
+from icl_noise.report.paper.choice import choose, scale_of
+from icl_noise.store.experiments import AXES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 from icl_noise.values import digest
@@ -38,37 +41,66 @@ def _draw(sweep: SweepRecord, store: Store) -> int:
     return count
 
 
-def _advice(sweep: SweepRecord, store: Store, missing: int) -> str:
+def _command(arguments: Sequence[str], store: Store) -> str:
     # Quoted for Hydra's grammar first, and then for the shell.
     root = str(store.root)
     if not re.fullmatch(r"[\w./-]+", root, flags=re.ASCII):
         root = "'" + root.replace("'", r"\'") + "'"
-    command = shlex.join(["icl-train", *sweep.arguments, f"store={root}"])
-    return f"{sweep.id} lacks {missing} results, and the figures that need them. Run: {command}"
+    return shlex.join(["icl-train", *arguments, f"store={root}"])
 
 
-def draw_store(store: Store, only: str | None = None) -> None:
+def _report(sweeps: Mapping[str, SweepRecord], store: Store, folder: Path) -> None:
+    from icl_noise.report.grid import Grid, Source
+    from icl_noise.report.paper.files import write_report
+
+    source = Source(store)
+    write_report({name: Grid.of(s.id, s.jobs, source) for name, s in sweeps.items()}, folder)
+    print(f"{folder}: {', '.join(name for name in AXES if name in sweeps)}, verdicts, report.html")
+
+
+def _draw_experiments(
+    finished: Sequence[SweepRecord], store: Store, scale: str | None, together: bool
+) -> None:
+    """Those that are not in the store's own report get one each, in their sweep's folder."""
+    chosen = choose(finished, scale) if together else {}
+    for sweep in finished:
+        if sweep not in chosen.values():
+            _report({str(sweep.experiment): sweep}, store, store.figures / sweep.id)
+    if chosen:
+        _report(chosen, store, store.figures)
+        if absent := ",".join(name for name in AXES if name not in chosen):
+            scale = scale_of(next(iter(chosen.values())))
+            command = _command([f"experiment={absent}", f"scale={scale}"], store)
+            print(f"The report lacks {absent}. Run: {command}", file=sys.stderr)
+
+
+def draw_store(store: Store, only: str | None = None, scale: str | None = None) -> None:
     """Draw all that is finished. Missing results are an error only if nothing is."""
-    every = load_sweeps(store)
-    sweeps = [sweep for sweep in every if only in (None, sweep.id)]
-    if not sweeps:
-        names = ", ".join(sweep.id for sweep in every) or "none"
-        raise UserError(f"no such sweep in {store.root}; it has: {names}")
-    drawn = 0
-    for sweep in sweeps:
-        if missing := sweep.missing(store):
-            print(_advice(sweep, store, len(missing)), file=sys.stderr)
-        drawn += _draw(sweep, store)
-    if not drawn:
+    drawn, experiments = 0, []
+    for sweep in load_sweeps(store, [only] if only else []):
+        if missing := len(sweep.missing(store)):
+            print(
+                f"{sweep.id} lacks {missing} results, and the figures that need them. "
+                f"Run: {_command(sweep.arguments, store)}",
+                file=sys.stderr,
+            )
+        if sweep.experiment not in AXES:
+            drawn += _draw(sweep, store)
+        elif not missing:
+            experiments.append(sweep)
+    _draw_experiments(experiments, store, scale, together=only is None)
+    if not drawn and not experiments:
         raise UserError("nothing is finished yet")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="icl-figures", description="Draw the sweeps in a store.")
     parser.add_argument("--store", default="outputs", metavar="DIR", help="default: outputs")
-    parser.add_argument("--sweep", metavar="ID", help="draw this one only")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--sweep", metavar="ID", help="draw this one only")
+    which.add_argument("--scale", help="of the paper's report; default: the largest in the store")
     args = parser.parse_args(argv)
     try:
-        draw_store(Store.open(args.store), args.sweep)
+        draw_store(Store.open(args.store), args.sweep, args.scale)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -9,7 +9,6 @@ from icl_noise.report import captions, style
 from icl_noise.report.groups import Group
 from icl_noise.report.labels import predictor_label, text
 
-_ERROR = r"squared error / $E[f(x)^2]$"
 _LOWEST = 1e-5
 _TRAINING_POINTS = 200
 
@@ -18,26 +17,17 @@ def _sigma(which: str, value: object) -> str:
     return rf"$\sigma_\mathrm{{{which}}}$ = {text(value)}"
 
 
-def _line(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: style.Style) -> None:
-    rows = rows.sort_values(x)
-    if len(rows) == 1:
-        look = {"marker": "_", **look, "markersize": 8}
-        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.4)
-    ax.plot(rows[x], rows.error, label=label, **look)
-    ax.fill_between(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.15, lw=0)
-
-
 def _lines(ax: Axes, models: pd.DataFrame, baselines: pd.DataFrame, x: str, floor: str) -> None:
     by_sigma = models.groupby("sigma_train")
     looks = style.model_styles(len(by_sigma))
     for i, (sigma, rows) in enumerate(by_sigma):
         look = {**looks[i], "zorder": 3, "markevery": style.staggered(i, len(looks), len(rows))}
-        _line(ax, rows, x, f"transformer, {_sigma('train', sigma)}", look)
+        style.banded(ax, rows, x, f"transformer, {_sigma('train', sigma)}", look)
     for _, rows in baselines.groupby(["predictor", "predictor_options"]):
         name, options = rows.predictor.iloc[0], rows.predictor_options.iloc[0]
         label = style.literal(predictor_label(name, options))
         look = style.baseline_style(label if options else name)
-        _line(ax, rows, x, label + floor if label == "ridge" else label, look)
+        style.banded(ax, rows, x, label + floor if label == "ridge" else label, look)
 
 
 def _floor_note(group: Group) -> str:
@@ -60,7 +50,7 @@ def error_by_k(group: Group, sweep_id: str) -> Figure:
         ax.set(title=_sigma("test", sigma), xlabel="demonstrations $k$", xlim=(0, models.k.max()))
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     low, high = _limits(group.models, group.baselines)
-    style.log_errors(axes, _ERROR, low, 5 * high)
+    style.log_errors(axes, style.ERROR, low, 5 * high)
     return style.finish(figure, captions.testing(group, sweep_id))
 
 
@@ -75,7 +65,7 @@ def error_by_sigma(group: Group, sweep_id: str) -> Figure:
         lowest = baselines.groupby(["predictor", "predictor_options"]).error.transform("min")
         _lines(ax, models, baselines[lowest < top], "sigma_test", _floor_note(group))
         ax.set(title=f"$k$ = {k}", xlabel=r"test noise $\sigma_\mathrm{test}$", ylim=(0, top))
-    axes[0].set_ylabel(_ERROR)
+    axes[0].set_ylabel(style.ERROR)
     note = "Baselines that lie wholly above a panel are left out."
     return style.finish(figure, f"{captions.testing(group, sweep_id)} {note}")
 

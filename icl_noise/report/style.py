@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,6 +18,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from icl_noise.store.files import atomic
 
 Style = dict[str, Any]
+
+ERROR = r"squared error / $E[f(x)^2]$"
 
 _PALETTE = sns.color_palette("colorblind")
 _BASELINES: dict[str, Style] = {
@@ -74,11 +77,25 @@ def staggered(index: int, lines: int, points: int) -> slice:
     return slice(index * gap // lines, None, gap)
 
 
-def panels(count: int) -> tuple[Figure, list[Axes]]:
-    """Up to three panels a row."""
-    columns = 2 if count == 4 else min(count, 3)
+def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style) -> None:
+    """A line of `error` against `x`, with its interval."""
+    rows = rows.sort_values(x)
+    if len(rows) == 1:
+        look = {"marker": "_", **look, "markersize": 8}
+        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.4)
+    ax.plot(rows[x], rows.error, label=label, **look)
+    ax.fill_between(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.15, lw=0)
+
+
+def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
+    """Up to three panels a row, unless told. Those of a large grid are smaller."""
+    columns = columns or (2 if count == 4 else min(count, 3))
     rows = -(-count // columns)
-    figure = Figure(figsize=(max(5.5, 3.1 * columns), 2.6 * rows + 1.1), layout="constrained")
+    width, height = (
+        (3.1 if columns <= 3 else 2.6 if columns == 4 else 2.1),
+        2.6 if count < 10 else 2,
+    )
+    figure = Figure(figsize=(max(5.5, width * columns), height * rows + 1.1), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 

@@ -1,11 +1,13 @@
-"""The plain-text table of errors that closes a sweep."""
+"""The plain-text tables that close a sweep."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
 
+from icl_noise.report.grid import Grid, Source
 from icl_noise.report.labels import describe, distinguishing, predictor_label, text
+from icl_noise.report.thresholds import threshold
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells
@@ -52,3 +54,15 @@ def error_table(jobs: Sequence[JobRecord], store: Store) -> str:
         heading = f"Mean error at k = {test['eval_points'] - 1} ({describe(test, shown)})"
         members[heading].append(job)
     return "\n\n".join(f"{heading}\n{_block(same, store)}" for heading, same in members.items())
+
+
+def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
+    """A row a job that searched, a column a criterion. Seeds are not combined."""
+    source, rows = Source(store), {}
+    keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["test_noise"]
+    for job in jobs:
+        line = Grid("", (job,), source)
+        found = {name: str(threshold(line, name)) for name in source.thresholds(job)}
+        rows[describe(job.settings, keys)] = found
+    table = pd.DataFrame(rows.values(), index=list(rows)).to_string(na_rep="")
+    return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"

@@ -51,9 +51,13 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
         raise UserError(f"cannot read {path}: {error}") from error
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_text(path: Path, text: str) -> None:
     with atomic(path) as beside:
-        beside.write_text(json.dumps(value, allow_nan=False) + "\n", encoding="utf-8")
+        beside.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

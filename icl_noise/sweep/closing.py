@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from icl_noise.report.table import error_table
+from icl_noise.report.table import error_table, threshold_lines
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep.tracking import OFFLINE_MARK
@@ -24,8 +24,10 @@ def _figures_command(store: Store) -> str:
 
 def close(sweep: SweepRecord, store: Store, logs: Path) -> None:
     finished = [job for job in sweep.jobs if not job.missing(store)]
-    if finished:
+    if finished and sweep.experiment != "table1":
         print(f"\n{error_table(finished, store)}\n")
+    if searched := [job for job in finished if job.threshold_ids]:
+        print(f"\n{threshold_lines(searched, store)}\n")
     if any(logs.rglob(OFFLINE_MARK)):
         runs = f"{_for_shell(store.root / 'wandb')}/offline-run-*"
         print(f"W&B ran offline. To upload, run `wandb login` and then: wandb sync {runs}")

@@ -129,6 +129,7 @@ class Job:
             exclude={"task": {"dim"}, "eval": {"extrapolate"}},
         )
         return {
+            **{key: getattr(self, key) for key in _OF_EXPERIMENTS if self.experiment},
             **columns.named("task", config.task),
             "dim": config.task.dim,
             **columns.named("noise", config.noise),
@@ -141,7 +142,6 @@ class Job:
             "recipe": self.recipe,
             "curriculum": config.curriculum.name,
             **_flatten(detail),
-            **{key: getattr(self, key) for key in _OF_EXPERIMENTS if self.experiment},
         }
 
     def record(self) -> JobRecord:
