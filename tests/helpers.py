@@ -34,13 +34,13 @@ def cell(sigma=0.0, **changes):
     return EvalSpec(**{**fields, "sigma": sigma, "seed": 0, "target": "clean", **changes})
 
 
-def command(*arguments, program=TRAIN, **options):
+def command(*arguments, program=TRAIN, timeout=300, **options):
     return subprocess.run(
         [*program, *arguments],
         capture_output=True,
         text=True,
         stdin=subprocess.DEVNULL,
-        timeout=300,
+        timeout=timeout,
         **options,
     )
 

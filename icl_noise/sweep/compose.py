@@ -1,6 +1,5 @@
 """The jobs that overrides describe, without launching them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from hydra import compose, initialize_config_dir
@@ -24,7 +23,8 @@ def compose_job(*overrides: str) -> Job:
     return job_of(cfg, cfg.hydra.runtime.choices)
 
 
-def _compose_grid(command: Command) -> list[Job]:
+def compose_grid(command: Command) -> list[Job]:
+    """Raises `UserError` with every bad value in it."""
     overrides = list(command.overrides)
     with initialize_config_dir(str(CONF), version_base="1.3"):
         loader = GlobalHydra.instance().config_loader()
@@ -43,16 +43,3 @@ def _compose_grid(command: Command) -> list[Job]:
         except HydraException as error:
             raise explained(error) from error
         return jobs_of(cfg, multirun)
-
-
-def compose_grids(commands: Sequence[Command]) -> list[list[Job]]:
-    """Each command's jobs. Raises `UserError` with every bad value in any of them."""
-    grids, problems = [], []
-    for command in commands:
-        try:
-            grids.append(_compose_grid(command))
-        except UserError as error:
-            problems += str(error).splitlines()
-    if problems:
-        raise UserError("\n".join(dict.fromkeys(problems)))
-    return grids

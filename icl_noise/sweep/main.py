@@ -16,7 +16,7 @@ from icl_noise.errors import UserError
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
 from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import CONF, compose_grids
+from icl_noise.sweep.compose import CONF, compose_grid
 from icl_noise.sweep.plan import PLAN_FILE, job_of, plan, store_root, without_store
 
 log = logging.getLogger(__name__)
@@ -124,10 +124,11 @@ def main() -> None:
         if command.launches and command.only_plan:
             from icl_noise.sweep.forecast import forecast
 
-            print(forecast(compose_grids(commands)))
+            print(forecast(list(map(compose_grid, commands))))
             return
         if command.launches and len(commands) > 1:
-            compose_grids(commands)  # so that a bad value in the last grid stops the first
+            for one in commands:  # so that a bad value in the last grid stops the first
+                compose_grid(one)
         _launch(commands)
     except UserError as error:
         sys.exit(_as_errors(error))

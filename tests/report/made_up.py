@@ -1,0 +1,96 @@
+"""Results that follow a formula, in the shape of the paper's grids."""
+
+import zlib
+from dataclasses import dataclass
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from icl_noise.report.grid import Grid
+from icl_noise.report.thresholds import PAPER
+from icl_noise.store.sweeps import JobRecord
+
+SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
+GRIDS = {
+    "fig1": (SIX, {"test_noise": PAPER}),
+    "fig2": ([0], {"sigma_train": SIX}),
+    "fig3": (SIX, {"model": ["standard", "small", "tiny"], "sigma_train": SIX}),
+    "fig4": ([0, 0.2, 0.5, 1], {"test_noise": PAPER}),
+    "fig5": ([0, 0.1, 1, 10, 100], {"test_noise": ["outliers"], "test_noise_count": [1, 4, 16]}),
+    "fig6": (
+        [0, 0.1, 0.5],
+        {
+            "task": ["polynomial"],
+            "dim": [1],
+            "task_degree": [2, 3, 4, 5],
+            "sigma_train": [0.1, 0.5],
+        },
+    ),
+    "fig7": (SIX, {"dim": [3, 5, 10]}),
+    "fig8": (SIX, {"dim": [3, 5, 10], "sigma_train": SIX}),
+    "table1": ([0], {"conventions": ["ours", "authors"], "test_noise": PAPER}),
+}
+SETTINGS = {
+    **{"task": "linear", "dim": 20, "model": "standard", "sigma_train": 0, "conventions": "ours"},
+    **{"noise": "gaussian", "test_noise": "gaussian"},
+    **{"eval_points": 41, "eval_prompts": 640, "train_steps": 2_000},
+}
+K = np.arange(41)
+
+
+def ideal(d, sigma):
+    """Roughly ridge's curve."""
+    return np.maximum(1 - K / d, 0) + 0.001 + 0.4 * min(sigma, 1) ** 2 * K / (d + K**2 / 5)
+
+
+def baseline(s):
+    d = s.dim * getattr(s, "task_degree", 1)
+    if s.predictor == "least_squares":
+        return ideal(d, s.sigma) * (1.1 + 50 * (s.sigma > 0) * (abs(K - d) <= 1))
+    return {"ridge": ideal(d, s.sigma), "knn": 0.8, "averaging": 1.2, "zero": 1}[s.predictor]
+
+
+@dataclass
+class MadeUp:
+    """Stands in for a store. `formula` gets the settings and gives what the experiment stores."""
+
+    formula: object
+    scatter: float
+
+    def _wobble(self, shape, *key):
+        rng = np.random.default_rng(zlib.crc32(repr(key).encode()))
+        return np.exp(self.scatter * rng.standard_normal(shape))
+
+    def batch_means(self, job, predictor, sigma):
+        s = SimpleNamespace(**job.settings, predictor=predictor, sigma=sigma)
+        if predictor != "transformer":
+            return baseline(s) * self._wobble((32, 41), predictor)
+        curve = ideal(20, sigma) if s.experiment in ("fig2", "table1") else self.formula(s)
+        return curve * self._wobble((32, 41), job.run_id, sigma)
+
+    def history(self, job):
+        loss = self.formula(SimpleNamespace(**job.settings, step=np.arange(2_000)))
+        return pd.DataFrame({"error": loss * self._wobble(2_000, job.run_id)})
+
+    def thresholds(self, job):
+        found = {}
+        for criterion in ("satisfactory", "beats_baselines", "comparable", "raw"):
+            sigma = self.formula(SimpleNamespace(**job.settings, criterion=criterion))
+            draws = np.clip(sigma * self._wobble(200, job.run_id), 0.001, 16)
+            spec = {"low": 0.001, "high": 16}
+            found[criterion] = {"spec": spec, "sigma": np.clip(sigma, 0.001, 16), "draws": draws}
+        return found
+
+
+def made_up(experiment, formula, scatter=0.01, **changes):
+    sigmas, axes = GRIDS[experiment]
+    axes = {**axes, "seed": [0, 1, 2], **changes}
+    jobs = []
+    for values in product(*axes.values()):
+        settings = {**SETTINGS, "experiment": experiment, "sigma_test": sigmas}
+        settings |= dict(zip(axes, values, strict=True))
+        ids = {"cell_ids": (), "baseline_ids": (), "floor_cell_ids": ()}
+        jobs.append(JobRecord(run_id=repr(values), settings=settings, **ids))
+    return Grid("made-up", tuple(jobs), MadeUp(formula, scatter))

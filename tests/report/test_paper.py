@@ -1,0 +1,81 @@
+"""Which sweeps make the report, what its captions say, and how its text is escaped."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+from icl_noise import UserError
+from icl_noise.report.grid import Grid, Source
+from icl_noise.report.main import draw_store
+from icl_noise.report.paper import markup
+from icl_noise.report.paper.captions import departures
+from icl_noise.report.paper.page import Exhibit, page
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import SweepRecord
+from tests.helpers import job, run
+
+FIG7 = ("experiment=fig7", "task.dim=2", "train.steps=2", "sigma_test=0.5")
+FIG4 = ("experiment=fig4", "task.dim=2", "train.steps=2", "train.points=21", "sigma_test=0.5")
+
+
+def save(store, name, launched, *overrides, scale="smoke"):
+    record = job(*overrides).record()
+    record = record.model_copy(update={"settings": record.settings | {"scale": scale}})
+    SweepRecord(id=name, arguments=overrides, jobs=(record,), launched=launched).save(store)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("store")
+    run(root, *FIG7)
+    return root
+
+
+@pytest.fixture
+def store(trained, tmp_path):
+    return Store.open(shutil.copytree(trained, tmp_path / "store"))
+
+
+def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, capsys):
+    save(store, "smoke4", "5", *FIG4)
+    draw_store(store)
+    assert (store.figures / "fig4.png").exists()
+
+    save(store, "earlier", "1", *FIG7, scale="laptop")
+    save(store, "chosen", "2", *FIG7, scale="laptop")
+    save(store, "unfinished", "3", *FIG7, "seed=1", scale="paper")
+    draw_store(store)
+    report = (store.figures / "report.html").read_text("utf-8")
+    assert "sweep chosen" in report
+    assert "smoke" not in report.split("</style>")[1].split("base64")[0]
+    pictures = {str(path.relative_to(store.figures)) for path in store.figures.rglob("*.png")}
+    assert pictures == {"fig7.png", "earlier/fig7.png", "smoke4/fig4.png"}
+    advice = capsys.readouterr().err
+    assert "unfinished lacks 1 results" in advice
+    assert "icl-train experiment=fig1,fig2,fig3,fig4,fig5,fig6,fig8,table1 scale=laptop" in advice
+    with pytest.raises(UserError, match="at scale paper; there are: smoke, laptop"):
+        draw_store(store, scale="paper")
+
+
+def departing(*overrides, seeds=5):
+    records = [job("experiment=fig1", *overrides, f"seed={s}").record() for s in range(seeds)]
+    return departures(Grid.of("", records, Source(None)))
+
+
+def test_departures_follow_from_the_settings():
+    assert departing("scale=paper") == []
+    assert departing("scale=paper", "recipe.lr=0.001", "sigma_train=0.5", seeds=2) == [
+        "sigma_train 0.5, not 0",
+        "recipe=paper, not Garg's as published",
+        "2 seeds, not 5",
+    ]
+
+
+def test_names_stay_text():
+    name = r"<b>a|b</b> 50% $x$ \input{_y}"
+    table = pd.DataFrame({"noise": [name]})
+    assert "<b>" not in page(name, {"table1": Exhibit(table, name), "fig1": Exhibit(b"", name)}, [])
+    assert r"\<b>a\|b\</b> 50% $x$ \\input{\_y}" in markup.markdown(table)
+    tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
+    assert markup.latex(table, name).count(tex) == 2

@@ -1,0 +1,100 @@
+"""`make plan`, `make paper`, `make figures` and an export, at scale=smoke."""
+
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from icl_noise import load_results
+from icl_noise.store import main as runs
+from icl_noise.store.layout import Store
+from tests.helpers import ROOT, command
+
+FIGURES = [f"fig{n}" for n in range(1, 9)]
+
+
+def make(*arguments):
+    venv = Path(sys.executable).parents[1]
+    # -o: use this venv as it is.
+    fixed = ["make", "-s", "-C", ROOT, "-o", f"{venv}/.installed", f"VENV={venv}"]
+    result = command(*arguments, program=fixed, timeout=900)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    store = tmp_path_factory.mktemp("user") / "Ada's $tore"
+    two_grids = (f"STORE={store}", "scale=smoke", "ARGS=experiment=fig7,table1")
+    before = make("plan", *two_grids, "test_noise=gaussian")
+    assert not store.exists()
+    said = make("paper", f"STORE={store}", "scale=smoke", "wandb.mode=disabled")
+    after = make("plan", *two_grids, "test_noise=gaussian")
+    make("figures", f"STORE={store}")
+    return SimpleNamespace(
+        store=store, figures=store / "figures", said=said, before=before, after=after
+    )
+
+
+def test_grids_share_their_models(paper):
+    # fig2 6, fig3 18, fig6 12 and fig8 18; the other five grids train nothing of their own.
+    assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 54
+
+
+def test_the_plan_counts_what_is_stored_and_prices_the_rest(paper):
+    before, after = (re.search("^all +(.*)", said, re.M)[1] for said in (paper.before, paper.after))
+    assert re.findall(r"(\d+) / (\d+)", before) == [("0", n) for n in ("4", "19", "95", "4")]
+    assert " ".join(after.split()) == "4 / 4 19 / 19 95 / 95 4 / 4 0 s 0.0 MB"
+    weights = next(paper.store.glob("runs/linear8-tiny-clean*/weights.*")).stat().st_size
+    assert 4 * weights < float(before.split()[-2]) * 1e6 < 6 * weights
+
+
+def test_every_file_is_written(paper):
+    expected = {f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf", "csv")}
+    expected |= {"table1.md", "table1.tex", "table1.csv", "verdicts.md", "verdicts.csv"}
+    assert {path.name for path in paper.figures.iterdir()} == {*expected, "report.html"}
+
+
+def test_the_page_holds_everything_and_loads_nothing(paper):
+    page = (paper.figures / "report.html").read_text("utf-8")
+    assert page.count('src="data:image/png;base64,') == 8
+    assert page.count("<details>") == 18
+    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 9
+    assert {url[0] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"d", "#"}
+
+
+def test_models_that_learnt_nothing_get_no_verdict(paper):
+    assert set(pd.read_csv(paper.figures / "verdicts.csv").verdict) == {"inconclusive"}
+
+
+def test_the_plotted_numbers_are_the_stored_ones(paper):
+    plotted = pd.read_csv(paper.figures / "fig8.csv").query("dim == 5 and sigma_test == 0.4")
+    stored = load_results(paper.store).query("dim == 5 and sigma_test == 0.4")
+    for mine, theirs in [("transformer", "sigma_train == 0.6"), ("ridge", "predictor == 'ridge'")]:
+        np.testing.assert_allclose(
+            plotted[plotted.predictor == mine][["error", "ci_low", "ci_high"]],
+            stored.query(theirs)[["error", "ci_low", "ci_high"]],
+        )
+
+
+def test_ridge_is_called_the_floor_only_where_it_is(paper):
+    fig1, fig4, fig5 = (pd.read_csv(paper.figures / f"fig{n}.csv") for n in (1, 4, 5))
+    assert set(fig1.query("predictor == 'ridge' and sigma_test > 0").test_noise) == {"gaussian"}
+    assert set(fig4.query("best_possible").test_noise) == {"gaussian"}
+    assert (fig5.predictor == "ridge").any()
+    assert not fig5.best_possible.any()
+
+
+def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
+    export = tmp_path / "export"
+    runs.main(["export", str(export), "--store", str(paper.store), "--sweep", "fig1"])
+    runs.main(["--store", str(paper.store), "export", str(export)])
+    assert not [*export.rglob("*.safetensors"), *export.glob("*/*/cells/*.parquet")]
+    pd.testing.assert_frame_equal(load_results(export), load_results(paper.store))
+    make("figures", f"STORE={export}")
+    for path in paper.figures.iterdir():
+        assert (export / "figures" / path.name).read_bytes() == path.read_bytes(), path.name
