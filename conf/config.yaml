@@ -53,6 +53,7 @@ wandb:
   mode: auto  # online if logged in, otherwise offline; or online, offline, disabled
   project: ${oc.env:WANDB_PROJECT,icl-noise}
   entity: null
+  timeout: 120  # seconds that a finished job waits for W&B
 
 hydra:
   job:

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from icl_noise.errors import UserError
 from icl_noise.report.paper.choice import choose, scale_of
 from icl_noise.store.experiments import AXES
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SweepRecord, load_sweeps
+from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 from icl_noise.values import digest
 
 _LONGEST_SUFFIX = 120
@@ -41,14 +40,6 @@ def _draw(sweep: SweepRecord, store: Store) -> int:
     return count
 
 
-def _command(arguments: Sequence[str], store: Store) -> str:
-    # Quoted for Hydra's grammar first, and then for the shell.
-    root = str(store.root)
-    if not re.fullmatch(r"[\w./-]+", root, flags=re.ASCII):
-        root = "'" + root.replace("'", r"\'") + "'"
-    return shlex.join(["icl-train", *arguments, f"store={root}"])
-
-
 def _report(sweeps: Mapping[str, SweepRecord], store: Store, folder: Path) -> None:
     from icl_noise.report.grid import Grid, Source
     from icl_noise.report.paper.files import write_report
@@ -70,7 +61,7 @@ def _draw_experiments(
         _report(chosen, store, store.figures)
         if absent := ",".join(name for name in AXES if name not in chosen):
             scale = scale_of(next(iter(chosen.values())))
-            command = _command([f"experiment={absent}", f"scale={scale}"], store)
+            command = training_command([f"experiment={absent}", f"scale={scale}"], store)
             print(f"The report lacks {absent}. Run: {command}", file=sys.stderr)
 
 
@@ -81,7 +72,7 @@ def draw_store(store: Store, only: str | None = None, scale: str | None = None) 
         if missing := len(sweep.missing(store)):
             print(
                 f"{sweep.id} lacks {missing} results, and the figures that need them. "
-                f"Run: {_command(sweep.arguments, store)}",
+                f"Run: {training_command(sweep.arguments, store)}",
                 file=sys.stderr,
             )
         if sweep.experiment not in AXES:

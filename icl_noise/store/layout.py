@@ -41,6 +41,11 @@ class Folder:
         return self.path / "done.json"
 
     @property
+    def failed(self) -> Path:
+        """Why the last attempt to train it failed."""
+        return self.path / "failed.json"
+
+    @property
     def cells(self) -> Path:
         return self.path / "cells"
 
@@ -112,6 +117,10 @@ class Store:
     def figures(self) -> Path:
         return self.root / "figures"
 
+    @property
+    def damaged(self) -> Path:
+        return self.root / "damaged"
+
     def run(self, run_id: str) -> Folder:
         return Folder(self.root / "runs" / run_id)
 
@@ -127,5 +136,9 @@ class Store:
     def _folders(self, kind: str) -> list[Folder]:
         return [Folder(spec.parent) for spec in sorted((self.root / kind).glob("*/spec.json"))]
 
-    def lock(self, name: str) -> AbstractContextManager[None]:
-        return locked(self.root / "locks" / f"{name}.lock", name)
+    def lock_file(self, name: str) -> Path:
+        return self.root / "locks" / f"{name}.lock"
+
+    def lock(self, name: str, what: str | None = None) -> AbstractContextManager[None]:
+        """`what` is said by a job that has to wait for it."""
+        return locked(self.lock_file(name), what or name)

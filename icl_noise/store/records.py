@@ -9,10 +9,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from icl_noise.store import columns
-from icl_noise.store.files import atomic, write_json
+from icl_noise.store.files import atomic, read_json, write_json
 from icl_noise.store.layout import Folder
 from icl_noise.store.specs import EvalSpec, ThresholdSpec
 from icl_noise.values import Value
+
+_FINGERPRINT = "weights_sha256"
 
 
 def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
@@ -26,6 +28,18 @@ def register(folder: Folder, spec: Value, settings: Mapping[str, Any]) -> None:
         write_json(folder.spec, {"spec": spec.as_json(), "columns": settings})
 
 
+def _weights(folder: Folder) -> dict[str, str]:
+    """Which copy of a model this is. Two machines train different weights under one id."""
+    done = read_json(folder.done) if folder.done.exists() else {}
+    return {key: done[key] for key in done.keys() & {_FINGERPRINT}}
+
+
+def from_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:
+    """Whether a result tested another copy, as after merging two stores that both trained it."""
+    tested = record.get(_FINGERPRINT)
+    return tested is not None and tested != _weights(folder).get(_FINGERPRINT, tested)
+
+
 def write_cell(
     folder: Folder, cell: EvalSpec, errors: NDArray[Any], summary: Mapping[str, NDArray[Any]]
 ) -> None:
@@ -33,7 +47,7 @@ def write_cell(
     write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in range(cell.points)})
     by_k = {name: values.tolist() for name, values in summary.items()}
     record = {"spec": cell.as_json(), "columns": columns.of_cell(cell), "by_k": by_k}
-    write_json(folder.summary(cell.id), record)
+    write_json(folder.summary(cell.id), record | _weights(folder))
 
 
 def write_threshold(
@@ -47,4 +61,4 @@ def write_threshold(
     record = {"spec": spec.as_json(), "sigma": sigma, "probes": list(probes.items())}
     # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
     short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
-    write_json(run.threshold(spec.id), {**record, "draws": short})
+    write_json(run.threshold(spec.id), {**record, "draws": short, **_weights(run)})

@@ -1,5 +1,6 @@
 """Reading a store as tidy tables."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.records import from_other_weights
 
 _COLUMNS = {
     "predictor": "str",
@@ -48,6 +50,12 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
     rows = []
     for folder, cell_id in cells:
         record = read_json(folder.summary(cell_id))
+        if from_other_weights(folder, record):
+            warnings.warn(
+                f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "
+                "repeat the command that made it",
+                stacklevel=2,
+            )
         by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
         rows.append({**read_json(folder.spec)["columns"], **record["columns"], **by_k})
     table = pd.DataFrame(rows, columns=list(_COLUMNS))

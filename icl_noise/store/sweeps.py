@@ -1,5 +1,7 @@
 """A sweep's record: the runs and cells that one command asked for. Figures draw these alone."""
 
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -86,3 +88,11 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
             ids = ", ".join(sweep.id for sweep in every) or "none"
             raise UserError(f"no such sweep in {store.root}: {name}; it has: {ids}")
     return [sweep for sweep in every if not only or {sweep.id, sweep.experiment} & set(only)]
+
+
+def training_command(arguments: Sequence[str], store: Store) -> str:
+    # Quoted for Hydra's grammar first, and then for the shell.
+    root = str(store.root)
+    if not re.fullmatch(r"[\w./-]+", root, flags=re.ASCII):
+        root = "'" + root.replace("'", r"\'") + "'"
+    return shlex.join(["icl-train", *arguments, f"store={root}"])

@@ -1,12 +1,13 @@
 """A command line, read before Hydra reads it: `--plan`, and several experiments at once."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from hydra._internal.utils import get_args_parser
 
-from icl_noise.errors import UserError
 from icl_noise.store.experiments import AXES
 
 _EXPERIMENT = "experiment="
@@ -18,7 +19,9 @@ class Command:
     flags: tuple[str, ...]
     overrides: tuple[str, ...]
     multirun: bool
-    config_dir: str | None
+    config_dir: Path | None
+    config_path: str | None
+    config_name: str | None
     only_plan: bool
     launches: bool
     """False for `--help` and the like."""
@@ -30,10 +33,19 @@ class Command:
         args = parser.parse_intermixed_args(argv)
         flags = tuple(word for word in argv if word not in (*args.overrides, "--plan"))
         shows = (args.help, args.hydra_help, args.cfg, args.info, args.shell_completion)
-        if args.plan and (args.config_path or args.config_name):
-            raise UserError("--plan works with --config-dir, not --config-path or --config-name")
-        overrides = tuple(args.overrides)
-        return cls(flags, overrides, args.multirun, args.config_dir, args.plan, not any(shows))
+        return cls(
+            flags=flags,
+            # People add their own such groups with a +, which Hydra refuses once a group exists.
+            overrides=tuple(
+                re.sub(r"^\+(?=(experiment|conventions)=)", "", w) for w in args.overrides
+            ),
+            multirun=args.multirun,
+            config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
+            config_path=args.config_path,
+            config_name=args.config_name,
+            only_plan=args.plan,
+            launches=not any(shows),
+        )
 
     @property
     def argv(self) -> list[str]:

@@ -29,7 +29,7 @@ from icl_noise.store.specs import (
     Target,
 )
 from icl_noise.training.runtime import Runtime
-from icl_noise.values import Seed, Sigma, Value
+from icl_noise.values import Positive, Seed, Sigma, Value
 
 _FOLLOWS = "_same_as_noise_"
 _FEWEST_DEFAULT_POINTS = 11
@@ -66,6 +66,7 @@ class WandbConfig(Value):
     mode: Literal["auto", "online", "offline", "disabled"]
     project: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^/\\#?%:]{1,128}$")]
     entity: Annotated[str, Field(coerce_numbers_to_str=True)] | None
+    timeout: Annotated[Positive, Field(le=86_400)] = 120
 
 
 class Config(Value):

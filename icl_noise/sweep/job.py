@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from omegaconf import DictConfig
+
 from icl_noise.data import Gaussian, Noise
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.store import columns
 from icl_noise.store.specs import BaselineSpec, EvalSpec, ThresholdSpec, TrainSpec
 from icl_noise.store.sweeps import JobRecord
-from icl_noise.sweep.config import Config
+from icl_noise.sweep.config import Config, parse
 
 # One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
 MAX_ERRORS = 500_000_000
@@ -157,3 +159,7 @@ class Job:
                 if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
             ),
         )
+
+
+def job_of(cfg: DictConfig, choices: DictConfig) -> Job:
+    return Job.of(parse(cfg), {str(group): name for group, name in choices.items()})

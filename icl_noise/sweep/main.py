@@ -1,137 +1,131 @@
-"""`icl-train`: the Hydra entry point, and the callback that opens and closes a sweep."""
+"""`icl-train`: check a command line, hand its grids to Hydra, and report on each."""
 
-import logging
+import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from icl_noise.errors import UserError
-from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import SweepRecord
+from icl_noise.sweep import exiting
 from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import CONF, compose_grid
-from icl_noise.sweep.plan import PLAN_FILE, job_of, plan, store_root, without_store
-
-log = logging.getLogger(__name__)
-
-FAILURE_FILE = "failure.txt"
+from icl_noise.sweep.compose import CONF, Composed, compose_grid
+from icl_noise.sweep.launch import Launch, log_root
+from icl_noise.sweep.plan import record_of
+from icl_noise.sweep.sharing import fit_joblib
+from icl_noise.sweep.stopping import Stopped, handle_in_main
+from icl_noise.sweep.user_configs import use_config_dir
 
 OmegaConf.register_new_resolver(
     "expanduser", lambda p: str(Path(str(p)).expanduser()), replace=True
 )
 
 
-def _log_root(hydra_cfg: Any) -> Path:
-    """The folder of this one launch, which holds its plan and the logs of its jobs."""
-    multirun = hydra_cfg.mode == RunMode.MULTIRUN
-    return Path(hydra_cfg.runtime.cwd, hydra_cfg.sweep.dir if multirun else hydra_cfg.run.dir)
-
-
-def _as_errors(error: UserError) -> str:
-    return "\n".join(f"error: {line}" for line in str(error).splitlines())
+@dataclass
+class _Current:
+    grid: Composed
+    sweep: SweepRecord
+    store: Store
+    launch: Launch | None = None
 
 
 class SweepCallback(Callback):
-    """Checks the whole grid before the first job, and reports after the last.
+    """Sets the launch up once Hydra has chosen its log folder, before the launcher is made."""
 
-    Hydra turns a callback's exception into a warning and carries on; only `SystemExit` stops it.
-    """
+    current: ClassVar[_Current | None] = None
 
     def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
+        now = self.current
+        assert now is not None
+        launcher, jobs = config.hydra.launcher, now.grid.jobs
+        kind, threads = launcher._target_.rsplit(".", 1)[-1], None
+        if kind == "JoblibLauncher":
+            threads = fit_joblib(launcher, len(jobs), jobs[0].config.runtime)
+        # With one worker, joblib runs its jobs in this process.
+        alone = kind == "BasicLauncher" or (threads and launcher.n_jobs == 1)
+        now.launch = Launch(
+            logs=log_root(config.hydra),
+            store=now.store.root,
+            sweep=now.sweep.id,
+            jobs=len(jobs),
+            workers="none" if alone else "joblib" if threads else "others",
+            threads=threads,
+        )
         try:
-            self.sweep = plan(config, multirun=config.hydra.mode == RunMode.MULTIRUN)
-            self.store = Store.create(store_root(config))
-            self.sweep.save(self.store)
-            self.logs = _log_root(config.hydra)
-            # Left by an earlier launch, if the user fixed hydra.sweep.dir.
-            for stale in self.logs.rglob(FAILURE_FILE):
-                stale.unlink()
-            launch = {"sweep": self.sweep.id, "jobs": len(self.sweep.jobs)}
-            write_json(self.logs / PLAN_FILE, {**launch, "store": str(self.store.root)})
-        except UserError as error:
-            sys.exit(_as_errors(error))
+            now.launch.announce()
         except OSError as error:
-            sys.exit(f"error: store={config.store}: {error}")
-        except Exception:
-            log.exception("the sweep could not be planned")
-            sys.exit(1)
-
-    def on_run_end(self, config: DictConfig, **kwargs: Any) -> None:
-        from icl_noise.sweep.closing import close
-
-        failures = [path.read_text("utf-8") for path in sorted(self.logs.rglob(FAILURE_FILE))]
-        try:
-            close(self.sweep, self.store, self.logs)
-        except UserError as error:
-            failures.append(str(error))
-        if failures:
-            sys.exit("\n".join(f"error: {failure}" for failure in failures))
+            # Hydra turns any other exception of a callback into a warning, and carries on.
+            sys.exit(f"error: {error}")
 
     on_multirun_start = on_run_start
-    on_multirun_end = on_run_end
 
 
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def _job(cfg: DictConfig) -> None:
-    from icl_noise.sweep.pipeline import run_job
-    from icl_noise.sweep.tracking import mirrored
+def _hydra(cfg: DictConfig) -> None:
+    from icl_noise.sweep.worker import work
 
-    hydra_cfg: Any = HydraConfig.get()
-    launch = read_json(_log_root(hydra_cfg) / PLAN_FILE)
-    log_dir = Path(hydra_cfg.runtime.output_dir)
-    title = f"job {hydra_cfg.job.get('num', 0) + 1} of {launch['jobs']}"
-    log.info("%s: %s", title, " ".join(without_store(hydra_cfg.overrides.task)) or "the defaults")
-    # Hydra would show one failure, at the end, and skip the closing report.
+    work(cfg)
+
+
+def _launch(grid: Composed) -> list[str]:
+    """Run one grid, and return a line for each failure."""
+    from icl_noise.sweep.closing import close
+
+    typed, sweep = grid.jobs[0].config.store, record_of(grid.command, grid.jobs, grid.multirun)
     try:
-        job, store = job_of(cfg, hydra_cfg.runtime.choices), Store.open(launch["store"])
-        with mirrored(
-            job.record(), launch["sweep"], store, job.config.wandb, log_dir
-        ) as on_history:
-            run_job(job, store, job.config.runtime, on_history)
-    except Exception as error:
-        expected = isinstance(error, UserError)
-        reason = str(error) if expected else f"{error!r}; see {log_dir / 'train.log'}"
-        log.error("  failed: %s", reason, exc_info=not expected)
-        (log_dir / FAILURE_FILE).write_text(f"{title}: {reason}", "utf-8")
-
-
-def _launch(commands: Sequence[Command]) -> None:
-    """One after another. A grid with a failed job does not stop the next."""
+        store = Store.create(Path(typed).expanduser().absolute())
+        sweep.save(store)
+    except OSError as error:
+        raise UserError(f"store={typed}: {error}") from error
+    now = SweepCallback.current = _Current(grid, sweep, store)
+    sys.argv[1:] = [*grid.command.argv, *["-m"] * grid.multirun]
     failures = []
-    for command in commands:
-        sys.argv[1:] = command.argv
-        try:
-            _job()
-        except SystemExit as stop:
-            if not isinstance(stop.code, str) or len(commands) == 1:
-                raise
-            failures += [f"{line} ({command.overrides[0]})" for line in stop.code.splitlines()]
-    if failures:
-        sys.exit("\n".join(failures))
+    try:
+        _hydra()
+    except Exception as error:
+        # From outside any job: a worker was killed, Slurm refused, or a log could not be written.
+        if now.launch is None:
+            raise
+        failures = [f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"]
+    assert now.launch is not None
+    failures += close(sweep, store, now.launch.logs)
+    SweepCallback.current = None
+    return [f"{line} ({sweep.experiment})" if sweep.experiment else line for line in failures]
+
+
+def _run(argv: Sequence[str]) -> None:
+    command = Command.parse(argv)
+    if not command.launches:
+        use_config_dir(command.config_dir)
+        sys.argv[1:] = command.split()[0].argv
+        _hydra()
+        return
+    handle_in_main(lambda: SweepCallback.current.launch if SweepCallback.current else None)
+    grids = list(map(compose_grid, command.split()))
+    if command.only_plan:
+        from icl_noise.sweep.forecast import forecast
+
+        print(forecast([grid.jobs for grid in grids]))
+        return
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises, where it would print and exit
+    # A grid with a failed job does not stop the next.
+    if failures := [line for grid in grids for line in _launch(grid)]:
+        raise UserError("\n".join(failures))
 
 
 def main() -> None:
     try:
-        command = Command.parse(sys.argv[1:])
-        commands = command.split()
-        if command.launches and command.only_plan:
-            from icl_noise.sweep.forecast import forecast
-
-            print(forecast(list(map(compose_grid, commands))))
-            return
-        if command.launches and len(commands) > 1:
-            for one in commands:  # so that a bad value in the last grid stops the first
-                compose_grid(one)
-        _launch(commands)
+        _run(sys.argv[1:])
     except UserError as error:
-        sys.exit(_as_errors(error))
-    except KeyboardInterrupt:
+        print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
+        exiting.leave(1)
+    except Stopped as stop:
         print("\ninterrupted: repeat the command to resume", file=sys.stderr)
-        sys.exit(130)
+        exiting.leave(stop.exit_code)

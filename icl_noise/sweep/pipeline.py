@@ -1,11 +1,17 @@
 """One job: skip, resume or train its model, then compute the results that are missing."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+from threadpoolctl import threadpool_limits
 
 from icl_noise.evaluation.cells import evaluate, missing_cells
 from icl_noise.evaluation.thresholds import find_thresholds, missing_thresholds
 from icl_noise.store import columns
-from icl_noise.store.layout import Store
+from icl_noise.store.files import write_json
+from icl_noise.store.health import repair_model, repair_results
+from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register
 from icl_noise.store.specs import BaselineSpec
 from icl_noise.sweep.job import Job
@@ -14,29 +20,42 @@ from icl_noise.training.runtime import OnHistory, Runtime
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def _noting_failure(run: Folder) -> Iterator[None]:
+    run.failed.unlink(missing_ok=True)
+    try:
+        yield
+    except Exception as error:
+        with suppress(OSError):
+            write_json(run.failed, {"error": str(error) or repr(error)})
+        raise
+
+
 def _run_model(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) -> None:
     run = store.run(job.train.id)
     with store.lock(run.id):
-        trained, cells = run.done.exists(), missing_cells(run, job.cells)
-        thresholds = missing_thresholds(run, job.thresholds)
-        if trained:
+        repair_results(run, (cell.id for cell in job.cells), (one.id for one in job.thresholds))
+        untested = missing_cells(run, job.cells) or missing_thresholds(run, job.thresholds)
+        repair_model(store, run, needs_weights=bool(untested))
+        register(run, job.train, columns.of_run(job.train, job.recipe, job.scale))
+        if trained := run.done.exists():
             log.info("  %s is in the store", run.id)
-            if not cells and not thresholds:
+            if not untested:
                 return
-        # Imported late: a job that the store can serve never pays for torch.
-        from icl_noise.training.checkpoints import load_model
-        from icl_noise.training.devices import prepare
-        from icl_noise.training.loop import train
+        with nullcontext() if trained else _noting_failure(run):
+            # Imported late: a job that the store can serve never pays for torch.
+            from icl_noise.training.checkpoints import load_model
+            from icl_noise.training.devices import prepare
+            from icl_noise.training.loop import train
 
-        device = prepare(runtime)
-        if not trained:
-            register(run, job.train, columns.of_run(job.train, job.recipe, job.scale))
-            train(job.train, run, device, runtime, on_history)
+            device = prepare(runtime)
+            if not trained:
+                train(job.train, run, device, runtime, on_history)
         model = load_model(job.train, run, job.config.eval.points).to(device)
-        if cells:
+        if cells := missing_cells(run, job.cells):
             log.info("  testing it at sigma_test %s", ", ".join(f"{c.sigma:g}" for c in cells))
             evaluate(model, run, cells)
-        if thresholds:
+        if thresholds := missing_thresholds(run, job.thresholds):
             log.info("  searching for thresholds: %s", ", ".join(t.criterion for t in thresholds))
             find_thresholds(model, run, thresholds)
 
@@ -46,11 +65,14 @@ def _run_baselines(job: Job, store: Store) -> None:
         spec = BaselineSpec(predictor=baseline)
         folder = store.baseline(spec.id)
         with store.lock(folder.id):
+            repair_results(folder, (cell.id for cell in job.cells), ())
+            register(folder, spec, columns.of_baseline(spec))
             if cells := missing_cells(folder, job.cells):
-                register(folder, spec, columns.of_baseline(spec))
                 evaluate(baseline, folder, cells)
 
 
 def run_job(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) -> None:
-    _run_model(job, store, runtime, on_history)
-    _run_baselines(job, store)
+    # NumPy's threads; torch's are set with its device.
+    with threadpool_limits(runtime.threads, user_api="blas"):
+        _run_model(job, store, runtime, on_history)
+        _run_baselines(job, store)

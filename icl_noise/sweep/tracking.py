@@ -1,23 +1,26 @@
 """Weights & Biases: a mirror of the store that nothing reads back."""
 
 import logging
+import math
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from queue import SimpleQueue
+from threading import Thread
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells, read_history
 from icl_noise.store.sweeps import JobRecord
 from icl_noise.sweep.config import WandbConfig
+from icl_noise.sweep.exiting import skip_earlier_exit_hooks
+from icl_noise.sweep.mirror import Mirror
 from icl_noise.training.runtime import OnHistory
 from icl_noise.values import digest
 
@@ -27,50 +30,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 OFFLINE_MARK = "wandb-offline"
-_TRAINING_ROWS = 500
-
-
-def _word(text: str) -> str:
-    """W&B sorts and filters on names of letters, digits and underscores: 0.2 becomes 0p2."""
-    return re.sub(r"\W+", "_", text.replace(".", "p"), flags=re.ASCII)
-
-
-class _Mirror:
-    """Sends one job's curves to a W&B run, each point once."""
-
-    def __init__(self, run: "wandb.Run", steps: int) -> None:
-        self._run = run
-        self._steps = steps
-        self._window = -(-steps // _TRAINING_ROWS)
-        self._sent = 0
-        # Our own axes, because W&B drops any row whose built-in step goes backwards.
-        run.define_metric("step")
-        run.define_metric("k")
-        run.define_metric("train/*", step_metric="step")
-
-    def training(self, history: Mapping[str, NDArray[Any]]) -> None:
-        """Log the mean loss of each window of steps that `history` newly completes."""
-        while self._sent < (end := min(self._sent + self._window, self._steps)):
-            if end > len(history["loss"]):
-                return
-            row = {f"train/{name}": values[end - 1].item() for name, values in history.items()}
-            for name in ("loss", "error"):
-                row[f"train/{name}"] = float(np.mean(history[name][self._sent : end]))
-            del row["train/step"]
-            self._run.log({"step": end, **row})
-            self._sent = end
-
-    def results(self, table: pd.DataFrame) -> None:
-        sigmas = table.sigma_test.map(lambda sigma: _word(repr(sigma).removesuffix(".0")))
-        names = (table.predictor + " " + table.predictor_options).str.strip().map(_word)
-        table = table.assign(sigma=sigmas, metric="error_sigma_" + sigmas + "/" + names)
-        for metric in table.metric.unique():
-            self._run.define_metric(metric, step_metric="k")
-        for k, row in table.pivot(index="k", columns="metric", values="error").iterrows():
-            self._run.log({"k": k, **{str(metric): error for metric, error in row.items()}})
-        last = table[(table.predictor == TRANSFORMER) & (table.k == table.k.max())]
-        self._run.summary.update(dict(zip("error_sigma_" + last.sigma, last.error, strict=True)))
-        self._run.summary["error_mean"] = float(last.error.mean())
+UNLOGGED_MARK = "wandb-unlogged"
+_SECONDS_TO_STOP = 5
 
 
 def _start(
@@ -88,6 +49,7 @@ def _start(
         dir=store.root,
         group=sweep_id,
         job_type="train",
+        reinit="create_new",  # or a run that could not be finished would be handed out again
         name=f"{settings['model']} {settings['noise']} {settings['sigma_train']:g} "
         f"seed {settings['seed']}",
         config={**settings, "run_id": job.run_id, "sweep": sweep_id},
@@ -99,6 +61,54 @@ def _ignore(history: Mapping[str, NDArray[Any]]) -> None:
     """Stands in for the mirror in a job that logs nothing."""
 
 
+class _Courier:
+    """Makes one job's W&B calls on a thread of its own, so that none can stop or stall the job."""
+
+    hung: ClassVar[bool] = False
+    """Once W&B has not answered, later jobs of this process do not wait for it again."""
+
+    def __init__(self, start: Callable[[], "wandb.Run"], steps: int, log_dir: Path) -> None:
+        self._tasks: SimpleQueue[Callable[[Mirror], None] | int] = SimpleQueue()
+        self._outcome: Future[str] = Future()
+        Thread(target=self._deliver, args=(start, steps, log_dir), daemon=True).start()
+
+    def _deliver(self, start: Callable[[], "wandb.Run"], steps: int, log_dir: Path) -> None:
+        try:
+            run, exit_code = start(), 1
+            # Not `with run`, which prints a traceback even for an error that explains itself.
+            try:
+                if run.offline:
+                    (log_dir / OFFLINE_MARK).touch()
+                else:
+                    log.info("  W&B: %s", run.url)
+                mirror = Mirror(run, steps)
+                while not isinstance(task := self._tasks.get(), int):
+                    task(mirror)
+                exit_code = task
+            finally:
+                run.finish(exit_code)
+            self._outcome.set_result(run.id)
+        except BaseException as error:
+            self._outcome.set_exception(RuntimeError(repr(error)))
+
+    def send(self, task: Callable[[Mirror], None]) -> None:
+        if not self._outcome.done():
+            self._tasks.put(task)
+
+    def finish(self, exit_code: int, seconds: float) -> str | None:
+        """The W&B run's id, if all went well."""
+        self._tasks.put(exit_code)
+        try:
+            return self._outcome.result(seconds)
+        except TimeoutError:
+            log.warning("  W&B did not answer within %g s; going on without it", seconds)
+            _Courier.hung = True
+            skip_earlier_exit_hooks()
+        except RuntimeError as error:
+            log.warning("  W&B failed, which changes no result: %s", error)
+        return None
+
+
 @contextmanager
 def mirrored(
     job: JobRecord, sweep_id: str, store: Store, config: WandbConfig, log_dir: Path
@@ -107,23 +117,28 @@ def mirrored(
     mode = os.environ.get("WANDB_MODE", "auto") if config.mode == "auto" else config.mode
     folder = store.run(job.run_id)
     mark = folder.logged(digest([sweep_id, job.key, config.project, config.entity]))
-    with store.lock(f"job-{mark.stem}"):
+    with store.lock(f"job-{mark.stem}", f"this same job, with {job.run_id}"):
         if mode == "disabled" or mark.exists():
             yield _ignore
             return
-        run, exit_code = _start(job, sweep_id, store, config, mode), 1
-        # Not `with run`, which prints a traceback even for an error that explains itself.
+        (log_dir / UNLOGGED_MARK).touch()
+        if _Courier.hung:
+            yield _ignore
+            return
+        start = partial(_start, job, sweep_id, store, config, mode)
+        courier = _Courier(start, job.settings["train_steps"], log_dir)
         try:
-            if run.offline:
-                (log_dir / OFFLINE_MARK).touch()
-            else:
-                log.info("  W&B: %s", run.url)
-            mirror = _Mirror(run, job.settings["train_steps"])
-            yield mirror.training
-            history = read_history(folder)
-            mirror.training({name: history[name].to_numpy() for name in history.columns})
-            mirror.results(read_cells(job.results(store)))
-            run_id, exit_code = run.id, 0
-        finally:
-            run.finish(exit_code)
-        write_json(mark, {"wandb_run": run_id})
+            yield lambda history: courier.send(lambda mirror: mirror.training(history))
+            steps, table = read_history(folder), read_cells(job.results(store))
+        except BaseException as error:
+            stopping = not isinstance(error, Exception)
+            if courier.finish(1, min(config.timeout, _SECONDS_TO_STOP if stopping else math.inf)):
+                (log_dir / UNLOGGED_MARK).unlink()
+            raise
+        courier.send(
+            lambda mirror: mirror.training({c: steps[c].to_numpy() for c in steps.columns})
+        )
+        courier.send(lambda mirror: mirror.results(table))
+        if run_id := courier.finish(0, config.timeout):
+            write_json(mark, {"wandb_run": run_id})
+            (log_dir / UNLOGGED_MARK).unlink()

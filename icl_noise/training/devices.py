@@ -16,9 +16,12 @@ def prepare(runtime: Runtime) -> torch.device:
         "mps": int(torch.backends.mps.is_available()),
         "cpu": 1,
     }
-    if runtime.device == "auto":
-        return torch.device(next(kind for kind, count in counts.items() if count))
-    device = torch.device(runtime.device)
+    best = next(kind for kind, count in counts.items() if count)
+    device = torch.device(best if runtime.device == "auto" else runtime.device)
     if (device.index or 0) >= counts[device.type]:
         raise UserError(f"runtime.device={runtime.device}: torch finds no such device here")
+    if device.type == "cuda":
+        index = runtime.slot % counts["cuda"] if device.index is None else device.index
+        # Or every job would also open a context on the first GPU.
+        torch.cuda.set_device(device := torch.device("cuda", index))
     return device

@@ -1,5 +1,6 @@
 """Training one model to the end, from scratch or from its checkpoint."""
 
+import hashlib
 import logging
 import time
 
@@ -8,7 +9,7 @@ import torch
 
 from icl_noise.errors import UserError
 from icl_noise.predictors.transformer import Transformer
-from icl_noise.store.files import remove_partial_files, write_json
+from icl_noise.store.files import write_json
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 from icl_noise.store.specs import TrainSpec
@@ -19,6 +20,7 @@ from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.progress import progress
 from icl_noise.training.provenance import provenance
 from icl_noise.training.runtime import OnHistory, Runtime
+from icl_noise.training.signals import held_back
 from icl_noise.training.step import Stepper
 
 log = logging.getLogger(__name__)
@@ -38,11 +40,19 @@ def _diverged(what: str, run: Folder, saved: int) -> UserError:
     )
 
 
+def _finish(state: State, run: Folder, device: torch.device) -> None:
+    save_tensors(run.weights, state.model.state_dict())
+    write_table(run.history, state.history.columns())
+    with run.weights.open("rb") as file:
+        fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
+    write_json(run.done, {**provenance(device), "weights_sha256": fingerprint})
+    run.checkpoint.unlink(missing_ok=True)
+
+
 def train(
     spec: TrainSpec, run: Folder, device: torch.device, runtime: Runtime, on_history: OnHistory
 ) -> None:
     """The caller holds the run's lock."""
-    remove_partial_files(run.path)
     model = Transformer(spec).to(device)
     state = State(model, Optimiser(model, spec), history := History(spec))
     if run.checkpoint.exists():
@@ -55,26 +65,33 @@ def train(
     supply = batches(spec, history.steps, device)
 
     with progress(history.steps, spec.steps) as show:
-        for first in range(history.steps, spec.steps, STEPS_A_REPORT):
-            steps = range(first, min(first + STEPS_A_REPORT, spec.steps))
-            losses = torch.stack([take_step(step, next(supply)) for step in steps]).cpu().numpy()
-            if not np.isfinite(losses).all():
-                bad = int(np.isfinite(losses).argmin())
-                raise _diverged(f"the loss was {losses[bad]} at step {first + bad + 1}", run, saved)
-            history.extend(losses)
-            show(history.steps, float(losses.mean()))
-            on_history(history.columns())
+        while history.steps < spec.steps:
+            # A signal takes its course after the save. If that does not end the job, it goes on.
+            with held_back() as signals:
+                first, taken = history.steps, []
+                for step in range(first, min(first + STEPS_A_REPORT, spec.steps)):
+                    taken.append(take_step(step, next(supply)))
+                    if signals:
+                        break
+                losses = torch.stack(taken).cpu().numpy()
+                if not np.isfinite(losses).all():
+                    bad = int(np.isfinite(losses).argmin())
+                    what = f"the loss was {losses[bad]} at step {first + bad + 1}"
+                    raise _diverged(what, run, saved)
+                history.extend(losses)
+                show(history.steps, float(losses.mean()))
+                on_history(history.columns())
 
-            last = history.steps == spec.steps
-            if last or time.monotonic() - saved_at >= runtime.checkpoint_seconds:
-                # A loss is measured before its update, so it cannot vouch for these weights.
-                if not all(weight.isfinite().all() for weight in model.parameters()):
-                    raise _diverged(f"weights were not finite at step {history.steps}", run, saved)
-                if not last:
-                    state.save(run.checkpoint)
+                last = history.steps == spec.steps
+                if last or signals or time.monotonic() - saved_at >= runtime.checkpoint_seconds:
+                    # A loss is measured before its update, so it cannot vouch for these weights.
+                    if not all(weight.isfinite().all() for weight in model.parameters()):
+                        what = f"weights were not finite at step {history.steps}"
+                        raise _diverged(what, run, saved)
+                    if last:
+                        _finish(state, run, device)
+                    else:
+                        state.save(run.checkpoint)
                     saved, saved_at = history.steps, time.monotonic()
-
-    save_tensors(run.weights, model.state_dict())
-    write_table(run.history, history.columns())
-    write_json(run.done, provenance(device))
-    run.checkpoint.unlink(missing_ok=True)
+                    if signals:
+                        log.info("  saved at step %d", saved)

@@ -17,6 +17,8 @@ class Runtime(Value):
     threads: Annotated[Count, Field(le=1_024)] | None = None
     compile: bool = False
     checkpoint_seconds: Annotated[Real, Field(ge=0)] = 30
+    slot: int = 0
+    """This job's number among those that run side by side, which picks its GPU."""
 
     @field_validator("device")
     @classmethod

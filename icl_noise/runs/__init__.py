@@ -1,0 +1,1 @@
+"""`icl-runs`: listing, showing, removing and exporting what a store holds."""

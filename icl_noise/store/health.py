@@ -1,0 +1,77 @@
+"""Finding damaged files, and clearing the way for them to be computed again.
+
+The caller holds the folder's lock. Every file that is given up on is named in a warning.
+"""
+
+import logging
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
+
+from icl_noise.errors import UserError
+from icl_noise.store.files import read_json, reading, remove_partial_files, write_json
+from icl_noise.store.layout import Folder, Store
+from icl_noise.store.records import from_other_weights
+
+log = logging.getLogger(__name__)
+
+
+def _is_whole(path: Path, then: str) -> bool:
+    """Each format ends in, or starts with, a record of its length, so a cut always shows."""
+    if not path.exists():
+        log.warning("  %s is missing; %s", path, then)
+        return False
+    # Opened apart: a file that we may not read is an error, and no reason to give it up.
+    path.open("rb").close()
+    try:
+        with reading(path, SafetensorError):
+            if path.suffix == ".json":
+                read_json(path)
+            elif path.suffix == ".parquet":
+                pq.read_metadata(path)
+            else:
+                safe_open(path, "numpy")
+    except UserError as error:
+        log.warning("  %s is damaged (%s); %s", path, _cause(error), then)
+        return False
+    return True
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.__cause__) if error.__cause__ else error
+
+
+def _drop_if_damaged(mark: Path, *others: Path, then: str = "computing it again") -> None:
+    if mark.exists() and not all(_is_whole(path, then) for path in (mark, *others)):
+        mark.unlink()
+
+
+def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
+    if not run.done.exists():
+        _drop_if_damaged(run.checkpoint, then="training from the start")
+        return
+    run.checkpoint.unlink(missing_ok=True)  # left by a kill just after the done mark
+    # Weights that were deleted to save space are no fault until something needs them.
+    parts = [run.history, *[run.weights] * (needs_weights or run.weights.exists())]
+    aside = store.damaged / f"{run.id}-{datetime.now(UTC):%Y%m%d%H%M%S%f}"
+    if not all(_is_whole(path, f"moving the run to {aside} and training again") for path in parts):
+        # Its results go too: on other hardware the new weights would not be the ones they tested.
+        aside.parent.mkdir(exist_ok=True)
+        run.path.rename(aside)
+
+
+def repair_results(folder: Folder, cell_ids: Iterable[str], threshold_ids: Iterable[str]) -> None:
+    remove_partial_files(folder.path)
+    _drop_if_damaged(folder.spec, then="writing it again")
+    if folder.done.exists() and not _is_whole(folder.done, "the run's provenance is lost"):
+        write_json(folder.done, {"device": "an unknown device"})
+    results = {folder.summary(cell_id): [folder.errors(cell_id)] for cell_id in cell_ids}
+    results |= {folder.threshold(threshold_id): [] for threshold_id in threshold_ids}
+    for mark, others in results.items():
+        _drop_if_damaged(mark, *others)
+        if mark.exists() and from_other_weights(folder, read_json(mark)):
+            log.warning("  %s tested another copy of this model; computing it again", mark)
+            mark.unlink()

@@ -1,0 +1,67 @@
+"""What a job logs to its Weights & Biases run, and under which names."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from icl_noise.store.columns import TRANSFORMER
+
+if TYPE_CHECKING:
+    import wandb
+
+_TRAINING_ROWS = 500
+
+
+def _word(text: str) -> str:
+    """W&B sorts and filters on names of letters, digits and underscores: 0.2 becomes 0p2."""
+    return re.sub(r"\W+", "_", text.replace(".", "p"), flags=re.ASCII)
+
+
+def error_section(sigma: float) -> str:
+    return "error_sigma_" + _word(repr(float(sigma)).removesuffix(".0"))
+
+
+class Mirror:
+    """Sends one job's curves to a W&B run, each point once."""
+
+    def __init__(self, run: "wandb.Run", steps: int) -> None:
+        self._run = run
+        self._steps = steps
+        self._window = -(-steps // _TRAINING_ROWS)
+        self._sent = 0
+        # Our own axes, because W&B drops any row whose built-in step goes backwards.
+        run.define_metric("step")
+        run.define_metric("k")
+        run.define_metric("sigma_test")
+        run.define_metric("train/*", step_metric="step")
+
+    def training(self, history: Mapping[str, NDArray[Any]]) -> None:
+        """Log the mean loss of each window of steps that `history` newly completes."""
+        while self._sent < (end := min(self._sent + self._window, self._steps)):
+            if end > len(history["loss"]):
+                return
+            row = {f"train/{name}": values[end - 1].item() for name, values in history.items()}
+            for name in ("loss", "error"):
+                row[f"train/{name}"] = float(np.mean(history[name][self._sent : end]))
+            del row["train/step"]
+            self._run.log({"step": end, **row})
+            self._sent = end
+
+    def results(self, table: pd.DataFrame) -> None:
+        sections = table.sigma_test.map(error_section)
+        names = (table.predictor + " " + table.predictor_options).str.strip().map(_word)
+        table = table.assign(section=sections, metric=sections + "/" + names)
+        for metric in table.metric.unique():
+            self._run.define_metric(metric, step_metric="k")
+        for k, row in table.pivot(index="k", columns="metric", values="error").iterrows():
+            self._run.log({"k": k, **{str(metric): error for metric, error in row.items()}})
+        last = table[(table.predictor == TRANSFORMER) & (table.k == table.k.max())]
+        self._run.define_metric("last_k/*", step_metric="sigma_test")
+        for sigma, error in zip(last.sigma_test, last.error, strict=True):
+            self._run.log({"sigma_test": sigma, f"last_k/{TRANSFORMER}": error})
+        self._run.summary.update(dict(zip(last.section, last.error, strict=True)))
+        self._run.summary["error_mean"] = float(last.error.mean())
