@@ -15,6 +15,16 @@ from icl_noise.sweep.pipeline import run_job
 ROOT = Path(__file__).parents[1]
 TRAIN = [sys.executable, str(ROOT / "launch" / "train.py")]
 CPU = torch.device("cpu")
+QUIET = ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", "runtime.threads=1")
+# A job that takes a fraction of a second.
+SPECK = (
+    "task.dim=2",
+    "model.layers=1",
+    "model.width=16",
+    "recipe.batch_size=4",
+    "sigma_test=[0,0.5]",
+    "baseline=[zero]",
+)
 
 
 @cache

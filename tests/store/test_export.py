@@ -6,8 +6,8 @@ import pytest
 
 from icl_noise import UserError, load_results
 from icl_noise.report.main import draw_store
+from icl_noise.runs.main import main
 from icl_noise.store.layout import Store
-from icl_noise.store.main import main
 from tests.helpers import run
 
 

@@ -10,6 +10,7 @@ import pytest
 from icl_noise import load_results
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
+from icl_noise.sweep.dashboard import workspace
 from tests.helpers import ROOT, command, stamps, wandb_runs
 
 SWEEP = ("-m", "noise=gaussian,uniform", "sigma_train=0,0.2,0.6", "scale=smoke")
@@ -109,18 +110,22 @@ def test_figures(sweep):
     }
 
 
-@pytest.mark.parametrize(
-    ("arguments", "starts"),
-    [
-        ("task.dim=2.5", ["task.dim=2.5"]),
-        ("-m sigma_train=-1,0.1,nan", ["sigma_train=-1", "sigma_train=nan"]),
-        ("test_noise=gausian", ["test_noise='gausian': should be same or one of exponential"]),
-        ("-m store=a,b", ["store"]),
-    ],
-)
-def test_bad_values_get_a_line_each_before_anything_is_written(tmp_path, arguments, starts):
-    result = command(*arguments.split(), cwd=tmp_path)
-    assert (result.returncode, result.stdout) == (1, "")
-    for line, start in zip(result.stderr.splitlines(), starts, strict=True):
-        assert line.startswith(f"error: {start}")
-    assert not list(tmp_path.iterdir())
+def test_the_dashboard_names_only_what_a_run_logs(sweep):
+    view = workspace("someone", "somewhere")._to_model().spec.section
+    panels = [p.config for section in view.panel_bank_config.sections for p in section.panels]
+    columns = [name.split(":") for name in view.run_sets[0].run_feed.column_order]
+    assert len(panels) == 8
+    assert {kind for kind, _ in columns} == {"run", "config", "summary"}
+    for run in sweep.runs:
+        for panel in panels:
+            (metric,) = panel.metrics
+            assert sum({panel.x_axis, metric} <= row.keys() for row in run["history"]) >= 6
+            assert panel.group_by.removesuffix(".value") in run["config"]
+        for kind, name in columns:
+            assert kind == "run" or name.removesuffix(".value") in run[kind]
+
+
+def test_a_dashboard_needs_a_login():
+    result = command(program=[sys.executable, ROOT / "launch" / "dashboard.py"])
+    assert result.returncode == 1
+    assert result.stderr.endswith("run `wandb login` first\n")

@@ -37,7 +37,7 @@ NARROW = {
 
 def grid(arguments):
     (one,) = Command.parse(arguments.split()).split()
-    return compose_grid(one)
+    return compose_grid(one).jobs
 
 
 def test_every_experiment_file_has_a_figure():
@@ -81,7 +81,7 @@ def test_the_authors_conventions():
     [
         ("experiment=fig7 seed=0 model=tiny,small", "cannot show several values of model"),
         ("experiment=fig7 seed=0 sigma_test=0,1", "cannot show several values of sigma_test"),
-        ("experiment=fig9", "Available options in 'experiment': fig1"),
+        ("experiment=fig9", "experiment='fig9': should be one of fig1"),
         ("threshold.criteria=[best]", "threshold.criteria='best': should be 'satisfactory'"),
         ("threshold.criteria=raw threshold.low=2 noise=salt_pepper", "threshold.low=2: should"),
     ],

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.store import main as runs
+from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
 from tests.helpers import ROOT, command
 

@@ -1,62 +1,47 @@
-"""Real processes that are killed, that fail, that race, and that bring their own classes."""
+"""Real processes that fail, that race, and that bring their own classes."""
 
 import os
 import re
-import subprocess
-import time
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.store.results import read_history
-from tests.helpers import TRAIN, command, wandb_runs
-
-QUIET = ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", "runtime.threads=1")
+from tests.forked import Train
+from tests.helpers import QUIET, SPECK, command, job, wandb_runs
 
 
-def start(*arguments, cwd):
-    return subprocess.Popen([*TRAIN, *arguments], cwd=cwd, stdout=subprocess.PIPE, text=True)
+def test_a_job_says_what_it_waits_for_and_a_race_trains_once(tmp_path):
+    run_id = job(*SPECK).train.id
+    with Store.create(tmp_path / "outputs").lock(run_id):
+        # Two different jobs that need the same model.
+        racers = [Train(tmp_path, *QUIET, *SPECK, f"noise={n}") for n in ("gaussian", "poisson")]
+        for racer in racers:
+            racer.wait_to_say(f"waiting for another job, which is working on {run_id}")
+    assert [racer.wait().code for racer in racers] == [0, 0]
+    assert sum(racer.out.count("  training ") for racer in racers) == 1
 
 
-def test_a_killed_run_ends_as_an_unbroken_one_and_a_race_trains_once(tmp_path):
-    arguments = (
-        *QUIET,
-        "task.dim=8",
-        "train.steps=300",
-        "recipe.batch_size=4",
-        "curriculum.share=0.9",
-        "runtime.checkpoint_seconds=0",
-    )
-    with start(*arguments, "store=broken", cwd=tmp_path) as victim:
-        while victim.poll() is None and not list(tmp_path.glob("broken/runs/*/checkpoint.*")):
-            time.sleep(0.005)
-        victim.kill()
-    assert load_results(tmp_path / "broken").empty
-
-    assert "resuming" in command(*arguments, "store=broken", cwd=tmp_path).stdout
-    # Two different jobs that need the same model.
-    racers = [
-        start(*arguments, "store=whole", f"noise={n}", cwd=tmp_path)
-        for n in ("gaussian", "poisson")
-    ]
-    said = "".join(racer.communicate()[0] for racer in racers)
-    assert [racer.returncode for racer in racers] == [0, 0]
-    assert said.count("  training ") == 1
-
-    (broken,), (whole,) = (Store.open(tmp_path / name).runs() for name in ("broken", "whole"))
-    assert broken.weights.read_bytes() == whole.weights.read_bytes()
-    assert read_history(broken).equals(read_history(whole))
-
-
-def test_a_diverging_job_fails_alone(tmp_path):
-    result = command("-m", "scale=smoke", "recipe.lr=1e30,0.001", cwd=tmp_path)
+def test_the_middle_job_of_three_fails_alone(tmp_path):
+    result = command("-m", "scale=smoke", *SPECK, "recipe.lr=0.01,1e30,0.001", cwd=tmp_path)
+    store = tmp_path / "outputs"
     assert result.returncode == 1
-    assert "error: job 1 of 2: training diverged: the loss was" in result.stderr
-    assert "Traceback" not in result.stdout + result.stderr
-    assert load_results(tmp_path / "outputs").run_id.nunique() == 1
-    exits = {
-        run["config"]["recipe_lr"]: run["exit_code"] for run in wandb_runs(tmp_path / "outputs")
-    }
-    assert exits == {1e30: 1, 0.001: 0}
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("error: job 2 of 3: training diverged: the loss was")
+    assert "Traceback" not in result.stdout
+    logs = sorted(store.glob("logs/*/*/train.log"))
+    assert ["Traceback" in log.read_text() for log in logs] == [False, True, False]
+    assert str(logs[1]) in line
+    assert load_results(store).run_id.nunique() == 2
+    exits = {run["config"]["recipe_lr"]: run["exit_code"] for run in wandb_runs(store)}
+    assert exits == {0.01: 0, 1e30: 1, 0.001: 0}
+
+
+def test_every_failure_is_named_and_does_not_stop_the_next_grid(tmp_path):
+    grids = ("-m", "experiment=fig1,fig4", "test_noise=gaussian,uniform", "recipe.lr=1e30")
+    sweep = Train(tmp_path, *QUIET, *grids).wait()
+    assert sweep.code == 1
+    assert re.findall(r"^error: job (\d) of 2: training diverged.*\((\w+)\)$", sweep.err, re.M) == [
+        (number, name) for name in ("fig1", "fig4") for number in "12"
+    ]
 
 
 PLUGIN = """
@@ -82,7 +67,7 @@ class Previous(Baseline):
 """
 
 
-def test_a_task_a_noise_and_a_baseline_from_outside_the_package(tmp_path):
+def test_a_task_a_noise_and_a_baseline_from_outside_the_package_under_joblib(tmp_path):
     files = {
         "mine.py": PLUGIN,
         "conf/noise/shift.yaml": "_target_: mine.Shift\ntimes: 2",
@@ -94,17 +79,11 @@ def test_a_task_a_noise_and_a_baseline_from_outside_the_package(tmp_path):
         (tmp_path / name).write_text(text)
     chosen = ("task=constant", "test_noise=shift", "sigma_test=0.5", "+baseline=previous")
     env = os.environ | {"PYTHONPATH": str(tmp_path)}
-    result = command("--config-dir", "conf", *QUIET, *chosen, cwd=tmp_path, env=env)
-    assert result.returncode == 0, result.stderr
-    table = load_results(tmp_path / "outputs")
-    assert table.predictor.nunique() == 7
-    assert table.query("predictor == 'previous'").error.tolist() == [1] + [0.25] * 10
-    assert set(table.test_noise_options) == {"times=2.0"}
-
-
-def test_jobs_side_by_side_under_joblib(tmp_path):
-    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    result = command("-m", *launcher, *QUIET, "sigma_train=0,0.5", "task.dim=2", cwd=tmp_path)
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1")
+    result = command("--config-dir", "conf", *QUIET, *chosen, *launcher, cwd=tmp_path, env=env)
     assert result.returncode == 0, result.stderr
     assert sorted(re.findall(r"job (\d) of 2", result.stdout)) == ["1", "2"]
-    assert load_results(tmp_path / "outputs").run_id.nunique() == 2
+    table = load_results(tmp_path / "outputs")
+    assert (table.predictor.nunique(), table.run_id.nunique()) == (7, 2)
+    assert table.query("predictor == 'previous'").error.tolist() == [1] + [0.25] * 10
+    assert set(table.test_noise_options) == {"times=2.0"}

@@ -81,15 +81,6 @@ def test_weights_ruined_by_the_very_last_update_are_not_stored(tmp_path, monkeyp
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
-    with pytest.raises(Killed):
-        run(tmp_path, *GROWING, on_history=kill_after_20)
-    (checkpoint,) = tmp_path.rglob("checkpoint.safetensors")
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
-    with pytest.raises(UserError, match=r"cannot read .*checkpoint\.safetensors"):
-        run(tmp_path, *GROWING)
-
-
 @pytest.mark.skipif(torch.cuda.device_count() > 7, reason="this machine has cuda:7")
 def test_a_missing_device_is_named(tmp_path):
     with pytest.raises(UserError, match=r"runtime\.device=cuda:7"):

@@ -1,0 +1,72 @@
+"""Real processes that start at once, since they are forked from one that has imported torch."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from icl_noise.sweep.main import main
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    ["tests.forked", "tests.helpers", "icl_noise.training.loop", "icl_noise.sweep.worker"]
+)
+
+
+def wait_until(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def group_is_gone(leader):
+    def alive():
+        listed = subprocess.check_output(["ps", "-A", "-o", "pgid=,stat="], text=True)
+        rows = [line.split() for line in listed.splitlines()]
+        return [row for row in rows if int(row[0]) == leader and not row[1].startswith("Z")]
+
+    wait_until(lambda: not alive(), seconds=60)
+    return True
+
+
+def _train(cwd, arguments, streams, environment, first):
+    os.setsid()
+    os.chdir(cwd)
+    os.environ.update(environment)
+    for number, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
+    sys.argv[:] = ["icl-train", *arguments]
+    if first:
+        first()
+    main()
+
+
+class Train:
+    """`icl-train ARGUMENTS`, running in `cwd` in a process group of its own."""
+
+    def __init__(self, cwd, *arguments, first=None):
+        self._folder = tempfile.TemporaryDirectory()
+        self._streams = [Path(self._folder.name, name) for name in ("out", "err")]
+        for path in self._streams:
+            path.touch()
+        self.process = FORKS.Process(
+            target=_train, args=(cwd, arguments, self._streams, dict(os.environ), first)
+        )
+        self.process.daemon = True
+        self.process.start()
+
+    out = property(lambda self: self._streams[0].read_text())
+    err = property(lambda self: self._streams[1].read_text())
+    code = property(lambda self: self.process.exitcode)
+
+    def wait_to_say(self, text):
+        wait_until(lambda: text in self.out or not self.process.is_alive())
+        assert text in self.out, self.out + self.err
+
+    def wait(self):
+        self.process.join(200)
+        return self
