@@ -96,7 +96,7 @@ class Store:
         if not marker.exists():
             write_json(marker, {"format": FORMAT, **({"export": True} if export else {})})
         store = cls.open(root)
-        if read_json(marker).get("export", False) != export:
+        if store.is_export != export:
             kind = "a full store, not an export" if export else "an export, which has no weights"
             raise UserError(f"{root} is {kind}: choose another folder")
         return store
@@ -108,6 +108,10 @@ class Store:
     @property
     def _marker(self) -> Path:
         return self.root / "store.json"
+
+    @property
+    def is_export(self) -> bool:
+        return bool(read_json(self._marker).get("export"))
 
     @property
     def sweeps(self) -> Path:

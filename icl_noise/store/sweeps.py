@@ -91,6 +91,8 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
 
 
 def training_command(arguments: Sequence[str], store: Store) -> str:
+    if store.is_export:  # nothing can be trained into one
+        return shlex.join(["icl-train", *arguments])
     # Quoted for Hydra's grammar first, and then for the shell.
     root = str(store.root)
     if not re.fullmatch(r"[\w./-]+", root, flags=re.ASCII):

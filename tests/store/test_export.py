@@ -8,6 +8,7 @@ from icl_noise import UserError, load_results
 from icl_noise.report.main import draw_store
 from icl_noise.runs.main import main
 from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import training_command
 from tests.helpers import run
 
 
@@ -52,3 +53,9 @@ def test_training_into_an_export_is_refused(store, tmp_path):
     export(store, tmp_path / "out")
     with pytest.raises(UserError, match="an export, which has no weights"):
         run(tmp_path / "out")
+
+
+def test_a_suggested_command_never_trains_into_an_export(store, tmp_path):
+    export(store, tmp_path / "export")
+    assert training_command(["seed=1"], Store.open(tmp_path / "export")) == "icl-train seed=1"
+    assert "store=" in training_command(["seed=1"], Store.open(store))
