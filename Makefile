@@ -29,7 +29,7 @@ figures: $(READY)
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE" $(ARGS)
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # As root, with Debian's slurm-wlm and munge installed.
 test-slurm: $(READY)

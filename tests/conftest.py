@@ -19,3 +19,8 @@ def no_wandb_account(tmp_path_factory):
         for name in ("CONFIG", "CACHE", "DATA"):
             patch.setenv(f"WANDB_{name}_DIR", str(folder))
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file first, so that the others run beside it."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/sweep/test_paper.py"))

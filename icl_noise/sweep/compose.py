@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hydra import compose, initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -12,7 +12,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from icl_noise.errors import UserError
@@ -45,7 +45,9 @@ def compose_job(*overrides: str) -> Job:
 
 def _expand(cfg: DictConfig, loader: ConfigLoader) -> list[list[str]]:
     axes = [f"{key}={value}" for key, value in (cfg.hydra.sweeper.get("params") or {}).items()]
-    overrides = OverridesParser.create(loader).parse_overrides([*axes, *cfg.hydra.overrides.task])
+    # Read from the config, each would come back with its ${...} already resolved.
+    typed: Any = OmegaConf.to_container(cfg.hydra.overrides.task, resolve=False)
+    overrides = OverridesParser.create(loader).parse_overrides([*axes, *typed])
     counts = {override.get_key_element(): len(values_of(override)) for override in overrides}
     if counts.get("store", 1) > 1:
         raise UserError("store: a sweep has one store, not a list of them")

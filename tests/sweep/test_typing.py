@@ -67,6 +67,13 @@ def test_m_between_overrides(tmp_path):
     assert (sweep.code, sweep.out.count("  training ")) == (0, 2)
 
 
+def test_a_value_that_follows_a_swept_key_follows_it_in_every_job(tmp_path):
+    swept = ("-m", "sigma_train=0.1,0.3", "sigma_test=${sigma_train}")
+    assert [one.cells[0].sigma for one in grid(*swept).jobs] == [0.1, 0.3]
+    sweep = Train(tmp_path, *QUIET, *SPECK, *swept).wait()
+    assert (sweep.code, sweep.err) == (0, "")
+
+
 def test_a_launcher_implies_m():
     assert grid("hydra/launcher=joblib").multirun
     assert not grid("seed=0").multirun
