@@ -15,4 +15,4 @@ hydra:
       model: ${scale.main.model}
       conventions: ours,authors
       test_noise: gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
-      seed: ${scale.main.seeds}  # last, so that jobs side by side use different models
+      seed: ${scale.thresholds.seeds}  # last, so that jobs side by side use different models

@@ -6,6 +6,7 @@ scale:
   # What each experiment gets: about three hours in all on two cores.
   main: {model: small, dim: 20, points: 41, steps: 1500, seeds: "0,1,2"}
   training: {seeds: "0"}
+  thresholds: {seeds: "0"}
   sizes: {dim: 5, points: 11, steps: 450, seeds: "0"}
   polynomials: {model: tiny, points: 41, steps: 1000, prompts: 5120, seeds: "0,1,2"}
   dimensions: {model: tiny, points: 21, steps: 1200, seeds: "0,1,2"}
