@@ -10,8 +10,14 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
+from icl_noise.report.claims.catalogue import CLAIMS
+from icl_noise.report.claims.verdicts import judge
+from icl_noise.report.grid import Grid, Source
+from icl_noise.report.paper.files import write_report
+from icl_noise.report.paper.tables import check_numbers
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import load_sweeps
 from tests.helpers import ROOT, command
 
 FIGURES = [f"fig{n}" for n in range(1, 9)]
@@ -50,7 +56,9 @@ def test_the_plan_counts_what_is_stored_and_prices_the_rest(paper):
     assert re.findall(r"(\d+) / (\d+)", before) == [("0", n) for n in ("4", "19", "95", "4")]
     assert " ".join(after.split()) == "4 / 4 19 / 19 95 / 95 4 / 4 0 s 0.0 MB"
     weights = next(paper.store.glob("runs/linear8-tiny-clean*/weights.*")).stat().st_size
-    assert 4 * weights < float(before.split()[-2]) * 1e6 < 6 * weights
+    files = [path.stat().st_size for path in paper.store.glob("*/*/cells/linear5-*")]
+    cell = 2 * np.mean(files)  # its errors and its summary
+    assert float(before.split()[-2]) * 1e6 == pytest.approx(4 * weights + 114 * cell, rel=0.2)
 
 
 def test_every_file_is_written(paper):
@@ -95,6 +103,12 @@ def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
     runs.main(["--store", str(paper.store), "export", str(export)])
     assert not [*export.rglob("*.safetensors"), *export.glob("*/*/cells/*.parquet")]
     pd.testing.assert_frame_equal(load_results(export), load_results(paper.store))
-    make("figures", f"STORE={export}")
-    for path in paper.figures.iterdir():
-        assert (export / "figures" / path.name).read_bytes() == path.read_bytes(), path.name
+    store = Store.open(export)
+    source = Source(store)
+    grids = {s.experiment: Grid.of(s.id, s.jobs, source) for s in load_sweeps(store)}
+    # One of each kind of exhibit: curves by k, losses and thresholds.
+    write_report({name: grids[name] for name in ("fig2", "fig7", "table1")}, tmp_path / "drawn")
+    for name in ("fig2.png", "fig2.csv", "fig7.pdf", "fig7.csv", "table1.tex", "table1.csv"):
+        assert (tmp_path / "drawn" / name).read_bytes() == (paper.figures / name).read_bytes(), name
+    checks = check_numbers([judge(claim, grids[claim.experiment]) for claim in CLAIMS])
+    assert checks.to_csv(index=False) == (paper.figures / "verdicts.csv").read_text("utf-8")
