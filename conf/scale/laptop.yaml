@@ -4,7 +4,7 @@ scale:
   # A wider model learns more from a step. Set train.steps to compare sizes at equal steps.
   steps_by_width: {w128: 1100, w256: 1100}
   # What each experiment gets: about three hours in all on two cores.
-  main: {model: small, dim: 20, points: 41, steps: 1500, seeds: "0,1,2"}
+  main: {model: small, dim: 20, points: 41, steps: 2000, seeds: "0,1,2"}
   training: {seeds: "0"}
   thresholds: {seeds: "0"}
   sizes: {dim: 5, points: 11, steps: 450, seeds: "0"}
