@@ -4,7 +4,7 @@ task:
   dim: ${scale.main.dim}
 train:
   points: ${scale.main.points}
-  steps: ${scale.main.steps}
+  steps: ${scale.training.steps}
 sigma_test: [0, "${sigma_train}"]  # ridge at the second gives the loss's floor
 hydra:
   mode: MULTIRUN

@@ -9,6 +9,6 @@ hydra:
   sweeper:
     params:
       model: ${scale.dimensions.model}
-      seed: ${scale.dimensions.seeds}
+      seed: ${scale.noisy_dimensions.seeds}
       task.dim: 3,5,10
       sigma_train: 0,0.2,0.4,0.6,0.8,1
