@@ -61,6 +61,18 @@ def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
     return None
 
 
+def _beside_closest(sigmas: Array, margins: Array) -> float | None:
+    """Where no sigma meets the criterion, a narrow window may lie beside the closest miss."""
+    if (margins <= 0).any():
+        return None
+    closest = int(margins.argmin())
+    around = sigmas[max(0, closest - 1) : closest + 2]
+    gaps = around[1:] / around[:-1]
+    if not (gaps > _GAPS[0]).any():
+        return None
+    return float(around[gaps.argmax()] * math.sqrt(gaps.max()))
+
+
 def search(margin: Margin, low: float, high: float) -> Found:
     """Halve sigma from `high` until the criterion is met, then bisect.
 
@@ -71,8 +83,9 @@ def search(margin: Margin, low: float, high: float) -> Found:
     while sigma is not None:
         probes[sigma] = margin(sigma)
         sigmas = np.array(sorted(probes))
-        crossings = _last_crossings(sigmas, np.array([probes[s] for s in sigmas]))
-        sigma = _next_probe(sigmas, crossings, low)
+        margins = np.array([probes[s] for s in sigmas])
+        crossings = _last_crossings(sigmas, margins)
+        sigma = _next_probe(sigmas, crossings, low) or _beside_closest(sigmas, margins[:, 0])
     crossings = crossings.clip(sigmas[0], sigmas[-1])
     ratios = {s: math.exp(probes[s][0]) for s in sorted(probes)}
     return Found(float(crossings[0]), crossings[1:], ratios)

@@ -48,6 +48,12 @@ def test_a_criterion_met_only_in_a_window_gets_the_windows_top():
     assert search(window, LOW, HIGH).sigma == pytest.approx(3)
 
 
+@given(st.floats(0.002, 14), st.floats(1.06, 1.9))
+def test_a_window_narrower_than_the_halving_is_found(top, width):
+    window = exact(lambda s: max(top / width / s, s / top))
+    assert search(window, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
+
+
 def test_the_ends_of_the_interval_are_searched_for_too():
     truths = np.concatenate([[1.01], np.geomspace(0.3, 2.5, 1_000)])
     result = search(lambda s: np.log(0.9 + 0.1 * (s / truths) ** 2), LOW, HIGH)
