@@ -5,7 +5,7 @@ scale:
   steps_by_width: {w128: 1100, w256: 1100}
   # What each experiment gets: about three hours in all on two cores.
   main: {model: small, dim: 20, points: 41, steps: 2000, seeds: "0,1,2"}
-  training: {steps: 1100, seeds: "0"}
+  training: {steps: 900, seeds: "0"}
   thresholds: {seeds: "0"}
   sizes: {dim: 5, points: 11, steps: 450, seeds: "0"}
   polynomials: {model: tiny, points: 41, steps: 1000, prompts: 5120, seeds: "0"}
