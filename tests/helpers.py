@@ -13,6 +13,7 @@ from icl_noise.sweep.compose import compose_job
 from icl_noise.sweep.pipeline import run_job
 
 ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "outputs" / "reference"
 TRAIN = [sys.executable, str(ROOT / "launch" / "train.py")]
 CPU = torch.device("cpu")
 QUIET = ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", "runtime.threads=1")

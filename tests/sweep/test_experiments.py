@@ -1,12 +1,15 @@
 """What each named grid asks for. Nothing is trained here."""
 
+from functools import cache
+
 import pytest
 
 from icl_noise import UserError, data
 from icl_noise.store.experiments import AXES
+from icl_noise.store.layout import Store
 from icl_noise.sweep.command import Command
 from icl_noise.sweep.compose import CONF, compose_grid
-from tests.helpers import command, job
+from tests.helpers import REFERENCE, command, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
@@ -35,6 +38,7 @@ NARROW = {
 }
 
 
+@cache
 def grid(arguments):
     (one,) = Command.parse(arguments.split()).split()
     return compose_grid(one).jobs
@@ -50,6 +54,12 @@ def test_every_axis_is_whole(name):
     rows = [one.settings() for one in grid(f"experiment={name} seed=0")]
     assert {key: list(dict.fromkeys(row[key] for row in rows)) for key in AXES[name]} == axes
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
+
+
+@pytest.mark.parametrize("name", AXES)
+def test_the_reference_holds_what_scale_laptop_asks_for(name):
+    jobs, store = grid(f"experiment={name} seed=0"), Store.open(REFERENCE)
+    assert [path for one in jobs for path in one.record().missing(store)] == []
 
 
 @pytest.mark.parametrize("name", AXES)
