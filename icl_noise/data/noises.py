@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from icl_noise.data.streams import Array
 from icl_noise.values import Component, Count, Real
@@ -24,12 +25,33 @@ class Noise(Component):
         `label_std` is the root mean square of a clean label over all prompts.
         """
 
+    def corrupt_both(
+        self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
+    ) -> tuple[Array, Array]:
+        """The inputs and labels that demonstrations show. Most noises leave the inputs alone."""
+        return xs, self.corrupt(clean, sigma, label_std, rng)
+
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses."""
+        """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses.
+
+        Where it is infinite, ridge is left out and figures show medians.
+        """
         return sigma**2
 
     def check_length(self, points: int) -> None:
         """Raise `ValueError` if this noise does not fit in prompts of `points`."""
+
+
+class NoNoise(Noise):
+    """Clean labels: a job's sigma is then 0, whatever was asked for."""
+
+    name: ClassVar[str] = "none"
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return 0.0
 
 
 class Gaussian(Noise):
@@ -44,14 +66,14 @@ class Uniform(Noise):
 
     form: Literal["matched", "printed", "positive"] = "matched"
 
-    def _bounds(self, sigma: float) -> tuple[float, float]:
+    def bounds(self, sigma: float) -> tuple[float, float]:
         if self.form == "positive":
             return 0.0, sigma
         half_width = math.sqrt(3 * sigma) if self.form == "printed" else math.sqrt(3) * sigma
         return -half_width, half_width
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        return clean + rng.uniform(*self._bounds(sigma), clean.shape)
+        return clean + rng.uniform(*self.bounds(sigma), clean.shape)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return {"matched": sigma**2, "printed": sigma, "positive": sigma**2 / 3}[self.form]
@@ -128,26 +150,33 @@ class SaltPepper(Noise):
         return sigma / math.sqrt(2) * per_hit * label_std**2
 
 
-class Outliers(Poisson):
-    """Poisson noise on `count` demonstrations of each prompt, chosen without replacement.
+class OnSome(Noise):
+    """A noise on `count` demonstrations of each prompt, chosen without replacement.
 
     A prompt that the curriculum has cut to fewer demonstrations gets it on all of them.
     """
 
     count: Count
 
-    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        noisy = super().corrupt(clean, sigma, label_std, rng)
+    def _hits(self, clean: Array, rng: Generator) -> NDArray[np.bool_]:
         order = rng.random((len(clean), clean.shape[1] - 1)).argsort(axis=1)
         hit = np.zeros(clean.shape, dtype=bool)
         np.put_along_axis(hit, order[:, : self.count], True, axis=1)
-        return np.where(hit, noisy, clean)
-
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
+        return hit
 
     def check_length(self, points: int) -> None:
         if self.count >= points:
             raise ValueError(
                 f"count={self.count} outliers do not fit in {points - 1} demonstrations"
             )
+
+
+class Outliers(OnSome, Poisson):
+    """Poisson noise on `count` demonstrations of each prompt."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        noisy = Poisson.corrupt(self, clean, sigma, label_std, rng)
+        return np.where(self._hits(clean, rng), noisy, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return super().mean_square(sigma, label_std, points) * self.count / (points - 1)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icl_noise.data.curricula import Stage
 from icl_noise.data.noises import Noise
@@ -21,11 +22,24 @@ class Prompts:
     """A batch of prompts. Point `k` is the query that follows `k` demonstrations."""
 
     xs: Array
-    """`(prompts, points, dim)`"""
+    """`(prompts, points, dim)`: the inputs as demonstrations show them."""
     clean: Array
     """`(prompts, points)`: `f(x)`, which no predictor sees."""
     seen: Array
     """`(prompts, points)`: the labels after noise."""
+    queries: Array | None = None
+    """The true inputs, if noise has moved some. A query is never moved."""
+
+    @property
+    def moved(self) -> NDArray[np.bool_]:
+        """`(prompts, points)`: where `xs` cannot serve as the query."""
+        if self.queries is None:
+            return np.zeros(self.clean.shape, dtype=bool)
+        return np.asarray((self.xs != self.queries).any(axis=-1))
+
+    def __getitem__(self, rows: slice) -> "Prompts":
+        queries = None if self.queries is None else self.queries[rows]
+        return Prompts(self.xs[rows], self.clean[rows], self.seen[rows], queries)
 
 
 @dataclass(frozen=True)
@@ -39,9 +53,11 @@ class Draw:
     def with_noise(self, noise: Noise | None, sigma: float) -> Prompts:
         if noise is None or sigma == 0:
             return self.prompts
-        rng = self.streams.open(Part.NOISE)
-        seen = noise.corrupt(self.prompts.clean, sigma, self.label_std, rng)
-        return replace(self.prompts, seen=seen)
+        xs, clean, rng = self.prompts.xs, self.prompts.clean, self.streams.open(Part.NOISE)
+        shown, seen = noise.corrupt_both(xs, clean, sigma, self.label_std, rng)
+        if shown is xs or np.array_equal(shown, xs):
+            return Prompts(xs, clean, seen)
+        return Prompts(shown, clean, seen, queries=xs)
 
 
 def draw(task: Task, count: int, stage: Stage, streams: Streams) -> Draw:

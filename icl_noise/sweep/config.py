@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from icl_noise.data import Curriculum, Noise, Task
+from icl_noise.data import Curriculum, Noise, NoNoise, Task
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.store.recipe import Recipe
@@ -86,6 +86,12 @@ class Config(Value):
     runtime: Runtime
     wandb: WandbConfig
     store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+
+    @field_validator("sigma_train", "sigma_test")
+    @classmethod
+    def _zero_without_noise(cls, sigma: Any, info: ValidationInfo) -> Any:
+        key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
+        return zero if isinstance(info.data.get(key), NoNoise) else sigma
 
     @field_validator("train", "eval", mode="before")
     @classmethod

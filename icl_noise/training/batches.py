@@ -11,6 +11,7 @@ from torch import Tensor
 
 from icl_noise.data.prompts import draw
 from icl_noise.data.streams import Array, Split, Streams
+from icl_noise.errors import UserError
 from icl_noise.store.specs import TrainSpec
 
 _AHEAD = 8
@@ -23,6 +24,8 @@ class Batch(NamedTuple):
     targets: Tensor
     weights: Tensor
     """`(points,)`: what the mean squared error at each k counts for in the objective."""
+    scored: Tensor
+    """`(prompts, points)`, of mean 1. 0 at an input that noise has moved, which is no query."""
 
 
 def loss_weights(spec: TrainSpec, step: int) -> Array:
@@ -46,7 +49,9 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
     targets = prompts.seen if spec.target == "noisy" else prompts.clean
-    arrays = (prompts.xs, prompts.seen, targets, loss_weights(spec, step))
+    if not (scored := ~prompts.moved).any():
+        raise UserError("the training noise moved every input, which leaves no query to train on")
+    arrays = (prompts.xs, prompts.seen, targets, loss_weights(spec, step), scored / scored.mean())
     return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
 
 

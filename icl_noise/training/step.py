@@ -34,7 +34,8 @@ class Stepper:
         spec = self._spec
         # Only whole prompts go through the compiled model, so it sees a single shape.
         forward = self._whole if batch.xs.shape[1] == spec.points else self._model
-        errors = (forward(batch.xs, batch.seen, self._dtype) - batch.targets).square().mean(dim=0)
+        squares = (forward(batch.xs, batch.seen, self._dtype) - batch.targets).square()
+        errors = (squares * batch.scored).mean(dim=0)
         (errors * batch.weights).sum().backward()
         self._optimiser.step(rate_factor(spec.recipe, step, spec.steps), self._dtype)
         return errors.detach().mean()

@@ -1,0 +1,2 @@
+_target_: icl_noise.data.InputOutliers
+count: 4

@@ -1,0 +1,85 @@
+"""A noise whose kind and sigma are drawn afresh for each prompt."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field, SerializeAsAny, field_validator
+
+from icl_noise import data
+from icl_noise.data.noises import Noise
+from icl_noise.data.streams import Array
+from icl_noise.values import Share, digest
+
+_ADDITIVE: Any = ("gaussian", "uniform", "exponential", "laplace", "student_t", "cauchy")
+
+
+def _built_in(name: str) -> dict[str, str]:
+    paths = {
+        kind.name: kind.import_path()
+        for kind in vars(data).values()
+        if isinstance(kind, type) and issubclass(kind, Noise) and kind not in (Noise, Mixture)
+    }
+    if name not in paths:
+        allowed = ", ".join(sorted(paths))
+        raise ValueError(f"{name} should be one of {allowed}, or a mapping with a _target_")
+    return {"_target_": paths[name]}
+
+
+class Mixture(Noise):
+    """Each prompt gets one of `kinds`, at a sigma that is uniform on `sigma (1 +- spread)`."""
+
+    kinds: Annotated[tuple[SerializeAsAny[Noise], ...], Field(min_length=1)] = _ADDITIVE
+    spread: Share = 1.0
+
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _from_names(cls, kinds: Any) -> Any:
+        listed = kinds if isinstance(kinds, list | tuple) else [kinds]
+        return [_built_in(kind) if isinstance(kind, str) else kind for kind in listed]
+
+    @field_validator("kinds")
+    @classmethod
+    def _in_one_order(cls, kinds: tuple[Noise, ...]) -> tuple[Noise, ...]:
+        return tuple(sorted(kinds, key=lambda kind: (kind.name, digest(kind.as_json()))))
+
+    @property
+    def max_sigma(self) -> float:  # type: ignore[override]
+        return min(kind.max_sigma for kind in self.kinds) / (1 + self.spread)
+
+    def options(self) -> dict[str, Any]:
+        options = super().options()
+        words = [
+            kind.name + "".join(f"({key}={value})" for key, value in kind.options().items())
+            for kind in options.pop("kinds")
+        ]
+        return options if words == sorted(_ADDITIVE) else {"kinds": "+".join(words), **options}
+
+    def _draw(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
+        kinds = rng.integers(len(self.kinds), size=prompts)
+        sigmas = sigma * (1 + self.spread * (1 - 2 * rng.random(prompts)))  # never 0
+        return zip([self.kinds[i] for i in kinds], sigmas.tolist(), strict=True)
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return self.corrupt_both(np.zeros((*clean.shape, 0)), clean, sigma, label_std, rng)[1]
+
+    def corrupt_both(
+        self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
+    ) -> tuple[Array, Array]:
+        shown, seen = np.empty(xs.shape), np.empty(clean.shape)
+        for i, (kind, level) in enumerate(self._draw(len(clean), sigma, rng)):
+            one = slice(i, i + 1)
+            shown[one], seen[one] = kind.corrupt_both(xs[one], clean[one], level, label_std, rng)
+        return shown, seen
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        # Exact for mean squares that are polynomials in sigma, as all the built-in ones are.
+        nodes, weights = np.polynomial.legendre.leggauss(8)
+        levels = (sigma * (1 + self.spread * nodes)).tolist()
+        squares = [[kind.mean_square(s, label_std, points) for s in levels] for kind in self.kinds]
+        return float((np.array(squares) * weights).sum(axis=1).mean() / 2)
+
+    def check_length(self, points: int) -> None:
+        for kind in self.kinds:
+            kind.check_length(points)
