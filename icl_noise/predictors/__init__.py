@@ -8,13 +8,21 @@ from icl_noise.predictors.baselines import (
     Ridge,
     Zero,
 )
+from icl_noise.predictors.posterior import PosteriorMean
+from icl_noise.predictors.robust import Huber, LeastAbsoluteDeviations, RidgeCV
+from icl_noise.predictors.scikit import Sklearn
 
 __all__ = [
     "Averaging",
     "Baseline",
+    "Huber",
+    "LeastAbsoluteDeviations",
     "LeastSquares",
     "NearestNeighbours",
+    "PosteriorMean",
     "Predictor",
     "Ridge",
+    "RidgeCV",
+    "Sklearn",
     "Zero",
 ]

@@ -1,12 +1,18 @@
 """The interface that the transformer and the baselines share."""
 
+import math
 from abc import abstractmethod
-from typing import Protocol, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
+from pydantic import field_validator
 
 from icl_noise.data.streams import Array
+from icl_noise.store.specs import EvalSpec
 from icl_noise.values import Component
+
+_DEFAULT_KS = 8
 
 
 class Predictor(Protocol):
@@ -34,6 +40,18 @@ class Baseline(Component):
         """This baseline once told how strong a cell's noise is. Most ignore it."""
         return self
 
+    def for_cell(self, cell: EvalSpec) -> "Baseline":
+        """What runs in `cell`."""
+        return self.told(cell.noise_mean_square)
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        """The reason, if this baseline does not exist for `cell`."""
+        return None
+
+    def chosen_ks(self, points: int) -> Sequence[int]:
+        """Where it predicts. Elsewhere `predict` gives NaN, and nothing is stored."""
+        return range(points)
+
 
 class LinearBaseline(Baseline):
     """Linear in the labels, so the work on the inputs is done once for all labellings."""
@@ -44,3 +62,44 @@ class LinearBaseline(Baseline):
     @abstractmethod
     def predict_many(self, xs: Array, ys: Array) -> Array:
         """See `Baseline.predict_many`."""
+
+
+class WithKs(Baseline):
+    """Too costly to run at every k unless asked: by default at eight, evenly up to the last."""
+
+    ks: Literal["all"] | tuple[int, ...] | None = None
+
+    @field_validator("ks", mode="before")
+    @classmethod
+    def _as_set(cls, ks: Any) -> Any:
+        if ks is None or ks == "all":
+            return ks
+        listed = ks if isinstance(ks, list | tuple) else [ks]
+        if not listed or any(type(k) is not int or k < 0 for k in listed):
+            raise ValueError("should be all, or numbers of demonstrations such as [10,20,40]")
+        return sorted(set(listed))
+
+    def chosen_ks(self, points: int) -> Sequence[int]:
+        if self.ks is None:
+            steps = range(1, _DEFAULT_KS + 1)
+            return sorted({math.ceil((points - 1) * i / _DEFAULT_KS) for i in steps})
+        return [k for k in range(points) if self.ks == "all" or k in self.ks]
+
+
+class FittedAtEachK(WithKs):
+    """Fitted afresh for each k."""
+
+    @abstractmethod
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        """From `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`, with k > 0."""
+
+    def predict_last(self, xs: Array, ys: Array) -> Array:
+        if xs.shape[1] == 1:
+            return np.zeros(len(xs))
+        return self.fit_and_predict(xs[:, :-1], ys[:, :-1], xs[:, -1])
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        predictions = np.full(ys.shape, np.nan)
+        for k in self.chosen_ks(xs.shape[1]):
+            predictions[:, k] = self.predict_last(xs[:, : k + 1], ys[:, : k + 1])
+        return predictions

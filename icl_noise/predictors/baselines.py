@@ -8,6 +8,7 @@ from pydantic import Field
 from icl_noise.data.streams import Array
 from icl_noise.predictors import solvers
 from icl_noise.predictors.base import LinearBaseline
+from icl_noise.store.specs import EvalSpec
 from icl_noise.values import Count, Real
 
 
@@ -64,6 +65,11 @@ class Ridge(LinearBaseline):
 
     def told(self, noise_mean_square: float) -> Self:
         return type(self)(penalty=noise_mean_square) if self.penalty is None else self
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        if self.penalty is None and cell.infinite_variance:
+            return "its penalty is the noise's variance, which is infinite"
+        return None
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         if self.penalty is None:

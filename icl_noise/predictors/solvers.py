@@ -6,6 +6,7 @@ Inputs are `(prompts, points, features)`; labels and predictions are `(prompts, 
 import numpy as np
 
 from icl_noise.data.streams import Array
+from icl_noise.predictors.spectrum import Spectrum
 
 # The recursion loses about as many digits as the condition number has.
 _WELL_CONDITIONED = 1e6
@@ -38,11 +39,8 @@ def _by_svd(xs: Array, ys: Array, penalty: float) -> Array:
     """One decomposition for each k: slow, and right at any rank."""
     predictions = np.zeros(ys.shape)
     for k in range(1, xs.shape[1]):
-        left, values, right = np.linalg.svd(xs[:, :k], full_matrices=False)
-        kept = values > values[:, :1] * max(k, xs.shape[2]) * np.finfo(np.float64).eps
-        gains = np.divide(values, values**2 + penalty, out=np.zeros_like(values), where=kept)
-        query = xs[:, k, None] @ right.mT * gains[:, None]
-        predictions[:, k] = (query @ left.mT @ ys[:, :k])[:, 0]
+        weights = Spectrum.of(xs[:, :k], xs[:, k]).weights_of_labels(np.array([penalty]))
+        predictions[:, k] = (weights @ ys[:, :k])[:, 0]
     return predictions
 
 

@@ -5,6 +5,7 @@ Ids hash values, never differences from defaults. To keep stored ids:
 - raise `version` when the code computes something else from the same values.
 """
 
+import math
 import re
 from typing import Annotated, Any, Literal
 
@@ -106,6 +107,17 @@ class EvalSpec(_Noisy):
 
     version: Literal[1] = 1
     prompts: PromptCount
+
+    @property
+    def noise_mean_square(self) -> float:
+        if self.noise is None:
+            return 0.0
+        label_std = math.sqrt(self.task.mean_square(self.task.dim))
+        return self.noise.mean_square(self.sigma, label_std, self.points)
+
+    @property
+    def infinite_variance(self) -> bool:
+        return math.isinf(self.noise_mean_square)
 
     @property
     def id(self) -> str:
