@@ -17,6 +17,7 @@ defaults:
   - _self_
   - conventions: ours
   - scale: laptop
+  - eval: null
   - experiment: null
   - override hydra/help: icl
 
@@ -37,6 +38,7 @@ eval:
   target: clean  # or noisy
   seed: 0  # apart from seed, so that every model sees the same prompts
   extrapolate: false
+  ks: null  # where the costly baselines run: a list, all, or by default eight values
 
 threshold:
   criteria: []  # any of satisfactory, beats_baselines, comparable, raw

@@ -11,6 +11,9 @@ scale:
   polynomials: {model: tiny, points: 41, steps: 1000, prompts: 5120, seeds: "0"}
   dimensions: {model: tiny, points: 21, steps: 1200, seeds: "0,1,2"}
   noisy_dimensions: {seeds: "0"}
+  # transfer, shrinkage and influence share their models: about an hour more.
+  studies:
+    {model: tiny, dim: 3, points: 21, steps: 3000, prompts: 10240, probe_prompts: 5120, seeds: "0,1,2"}
 train:
   steps: ${oc.select:scale.steps_by_width.w${model.width},1500}
 eval:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.evaluation.errors import Scores, blocks_of, score
+from icl_noise.evaluation.predictions import chosen_ks
 from icl_noise.evaluation.statistics import summarise
 from icl_noise.predictors import Predictor
+from icl_noise.predictors.base import WithKs
 from icl_noise.store.files import remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_cell
@@ -21,18 +24,29 @@ def missing_cells(folder: Folder, cells: Sequence[EvalSpec]) -> list[EvalSpec]:
     return [cell for cell in cells if not folder.summary(cell.id).exists()]
 
 
-def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
-    errors = prompt_errors(predictor, cells)
-    if not np.isfinite(errors).all():
-        raise UserError(f"{folder.id} gave errors that are not finite; they were not stored")
-    summary = summarise(errors)
+def summaries(
+    predictor: Predictor, name: str, cells: Sequence[EvalSpec], scores: Scores
+) -> list[dict[str, Array]]:
+    """Each cell's statistics by k."""
     for i, cell in enumerate(cells):
-        write_cell(folder, cell, errors[..., i], {name: s[:, i] for name, s in summary.items()})
+        if not np.isfinite(scores.errors[..., i]).all(axis=0)[chosen_ks(predictor, cell)].all():
+            raise UserError(f"{name} gave errors that are not finite; they were not stored")
+    summary = summarise(scores.errors)
+    summary |= {} if scores.own_errors is None else {"own_error": scores.own_errors}
+    return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
+
+
+def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+    scores = score(predictor, cells, blocks_of(cells))
+    for i, summary in enumerate(summaries(predictor, folder.id, cells, scores)):
+        write_cell(folder, cells[i], scores.errors[..., i], summary)
 
 
 def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Compute and store `cells`. The caller holds the folder's lock."""
     remove_partial_files(folder.cells)
     at_once = max(1, _ERRORS_AT_ONCE // (cells[0].prompts * cells[0].points))
+    if isinstance(predictor, WithKs):
+        at_once = 1  # it shares no work among cells, and a kill should lose little
     for start in range(0, len(cells), at_once):
         _evaluate_together(predictor, folder, cells[start : start + at_once])

@@ -1,64 +1,58 @@
 """Per-prompt errors of one predictor in cells that share their inputs."""
 
-import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_noise.data.prompts import draw_test_blocks
+from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array
-from icl_noise.errors import UserError
-from icl_noise.predictors import Baseline, Predictor
+from icl_noise.evaluation.predictions import check_causal, predict_cells
+from icl_noise.predictors import PosteriorMean, Predictor
 from icl_noise.store.specs import EvalSpec
 
 
-def noise_mean_square(cell: EvalSpec) -> float:
-    if cell.noise is None:
-        return 0.0
-    label_std = math.sqrt(cell.task.mean_square(cell.task.dim))
-    return cell.noise.mean_square(cell.sigma, label_std, cell.points)
+class Scores(NamedTuple):
+    """Both are divided by `E[f(x)^2]`, and NaN at a k that the predictor did not choose."""
+
+    errors: NDArray[np.float32]
+    """`(prompts, points, cells)`"""
+    own_errors: Array | None
+    """`(points, cells)`: the posterior mean's mean squared distance from the exact one."""
 
 
-def _shaped_like(predictions: Array, seen: Array) -> Array:
-    # Broadcasting would turn a wrong shape into wrong numbers.
-    if np.shape(predictions) != seen.shape:
-        raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {seen.shape}")
-    return predictions
-
-
-def predict_cells(predictor: Predictor, cells: Sequence[EvalSpec], xs: Array, seen: Array) -> Array:
-    """Predictions for `seen`, which has the labels of each cell on its last axis."""
-    predictions = np.empty(seen.shape)
-    if not isinstance(predictor, Baseline):
-        for i in range(len(cells)):
-            predictions[..., i] = _shaped_like(predictor.predict(xs, seen[..., i]), seen[..., i])
-        return predictions
-    alike: dict[Baseline, list[int]] = defaultdict(list)
-    for i, cell in enumerate(cells):
-        alike[predictor.told(noise_mean_square(cell))].append(i)
-    features = cells[0].task.features(xs)
-    for baseline, columns in alike.items():
-        labels = seen[..., columns]
-        predictions[..., columns] = _shaped_like(baseline.predict_many(features, labels), labels)
-    return predictions
-
-
-def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
-    """Squared errors over `E[f(x)^2]`, as `(prompts, points, cells)`."""
+def blocks_of(cells: Sequence[EvalSpec]) -> Iterator[list[Prompts]]:
+    """The prompts of each cell, a block at a time."""
     inputs = {(cell.task, cell.prompts, cell.points, cell.seed) for cell in cells}
     if len(inputs) != 1:
         raise ValueError("cells evaluated together must differ in their noise and target alone")
-    task, prompts, points, seed = inputs.pop()
-    noisy_target = np.array([cell.target == "noisy" for cell in cells])
+    for block, used in draw_test_blocks(*inputs.pop()):
+        yield [block.with_noise(cell.noise, cell.sigma)[:used] for cell in cells]
 
-    errors = np.empty((prompts, points, len(cells)), dtype=np.float32)
-    done = 0
-    for block, used in draw_test_blocks(task, prompts, points, seed):
-        seen = np.stack([block.with_noise(c.noise, c.sigma).seen[:used] for c in cells], axis=-1)
-        targets = np.where(noisy_target, seen, block.prompts.clean[:used, :, None])
-        predictions = predict_cells(predictor, cells, block.prompts.xs[:used], seen)
-        errors[done : done + used] = (predictions - targets) ** 2 / task.mean_square(task.dim)
-        done += used
-    return errors
+
+def score(
+    predictor: Predictor, cells: Sequence[EvalSpec], blocks: Iterable[Sequence[Prompts]]
+) -> Scores:
+    task, points = cells[0].task, cells[0].points
+    errors = np.empty((cells[0].prompts, points, len(cells)), dtype=np.float32)
+    floor = predictor if type(predictor) is PosteriorMean else None
+    variances, done, unit = np.zeros(errors.shape[1:]), 0, task.mean_square(task.dim)
+    for block in blocks:
+        pairs = list(zip(cells, block, strict=True))
+        if not done:
+            check_causal(predictor, *pairs[0])
+        if floor is None:
+            predictions = predict_cells(predictor, cells, block)
+        else:
+            both = [floor.predict_in(cell, one.xs, one.seen) for cell, one in pairs]
+            predictions, variance = np.stack(both, axis=-1)
+            variances += variance.sum(axis=0)
+        targets = [one.seen if cell.target == "noisy" else one.clean for cell, one in pairs]
+        errors[done : done + len(predictions)] = (predictions - np.stack(targets, -1)) ** 2 / unit
+        done += len(predictions)
+    return Scores(errors, None if floor is None else variances / done / unit)
+
+
+def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
+    return score(predictor, cells, blocks_of(cells)).errors

@@ -1,5 +1,7 @@
 """Mean, median and bootstrap interval over prompts: arrays in, arrays out."""
 
+import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from icl_noise.data.streams import Array
 DRAWS = 1_000
 LEVEL = 0.9
 _ROWS = 1_024
+_NORMAL_QUANTILE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 
 def bootstrap_means(errors: NDArray[Any]) -> Array:
@@ -30,12 +33,25 @@ def bootstrap_means(errors: NDArray[Any]) -> Array:
     return sums.reshape(DRAWS, *errors.shape[1:]) / len(errors)
 
 
+def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
+    """The ends are order statistics, so the interval holds whatever the tails are."""
+    count = len(errors)
+    # How many values lie below the true median is binomial.
+    rank = max(0, math.floor((count - 1 - _NORMAL_QUANTILE * math.sqrt(count)) / 2))
+    ranks = [(count - 1) // 2, count // 2, rank, count - 1 - rank]
+    picked = np.partition(errors, ranks, axis=0)[ranks]
+    return [part.astype(np.float64) for part in (picked[:2].mean(axis=0), *picked[2:])]
+
+
 def summarise(errors: NDArray[Any]) -> dict[str, Array]:
-    """Statistics over the first axis. The interval is the percentile one, for the mean."""
+    """Statistics over the first axis. The mean's interval is the percentile one."""
+    median, median_low, median_high = _median_and_interval(errors)
     low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
     return {
         "error": errors.mean(axis=0, dtype=np.float64),
-        "median": np.median(errors, axis=0).astype(np.float64),
+        "median": median,
         "ci_low": low,
         "ci_high": high,
+        "median_low": median_low,
+        "median_high": median_high,
     }

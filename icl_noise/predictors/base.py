@@ -79,6 +79,10 @@ class WithKs(Baseline):
             raise ValueError("should be all, or numbers of demonstrations such as [10,20,40]")
         return sorted(set(listed))
 
+    def options(self) -> dict[str, Any]:
+        listed = {"ks": f"[{','.join(map(str, self.ks))}]"} if isinstance(self.ks, tuple) else {}
+        return super().options() | listed
+
     def chosen_ks(self, points: int) -> Sequence[int]:
         if self.ks is None:
             steps = range(1, _DEFAULT_KS + 1)

@@ -46,6 +46,13 @@ class PosteriorMean(WithKs):
             return Ridge(penalty=cell.sigma**2)
         return Sampled(cell=cell, sweeps=self.sweeps, ks=self.ks)
 
+    def predict_in(self, cell: EvalSpec, xs: Array, ys: Array) -> tuple[Array, Array]:
+        """See `Sampled.predict_with_variance`. `xs` are the inputs, not yet the features."""
+        running, features = self.for_cell(cell), cell.task.features(xs)
+        if isinstance(running, Sampled):
+            return running.predict_with_variance(features, ys)
+        return running.predict(features, ys), np.zeros(ys.shape)
+
     def predict(self, xs: Array, ys: Array) -> Array:
         raise ValueError("posterior_mean must be told the noise: use icl_noise.predict")
 

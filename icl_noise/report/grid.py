@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.data.streams import Array
-from icl_noise.report.intervals import leave_one_out
 from icl_noise.report.labels import Settings, text
-from icl_noise.store.batches import BatchReader, Means, batch_sizes
+from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store

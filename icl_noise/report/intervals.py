@@ -5,10 +5,9 @@ apart and added in quadrature; the seeds' part is Student's t interval.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from icl_noise.data.streams import Array
@@ -20,14 +19,6 @@ class Interval(NamedTuple):
     value: float
     low: float
     high: float
-
-
-def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> Array:
-    """From `(batches, k)` means: the mean of all prompts, then of all but each batch in turn."""
-    sums = means.astype(np.float64) * sizes[:, None]
-    # Summed afresh, since subtracting one huge batch from the total would leave rounding error.
-    kept = np.vstack([np.ones(len(sizes)), 1 - np.eye(len(sizes))])
-    return np.asarray(kept @ sums / (kept @ sizes)[:, None])
 
 
 def _seeds_part(values: Array) -> float:

@@ -77,17 +77,6 @@ def listing(store: Store, runs: Sequence[Folder]) -> str:
     )
 
 
-def find(store: Store, name: str) -> Folder:
-    """By its whole id, or by the start of the hash that ends it."""
-    runs = store.runs()
-    found = [run for run in runs if run.id == name.rstrip("/").rsplit("/", 1)[-1]]
-    found = found or [run for run in runs if name and run.id.rsplit("-", 1)[-1].startswith(name)]
-    if len(found) != 1:
-        several = f"could be {', '.join(run.id for run in found)}"
-        raise UserError(f"{name!r} {several if found else f'is no model in {store.root}'}")
-    return found[0]
-
-
 def remove(store: Store, runs: Sequence[Folder]) -> None:
     """All of them, or none if a job is using one."""
     with ExitStack() as held:

@@ -24,7 +24,7 @@ def _list(store: Store, args: argparse.Namespace) -> None:
 def _show(store: Store, args: argparse.Namespace) -> None:
     from icl_noise.runs.remake import overrides_for
 
-    run = inventory.find(store, args.id)
+    run = store.find(args.id)
     spec = read_json(run.spec)["spec"]
     marks = {"provenance": run.done, "failure": run.failed}
     facts = {
@@ -43,7 +43,7 @@ def _show(store: Store, args: argparse.Namespace) -> None:
 def _remove(store: Store, args: argparse.Namespace) -> None:
     if bool(args.ids) == bool(args.state):
         raise UserError("name the models to remove, or else give --state")
-    runs = [inventory.find(store, name) for name in args.ids]
+    runs = [store.find(name) for name in args.ids]
     runs += [
         run for run in store.runs() if args.state and inventory.state(store, run) == args.state
     ]

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from icl_noise.store.files import atomic, reading
+from icl_noise.store.files import atomic, read_json, reading
 from icl_noise.store.layout import Folder
 
 # Exports hold this many means a cell, so changing it needs a migration.
 BATCHES = 32
 
 Means = NDArray[np.float32]
-"""`(batches, points)`"""
+"""`(batches, points)`, with NaN at a k where the predictor did not run."""
 
 
 def batch_sizes(rows: int) -> NDArray[np.int64]:
@@ -27,6 +27,14 @@ def batch_sizes(rows: int) -> NDArray[np.int64]:
 def means_of(values: NDArray[Any]) -> Means:
     batches = np.split(values, batch_sizes(len(values)).cumsum()[:-1])
     return np.array([batch.mean(axis=0, dtype=np.float64) for batch in batches], dtype=np.float32)
+
+
+def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float64]:
+    """From `(batches, k)` means: the mean of all prompts, then of all but each batch in turn."""
+    sums = means.astype(np.float64) * sizes[:, None]
+    # Summed afresh, since subtracting one huge batch from the total would leave rounding error.
+    kept = np.vstack([np.ones(len(sizes)), 1 - np.eye(len(sizes))])
+    return np.asarray(kept @ sums / (kept @ sizes)[:, None])
 
 
 def read_exported(folder: Folder) -> dict[str, Means]:
@@ -61,5 +69,9 @@ class BatchReader:
         if cell_id not in cells:
             with reading(folder.errors(cell_id)):
                 table = pq.read_table(folder.errors(cell_id))
-                cells[cell_id] = means_of(np.column_stack(table.columns))
+                ks = [int(name.removeprefix("k")) for name in table.column_names]
+                means = means_of(np.column_stack(table.columns))
+            points = read_json(folder.summary(cell_id))["columns"]["points"]
+            cells[cell_id] = np.full((len(means), points), np.nan, dtype=np.float32)
+            cells[cell_id][:, ks] = means
         return cells[cell_id]

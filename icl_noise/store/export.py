@@ -57,7 +57,7 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
                 copy(folder.done)
             for original in (*map(folder.summary, cell_ids), folder.spec):
                 copy(original)
-        for original in {path for job in jobs for path in job.thresholds(source)}:
+        for original in {path for job in jobs for path in job.beside_cells(source)}:
             copy(original)
         for sweep in sweeps:
             sweep.save(target)

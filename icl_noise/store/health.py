@@ -63,15 +63,16 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
         run.path.rename(aside)
 
 
-def repair_results(folder: Folder, cell_ids: Iterable[str], threshold_ids: Iterable[str]) -> None:
+def repair_results(folder: Folder, cell_ids: Iterable[str], others: Iterable[Path]) -> None:
+    """`others` are results of one file each: thresholds and probes."""
     remove_partial_files(folder.path)
     _drop_if_damaged(folder.spec, then="writing it again")
     if folder.done.exists() and not _is_whole(folder.done, "the run's provenance is lost"):
         write_json(folder.done, {"device": "an unknown device"})
     results = {folder.summary(cell_id): [folder.errors(cell_id)] for cell_id in cell_ids}
-    results |= {folder.threshold(threshold_id): [] for threshold_id in threshold_ids}
-    for mark, others in results.items():
-        _drop_if_damaged(mark, *others)
+    results |= {path: [] for path in others}
+    for mark, parts in results.items():
+        _drop_if_damaged(mark, *parts)
         if mark.exists() and from_other_weights(folder, read_json(mark)):
             log.warning("  %s tested another copy of this model; computing it again", mark)
             mark.unlink()

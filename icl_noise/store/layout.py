@@ -68,6 +68,13 @@ class Folder:
     def threshold(self, threshold_id: str) -> Path:
         return self.thresholds / f"{threshold_id}.json"
 
+    @property
+    def probes(self) -> Path:
+        return self.path / "probes"
+
+    def probe(self, probe_id: str) -> Path:
+        return self.probes / f"{probe_id}.json"
+
     def logged(self, key: str) -> Path:
         """Present once a job of this model has a finished W&B run."""
         return self.path / "logged" / f"{key}.json"
@@ -133,6 +140,16 @@ class Store:
 
     def runs(self) -> list[Folder]:
         return self._folders("runs")
+
+    def find(self, name: str) -> Folder:
+        """A model by its whole id, or by the start of the hash that ends it."""
+        runs = self.runs()
+        found = [run for run in runs if run.id == name.rstrip("/").rsplit("/", 1)[-1]]
+        found = found or [r for r in runs if name and r.id.rsplit("-", 1)[-1].startswith(name)]
+        if len(found) != 1:
+            several = f"could be {', '.join(run.id for run in found)}"
+            raise UserError(f"{name!r} {several if found else f'is no model in {self.root}'}")
+        return found[0]
 
     def baselines(self) -> list[Folder]:
         return self._folders("baselines")

@@ -1,11 +1,13 @@
 """Reading a store as tidy tables."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
+from icl_noise.store.excess import with_excess
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
@@ -42,11 +44,15 @@ _COLUMNS = {
     "precision": "str",
     "recipe": "str",
     "scale": "str",
+    "median_low": "float64",
+    "median_high": "float64",
+    "own_error": "float64",
 }
+_BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
-    """A row a k for each (predictor, cell id)."""
+    """A row a k for each (predictor, cell id). Floors are taken from among these alone."""
     rows = []
     for folder, cell_id in cells:
         record = read_json(folder.summary(cell_id))
@@ -57,11 +63,11 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
                 stacklevel=2,
             )
         by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
-        rows.append({**read_json(folder.spec)["columns"], **record["columns"], **by_k})
-    table = pd.DataFrame(rows, columns=list(_COLUMNS))
-    if rows:
-        table = table.explode(list(by_k), ignore_index=True)
-    return table.astype(_COLUMNS)
+        by_k = {name: by_k.get(name, [math.nan] * len(by_k["k"])) for name in _BY_K}
+        columns = read_json(folder.spec)["columns"] | record["columns"]
+        rows.append({**columns, **by_k, "folder": folder})
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, "folder"]).explode(_BY_K, ignore_index=True)
+    return with_excess(table.astype(_COLUMNS)).drop(columns="folder")
 
 
 def read_history(run: Folder) -> pd.DataFrame:

@@ -22,6 +22,7 @@ Steps = Annotated[Count, Field(le=100_000_000)]
 PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
 Precision = Literal["float32", "bfloat16"]
 Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
+Probe = Literal["shrinkage", "influence"]
 
 _PAPER_SIZES = {(3, 2, 64): "tiny", (6, 4, 128): "small", (12, 8, 256): "standard"}
 
@@ -73,6 +74,20 @@ class _Noisy(Value):
             raise ValueError("a sigma above 0 needs a noise")
         return value
 
+    @property
+    def label_std(self) -> float:
+        return math.sqrt(self.task.mean_square(self.task.dim))
+
+    @property
+    def noise_mean_square(self) -> float:
+        if self.noise is None:
+            return 0.0
+        return self.noise.mean_square(self.sigma, self.label_std, self.points)
+
+    @property
+    def infinite_variance(self) -> bool:
+        return math.isinf(self.noise_mean_square)
+
 
 class TrainSpec(_Noisy):
     """Everything that determines a model's weights."""
@@ -109,17 +124,6 @@ class EvalSpec(_Noisy):
     prompts: PromptCount
 
     @property
-    def noise_mean_square(self) -> float:
-        if self.noise is None:
-            return 0.0
-        label_std = math.sqrt(self.task.mean_square(self.task.dim))
-        return self.noise.mean_square(self.sigma, label_std, self.points)
-
-    @property
-    def infinite_variance(self) -> bool:
-        return math.isinf(self.noise_mean_square)
-
-    @property
     def id(self) -> str:
         return _named(self, f"{self.task.name}{self.task.dim}", _noise_word(self.noise, self.sigma))
 
@@ -145,6 +149,18 @@ class ThresholdSpec(Value):
     @property
     def id(self) -> str:
         return _named(self, self.noise.name, self.criterion)
+
+
+class ProbeSpec(Value):
+    """A measurement of how a predictor behaves, on the prompts of a cell."""
+
+    version: Literal[1] = 1
+    kind: Probe
+    cell: EvalSpec
+
+    @property
+    def id(self) -> str:
+        return _named(self, self.kind, _noise_word(self.cell.noise, self.cell.sigma))
 
 
 class BaselineSpec(Value):

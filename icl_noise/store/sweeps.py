@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from icl_noise.errors import UserError
+from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, digest
@@ -25,6 +26,19 @@ _NORMALISED = (
 )
 
 
+def _optional(default: Any) -> Any:
+    """Not written at its default, which is also what a record without it means."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
+class LeftOut(Value):
+    """A baseline that does not exist for a cell."""
+
+    baseline_id: str
+    cell_id: str
+    note: str
+
+
 class JobRecord(Value):
     run_id: str
     cell_ids: tuple[str, ...]
@@ -33,27 +47,47 @@ class JobRecord(Value):
     """The job's flat config as asked for, so that it names its noise even at sigma 0."""
     floor_cell_ids: tuple[str, ...]
     """The cells where ridge is known to be the best possible predictor."""
-    threshold_ids: tuple[str, ...] = Field(default=(), exclude_if=lambda ids: not ids)
+    threshold_ids: tuple[str, ...] = _optional(())
+    left_out: tuple[LeftOut, ...] = _optional(())
+    median_cell_ids: tuple[str, ...] = _optional(())
+    """The cells whose noise has an infinite variance."""
+    median_loss: bool = _optional(False)
+    """Whether the training target has an infinite variance."""
+    probe_ids: tuple[str, ...] = _optional(())
+    """One for each cell, or none."""
+    unprobed_ids: tuple[str, ...] = _optional(())
+    """The baselines that get no probes."""
 
     @property
     def key(self) -> str:
         """Equal for jobs that ask for the same results in the same terms."""
         terms = [self.settings[name] for name in _NORMALISED]
         results = [self.run_id, self.cell_ids, sorted(self.baseline_ids)]
-        return digest([*results, terms, *self.threshold_ids])
+        return digest([*results, terms, *self.threshold_ids, *self.probe_ids])
 
     def results(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""
+        skipped = {(one.baseline_id, one.cell_id) for one in self.left_out}
         for folder in [store.run(self.run_id), *map(store.baseline, self.baseline_ids)]:
             for cell_id in self.cell_ids:
-                yield folder, cell_id
+                if (folder.id, cell_id) not in skipped:
+                    yield folder, cell_id
+
+    def probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
+        """Each (predictor, cell id, file)."""
+        for folder, cell_id in self.results(store):
+            if self.probe_ids and folder.id not in self.unprobed_ids:
+                yield folder, cell_id, folder.probe(self.probe_ids[self.cell_ids.index(cell_id)])
 
     def thresholds(self, store: Store) -> list[Path]:
         return list(map(store.run(self.run_id).threshold, self.threshold_ids))
 
+    def beside_cells(self, store: Store) -> list[Path]:
+        return self.thresholds(store) + [path for _, _, path in self.probes(store)]
+
     def missing(self, store: Store) -> list[Path]:
         summaries = [folder.summary(cell_id) for folder, cell_id in self.results(store)]
-        return [path for path in summaries + self.thresholds(store) if not path.exists()]
+        return [path for path in summaries + self.beside_cells(store) if not path.exists()]
 
 
 class SweepRecord(Value):
@@ -61,12 +95,17 @@ class SweepRecord(Value):
     arguments: tuple[str, ...]
     """The command line that runs it, without the program and the store."""
     jobs: tuple[JobRecord, ...]
-    launched: str | None = Field(default=None, exclude_if=lambda time: time is None)
+    launched: str | None = _optional(None)
     """When an experiment's command last started, in UTC: the report takes the latest."""
 
     @property
     def experiment(self) -> str | None:
         return self.jobs[0].settings.get("experiment")
+
+    @property
+    def exhibit(self) -> str | None:
+        """The part of the report that it makes, if any."""
+        return exhibit_of(self.jobs[0].settings)
 
     def missing(self, store: Store) -> set[Path]:
         return {path for job in self.jobs for path in job.missing(store)}

@@ -54,6 +54,8 @@ class EvalConfig(Value):
     target: Target
     seed: Seed
     extrapolate: bool
+    ks: Any = None
+    """The costly baselines refer to it, and check it."""
 
 
 class ThresholdConfig(Value):
@@ -83,6 +85,7 @@ class Config(Value):
     eval: EvalConfig
     threshold: ThresholdConfig = ThresholdConfig()
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
+    study: Literal["transfer", "shrinkage", "influence"] | None = None
     runtime: Runtime
     wandb: WandbConfig
     store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,9 +10,12 @@ import pandas as pd
 
 from icl_noise.data.prompts import BLOCK
 from icl_noise.evaluation.errors import prompt_errors
-from icl_noise.predictors import Baseline
+from icl_noise.evaluation.predictions import chosen_ks
+from icl_noise.evaluation.probes import PROBES, PUSHES
+from icl_noise.predictors import Baseline, PosteriorMean
+from icl_noise.predictors.base import WithKs
 from icl_noise.store.layout import Store
-from icl_noise.store.specs import BaselineSpec, EvalSpec
+from icl_noise.store.specs import BaselineSpec, EvalSpec, Probe
 from icl_noise.sweep.job import Job
 
 if TYPE_CHECKING:
@@ -19,7 +23,10 @@ if TYPE_CHECKING:
 
 _KINDS = ("trainings", "model cells", "baseline cells", "thresholds")
 # A search tests the model at about this many sigmas that no other criterion has asked for.
-_PROBES = 12
+_SIGMAS_A_SEARCH = 12
+# Passes of a model over whole prompts.
+_PASSES = {None: 1, "shrinkage": 1.75, "influence": len(PUSHES)}
+_COSTLY_PROMPTS = 64
 _BYTES_A_STEP = 20
 _BYTES_A_K = 450
 _BYTES_A_THRESHOLD = 10_000
@@ -33,16 +40,19 @@ class _Piece(NamedTuple):
     job: Job
     cell: EvalSpec | None = None
     baseline: Baseline | None = None
+    probe: Probe | None = None
 
 
 def _pieces(job: Job, store: Store) -> Iterator[_Piece]:
     run = store.run(job.train.id)
     yield _Piece("trainings", run.done, job)
-    for cell in job.cells:
-        yield _Piece("model cells", run.summary(cell.id), job, cell)
-        for baseline in job.baselines:
-            folder = store.baseline(BaselineSpec(predictor=baseline).id)
-            yield _Piece("baseline cells", folder.summary(cell.id), job, cell, baseline)
+    for baseline in (None, *job.baselines):
+        folder = run if baseline is None else store.baseline(BaselineSpec(predictor=baseline).id)
+        kind = "model cells" if baseline is None else "baseline cells"
+        for cell in job.cells if baseline is None else job.cells_of(baseline):
+            yield _Piece(kind, folder.summary(cell.id), job, cell, baseline)
+        for probe in job.probes_of(baseline):
+            yield _Piece(kind, folder.probe(probe.id), job, probe.cell, baseline, probe.kind)
     for threshold in job.thresholds:
         yield _Piece("thresholds", run.threshold(threshold.id), job)
 
@@ -70,14 +80,17 @@ class _Prices:
             self.hardware[f"{device} with {torch.get_num_threads()} threads"] = None
         return self._models[shape]
 
-    def _baseline_prompt(self, baseline: Baseline, cell: EvalSpec) -> float:
+    def _baseline_prompt(self, baseline: Baseline, cell: EvalSpec, probe: Probe | None) -> float:
         from icl_noise.training.timing import seconds_a_call
 
-        shape = (baseline, cell.task.unknowns, cell.points)
+        sampled = type(cell.noise) if isinstance(baseline, PosteriorMean) else None
+        shape = (baseline, cell.task.unknowns, cell.points, sampled, probe)
         if shape not in self._baselines:
-            block = [cell.model_copy(update={"prompts": BLOCK})]
-            seconds = seconds_a_call(lambda: prompt_errors(baseline, block), at_least=0.0)
-            self._baselines[shape] = seconds / BLOCK
+            count = _COSTLY_PROMPTS if probe or isinstance(baseline, WithKs) else BLOCK
+            few = cell.model_copy(update={"prompts": count})
+            work = partial(PROBES[probe], baseline, few) if probe else None
+            work = work or partial(prompt_errors, baseline, [few])
+            self._baselines[shape] = seconds_a_call(work, at_least=0.0) / count
         return self._baselines[shape]
 
     def of(self, piece: _Piece) -> dict[str, float]:
@@ -85,17 +98,21 @@ class _Prices:
 
         job, test = piece.job, piece.job.config.eval
         cell_bytes = test.points * (4 * test.prompts + _BYTES_A_K)
+        if piece.probe:
+            cell_bytes = _BYTES_A_THRESHOLD
+        elif piece.baseline is not None and piece.cell is not None:
+            cell_bytes = cell_bytes * len(chosen_ks(piece.baseline, piece.cell)) // test.points
         if piece.baseline is not None and piece.cell is not None:
-            seconds = self._baseline_prompt(piece.baseline, piece.cell) * test.prompts
+            seconds = self._baseline_prompt(piece.baseline, piece.cell, piece.probe) * test.prompts
             return {"seconds": seconds, "bytes": cell_bytes}
         cost = self._model(job)
         if piece.kind == "trainings":
             seconds = cost.training(job.train, steps_done(self._store.run(job.train.id)))
             size = 4 * cost.parameters + _BYTES_A_STEP * job.train.steps
             return {"seconds": seconds, "bytes": size}
-        seconds = cost.test_prompt * test.prompts
+        seconds = cost.test_prompt * test.prompts * _PASSES[piece.probe]
         if piece.kind == "thresholds":
-            return {"seconds": _PROBES * seconds, "bytes": _BYTES_A_THRESHOLD}
+            return {"seconds": _SIGMAS_A_SEARCH * seconds, "bytes": _BYTES_A_THRESHOLD}
         return {"seconds": seconds, "bytes": cell_bytes}
 
 

@@ -6,68 +6,16 @@ from typing import Any, Self
 
 from omegaconf import DictConfig
 
-from icl_noise.data import Gaussian, Noise
+from icl_noise.data import Gaussian
 from icl_noise.errors import UserError
-from icl_noise.predictors import Baseline
+from icl_noise.predictors import Baseline, PosteriorMean
 from icl_noise.store import columns
-from icl_noise.store.specs import BaselineSpec, EvalSpec, ThresholdSpec, TrainSpec
-from icl_noise.store.sweeps import JobRecord
+from icl_noise.store.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
+from icl_noise.store.sweeps import JobRecord, LeftOut
 from icl_noise.sweep.config import Config, parse
+from icl_noise.sweep.conflicts import config_problems, highest_threshold, tail_problems
 
-# One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
-MAX_ERRORS = 500_000_000
 _OF_EXPERIMENTS = ("conventions", "experiment")
-
-
-def _noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
-    noise_key, sigma_key = keys
-    if sigma > noise.max_sigma:
-        return [f"{sigma_key}={sigma:g}: {noise.name} allows at most {noise.max_sigma:.6g}"]
-    try:
-        if sigma:
-            noise.check_length(points)
-    except ValueError as error:
-        return [f"{noise_key}={noise.name}: {error}"]
-    return []
-
-
-def _highest_threshold(config: Config) -> float:
-    return min(config.threshold.high, config.test_noise.max_sigma)
-
-
-def _problems(config: Config, train: TrainSpec) -> list[str]:
-    """What is wrong with values that are each fine alone."""
-    test = config.eval
-    problems = _noise_problems(("noise", "sigma_train"), config.noise, train.sigma, train.points)
-    for sigma in config.sigma_test:
-        problems += _noise_problems(
-            ("test_noise", "sigma_test"), config.test_noise, sigma, test.points
-        )
-    if config.threshold.criteria:
-        low, high = config.threshold.low, _highest_threshold(config)
-        if low >= high:
-            problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
-        keys = ("test_noise", "threshold.high")
-        problems += _noise_problems(keys, config.test_noise, high, test.points)
-    if test.prompts * test.points > MAX_ERRORS:
-        problems.append(
-            f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
-        )
-    reached = train.stage(train.steps - 1)
-    if test.extrapolate:
-        return problems
-    if test.points > train.points:
-        problems.append(
-            f"eval.points={test.points}: longer than train.points={train.points}; "
-            "add eval.extrapolate=true to test past the trained length"
-        )
-    elif reached.dims < train.task.dim:
-        problems.append(
-            f"train.steps={train.steps}: curriculum={train.curriculum.name} gets only to "
-            f"{reached.dims} of {train.task.dim} dimensions and {reached.points} points; train "
-            "longer, use curriculum=proportional, or add eval.extrapolate=true"
-        )
-    return problems
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -107,20 +55,33 @@ class Job:
             curriculum=config.curriculum,
             **dict(config.train),
         )
-        if problems := _problems(config, train):
+        if problems := config_problems(config, train):
             raise UserError("\n".join(problems))
         test = dict(config.eval, task=config.task, noise=config.test_noise)
-        del test["extrapolate"]
+        del test["extrapolate"], test["ks"]
         cells = tuple(EvalSpec(sigma=sigma, **test) for sigma in sorted(set(config.sigma_test)))
-        low, high = config.threshold.low, _highest_threshold(config)
+        low, high = config.threshold.low, highest_threshold(config)
         thresholds = tuple(
             ThresholdSpec(criterion=criterion, low=low, high=high, **test)
             for criterion in dict.fromkeys(config.threshold.criteria)
         )
+        if problems := list(tail_problems(config, cells, thresholds)):
+            raise UserError("\n".join(problems))
         baselines = tuple(dict.fromkeys(b for b in config.baseline.values() if b is not None))
         names = choices["recipe"], choices["scale"]
         conventions, experiment = map(choices.get, _OF_EXPERIMENTS)
         return cls(config, train, cells, baselines, thresholds, *names, conventions, experiment)
+
+    def cells_of(self, baseline: Baseline) -> list[EvalSpec]:
+        return [cell for cell in self.cells if baseline.why_left_out(cell) is None]
+
+    def probes_of(self, baseline: Baseline | None = None) -> list[ProbeSpec]:
+        """The model's, or a baseline's. A pushed label may be impossible to the posterior mean."""
+        kind = self.config.study
+        if kind is None or kind == "transfer" or isinstance(baseline, PosteriorMean):
+            return []
+        cells = self.cells if baseline is None else self.cells_of(baseline)
+        return [ProbeSpec(kind=kind, cell=cell) for cell in cells]
 
     def settings(self) -> dict[str, Any]:
         """The flat config: what W&B filters on, and what tells the lines of a figure apart."""
@@ -128,10 +89,11 @@ class Job:
         detail = config.model_dump(
             mode="json",
             include={"task", "test_noise", "model", "curriculum", "recipe", "train", "eval"},
-            exclude={"task": {"dim"}, "eval": {"extrapolate"}},
+            exclude={"task": {"dim"}, "eval": {"extrapolate", "ks"}},
         )
         return {
             **{key: getattr(self, key) for key in _OF_EXPERIMENTS if self.experiment},
+            **({"study": config.study} if config.study else {}),
             **columns.named("task", config.task),
             "dim": config.task.dim,
             **columns.named("noise", config.noise),
@@ -147,10 +109,11 @@ class Job:
         }
 
     def record(self) -> JobRecord:
+        ids, probes = {b: BaselineSpec(predictor=b).id for b in self.baselines}, self.probes_of()
         return JobRecord(
             run_id=self.train.id,
             cell_ids=tuple(cell.id for cell in self.cells),
-            baseline_ids=tuple(BaselineSpec(predictor=b).id for b in self.baselines),
+            baseline_ids=tuple(ids.values()),
             threshold_ids=tuple(spec.id for spec in self.thresholds),
             settings=self.settings(),
             floor_cell_ids=tuple(
@@ -158,6 +121,16 @@ class Job:
                 for cell in self.cells
                 if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
             ),
+            left_out=tuple(
+                LeftOut(baseline_id=ids[b], cell_id=cell.id, note=f"{b.name} is left out: {why}.")
+                for b in self.baselines
+                for cell in self.cells
+                if (why := b.why_left_out(cell))
+            ),
+            median_cell_ids=tuple(cell.id for cell in self.cells if cell.infinite_variance),
+            median_loss=self.train.target == "noisy" and self.train.infinite_variance,
+            probe_ids=tuple(probe.id for probe in probes),
+            unprobed_ids=tuple(ids[b] for b in self.baselines if probes and not self.probes_of(b)),
         )
 
 

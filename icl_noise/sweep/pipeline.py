@@ -7,7 +7,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from threadpoolctl import threadpool_limits
 
 from icl_noise.evaluation.cells import evaluate, missing_cells
+from icl_noise.evaluation.probes import missing_probes, run_probes
 from icl_noise.evaluation.thresholds import find_thresholds, missing_thresholds
+from icl_noise.predictors.base import Baseline, WithKs
 from icl_noise.store import columns
 from icl_noise.store.files import write_json
 from icl_noise.store.health import repair_model, repair_results
@@ -34,8 +36,10 @@ def _noting_failure(run: Folder) -> Iterator[None]:
 def _run_model(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) -> None:
     run = store.run(job.train.id)
     with store.lock(run.id):
-        repair_results(run, (cell.id for cell in job.cells), (one.id for one in job.thresholds))
-        untested = missing_cells(run, job.cells) or missing_thresholds(run, job.thresholds)
+        others = [run.threshold(one.id) for one in job.thresholds]
+        others += [run.probe(one.id) for one in job.probes_of()]
+        repair_results(run, (cell.id for cell in job.cells), others)
+        untested = missing_cells(run, job.cells) or not all(path.exists() for path in others)
         repair_model(store, run, needs_weights=bool(untested))
         register(run, job.train, columns.of_run(job.train, job.recipe, job.scale))
         if trained := run.done.exists():
@@ -58,21 +62,29 @@ def _run_model(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) 
         if thresholds := missing_thresholds(run, job.thresholds):
             log.info("  searching for thresholds: %s", ", ".join(t.criterion for t in thresholds))
             find_thresholds(model, run, thresholds)
+        if probes := missing_probes(run, job.probes_of()):
+            log.info("  measuring its %s", probes[0].kind)
+            run_probes(model, run, probes)
 
 
-def _run_baselines(job: Job, store: Store) -> None:
-    for baseline in job.baselines:
-        spec = BaselineSpec(predictor=baseline)
-        folder = store.baseline(spec.id)
-        with store.lock(folder.id):
-            repair_results(folder, (cell.id for cell in job.cells), ())
-            register(folder, spec, columns.of_baseline(spec))
-            if cells := missing_cells(folder, job.cells):
-                evaluate(baseline, folder, cells)
+def _run_baseline(baseline: Baseline, job: Job, store: Store) -> None:
+    spec = BaselineSpec(predictor=baseline)
+    folder, cells, probes = store.baseline(spec.id), job.cells_of(baseline), job.probes_of(baseline)
+    with store.lock(folder.id):
+        repair_results(folder, (cell.id for cell in cells), (folder.probe(p.id) for p in probes))
+        register(folder, spec, columns.of_baseline(spec))
+        if cells := missing_cells(folder, cells):
+            if isinstance(baseline, WithKs):  # the others take no time to speak of
+                log.info("  testing %s", baseline.name)
+            evaluate(baseline, folder, cells)
+        run_probes(baseline, folder, missing_probes(folder, probes))
 
 
 def run_job(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) -> None:
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(runtime.threads, user_api="blas"):
         _run_model(job, store, runtime, on_history)
-        _run_baselines(job, store)
+        for baseline in job.baselines:
+            _run_baseline(baseline, job, store)
+    for note in dict.fromkeys(one.note for one in job.record().left_out):
+        log.info("  %s", note)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from icl_noise.errors import UserError
 from icl_noise.report.labels import distinguishing
-from icl_noise.store.experiments import AXES
+from icl_noise.store.experiments import AXES, STUDIES, exhibit_of
 from icl_noise.store.sweeps import JobRecord, SweepRecord
 from icl_noise.sweep.command import Command
 from icl_noise.sweep.job import Job
@@ -30,11 +30,11 @@ def _sweep_id(jobs: Sequence[JobRecord]) -> str:
 
 
 def check_one_figure(jobs: Sequence[Job]) -> None:
-    """One of the paper's figures has room for its own axes and for seeds, and for no others."""
-    name = jobs[0].experiment
-    if name not in AXES:
+    """A figure of the report has room for its own axes and for seeds, and for no others."""
+    rows = [job.settings() for job in jobs]
+    if (name := exhibit_of(rows[0])) is None:
         return
-    axes, rows = (*AXES[name], "seed"), [job.settings() for job in jobs]
+    axes = (*(AXES | STUDIES)[name], "seed")
     if absent := [axis for axis in axes if any(axis not in row for row in rows)]:
         raise UserError(f"experiment={name}: its figure needs {absent[0]}, which these jobs lack")
     ordered = [{axis: row[axis] for axis in axes} | row for row in rows]
@@ -53,7 +53,7 @@ def record_of(command: Command, jobs: Sequence[Job], multirun: bool) -> SweepRec
     # How it was launched is left out: whoever repeats it may be on another machine.
     typed = without_store(command.overrides)
     arguments += [word for word in typed if not word.lstrip("+~").startswith(("hydra/", "hydra."))]
-    launched = datetime.now(UTC).isoformat() if jobs[0].experiment else None
+    launched = datetime.now(UTC).isoformat() if jobs[0].experiment or jobs[0].config.study else None
     return SweepRecord(
         id=_sweep_id(records), arguments=tuple(arguments), jobs=records, launched=launched
     )

@@ -1,0 +1,17 @@
+# @package _global_
+# Adds these to the chosen baselines. Spelt out, since Hydra refuses a file that is included twice.
+baseline:
+  ridge_cv:
+    _target_: icl_noise.predictors.RidgeCV
+    ks: ${oc.select:eval.ks,null}
+  huber:
+    _target_: icl_noise.predictors.Huber
+    epsilon: 1.35
+    ks: ${oc.select:eval.ks,null}
+  lad:
+    _target_: icl_noise.predictors.LeastAbsoluteDeviations
+    ks: ${oc.select:eval.ks,null}
+  posterior_mean:
+    _target_: icl_noise.predictors.PosteriorMean
+    sweeps: 120
+    ks: ${oc.select:eval.ks,null}

@@ -1,0 +1,114 @@
+"""How a predictor treats labels: whether it shrinks all of them, or rejects the bad ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from icl_noise.data import Prompts
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.evaluation.errors import blocks_of
+from icl_noise.evaluation.predictions import predict_at, up_to
+from icl_noise.predictors import Predictor
+from icl_noise.predictors.spectrum import Spectrum
+from icl_noise.store.batches import batch_sizes, leave_one_out
+from icl_noise.store.files import remove_partial_files
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_probe
+from icl_noise.store.specs import EvalSpec, ProbeSpec
+
+# Changing either of these needs a new `ProbeSpec.version`.
+_LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)
+_SIZES = (0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
+PUSHES = (*(-size for size in reversed(_SIZES)), 0.0, *_SIZES)
+"""In standard deviations of the clean label."""
+
+Measured = tuple[Sequence[float], dict[str, Array]]
+"""Where it was measured, and each measure as `write_probe` takes it."""
+
+
+def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
+    """`measure` gives an array a prompt. Its means, with `leave_one_out`'s rows first."""
+    sizes = batch_sizes(cell.prompts)
+    batches, done = np.arange(len(sizes)).repeat(sizes), 0
+    sums = np.zeros(())
+    for (block,) in blocks_of([cell]):
+        values = measure(block)
+        members = batches[done : done + len(values)] == np.arange(len(sizes))[:, None]
+        sums = sums + members @ values.reshape(len(values), -1)
+        done += len(values)
+    return leave_one_out(sums / sizes[:, None], sizes).reshape(-1, *values.shape[1:])
+
+
+def _spectrum(cell: EvalSpec, xs: Array) -> Spectrum:
+    features = cell.task.features(xs)
+    return Spectrum.of(features[:, :-1], features[:, -1])
+
+
+def _lowest(curves: Array) -> tuple[Array, Array]:
+    """The place and height of the minimum along `_LOG_PENALTIES`, from a parabola through three."""
+    best = curves.argmin(axis=-1, keepdims=True)
+    middle = best.clip(1, len(_LOG_PENALTIES) - 2)
+    left, centre, right = (np.take_along_axis(curves, middle + i, axis=-1) for i in (-1, 0, 1))
+    bend = left - 2 * centre + right
+    shift = np.divide(
+        left - right, 2 * bend, np.zeros(bend.shape), where=(best == middle) & (bend > 0)
+    )
+    height = curves.min(axis=-1, keepdims=True) - bend * shift**2 / 2
+    place = np.interp(best + shift, np.arange(len(_LOG_PENALTIES)), _LOG_PENALTIES)
+    return place[..., 0], height[..., 0].clip(min=0)
+
+
+def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """The one ridge penalty that is closest in mean square, and that distance over `E[f(x)^2]`.
+
+    At a quarter, half and all of the demonstrations.
+    """
+    ks = sorted({-(-(cell.points - 1) // share) for share in (4, 2, 1)})
+
+    def distances(prompts: Prompts) -> Iterator[Array]:
+        for k in ks:
+            xs, ys = up_to(prompts, k)
+            ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
+            yield ((ridge - predict_at(predictor, cell, xs, ys, k)[:, None]) / cell.label_std) ** 2
+
+    place, height = _lowest(_means(cell, lambda prompts: np.stack([*distances(prompts)], axis=1)))
+    return ks, {"penalty": 10**place, "distance": height}
+
+
+def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """How the last prediction moves when one label is pushed, in the same unit as the push.
+
+    `move` counts as positive the way in which least squares moves; `size` is the absolute value.
+    """
+    k = cell.points - 1
+
+    def moves(prompts: Prompts) -> Array:
+        xs, ys = up_to(prompts, k)
+        # Each position in turn, since a model need not treat them alike.
+        pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
+        weights = _spectrum(cell, xs).weights_of_labels(np.zeros(1))[:, 0][pushed[:, :k]]
+        labels = (ys + push * cell.label_std * pushed for push in PUSHES)
+        moved = np.stack([predict_at(predictor, cell, xs, one, k) for one in labels], axis=1)
+        moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std
+        return np.stack([moved * np.sign(weights)[:, None], np.abs(moved)], axis=1)
+
+    means = _means(cell, moves)
+    return PUSHES, {"move": means[:, 0], "size": means[:, 1]}
+
+
+PROBES = {"shrinkage": shrinkage, "influence": influence}
+
+
+def missing_probes(folder: Folder, specs: Sequence[ProbeSpec]) -> list[ProbeSpec]:
+    return [spec for spec in specs if not folder.probe(spec.id).exists()]
+
+
+def run_probes(predictor: Predictor, folder: Folder, specs: Sequence[ProbeSpec]) -> None:
+    """Measure and store each. The caller holds the folder's lock."""
+    remove_partial_files(folder.probes)
+    for spec in specs:
+        at, measures = PROBES[spec.kind](predictor, spec.cell)
+        if not all(np.isfinite(values).all() for values in measures.values()):
+            raise UserError(f"{folder.id} gave predictions that are not finite in {spec.id}")
+        write_probe(folder, spec, at, measures)
