@@ -2,6 +2,7 @@
 
 from icl_noise.report.groups import Group
 from icl_noise.report.labels import Settings, text
+from icl_noise.report.shown import notes
 
 
 def _with_options(settings: Settings, key: str) -> str:
@@ -22,9 +23,10 @@ def training(group: Group, sweep_id: str) -> str:
 
 def testing(group: Group, sweep_id: str) -> str:
     s = group.settings
-    bands = "over seeds and prompts" if len(group.seeds) > 1 else "over prompts (bootstrap)"
+    bands = "over seeds and prompts" if len(group.seeds) > 1 else "over prompts"
+    said = "".join(f" {note}" for note in notes(group.jobs))
     return (
         f"{training(group, sweep_id)} Test noise {_with_options(s, 'test_noise')}; "
         f"{s['eval_prompts']:,} prompts, scored against the {s['eval_target']} label. "
-        f"Bands are 90% intervals {bands}. Lines that leave a panel are beyond its range."
+        f"Bands are 90% intervals {bands}. Lines that leave a panel are beyond its range.{said}"
     )

@@ -35,7 +35,7 @@ class Source:
     def _folder(self, job: JobRecord, predictor: str) -> Folder:
         if predictor == TRANSFORMER:
             return self.store.run(job.run_id)
-        for folder in map(self.store.baseline, job.baseline_ids):
+        for folder, _ in job.results(self.store):
             if folder.id not in self._names:
                 columns = read_json(folder.spec)["columns"]
                 self._names[folder.id] = columns["predictor"] + columns["predictor_options"]
@@ -45,6 +45,10 @@ class Source:
 
     def batch_means(self, job: JobRecord, predictor: str, sigma: float) -> Means:
         cell_id = job.cell_ids[job.settings["sigma_test"].index(sigma)]
+        # A model's predictions are bounded, so against the clean label its mean error exists.
+        bounded = predictor == TRANSFORMER and job.settings["eval_target"] == "clean"
+        if cell_id in job.median_cell_ids and not bounded:
+            raise Absent(f"a finite mean error of {predictor}")
         return self._read(self._folder(job, predictor), cell_id)
 
     def history(self, job: JobRecord) -> pd.DataFrame:
@@ -75,6 +79,22 @@ class Grid:
     @property
     def sigmas(self) -> list[float]:
         return sorted({sigma for job in self.jobs for sigma in job.settings["sigma_test"]})
+
+    @property
+    def covered(self) -> str:
+        """What its intervals are over."""
+        return "seeds and prompts" if len(self.values("seed")) > 1 else "prompts"
+
+    @property
+    def provenance(self) -> str:
+        """How every caption goes on after the settings."""
+        made = (read_json(self.source.store.run(job.run_id).done) for job in self.jobs)
+        names = {f"CPU ({one['cpu']})" if one["device"] == "cpu" else one["device"] for one in made}
+        seeds, s = self.values("seed"), self.settings
+        origin = f"seed{'s' * (len(seeds) > 1)} {text(seeds)}; trained on {' and '.join(sorted(names))}"
+        if "imported" in s:
+            origin = f"imported model {s['imported']}"
+        return f"{s['eval_prompts']:,} prompts, {origin}; sweep {self.sweep_id}"
 
     def values(self, key: str) -> list[Any]:
         """Numbers in rising order, and names in the order in which they were run."""

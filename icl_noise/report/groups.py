@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import stats
 
 from icl_noise.report.labels import Settings, describe, distinguishing, text
+from icl_noise.report.shown import needs_medians, results_of
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
-from icl_noise.store.results import read_cells, read_history
+from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import JobRecord
 
 # Everything else that a sweep varies gets figures of its own, and is never averaged over.
@@ -26,6 +27,12 @@ class Group:
     """A row a `sigma_train`, `sigma_test` and `k`, over all seeds."""
     baselines: pd.DataFrame
     histories: pd.DataFrame
+    results: pd.DataFrame
+    """A row a predictor, cell and `k`."""
+
+    @property
+    def medians(self) -> bool:
+        return needs_medians(self.jobs)
 
     @property
     def settings(self) -> Settings:
@@ -41,7 +48,7 @@ class Group:
 
 
 def over_seeds(
-    rows: pd.DataFrame, keys: Sequence[str] = ("sigma_train", "sigma_test", "k")
+    rows: pd.DataFrame, keys: Sequence[str] = ("sigma_train", "sigma_test", "k"), lowest: float = 0
 ) -> pd.DataFrame:
     """The mean over seeds, with a 90% band that covers both seeds and prompts.
 
@@ -53,19 +60,19 @@ def over_seeds(
     seeds = (by["error"].sem() * stats.t.ppf(0.95, (count - 1).clip(lower=1))).fillna(0.0)
     below = ((mean.error - mean.ci_low) ** 2 + seeds**2) ** 0.5
     above = ((mean.ci_high - mean.error) ** 2 + seeds**2) ** 0.5
-    band = mean.assign(ci_low=(mean.error - below).clip(lower=0), ci_high=mean.error + above)
+    band = mean.assign(ci_low=(mean.error - below).clip(lower=lowest), ci_high=mean.error + above)
     return band.reset_index()
 
 
 def _group(label: str, jobs: Sequence[JobRecord], store: Store) -> Group:
-    table = read_cells(dict.fromkeys(pair for job in jobs for pair in job.results(store)))
+    table = results_of(jobs, store, needs_medians(jobs))
     is_model = table.predictor == TRANSFORMER
     sigmas = {job.run_id: job.settings["sigma_train"] for job in jobs}
     histories = pd.concat(
         read_history(store.run(run_id))[["step", "error", "dims"]].assign(sigma_train=sigma)
         for run_id, sigma in sigmas.items()
     )
-    return Group(label, tuple(jobs), over_seeds(table[is_model]), table[~is_model], histories)
+    return Group(label, tuple(jobs), over_seeds(table[is_model]), table[~is_model], histories, table)
 
 
 def groups_of(jobs: Sequence[JobRecord], store: Store) -> list[Group]:

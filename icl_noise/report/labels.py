@@ -5,6 +5,14 @@ from typing import Any
 
 Settings = Mapping[str, Any]
 
+_PREDICTORS = {
+    "least_squares": "least squares",
+    "ridge_cv": "ridge, cross-validated",
+    "huber": "Huber",
+    "lad": "LAD",
+    "posterior_mean": "posterior mean",
+}
+
 
 def text(value: Any) -> str:
     if isinstance(value, list | tuple):
@@ -38,6 +46,5 @@ def describe(settings: Settings, keys: Iterable[str]) -> str:
 
 
 def predictor_label(name: str, options: str) -> str:
-    known = {"knn": "3-NN" if not options else "k-NN", "least_squares": "least squares"}
-    label = known.get(name, name)
+    label = ("k-NN" if options else "3-NN") if name == "knn" else _PREDICTORS.get(name, name)
     return f"{label} ({options})" if options else label

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from icl_noise.errors import UserError
 from icl_noise.report.paper.choice import choose, scale_of
-from icl_noise.store.experiments import AXES
+from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 from icl_noise.values import digest
@@ -29,15 +29,12 @@ def _draw(sweep: SweepRecord, store: Store) -> int:
     from icl_noise.report.groups import groups_of
 
     folder = store.figures / sweep.id
-    groups = groups_of(sweep.jobs, store)
-    kinds = (plots.error_by_k, plots.error_by_sigma, plots.training_curves)
+    wanted = [(one, plot) for one in groups_of(sweep.jobs, store) for plot in plots.plots_of(one)]
     with style.theme():
-        for group in groups:
-            for plot in kinds:
-                style.save(plot(group, sweep.id), folder / f"{plot.__name__}{_suffix(group.label)}")
-    count = len(groups) * len(kinds)
-    print(f"{folder}: {count} figures, as PNG and PDF")
-    return count
+        for group, plot in wanted:
+            style.save(plot(group, sweep.id), folder / f"{plot.__name__}{_suffix(group.label)}")
+    print(f"{folder}: {len(wanted)} figures, as PNG and PDF")
+    return len(wanted)
 
 
 def _report(sweeps: Mapping[str, SweepRecord], store: Store, folder: Path) -> None:
@@ -46,7 +43,8 @@ def _report(sweeps: Mapping[str, SweepRecord], store: Store, folder: Path) -> No
 
     source = Source(store)
     write_report({name: Grid.of(s.id, s.jobs, source) for name, s in sweeps.items()}, folder)
-    print(f"{folder}: {', '.join(name for name in AXES if name in sweeps)}, verdicts, report.html")
+    names = ", ".join(name for name in AXES | STUDIES if name in sweeps)
+    print(f"{folder}: {names}, verdicts, report.html")
 
 
 def _draw_experiments(
@@ -56,7 +54,7 @@ def _draw_experiments(
     chosen = choose(finished, scale) if together else {}
     for sweep in finished:
         if sweep not in chosen.values():
-            _report({str(sweep.experiment): sweep}, store, store.figures / sweep.id)
+            _report({str(sweep.exhibit): sweep}, store, store.figures / sweep.id)
     if chosen:
         _report(chosen, store, store.figures)
         if absent := ",".join(name for name in AXES if name not in chosen):
@@ -75,7 +73,7 @@ def draw_store(store: Store, only: str | None = None, scale: str | None = None) 
                 f"Run: {training_command(sweep.arguments, store)}",
                 file=sys.stderr,
             )
-        if sweep.experiment not in AXES:
+        if sweep.exhibit is None:
             drawn += _draw(sweep, store)
         elif not missing:
             experiments.append(sweep)
@@ -89,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--store", default="outputs", metavar="DIR", help="default: outputs")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--sweep", metavar="ID", help="draw this one only")
-    which.add_argument("--scale", help="of the paper's report; default: the largest in the store")
+    which.add_argument("--scale", help="of the report; default: the largest in the store")
     args = parser.parse_args(argv)
     try:
         draw_store(Store.open(args.store), args.sweep, args.scale)

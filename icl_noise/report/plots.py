@@ -1,13 +1,16 @@
-"""The three figures that any group of jobs gets."""
+"""The figures that a group of jobs gets."""
+
+import math
+from collections.abc import Callable
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from icl_noise.report import captions, style
-from icl_noise.report.groups import Group
+from icl_noise.report import captions, shown, style
+from icl_noise.report.groups import Group, over_seeds
 from icl_noise.report.labels import predictor_label, text
+from icl_noise.store.columns import TRANSFORMER
 
 _LOWEST = 1e-5
 _TRAINING_POINTS = 200
@@ -26,7 +29,7 @@ def _lines(ax: Axes, models: pd.DataFrame, baselines: pd.DataFrame, x: str, floo
     for _, rows in baselines.groupby(["predictor", "predictor_options"]):
         name, options = rows.predictor.iloc[0], rows.predictor_options.iloc[0]
         label = style.literal(predictor_label(name, options))
-        look = style.baseline_style(label if options else name)
+        look = style.baseline_style(name, options)
         style.banded(ax, rows, x, label + floor if label == "ridge" else label, look)
 
 
@@ -47,11 +50,26 @@ def error_by_k(group: Group, sweep_id: str) -> Figure:
     for ax, (sigma, models) in zip(axes, by_sigma, strict=True):
         baselines = group.baselines[group.baselines.sigma_test == sigma]
         _lines(ax, models, baselines, "k", _floor_note(group))
-        ax.set(title=_sigma("test", sigma), xlabel="demonstrations $k$", xlim=(0, models.k.max()))
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        ax.set(title=_sigma("test", sigma), xlabel="demonstrations $k$")
+        style.k_axis(ax, models.k.max())
     low, high = _limits(group.models, group.baselines)
-    style.log_errors(axes, style.ERROR, low, 5 * high)
+    style.log_errors(axes, style.error_label(group.medians), low, 5 * high)
     return style.finish(figure, captions.testing(group, sweep_id))
+
+
+def excess_by_k(group: Group, sweep_id: str) -> Figure:
+    rows = shown.as_excess(group.results)
+    is_model = rows.predictor == TRANSFORMER
+    every, baselines = over_seeds(rows[is_model], lowest=-math.inf), rows[~is_model]
+    by_sigma = every.groupby("sigma_test")
+    figure, axes = style.panels(len(by_sigma))
+    for ax, (sigma, models) in zip(axes, by_sigma, strict=True):
+        _lines(ax, models, baselines[baselines.sigma_test == sigma], "k", "")
+        ax.set(title=_sigma("test", sigma), xlabel="demonstrations $k$")
+        style.k_axis(ax, group.models.k.max())
+        style.excess_axis(ax, style.excess_label(group.medians), every)
+    note = shown.floor_note(rows, group.medians)
+    return style.finish(figure, f"{captions.testing(group, sweep_id)} {note}")
 
 
 def error_by_sigma(group: Group, sweep_id: str) -> Figure:
@@ -65,7 +83,7 @@ def error_by_sigma(group: Group, sweep_id: str) -> Figure:
         lowest = baselines.groupby(["predictor", "predictor_options"]).error.transform("min")
         _lines(ax, models, baselines[lowest < top], "sigma_test", _floor_note(group))
         ax.set(title=f"$k$ = {k}", xlabel=r"test noise $\sigma_\mathrm{test}$", ylim=(0, top))
-    axes[0].set_ylabel(style.ERROR)
+    axes[0].set_ylabel(style.error_label(group.medians))
     note = "Baselines that lie wholly above a panel are left out."
     return style.finish(figure, f"{captions.testing(group, sweep_id)} {note}")
 
@@ -74,9 +92,8 @@ def training_curves(group: Group, sweep_id: str) -> Figure:
     figure, (ax,) = style.panels(1)
     history = group.histories
     window = -(-int(history.step.max()) // _TRAINING_POINTS)
-    smooth = history.groupby(["sigma_train", (history.step - 1) // window])[
-        ["step", "error"]
-    ].mean()
+    windows = history.groupby(["sigma_train", (history.step - 1) // window])
+    smooth = windows.agg({"step": "mean", "error": shown.loss_statistic(group.jobs)})
     by_sigma = smooth.groupby("sigma_train")
     looks = style.model_styles(len(by_sigma))
     for i, (sigma, rows) in enumerate(by_sigma):
@@ -89,4 +106,16 @@ def training_curves(group: Group, sweep_id: str) -> Figure:
     ax.set_ylabel(r"training loss / $E[f(x)^2]$")
     note = f"The loss is the mean over all k, against the {group.settings['train_target']} label"
     note += f", in windows of {window} steps." if window > 1 else "."
-    return style.finish(figure, f"{captions.training(group, sweep_id)} {note}")
+    words = [captions.training(group, sweep_id), note, *shown.loss_note(group.jobs)]
+    return style.finish(figure, " ".join(words))
+
+
+def plots_of(group: Group) -> list[Callable[[Group, str], Figure]]:
+    """A group may lack a floor, and an imported model has no training history."""
+    possible = {
+        error_by_k: True,
+        error_by_sigma: True,
+        excess_by_k: group.results.excess.notna().any(),
+        training_curves: not group.histories.empty,
+    }
+    return [plot for plot, can in possible.items() if can]

@@ -13,13 +13,15 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from icl_noise.report.labels import predictor_label
 from icl_noise.store.files import atomic
 
 Style = dict[str, Any]
 
 ERROR = r"squared error / $E[f(x)^2]$"
+EXCESS_LINEAR_BELOW = 1e-3
 
 _PALETTE = sns.color_palette("colorblind")
 _BASELINES: dict[str, Style] = {
@@ -28,6 +30,10 @@ _BASELINES: dict[str, Style] = {
     "averaging": {"color": "#8C6D31", "linestyle": (0, (6, 1, 1, 1, 1, 1))},
     "ridge": {"color": "black", "linestyle": (0, (1, 1))},
     "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
+    "ridge_cv": {"color": "#7B3294", "linestyle": (0, (1, 1)), "marker": "x"},
+    "huber": {"color": "#00757F", "linestyle": (0, (4, 1, 1, 1)), "marker": "+"},
+    "lad": {"color": "#8A9A00", "linestyle": (0, (3, 1.5)), "marker": "1"},
+    "posterior_mean": {"color": "black", "linestyle": "-", "linewidth": 0.8},
 }
 # Blue to red through orange: no pale middle, and the ends differ for every kind of colour vision.
 _RAMP = ["#08519C", "#56B4E9", "#E69F00", "#D55E00", "#A50F15"]
@@ -46,8 +52,18 @@ def model_styles(count: int) -> list[Style]:
     ]
 
 
-def baseline_style(name: str) -> Style:
-    """The same for a name in every panel and figure."""
+def error_label(medians: bool) -> str:
+    return f"median {ERROR}" if medians else ERROR
+
+
+def excess_label(medians: bool) -> str:
+    return ("excess of the median" if medians else "excess over the floor") + r" / $E[f(x)^2]$"
+
+
+def baseline_style(name: str, options: str = "") -> Style:
+    """The same for a baseline in every panel and figure, wherever it is run."""
+    if options and not options.startswith("ks="):
+        name = predictor_label(name, options)
     index = zlib.crc32(name.encode())
     other = {"color": _PALETTE[index % len(_PALETTE)], "linestyle": (0, (4, 1 + index % 3))}
     return {"linewidth": 1.2, **_BASELINES.get(name, other)}
@@ -108,9 +124,27 @@ def log_errors(axes: Sequence[Axes], label: str, low: float, high: float) -> Non
         ax.yaxis.set_minor_formatter(NullFormatter())
         if np.log10(high / low) < 2:
             ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
-        spec = ax.get_subplotspec()
-        if spec is not None and spec.is_first_col():
-            ax.set_ylabel(label)
+        label_left_edge(ax, label)
+
+
+def label_left_edge(ax: Axes, label: str) -> None:
+    spec = ax.get_subplotspec()
+    if spec is not None and spec.is_first_col():
+        ax.set_ylabel(label)
+
+
+def excess_axis(ax: Axes, label: str, models: pd.DataFrame) -> None:
+    """Logarithmic, but linear around 0: on a sample of prompts an excess can be negative."""
+    ax.set_yscale("symlog", linthresh=EXCESS_LINEAR_BELOW, linscale=0.5)
+    ax.set_ylim(min(-EXCESS_LINEAR_BELOW, 1.5 * models.error.min()), 5 * max(1, models.error.max()))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.axhline(0, color="black", linewidth=0.8)
+    label_left_edge(ax, label)
+
+
+def k_axis(ax: Axes, last: int) -> None:
+    ax.set_xlim(0, last)
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
 def finish(figure: Figure, caption: str) -> Figure:
@@ -120,14 +154,10 @@ def finish(figure: Figure, caption: str) -> Figure:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     width = figure.get_figwidth()
-    columns = max(1, int(width / (0.55 + 0.055 * min(30, max(map(len, entries))))))
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-    )
+    columns = max(1, int(width / (0.55 + 0.055 * min(30, max(map(len, entries), default=0)))))
+    if entries:
+        place: Any = {"loc": "outside upper center", "ncols": columns, "frameon": False}
+        figure.legend(list(entries.values()), list(entries), **place)
     lines = textwrap.wrap(literal(caption), int(width * 17))
     figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
     figure.set_figheight(figure.get_figheight() + 0.12 * len(lines) + 0.15 * len(entries) / columns)

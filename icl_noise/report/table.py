@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from icl_noise.report import shown
 from icl_noise.report.grid import Grid, Source
 from icl_noise.report.labels import describe, distinguishing, predictor_label, text
 from icl_noise.report.thresholds import threshold
 from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
-from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
 
 # Jobs that agree on these see the same prompts, so they share a block and its baselines.
@@ -27,33 +27,43 @@ _TEST_SETTINGS = (
 )
 
 
-def _block(jobs: Sequence[JobRecord], store: Store) -> str:
+def _at_last_k(jobs: Sequence[JobRecord], store: Store) -> pd.DataFrame:
+    """With each row's `label`, the models first."""
     keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["sigma_train"]
-    models: dict[str, dict[float, float]] = {}
-    baselines: dict[str, dict[float, float]] = {}
+    parts, medians = [], shown.needs_medians(jobs)
     for job in jobs:
-        table = read_cells(job.results(store))
-        last = table[table.k == table.k.max()]
-        for row in last.to_dict("records"):
-            if row["predictor"] == TRANSFORMER:
-                rows, label = models, f"transformer, {describe(job.settings, keys)}"
-            else:
-                rows, label = baselines, predictor_label(row["predictor"], row["predictor_options"])
-            rows.setdefault(label, {})[row["sigma_test"]] = row["error"]
-    wide = pd.DataFrame.from_dict(models | baselines, orient="index").sort_index(axis=1)
-    wide = wide.loc[[*models, *baselines]].rename(columns=text).rename_axis(columns="sigma_test")
+        rows = shown.results_of([job], store, medians)
+        rows = rows[rows.k == rows.k.max()]
+        model = f"transformer, {describe(job.settings, keys)}"
+        names = zip(rows.predictor, rows.predictor_options, strict=True)
+        labels = [model if name[0] == TRANSFORMER else predictor_label(*name) for name in names]
+        parts.append(rows.assign(label=labels))
+    rows = pd.concat(parts).drop_duplicates(["label", "sigma_test"])
+    return rows.sort_values("predictor", key=lambda names: names != TRANSFORMER, kind="stable")
+
+
+def _wide(rows: pd.DataFrame) -> str:
+    wide = rows.pivot(index="label", columns="sigma_test", values="error").loc[rows.label.unique()]
+    wide = wide.rename(columns=text).rename_axis(index=None, columns="sigma_test")
     return wide.to_string(float_format="{:.4f}".format, na_rep="")
 
 
+def _block(where: str, jobs: Sequence[JobRecord], store: Store) -> str:
+    rows, medians = _at_last_k(jobs, store), shown.needs_medians(jobs)
+    lines = [f"{'Median' if medians else 'Mean'} error at {where}", _wide(rows)]
+    if not (excess := shown.as_excess(rows)).empty:
+        lines += ["Excess over the posterior mean", _wide(excess)]
+    return "\n".join(lines + shown.notes(jobs))
+
+
 def error_table(jobs: Sequence[JobRecord], store: Store) -> str:
-    """Mean error at the last k: a block a kind of test, a row a predictor, a column a sigma."""
+    """The error at the last k: a block a kind of test, a row a predictor, a column a sigma."""
     tests = [{key: job.settings[key] for key in _TEST_SETTINGS} for job in jobs]
-    shown = dict.fromkeys(["test_noise", "test_noise_options", *distinguishing(tests)])
+    named = dict.fromkeys(["test_noise", "test_noise_options", *distinguishing(tests)])
     members = defaultdict(list)
     for test, job in zip(tests, jobs, strict=True):
-        heading = f"Mean error at k = {test['eval_points'] - 1} ({describe(test, shown)})"
-        members[heading].append(job)
-    return "\n\n".join(f"{heading}\n{_block(same, store)}" for heading, same in members.items())
+        members[f"k = {test['eval_points'] - 1} ({describe(test, named)})"].append(job)
+    return "\n\n".join(_block(where, same, store) for where, same in members.items())
 
 
 def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:

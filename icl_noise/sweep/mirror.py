@@ -1,13 +1,14 @@
 """What a job logs to its Weights & Biases run, and under which names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from icl_noise.report.shown import as_excess, as_medians
 from icl_noise.store.columns import TRANSFORMER
 
 if TYPE_CHECKING:
@@ -51,17 +52,26 @@ class Mirror:
             self._run.log({"step": end, **row})
             self._sent = end
 
-    def results(self, table: pd.DataFrame) -> None:
+    def results(self, table: pd.DataFrame, median_cell_ids: Collection[str] = ()) -> None:
+        """A mean that may not exist is never logged: those cells get medians, under other names."""
         sections = table.sigma_test.map(error_section)
         names = (table.predictor + " " + table.predictor_options).str.strip().map(_word)
-        table = table.assign(section=sections, metric=sections + "/" + names)
-        for metric in table.metric.unique():
+        table = table.assign(section=sections, name=names)
+        medians = table.cell_id.isin(median_cell_ids)
+        means, others = table[~medians], as_medians(table[medians])
+        both = pd.concat([means, others.assign(section="median_" + others.section)])
+        excess = as_excess(both)
+        curves = pd.concat([both, excess.assign(section=excess.section.str.replace("error", "excess"))])
+        curves = curves.assign(metric=curves.section + "/" + curves.name)
+        for metric in curves.metric.unique():
             self._run.define_metric(metric, step_metric="k")
-        for k, row in table.pivot(index="k", columns="metric", values="error").iterrows():
-            self._run.log({"k": k, **{str(metric): error for metric, error in row.items()}})
-        last = table[(table.predictor == TRANSFORMER) & (table.k == table.k.max())]
+        for k, row in curves.pivot(index="k", columns="metric", values="error").iterrows():
+            self._run.log({"k": k, **{str(metric): error for metric, error in row.dropna().items()}})
+        last = both[(both.predictor == TRANSFORMER) & (both.k == both.k.max())]
         self._run.define_metric("last_k/*", step_metric="sigma_test")
-        for sigma, error in zip(last.sigma_test, last.error, strict=True):
-            self._run.log({"sigma_test": sigma, f"last_k/{TRANSFORMER}": error})
+        for sigma, cell_id, error in zip(last.sigma_test, last.cell_id, last.error, strict=True):
+            name = "median_" * (cell_id in median_cell_ids) + TRANSFORMER
+            self._run.log({"sigma_test": sigma, f"last_k/{name}": error})
         self._run.summary.update(dict(zip(last.section, last.error, strict=True)))
-        self._run.summary["error_mean"] = float(last.error.mean())
+        if not medians.any():
+            self._run.summary["error_mean"] = float(last.error.mean())

@@ -138,7 +138,7 @@ def mirrored(
         courier.send(
             lambda mirror: mirror.training({c: steps[c].to_numpy() for c in steps.columns})
         )
-        courier.send(lambda mirror: mirror.results(table))
+        courier.send(lambda mirror: mirror.results(table, job.median_cell_ids))
         if run_id := courier.finish(0, config.timeout):
             write_json(mark, {"wandb_run": run_id})
             (log_dir / UNLOGGED_MARK).unlink()

@@ -4,7 +4,6 @@ from icl_noise.report.grid import Grid
 from icl_noise.report.labels import text
 from icl_noise.report.paper.layouts import TITLES
 from icl_noise.store.experiments import AXES
-from icl_noise.store.files import read_json
 
 _GARGS_RECIPE = {
     "recipe_read_in": "interleaved",
@@ -60,14 +59,8 @@ def departures(grid: Grid) -> list[str]:
     return found
 
 
-def _hardware(grid: Grid) -> str:
-    made = (read_json(grid.source.store.run(job.run_id).done) for job in grid.jobs)
-    names = {f"CPU ({one['cpu']})" if one["device"] == "cpu" else one["device"] for one in made}
-    return " and ".join(sorted(names))
-
-
 def caption(grid: Grid, note: str = "") -> str:
-    s, fixed, seeds = grid.settings, _fixed(grid), grid.values("seed")
+    s, fixed = grid.settings, _fixed(grid)
     shown = {"task": "{}", "dim": "d = {}", "model": "model {}", "sigma_train": "sigma_train {}"}
     shown |= {"test_noise": "test noise {}", "eval_target": "scored against the {} label"}
     if s["experiment"] == "table1":
@@ -85,6 +78,5 @@ def caption(grid: Grid, note: str = "") -> str:
     departs = "; ".join(departures(grid)) or "none"
     return (
         f"{TITLES[s['experiment']]}. Scale {s['scale']}: {', '.join(words)}; "
-        f"{s['eval_prompts']:,} prompts, seed{'s' * (len(seeds) > 1)} {text(seeds)}; trained on "
-        f"{_hardware(grid)}; sweep {grid.sweep_id}. {note} Departures from the paper: {departs}."
+        f"{grid.provenance}. {note} Departures from the paper: {departs}."
     )

@@ -21,4 +21,4 @@ def choose(finished: Sequence[SweepRecord], scale: str | None) -> dict[str, Swee
             f"no experiment is finished at scale {scale}; there are: {', '.join(scales) or 'none'}"
         )
     in_order = sorted(finished, key=lambda sweep: sweep.launched or "")
-    return {str(s.experiment): s for s in in_order if scale_of(s) == (scale or scales[-1])}
+    return {str(s.exhibit): s for s in in_order if scale_of(s) == (scale or scales[-1])}

@@ -1,12 +1,14 @@
 """The numbers that the paper's figures plot. Each is drawn from its table and saved beside it."""
 
+import math
+
 import pandas as pd
 
+from icl_noise.report import shown
 from icl_noise.report.grid import Grid
 from icl_noise.report.groups import over_seeds
 from icl_noise.report.paper.layouts import Layout
 from icl_noise.store.columns import TRANSFORMER
-from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
 
 _TRAINING_POINTS = 100
@@ -18,29 +20,37 @@ def narrowed(grid: Grid, layout: Layout) -> Grid:
     return grid.where(sigma_train=min(grid.values("sigma_train"), key=lambda s: abs(s - wanted)))
 
 
-def _results(grid: Grid, job: JobRecord) -> pd.DataFrame:
-    rows = read_cells(job.results(grid.source.store))
+def _results(grid: Grid, job: JobRecord, medians: bool = False) -> pd.DataFrame:
+    rows = shown.results_of([job], grid.source.store, medians)
     plain_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
     return rows.assign(best_possible=plain_ridge & rows.cell_id.isin(job.floor_cell_ids))
 
 
-def by_k(grid: Grid, layout: Layout) -> pd.DataFrame:
-    """A row a panel, line and k, over all seeds."""
+def drawn_results(grid: Grid, layout: Layout) -> pd.DataFrame:
     settings = [key for key in layout.keys if key != "sigma_test"]
+    medians = shown.needs_medians(grid.jobs)
     rows = pd.concat(
-        _results(grid, job).assign(**{key: job.settings[key] for key in settings})
+        _results(grid, job, medians).assign(**{key: job.settings[key] for key in settings})
         for job in grid.jobs
     )
     if layout.only_noisy and rows.sigma_test.any():
         rows = rows[rows.sigma_test > 0]
     if layout.baselines is not None:
-        rows = rows[rows.predictor.isin([TRANSFORMER, *layout.baselines]) | rows.best_possible]
+        wanted = rows.predictor.isin([TRANSFORMER, shown.FLOOR, *layout.baselines])
+        rows = rows[wanted | rows.best_possible]
+    return rows
+
+
+def by_k(rows: pd.DataFrame, layout: Layout, excess: bool = False) -> pd.DataFrame:
+    """From `drawn_results`: a row a panel, line and k, over all seeds."""
+    rows = shown.as_excess(rows) if excess else rows
     is_model = rows.predictor == TRANSFORMER
     if layout.colour and not layout.colours_baselines:
         rows = rows.assign(**{layout.colour: rows[layout.colour].where(is_model)})
     line = [*layout.keys, "predictor", "predictor_options", "best_possible"]
     # Every job lists the same baseline results again, and they have no seed.
-    return over_seeds(rows.drop_duplicates([*line, "k", "run_id"]), [*line, "k"])
+    rows = rows.drop_duplicates([*line, "k", "run_id"])
+    return over_seeds(rows, [*line, "k"], lowest=-math.inf if excess else 0)
 
 
 def window(grid: Grid) -> int:
@@ -64,7 +74,7 @@ def by_step(grid: Grid) -> pd.DataFrame:
     for job in grid.jobs:
         history = grid.source.history(job).astype({"error": "float64"})
         windows = history.groupby((history.step - 1) // window(grid))
-        rows = windows.agg(step=("step", "max"), error=("error", "mean"), dims=("dims", "min"))
+        rows = windows.agg({"step": "max", "error": shown.loss_statistic(grid.jobs), "dims": "min"})
         parts.append(
             rows.assign(sigma_train=job.settings["sigma_train"], floor=_loss_floor(grid, job))
         )

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from icl_noise.report import style
 from icl_noise.report.labels import predictor_label, text
@@ -39,7 +38,7 @@ def _values(rows: pd.DataFrame, key: str) -> list[Any]:
 def _draw_baseline(ax: Axes, rows: pd.DataFrame, colour: Any, banded: bool) -> None:
     first = rows.iloc[0]
     label = style.literal(predictor_label(first.predictor, first.predictor_options))
-    look = style.baseline_style(label if first.predictor_options else first.predictor)
+    look = style.baseline_style(first.predictor, first.predictor_options)
     label = _FLOOR if first.best_possible else label
     if colour is not None:
         # One black entry in the legend stands for this baseline in every colour.
@@ -87,7 +86,9 @@ def _matching(rows: pd.DataFrame, wanted: dict[str, Any]) -> pd.DataFrame:
     return rows[(rows[list(wanted)] == pd.Series(wanted, dtype=object)).all(axis=1)]
 
 
-def error_by_k(rows: pd.DataFrame, layout: Layout, caption: str) -> Figure:
+def error_by_k(
+    rows: pd.DataFrame, layout: Layout, caption: str, medians: bool, excess: bool = False
+) -> Figure:
     panels = list(_panels(rows, layout))
     columns = len(_values(rows, layout.columns)) if layout.rows else None
     figure, axes = style.panels(len(panels), columns)
@@ -96,12 +97,14 @@ def error_by_k(rows: pd.DataFrame, layout: Layout, caption: str) -> Figure:
     for i, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         _draw_panel(ax, _matching(rows, panel), layout, shades)
         ax.set_title(", ".join(_name(key, value) for key, value in panel.items()))
-        ax.set_xlim(0, rows.k.max())
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        style.k_axis(ax, rows.k.max())
         if columns is None or i >= len(panels) - columns:
             ax.set_xlabel("demonstrations $k$")
         alike = rows[rows[shared] == panel[shared]] if shared else rows
-        style.log_errors([ax], style.ERROR, *_range(alike))
+        if excess:
+            style.excess_axis(ax, style.excess_label(medians), rows[rows.predictor == TRANSFORMER])
+        else:
+            style.log_errors([ax], style.error_label(medians), *_range(alike))
     return style.finish(figure, caption)
 
 

@@ -3,14 +3,15 @@
 import base64
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import NamedTuple
 
 import pandas as pd
 
 from icl_noise.report.claims.catalogue import RULES
 from icl_noise.report.claims.verdicts import Verdict
+from icl_noise.report.exhibits import Exhibit
 from icl_noise.report.paper.layouts import TITLES
 from icl_noise.report.paper.tables import check_table, verdict_table
+from icl_noise.report.studies.lines import TITLES as STUDY_TITLES
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff;
@@ -30,13 +31,6 @@ details { margin: .5rem 0; } summary { cursor: pointer; }
 code { overflow-wrap: anywhere; }
 """
 _OUTCOMES = ("holds", "fails", "inconclusive")
-
-
-class Exhibit(NamedTuple):
-    """A figure as PNG bytes, or a table."""
-
-    body: bytes | pd.DataFrame
-    caption: str
 
 
 def _outcome(words: str) -> str:
@@ -68,9 +62,10 @@ def _details(verdict: Verdict) -> str:
     )
 
 
-def page(scale: str, exhibits: Mapping[str, Exhibit], verdicts: Sequence[Verdict]) -> str:
+def page(scale: str, exhibits: Mapping[str, Sequence[Exhibit]], verdicts: Sequence[Verdict]) -> str:
     title = f"In-context learning with noisy labels, at scale {escape(scale)}"
-    links = "".join(f'<a href="#{name}">{TITLES[name].split(".")[0]}</a> ' for name in TITLES)
+    titles = TITLES | STUDY_TITLES
+    links = "".join(f'<a href="#{name}">{titles[name].split(".")[0]}</a> ' for name in titles)
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -78,15 +73,16 @@ def page(scale: str, exhibits: Mapping[str, Exhibit], verdicts: Sequence[Verdict
         f"<body><h1>{title}</h1>",
         "<p>A reproduction of Cheng et al., “Exploring the Robustness of In-Context Learning with "
         "Noisy Labels” (arXiv 2404.18191). Each caption says how it departs from the paper. "
+        "Transfer, shrinkage and influence go beyond it. "
         "Predicting zero scores an error of 1.</p>",
         f'<nav><a href="#verdicts">Verdicts</a> {links}</nav>',
         f'<h2 id="verdicts">Verdicts</h2><p>{escape(RULES)}</p>{_table(verdict_table(verdicts))}',
     ]
-    for name, heading in TITLES.items():
+    for name, heading in titles.items():
         absent = (
             f"<p>Not in this report: it needs <code>experiment={name}</code> at this scale.</p>"
         )
         parts += [f'<h2 id="{name}">{escape(heading)}</h2>']
-        parts += [_exhibit(exhibits[name]) if name in exhibits else absent]
+        parts += map(_exhibit, exhibits[name]) if name in exhibits else [absent]
         parts += [_details(verdict) for verdict in verdicts if verdict.claim.experiment == name]
     return "\n".join([*parts, "</body></html>\n"])

@@ -44,13 +44,9 @@ def threshold_note(grid: Grid) -> str:
     if "authors" in grid.values("conventions"):
         meanings += " (authors): scored against the noisy label, with uniform noise U(0, sigma)."
     return (
-        f"{meanings} Brackets are 90% intervals over {covered(grid)}. < marks a criterion met "
+        f"{meanings} Brackets are 90% intervals over {grid.covered}. < marks a criterion met "
         "nowhere in the searched range, and > one still met at its top."
     )
-
-
-def covered(grid: Grid) -> str:
-    return "seeds and prompts" if len(grid.values("seed")) > 1 else "prompts"
 
 
 def _effect(check: Check) -> str:

@@ -1,0 +1,83 @@
+"""What the three figures share: their captions, and how they name and draw a predictor."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from icl_noise.data.streams import Array
+from icl_noise.report import style
+from icl_noise.report.grid import Grid
+from icl_noise.report.intervals import Interval
+from icl_noise.report.labels import predictor_label, text
+from icl_noise.store.columns import NO_NOISE, TRANSFORMER
+from icl_noise.store.files import read_json
+
+TITLES = {
+    "transfer": "Transfer. Training noise by test noise",
+    "shrinkage": "Shrinkage. The ridge penalty that is closest to each model",
+    "influence": "Influence. How one label moves the prediction",
+}
+LINE = ["predictor", "predictor_options", "train_noise", "train_noise_options", "sigma_train"]
+"""The columns that tell predictors apart, whatever their seed."""
+
+
+def with_options(name: str, options: str) -> str:
+    return f"{name} ({options})" if options else name
+
+
+def label_of(row: Mapping[Any, Any]) -> str:
+    if row["predictor"] != TRANSFORMER:
+        return predictor_label(row["predictor"], row["predictor_options"])
+    if row["train_noise"] == NO_NOISE:
+        return "trained clean"
+    noise = with_options(row["train_noise"], row["train_noise_options"])
+    return f"trained on {noise} {text(row['sigma_train'])}"
+
+
+def caption(grid: Grid, *notes: str) -> str:
+    s = grid.settings
+    return (
+        f"{TITLES[s['study']]}. Scale {s['scale']}: {with_options(s['task'], s['task_options'])}, "
+        f"d = {s['dim']}, model {s['model']}, {s['train_steps']:,} steps of recipe {s['recipe']}; "
+        f"{grid.provenance}. {' '.join(notes)}"
+    )
+
+
+def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) -> pd.DataFrame:
+    """A row a predictor, `sigma_test`, place and measure, over all seeds. The models come first."""
+    lines: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+    for job in grid.jobs:
+        for folder, _, path in job.probes(grid.source.store):
+            columns, record = read_json(folder.spec)["columns"], read_json(path)
+            lines[*map(columns.get, LINE), record["spec"]["cell"]["sigma"]][folder.id] = record
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for line, by_seed in lines.items():
+            for measure, interval in intervals.items():
+                values = np.array([record["measures"][measure] for record in by_seed.values()])
+                for i, place in enumerate(next(iter(by_seed.values()))["at"]):
+                    yield *line, place, measure, *interval(values[..., i])
+
+    names = [*LINE, "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
+    return models_first(pd.DataFrame(rows(), columns=names))
+
+
+def models_first(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values("predictor", key=lambda names: names != TRANSFORMER, kind="stable")
+
+
+def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:
+    """A line of `value` for each predictor."""
+    lines = [line for _, line in rows.groupby(LINE, dropna=False, sort=False)]
+    looks = style.model_styles(sum(line.predictor.iloc[0] == TRANSFORMER for line in lines))
+    for i, line in enumerate(lines):
+        first = line.iloc[0].to_dict()
+        if first["predictor"] == TRANSFORMER:
+            look = {**looks[i], "zorder": 3}
+        else:
+            look = style.baseline_style(first["predictor"], first["predictor_options"])
+        style.banded(ax, line.assign(error=line.value), x, style.literal(label_of(first)), look)
