@@ -25,6 +25,7 @@ sigma_train: 0.0
 sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
 seed: 0
 store: outputs
+imported: null  # the id of a model from `icl-runs import`, to test instead of training one
 
 train:
   steps: ???  # from scale

@@ -29,8 +29,8 @@ def summaries(
 ) -> list[dict[str, Array]]:
     """Each cell's statistics by k."""
     for i, cell in enumerate(cells):
-        if not np.isfinite(scores.errors[..., i]).all(axis=0)[chosen_ks(predictor, cell)].all():
-            raise UserError(f"{name} gave errors that are not finite; they were not stored")
+        if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
+            raise UserError(f"{name} gave errors that are not finite")
     summary = summarise(scores.errors)
     summary |= {} if scores.own_errors is None else {"own_error": scores.own_errors}
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]

@@ -13,6 +13,8 @@ def _with_options(settings: Settings, key: str) -> str:
 def training(group: Group, sweep_id: str) -> str:
     s = group.settings
     seeds = f"seed{'s' if len(group.seeds) > 1 else ''} {text(group.seeds)}"
+    if "imported" in s:
+        seeds = f"imported model {s['imported']}"
     return (
         f"Sweep {sweep_id}{f' ({group.label})' if group.label else ''}, scale {s['scale']}, "
         f"{seeds}. Task {_with_options(s, 'task')}, d = {s['dim']}; model {s['model']}, recipe "

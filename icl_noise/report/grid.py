@@ -91,7 +91,9 @@ class Grid:
         made = (read_json(self.source.store.run(job.run_id).done) for job in self.jobs)
         names = {f"CPU ({one['cpu']})" if one["device"] == "cpu" else one["device"] for one in made}
         seeds, s = self.values("seed"), self.settings
-        origin = f"seed{'s' * (len(seeds) > 1)} {text(seeds)}; trained on {' and '.join(sorted(names))}"
+        origin = (
+            f"seed{'s' * (len(seeds) > 1)} {text(seeds)}; trained on {' and '.join(sorted(names))}"
+        )
         if "imported" in s:
             origin = f"imported model {s['imported']}"
         return f"{s['eval_prompts']:,} prompts, {origin}; sweep {self.sweep_id}"

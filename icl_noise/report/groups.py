@@ -72,7 +72,9 @@ def _group(label: str, jobs: Sequence[JobRecord], store: Store) -> Group:
         read_history(store.run(run_id))[["step", "error", "dims"]].assign(sigma_train=sigma)
         for run_id, sigma in sigmas.items()
     )
-    return Group(label, tuple(jobs), over_seeds(table[is_model]), table[~is_model], histories, table)
+    return Group(
+        label, tuple(jobs), over_seeds(table[is_model]), table[~is_model], histories, table
+    )
 
 
 def groups_of(jobs: Sequence[JobRecord], store: Store) -> list[Group]:

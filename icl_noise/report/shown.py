@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
@@ -36,6 +37,10 @@ def as_excess(rows: pd.DataFrame) -> pd.DataFrame:
 def results_of(jobs: Sequence[JobRecord], store: Store, medians: bool) -> pd.DataFrame:
     rows = read_cells(dict.fromkeys(pair for job in jobs for pair in job.results(store)))
     return as_medians(rows) if medians else rows
+
+
+def models_first(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values("predictor", key=lambda names: names != TRANSFORMER, kind="stable")
 
 
 def left_out(jobs: Sequence[JobRecord]) -> list[str]:

@@ -38,14 +38,13 @@ def _at_last_k(jobs: Sequence[JobRecord], store: Store) -> pd.DataFrame:
         names = zip(rows.predictor, rows.predictor_options, strict=True)
         labels = [model if name[0] == TRANSFORMER else predictor_label(*name) for name in names]
         parts.append(rows.assign(label=labels))
-    rows = pd.concat(parts).drop_duplicates(["label", "sigma_test"])
-    return rows.sort_values("predictor", key=lambda names: names != TRANSFORMER, kind="stable")
+    return shown.models_first(pd.concat(parts).drop_duplicates(["label", "sigma_test"]))
 
 
 def _wide(rows: pd.DataFrame) -> str:
     wide = rows.pivot(index="label", columns="sigma_test", values="error").loc[rows.label.unique()]
     wide = wide.rename(columns=text).rename_axis(index=None, columns="sigma_test")
-    return wide.to_string(float_format="{:.4f}".format, na_rep="")
+    return str(wide.to_string(float_format="{:.4f}".format, na_rep=""))
 
 
 def _block(where: str, jobs: Sequence[JobRecord], store: Store) -> str:

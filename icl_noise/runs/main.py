@@ -11,6 +11,7 @@ from icl_noise.errors import UserError
 from icl_noise.runs import inventory
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
+from icl_noise.store.specs import is_imported
 from icl_noise.store.sweeps import load_sweeps, training_command
 
 _Action = Callable[[Store, argparse.Namespace], None]
@@ -37,7 +38,19 @@ def _show(store: Store, args: argparse.Namespace) -> None:
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
     print(yaml.safe_dump(facts, sort_keys=False, allow_unicode=True), end="")
-    print(f"command: {training_command(overrides_for(spec), store)}")
+    overrides = [f"imported={run.id}"] if is_imported(spec) else overrides_for(spec)
+    print(f"command: {training_command(overrides, store)}")
+
+
+def _import(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.runs.importing import import_model
+
+    spec = import_model(Path(args.folder).expanduser(), store.root, args.step)
+    print(
+        f"imported {spec.id}: step {spec.steps:,}, trained on {spec.live_dims} of {spec.task.dim} "
+        f"dimensions and {spec.points} points"
+    )
+    print(f"Next: {training_command([f'imported={spec.id}', 'eval=robust'], store)}")
 
 
 def _remove(store: Store, args: argparse.Namespace) -> None:
@@ -89,6 +102,9 @@ def _parser() -> argparse.ArgumentParser:
     remove = command("remove", _remove, "delete models and their results")
     remove.add_argument("ids", metavar="ID", nargs="*")
     remove.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
+    bring = command("import", _import, "add a model that Garg et al.'s code trained")
+    bring.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
+    bring.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
     export = command("export", _export, "write a compact store that still draws everything")
     export.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
     export.add_argument(
@@ -104,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     try:
-        args.run(Store.open(getattr(args, "store", "outputs")), args)
+        root = Path(getattr(args, "store", "outputs")).expanduser()
+        args.run(Store(root) if args.run is _import else Store.open(root), args)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -5,11 +5,12 @@ They are stored, not derived on reading, so results open without the code of a u
 
 from typing import Any
 
-from icl_noise.store.specs import BaselineSpec, EvalSpec, TrainSpec
+from icl_noise.store.specs import BaselineSpec, EvalSpec, ImportedSpec, TrainSpec
 from icl_noise.values import Component
 
 TRANSFORMER = "transformer"
 NO_NOISE = "none"
+IMPORTED = "imported"
 
 
 def named(column: str, component: Component | None) -> dict[str, str]:
@@ -21,6 +22,7 @@ def named(column: str, component: Component | None) -> dict[str, str]:
 
 
 def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
+    unknown = {"seed": None, **dict.fromkeys(("curriculum", "recipe", "scale"), IMPORTED)}
     return {
         "predictor": TRANSFORMER,
         "predictor_options": "",
@@ -36,7 +38,7 @@ def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
         "precision": spec.precision,
         "recipe": recipe,
         "scale": scale,
-    }
+    } | (unknown if isinstance(spec, ImportedSpec) else {})
 
 
 def of_baseline(spec: BaselineSpec) -> dict[str, Any]:

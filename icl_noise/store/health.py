@@ -63,6 +63,12 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
         run.path.rename(aside)
 
 
+def check_imported(run: Folder) -> None:
+    """Training cannot make such a model again, so nothing of it is given up."""
+    if not all(_is_whole(path, "it cannot be trained") for path in (run.weights, run.history)):
+        raise UserError(f"{run.id} is damaged: repeat its `icl-runs import`")
+
+
 def repair_results(folder: Folder, cell_ids: Iterable[str], others: Iterable[Path]) -> None:
     """`others` are results of one file each: thresholds and probes."""
     remove_partial_files(folder.path)

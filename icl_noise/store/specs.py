@@ -7,6 +7,7 @@ Ids hash values, never differences from defaults. To keep stored ids:
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
@@ -112,9 +113,42 @@ class TrainSpec(_Noisy):
         return self.curriculum.stage(step, self.steps, Stage(self.task.dim, self.points))
 
     @property
+    def positions(self) -> int:
+        """The points that its weights have position embeddings for."""
+        return self.points
+
+    @property
+    def _origin(self) -> str:
+        return f"seed{self.seed}"
+
+    @property
     def id(self) -> str:
         task, noise = f"{self.task.name}{self.task.dim}", _noise_word(self.noise, self.sigma)
-        return _named(self, task, self.model.name, noise, f"seed{self.seed}")
+        return _named(self, task, self.model.name, noise, self._origin)
+
+
+class ImportedSpec(TrainSpec):
+    """A model that Garg's code trained. `points` and `live_dims` are as far as it got."""
+
+    tensors_sha256: str
+    n_positions: Points
+    live_dims: Count
+
+    def stage(self, step: int) -> Stage:
+        return Stage(self.live_dims, self.points)
+
+    @property
+    def positions(self) -> int:
+        return self.n_positions
+
+    @property
+    def _origin(self) -> str:
+        return "imported"
+
+
+def is_imported(spec: Mapping[str, Any]) -> bool:
+    """From a run's stored spec, without importing the classes that it names."""
+    return "tensors_sha256" in spec
 
 
 class EvalSpec(_Noisy):

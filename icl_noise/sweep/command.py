@@ -14,6 +14,14 @@ _EXPERIMENT = "experiment="
 _ALL = "all"
 
 
+def _for_hydra(word: str) -> str:
+    if re.fullmatch(r"imported=[0-9a-f,]+", word):
+        # Unquoted, Hydra would read an id such as 12e4 as a number.
+        return re.sub(r"(?<=[=,])[0-9a-f]+", r"'\g<0>'", word)
+    # People add their own such groups with a +, which Hydra refuses once a group exists.
+    return re.sub(r"^\+(?=(experiment|conventions|eval)=(?!\{))", "", word)
+
+
 @dataclass(frozen=True)
 class Command:
     flags: tuple[str, ...]
@@ -35,10 +43,7 @@ class Command:
         shows = (args.help, args.hydra_help, args.cfg, args.info, args.shell_completion)
         return cls(
             flags=flags,
-            # People add their own such groups with a +, which Hydra refuses once a group exists.
-            overrides=tuple(
-                re.sub(r"^\+(?=(experiment|conventions)=)", "", w) for w in args.overrides
-            ),
+            overrides=tuple(map(_for_hydra, args.overrides)),
             multirun=args.multirun,
             config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
             config_path=args.config_path,

@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from icl_noise.errors import UserError
 from icl_noise.sweep.command import Command
+from icl_noise.sweep.imported import typed_problems
 from icl_noise.sweep.job import Job, job_of
 from icl_noise.sweep.plan import check_one_figure
 from icl_noise.sweep.typos import MAX_JOBS, explained, sift, values_of
@@ -89,6 +90,8 @@ def compose_grid(command: Command) -> Composed:
             jobs.append(job_of(cfg, cfg.hydra.runtime.choices))
         except UserError as error:
             problems += str(error).splitlines()
+    if any(job.config.imported for job in jobs):
+        problems += typed_problems(words, jobs[0].experiment)
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
     check_one_figure(jobs)

@@ -1,6 +1,7 @@
 """The shape of a composed config, so that every bad value is reported under its own key."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from omegaconf import DictConfig, OmegaConf
@@ -21,6 +22,7 @@ from icl_noise.predictors import Baseline
 from icl_noise.store.recipe import Recipe
 from icl_noise.store.specs import (
     Criterion,
+    ImportedSpec,
     ModelSize,
     Points,
     Precision,
@@ -28,6 +30,7 @@ from icl_noise.store.specs import (
     Steps,
     Target,
 )
+from icl_noise.sweep import imported
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Positive, Seed, Sigma, Value
 
@@ -86,6 +89,7 @@ class Config(Value):
     threshold: ThresholdConfig = ThresholdConfig()
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
     study: Literal["transfer", "shrinkage", "influence"] | None = None
+    imported: ImportedSpec | None = None
     runtime: Runtime
     wandb: WandbConfig
     store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
@@ -142,8 +146,8 @@ def _resolved(node: Any) -> Any:
     return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
 
 
-def parse(cfg: DictConfig) -> Config:
-    """Raises `UserError` with one line for each bad value."""
+def parse(cfg: DictConfig, store: Path | None = None) -> Config:
+    """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
     try:
         values = {key: _resolved(cfg[key]) for key in cfg if key not in _NOT_SETTINGS}
     except OmegaConfBaseException as error:
@@ -151,6 +155,8 @@ def parse(cfg: DictConfig) -> Config:
     test_noise = values.get("test_noise")
     if isinstance(test_noise, dict) and test_noise.pop(_FOLLOWS, False):
         values["test_noise"] = {**values["noise"], **test_noise}
+    if values.get("imported") is not None:
+        values |= imported.values_of(values["imported"], store or Path(str(values["store"])))
     try:
         return Config.model_validate(values)
     except ValidationError as error:

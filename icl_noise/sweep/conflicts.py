@@ -61,12 +61,19 @@ def config_problems(config: Config, train: TrainSpec) -> list[str]:
         )
     problems += _baseline_problems(config)
     reached = train.stage(train.steps - 1)
+    if config.imported and test.points > train.positions:
+        problems.append(f"eval.points={test.points}: this model has {train.positions} positions")
     if test.extrapolate:
         return problems
     if test.points > train.points:
         problems.append(
             f"eval.points={test.points}: longer than train.points={train.points}; "
             "add eval.extrapolate=true to test past the trained length"
+        )
+    elif config.imported and reached.dims < train.task.dim:
+        problems.append(
+            f"imported: this model's training got only to {reached.dims} of {train.task.dim} "
+            "dimensions; add eval.extrapolate=true to test it on all"
         )
     elif reached.dims < train.task.dim:
         problems.append(

@@ -1,7 +1,7 @@
 """`--plan`: how much of some grids is stored, and the time and disk that the rest should take."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -88,8 +88,9 @@ class _Prices:
         if shape not in self._baselines:
             count = _COSTLY_PROMPTS if probe or isinstance(baseline, WithKs) else BLOCK
             few = cell.model_copy(update={"prompts": count})
-            work = partial(PROBES[probe], baseline, few) if probe else None
-            work = work or partial(prompt_errors, baseline, [few])
+            work: Callable[[], object] = partial(prompt_errors, baseline, [few])
+            if probe:
+                work = partial(PROBES[probe], baseline, few)
             self._baselines[shape] = seconds_a_call(work, at_least=0.0) / count
         return self._baselines[shape]
 

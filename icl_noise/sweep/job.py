@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from omegaconf import DictConfig
@@ -45,7 +46,7 @@ class Job:
     @classmethod
     def of(cls, config: Config, choices: Mapping[str, Any]) -> Self:
         """`choices` has the name chosen in each config group."""
-        train = TrainSpec(
+        train = config.imported or TrainSpec(
             task=config.task,
             noise=config.noise,
             sigma=config.sigma_train,
@@ -68,7 +69,7 @@ class Job:
         if problems := list(tail_problems(config, cells, thresholds)):
             raise UserError("\n".join(problems))
         baselines = tuple(dict.fromkeys(b for b in config.baseline.values() if b is not None))
-        names = choices["recipe"], choices["scale"]
+        names = columns.IMPORTED if config.imported else choices["recipe"], choices["scale"]
         conventions, experiment = map(choices.get, _OF_EXPERIMENTS)
         return cls(config, train, cells, baselines, thresholds, *names, conventions, experiment)
 
@@ -94,6 +95,7 @@ class Job:
         return {
             **{key: getattr(self, key) for key in _OF_EXPERIMENTS if self.experiment},
             **({"study": config.study} if config.study else {}),
+            **({"imported": self.train.id.rsplit("-", 1)[-1]} if config.imported else {}),
             **columns.named("task", config.task),
             "dim": config.task.dim,
             **columns.named("noise", config.noise),
@@ -104,7 +106,7 @@ class Job:
             "seed": config.seed,
             "scale": self.scale,
             "recipe": self.recipe,
-            "curriculum": config.curriculum.name,
+            "curriculum": "fixed" if config.imported else config.curriculum.name,
             **_flatten(detail),
         }
 
@@ -134,5 +136,5 @@ class Job:
         )
 
 
-def job_of(cfg: DictConfig, choices: DictConfig) -> Job:
-    return Job.of(parse(cfg), {str(group): name for group, name in choices.items()})
+def job_of(cfg: DictConfig, choices: DictConfig, store: Path | None = None) -> Job:
+    return Job.of(parse(cfg, store), {str(group): name for group, name in choices.items()})

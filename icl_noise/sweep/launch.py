@@ -30,6 +30,7 @@ class Launch(Value):
     """Which processes run the jobs, if not the main one."""
     threads: int | None
     """A job's share of this machine, where jobs run on it side by side."""
+    config_dir: Path | None = None
 
     @classmethod
     def read(cls, logs: Path) -> Self:

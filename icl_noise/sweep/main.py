@@ -57,6 +57,7 @@ class SweepCallback(Callback):
             jobs=len(jobs),
             workers="none" if alone else "joblib" if threads else "others",
             threads=threads,
+            config_dir=now.grid.command.config_dir,
         )
         try:
             now.launch.announce()

@@ -61,12 +61,16 @@ class Mirror:
         means, others = table[~medians], as_medians(table[medians])
         both = pd.concat([means, others.assign(section="median_" + others.section)])
         excess = as_excess(both)
-        curves = pd.concat([both, excess.assign(section=excess.section.str.replace("error", "excess"))])
+        curves = pd.concat(
+            [both, excess.assign(section=excess.section.str.replace("error", "excess"))]
+        )
         curves = curves.assign(metric=curves.section + "/" + curves.name)
         for metric in curves.metric.unique():
             self._run.define_metric(metric, step_metric="k")
         for k, row in curves.pivot(index="k", columns="metric", values="error").iterrows():
-            self._run.log({"k": k, **{str(metric): error for metric, error in row.dropna().items()}})
+            self._run.log(
+                {"k": k, **{str(metric): error for metric, error in row.dropna().items()}}
+            )
         last = both[(both.predictor == TRANSFORMER) & (both.k == both.k.max())]
         self._run.define_metric("last_k/*", step_metric="sigma_test")
         for sigma, cell_id, error in zip(last.sigma_test, last.cell_id, last.error, strict=True):

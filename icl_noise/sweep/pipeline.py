@@ -12,10 +12,10 @@ from icl_noise.evaluation.thresholds import find_thresholds, missing_thresholds
 from icl_noise.predictors.base import Baseline, WithKs
 from icl_noise.store import columns
 from icl_noise.store.files import write_json
-from icl_noise.store.health import repair_model, repair_results
+from icl_noise.store.health import check_imported, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register
-from icl_noise.store.specs import BaselineSpec
+from icl_noise.store.specs import BaselineSpec, ImportedSpec
 from icl_noise.sweep.job import Job
 from icl_noise.training.runtime import OnHistory, Runtime
 
@@ -40,7 +40,10 @@ def _run_model(job: Job, store: Store, runtime: Runtime, on_history: OnHistory) 
         others += [run.probe(one.id) for one in job.probes_of()]
         repair_results(run, (cell.id for cell in job.cells), others)
         untested = missing_cells(run, job.cells) or not all(path.exists() for path in others)
-        repair_model(store, run, needs_weights=bool(untested))
+        if isinstance(job.train, ImportedSpec):
+            check_imported(run)
+        else:
+            repair_model(store, run, needs_weights=bool(untested))
         register(run, job.train, columns.of_run(job.train, job.recipe, job.scale))
         if trained := run.done.exists():
             log.info("  %s is in the store", run.id)

@@ -19,8 +19,8 @@ def without_store(overrides: Sequence[str]) -> list[str]:
 
 def _sweep_id(jobs: Sequence[JobRecord]) -> str:
     """The same for the same jobs in any order. It names their experiment or swept keys."""
-    named = ("task", "dim", "model", "noise", "sigma_train", "test_noise", "recipe", "seed")
-    swept = [key for key in named if len({job.settings[key] for job in jobs}) > 1]
+    named = ("imported", "task", "dim", "model", "noise", "sigma_train", "test_noise", "recipe", "seed")
+    swept = [key for key in named if len({job.settings.get(key) for job in jobs}) > 1]
     if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
         swept = [key for key in swept if key != "test_noise"]
     scales = sorted({Path(job.settings["scale"]).name for job in jobs})

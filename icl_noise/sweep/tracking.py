@@ -51,7 +51,7 @@ def _start(
         job_type="train",
         reinit="create_new",  # or a run that could not be finished would be handed out again
         name=f"{settings['model']} {settings['noise']} {settings['sigma_train']:g} "
-        f"seed {settings['seed']}",
+        + (settings.get("imported") or f"seed {settings['seed']}"),
         config={**settings, "run_id": job.run_id, "sweep": sweep_id},
         settings=wandb.Settings(silent=True, console="off"),
     )

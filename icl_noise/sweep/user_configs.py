@@ -1,5 +1,6 @@
 """The folder given as `--config-dir`. Its files come before the built-in ones of the same name."""
 
+import sys
 from pathlib import Path
 from typing import ClassVar
 
@@ -47,10 +48,17 @@ class _Finder(SearchPathPlugin):
             search_path.prepend("user", f"user://{self.folder}", SearchPathQuery(provider="main"))
 
 
+def import_from(folder: Path | None) -> None:
+    """Let `_target_` name the folder's modules. Last, so that none hides an installed package."""
+    if folder is not None and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def use_config_dir(folder: Path | None) -> None:
     """For every Hydra that this process starts from now on."""
     if folder is not None and not folder.is_dir():
         raise UserError(f"--config-dir {folder}: no such folder")
     _Finder.folder = folder
+    import_from(folder)
     Plugins.instance().register(UserSource)
     Plugins.instance().register(_Finder)

@@ -18,6 +18,7 @@ from icl_noise.sweep.plan import without_store
 from icl_noise.sweep.sharing import share
 from icl_noise.sweep.stopping import Stopped, stoppable_worker
 from icl_noise.sweep.tracking import mirrored
+from icl_noise.sweep.user_configs import import_from
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ def _attempt(cfg: DictConfig, hydra_cfg: Any, launch: Launch, slot: int) -> None
     log.info("%s: %s", title, arguments)
     # Hydra would show one failure, at the end, and put none in its job's log.
     try:
-        job, store = job_of(cfg, hydra_cfg.runtime.choices), Store.open(launch.store)
+        import_from(launch.config_dir)
+        job, store = job_of(cfg, hydra_cfg.runtime.choices, launch.store), Store.open(launch.store)
         runtime = job.config.runtime
         if launch.workers != "none":
             runtime = share(runtime, launch.threads, slot)

@@ -66,7 +66,7 @@ def steps_done(run: Folder) -> int:
 
 def load_model(spec: TrainSpec, run: Folder, points: int) -> Transformer:
     """A finished model. Positions past the trained length keep their untrained embeddings."""
-    model = Transformer(spec, max(points, spec.points))
+    model = Transformer(spec, max(points, spec.positions))
     weights = _load_tensors(run.weights)
     trained = weights["backbone.wpe.weight"]
     untrained = model.backbone.wpe.weight.detach()[len(trained) :]

@@ -8,6 +8,8 @@ header: |
     icl-train noise=poisson sigma_train=0.4 model=small          one job
     icl-train -m noise=gaussian,uniform sigma_train=0,0.2,0.6    every combination
     icl-train experiment=fig3                                    one of the paper's grids
-    icl-train experiment=all --plan                              the cost of them all; runs nothing
+    icl-train noise=student_t sigma_train=1 eval=robust          against robust fits and the floor
+    icl-train experiment=transfer,shrinkage,influence            the three studies beyond the paper
+    icl-train experiment=all --plan                              the cost of the paper's; runs nothing
 
   test_noise takes the same names as noise. Repeating a command resumes it.

@@ -8,7 +8,7 @@ from icl_noise.data.streams import Array
 from icl_noise.report.claims.measures import above, against, clean_error, lines, noisy, pooled
 from icl_noise.report.claims.verdicts import Check
 from icl_noise.report.grid import Absent, Grid
-from icl_noise.report.intervals import jackknife, leave_one_out, ratio
+from icl_noise.report.intervals import jackknife, ratio
 from icl_noise.store.batches import batch_sizes, means_of
 
 ON_FEATURES = ("least_squares", "knn")

@@ -13,6 +13,7 @@ from icl_noise.report import style
 from icl_noise.report.grid import Grid
 from icl_noise.report.intervals import Interval
 from icl_noise.report.labels import predictor_label, text
+from icl_noise.report.shown import models_first
 from icl_noise.store.columns import NO_NOISE, TRANSFORMER
 from icl_noise.store.files import read_json
 
@@ -64,10 +65,6 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
 
     names = [*LINE, "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
     return models_first(pd.DataFrame(rows(), columns=names))
-
-
-def models_first(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sort_values("predictor", key=lambda names: names != TRANSFORMER, kind="stable")
 
 
 def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:

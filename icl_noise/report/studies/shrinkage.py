@@ -23,7 +23,9 @@ def write(grid: Grid, stem: Path) -> list[Exhibit]:
     for above, below, (k, at_k) in zip(axes, axes[len(by_k) :], by_k, strict=False):
         lines.draw(above, at_k[at_k.measure == "penalty"], "sigma_test")
         lines.draw(below, at_k[at_k.measure == "distance"], "sigma_test")
-        above.plot(sigmas, sigmas**2, color="0.8", lw=4, zorder=1, label=r"$\sigma_\mathrm{test}^2$")
+        above.plot(
+            sigmas, sigmas**2, color="0.8", lw=4, zorder=1, label=r"$\sigma_\mathrm{test}^2$"
+        )
         above.set_title(f"$k$ = {k}")
         top = 2 * max(1, highest["penalty"], sigmas[-1] ** 2)
         style.log_errors([above], "closest ridge penalty", _LOWEST, top)

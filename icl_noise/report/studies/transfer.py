@@ -25,8 +25,12 @@ from icl_noise.store.experiments import TRAINING_NOISE
 _TEST = ["test_noise", "test_noise_options", "sigma_test"]
 
 
-def _test_label(row: Any) -> str:
-    return f"{lines.with_options(row.test_noise, row.test_noise_options)} {text(row.sigma_test)}"
+def _noise_label(name: str, options: str, sigma: float) -> str:
+    return f"{lines.with_options(name, options)} {text(sigma)}"
+
+
+def _test_label(row: "pd.Series[Any]") -> str:
+    return _noise_label(*row[_TEST])
 
 
 def _numbers(results: pd.DataFrame, median_cells: set[str]) -> pd.DataFrame:
@@ -38,7 +42,7 @@ def _numbers(results: pd.DataFrame, median_cells: set[str]) -> pd.DataFrame:
     keys = [*lines.LINE, *_TEST, "k", "statistic"]
     floors = rows.groupby(keys, dropna=False, sort=False).posterior_mean.first().to_numpy()
     rows = over_seeds(rows, keys, lowest=-math.inf).assign(posterior_mean=floors)
-    return lines.models_first(rows.rename(columns={"error": "excess"}))
+    return shown.models_first(rows.rename(columns={"error": "excess"}))
 
 
 def _short(value: float) -> str:
@@ -61,7 +65,7 @@ def _heat_map(rows: pd.DataFrame) -> Figure:
     ax = figure.add_subplot()
     norm = SymLogNorm(style.EXCESS_LINEAR_BELOW, linscale=0.3, vmin=0, vmax=1, clip=True)
     image = ax.imshow(values, cmap="YlOrRd", norm=norm, aspect="auto")
-    for x, y, (_, row) in zip(xs, ys, rows.iterrows(), strict=True):
+    for x, y, (_, row) in zip(xs.tolist(), ys.tolist(), rows.iterrows(), strict=True):
         words = f"{_short(row.excess)}\n±{_short((row.ci_high - row.ci_low) / 2)}"
         colour = "white" if norm(row.excess) > 0.65 else "black"
         ax.text(x, y, words, ha="center", va="center", fontsize=7, color=colour)
@@ -111,8 +115,12 @@ def _against_specialists(grid: Grid, stem: Path) -> list[Exhibit]:
             "mixture": _short(row.mixture),
             "mixture less specialist [90%]": f"{row.difference:+.4f} "
             f"[{row.ci_low:+.4f}, {row.ci_high:+.4f}]",
-            "the mixture is": "worse" if row.ci_low > 0 else "better" if row.ci_high < 0 else "not told apart",
-            "trained on": f"{lines.with_options('mixture', row.mixture_options)} {text(row.mixture_sigma)}",
+            "the mixture is": "worse"
+            if row.ci_low > 0
+            else "better"
+            if row.ci_high < 0
+            else "not told apart",
+            "trained on": _noise_label("mixture", row.mixture_options, row.mixture_sigma),
         }
         for _, row in rows.iterrows()
     )
@@ -128,7 +136,10 @@ def write(grid: Grid, stem: Path) -> list[Exhibit]:
     rows = _numbers(results, {cell for job in grid.jobs for cell in job.median_cell_ids})
     last = rows[rows.k == rows.k.max()]
     notes = [f"At k = {text(rows.k.max())}, ± half a 90% interval over {grid.covered}."]
-    notes += ["Specialists are outlined.", shown.floor_note(results[results.k == rows.k.max()], False)]
+    notes += [
+        "Specialists are outlined.",
+        shown.floor_note(results[results.k == rows.k.max()], False),
+    ]
     if rows.empty:
         notes = ["Nothing is drawn, since no test noise has a posterior mean."]
     if (rows.statistic == "median").any():
