@@ -12,10 +12,9 @@ import numpy as np
 
 from benchmarks.common import Row, timed
 from benchmarks.plain import plain_baselines
-from icl_noise.data import Linear
-from icl_noise.data.prompts import draw_test_blocks
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.errors import predict_cells
+from icl_noise.evaluation.errors import blocks_of
+from icl_noise.evaluation.predictions import predict_cells
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Zero
 from icl_noise.store.specs import EvalSpec
 from icl_noise.sweep.compose import compose_job
@@ -30,22 +29,17 @@ def noise_cells(*overrides: str) -> list[EvalSpec]:
 
 
 def baselines(prompts: int = 1_280) -> Iterator[Row]:
-    cells = noise_cells("sigma_test=[0.2,0.5,1]", "train.points=101")
-    blocks = [
-        (
-            block.prompts.xs[:used],
-            np.stack([block.with_noise(c.noise, c.sigma).seen[:used] for c in cells], axis=-1),
-        )
-        for block, used in draw_test_blocks(Linear(dim=20), prompts, 101, seed=0)
-    ]
+    cells = noise_cells("sigma_test=[0.2,0.5,1]", "train.points=101", f"eval.prompts={prompts}")
+    blocks = list(blocks_of(cells))
 
     def ours() -> dict[str, Array]:
         return {
-            baseline.name: np.concatenate([predict_cells(baseline, cells, *b) for b in blocks])
+            baseline.name: np.concatenate([predict_cells(baseline, cells, b) for b in blocks])
             for baseline in (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
         }
 
-    xs, seen = map(np.concatenate, zip(*blocks, strict=True))
+    xs = np.concatenate([block[0].xs for block in blocks])
+    seen = np.concatenate([np.stack([one.seen for one in block], axis=-1) for block in blocks])
     fast, fast_seconds = timed(ours)
     plain, seconds = timed(lambda: [plain_baselines(xs, seen[..., i]) for i in range(len(cells))])
     gap = max(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,10 @@ from icl_noise.values import Value
 # 2 GB of inputs.
 MAX_VALUES = 250_000_000
 
+V = TypeVar("V", bound=Value)
 
-def _checked[V: Value](kind: type[V], values: dict[str, Any]) -> V:
+
+def _checked(kind: type[V], values: dict[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -89,7 +91,9 @@ def load_model(
     # These shape no weight, and may name a user's classes that are not at hand.
     plain = stored | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
     spec = _checked(ImportedSpec if is_imported(stored) else TrainSpec, plain)
-    points = _checked(type(spec), plain | {"points": spec.points if points is None else points}).points
+    points = _checked(
+        type(spec), plain | {"points": spec.points if points is None else points}
+    ).points
     if is_imported(stored) and points > spec.positions:
         raise UserError(f"points={points}: this model has {spec.positions} positions")
     return Model(run.id, spec.task, points, checkpoints.load_model(spec, run, points).to(device))
@@ -98,7 +102,9 @@ def load_model(
 def _prompts_of(cell: EvalSpec) -> PromptSet:
     if cell.prompts * cell.points * cell.task.dim > MAX_VALUES:
         raise UserError(f"prompts times points times dim should be at most {MAX_VALUES:,}")
-    if cell.noise and (bad := noise_problems(("noise", "sigma"), cell.noise, cell.sigma, cell.points)):
+    if cell.noise and (
+        bad := noise_problems(("noise", "sigma"), cell.noise, cell.sigma, cell.points)
+    ):
         raise UserError(bad[0])
     blocks = [block for (block,) in blocks_of([cell])]
     parts = ((b.xs, b.clean, b.seen, b.xs if b.queries is None else b.queries) for b in blocks)
@@ -151,5 +157,7 @@ def predict(predictor: Predictor, prompts: PromptSet) -> Array:
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """A row a k, with the statistics that `load_results` has under the same names."""
     blocks, cells = _blocks(predictor, prompts), [prompts.cell]
-    (summary,) = summaries(predictor, type(predictor).__name__, cells, score(predictor, cells, blocks))
+    (summary,) = summaries(
+        predictor, type(predictor).__name__, cells, score(predictor, cells, blocks)
+    )
     return pd.DataFrame(summary).dropna().rename_axis("k").reset_index()

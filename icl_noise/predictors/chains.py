@@ -31,7 +31,7 @@ def student_precisions(df: float, scale: float) -> Precisions:
 
 def laplace_precisions(scale: float) -> Precisions:
     def draw(residuals: Array, rng: Generator) -> Array:
-        return rng.wald(1 / np.abs(residuals / scale).clip(min=1e-6), 1.0) / scale**2
+        return np.asarray(rng.wald(1 / np.abs(residuals / scale).clip(min=1e-6), 1.0) / scale**2)
 
     return draw
 
@@ -63,7 +63,7 @@ def scale_mixture(
 
 def _inside(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
     """The minimum of `|z - pull|^2 / 2 - sum(log(limits - walls @ z))`, and the Hessian there."""
-    z = np.zeros(pull.shape)
+    z: Array = np.zeros(pull.shape)
     slacks = np.abs(limits) + 1
     prices, unmet = 1 / slacks, np.ones((len(z), 1))
     for _ in range(_MOST_NEWTON_STEPS):

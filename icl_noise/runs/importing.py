@@ -32,7 +32,9 @@ def _load(path: Path) -> Any:
     except pickle.UnpicklingError as error:
         raise UserError(f"{path} is damaged, or holds code, which is never loaded") from error
     except Exception as error:  # what a damaged file raises depends on where it is damaged
-        raise UserError(f"{path} is damaged: {str(error).partition('. ')[0] or repr(error)}") from error
+        raise UserError(
+            f"{path} is damaged: {str(error).partition('. ')[0] or repr(error)}"
+        ) from error
 
 
 def _checkpoint(folder: Path, step: int | None) -> tuple[Path, Any, int]:

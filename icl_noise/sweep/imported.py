@@ -13,9 +13,7 @@ from icl_noise.store.layout import Store
 from icl_noise.store.specs import ImportedSpec, is_imported
 
 _TRAINING_KEYS = ("task", "noise", "sigma_train", "seed", "model", "curriculum", "recipe", "train")
-_ONE_MODEL = [
-    name for name, axes in AXES.items() if not {"sigma_train", "dim"}.intersection(axes)
-]
+_ONE_MODEL = [name for name, axes in AXES.items() if not {"sigma_train", "dim"}.intersection(axes)]
 
 
 def values_of(name: object, root: Path) -> dict[str, Any]:

@@ -19,7 +19,17 @@ def without_store(overrides: Sequence[str]) -> list[str]:
 
 def _sweep_id(jobs: Sequence[JobRecord]) -> str:
     """The same for the same jobs in any order. It names their experiment or swept keys."""
-    named = ("imported", "task", "dim", "model", "noise", "sigma_train", "test_noise", "recipe", "seed")
+    named = (
+        "imported",
+        "task",
+        "dim",
+        "model",
+        "noise",
+        "sigma_train",
+        "test_noise",
+        "recipe",
+        "seed",
+    )
     swept = [key for key in named if len({job.settings.get(key) for job in jobs}) > 1]
     if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
         swept = [key for key in swept if key != "test_noise"]

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from icl_noise.report.intervals import jackknife, leave_one_out, of_draws, ratio
-from icl_noise.store.batches import batch_sizes, means_of
+from icl_noise.report.intervals import jackknife, of_draws, ratio
+from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 
 
 def rows(errors):

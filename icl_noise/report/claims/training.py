@@ -9,7 +9,7 @@ from icl_noise.report.claims.measures import above, against, clean_error, lines,
 from icl_noise.report.claims.verdicts import Check
 from icl_noise.report.grid import Absent, Grid
 from icl_noise.report.intervals import jackknife, ratio
-from icl_noise.store.batches import batch_sizes, means_of
+from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 
 ON_FEATURES = ("least_squares", "knn")
 _WINDOWS = 20

@@ -1,0 +1,3 @@
+_target_: sparse_task.Sparse
+dim: 5
+share: 0.3
