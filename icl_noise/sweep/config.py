@@ -149,7 +149,7 @@ def _resolved(node: Any) -> Any:
 def parse(cfg: DictConfig, store: Path | None = None) -> Config:
     """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
     try:
-        values = {key: _resolved(cfg[key]) for key in cfg if key not in _NOT_SETTINGS}
+        values = {str(key): _resolved(cfg[key]) for key in cfg if key not in _NOT_SETTINGS}
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     test_noise = values.get("test_noise")

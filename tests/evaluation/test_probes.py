@@ -1,0 +1,42 @@
+"""The probes, on predictors whose answers are known."""
+
+import math
+
+import numpy as np
+import pytest
+
+from icl_noise.data import Linear
+from icl_noise.evaluation.probes import PUSHES, influence, shrinkage
+from icl_noise.predictors import Averaging, Huber, LeastSquares, Ridge, Zero
+from tests.helpers import cell
+
+
+@pytest.mark.parametrize("penalty", [0.003, 0.37, 12.0])
+def test_ridge_is_closest_to_its_own_penalty(penalty):
+    ks, found = shrinkage(Ridge(penalty=penalty), cell(1.0, points=21))
+    assert ks == [5, 10, 20]
+    np.testing.assert_allclose(found["penalty"], penalty, rtol=0.01)
+    assert found["distance"].max() < 1e-5
+
+
+def test_a_predictor_that_is_no_ridge_stays_far_from_all():
+    assert shrinkage(Averaging(), cell(1.0))[1]["distance"].min() > 0.1
+    assert shrinkage(Zero(), cell(1.0))[1]["penalty"].min() == pytest.approx(1e10)
+
+
+def test_averaging_moves_by_its_closed_form():
+    # The move is push * x_i x_query / k, and E|x_i x_query| is 2 / pi.
+    _, found = influence(Averaging(), cell(1.0, task=Linear(dim=1), prompts=8_192))
+    exact = np.array(PUSHES) * 2 / math.pi / 10
+    np.testing.assert_allclose(found["move"][0], exact, rtol=0.04)
+    np.testing.assert_allclose(found["size"][0], np.abs(exact), rtol=0.04)
+
+
+def test_least_squares_is_a_line_and_huber_is_bounded():
+    line, huber = (
+        influence(one, cell(1.0, task=Linear(dim=2), points=21))[1]["move"][0]
+        for one in (LeastSquares(), Huber())
+    )
+    np.testing.assert_allclose(line, np.array(PUSHES) * line[-1] / 16, atol=1e-12)
+    assert huber[-1] == pytest.approx(huber[PUSHES.index(6)], rel=0.01)
+    assert 0 < huber[-1] < line[-1] / 10

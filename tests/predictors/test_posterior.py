@@ -1,0 +1,94 @@
+"""The floor, against numerical integration over the weights with SciPy's densities."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from icl_noise import UserError, data, evaluate, predict, sample_prompts
+from icl_noise.predictors import Huber, PosteriorMean, Ridge
+
+SIGMA = 0.8
+DENSITIES = [
+    (data.Gaussian(), stats.norm(scale=SIGMA)),
+    (data.Uniform(), stats.uniform(-math.sqrt(3) * SIGMA, math.sqrt(12) * SIGMA)),
+    (data.Uniform(form="positive"), stats.uniform(0, SIGMA)),
+    (data.Exponential(), stats.expon(-SIGMA, SIGMA)),
+    (data.Exponential(centred=False), stats.expon(0, SIGMA)),
+    (data.Laplace(), stats.laplace(scale=SIGMA / math.sqrt(2))),
+    (data.StudentT(), stats.t(3, scale=SIGMA / math.sqrt(3))),
+    (data.Cauchy(), stats.cauchy(scale=SIGMA)),
+]
+
+
+def integrated(prompts, density, k):
+    dim = prompts.xs.shape[-1]
+    axis = np.linspace(-5, 5, {1: 2_001, 2: 251}[dim])
+    weights = np.stack(np.meshgrid(*[axis] * dim), axis=-1).reshape(-1, dim)
+    prior = np.exp(-(weights**2).sum(axis=1) / 2)
+    for xs, ys in zip(prompts.xs, prompts.seen, strict=True):
+        mass = prior * density.pdf(ys[:k] - weights @ xs[:k].T).prod(axis=1)
+        yield mass @ weights @ xs[k] / mass.sum()
+
+
+@pytest.mark.parametrize(("dim", "k"), [(1, 5), (2, 1), (2, 5)])
+@pytest.mark.parametrize(("noise", "density"), DENSITIES)
+def test_it_is_the_integral(noise, density, dim, k):
+    prompts = sample_prompts(data.Linear(dim=dim), k + 1, noise, SIGMA, prompts=12)
+    ours = predict(PosteriorMean(ks=k, sweeps=1_500), prompts)[:, k]
+    tolerance = 1e-4 if noise == data.Gaussian() else 0.04
+    assert np.sqrt(np.mean((ours - list(integrated(prompts, density, k))) ** 2)) < tolerance
+
+
+@pytest.mark.parametrize(("noise", "density"), [DENSITIES[i] for i in (1, 3, 5, 6, 7)])
+def test_its_own_error_is_its_distance_from_the_integral(noise, density):
+    prompts, floor = (
+        sample_prompts(data.Linear(dim=1), 6, noise, SIGMA, prompts=1_024),
+        PosteriorMean(ks=5),
+    )
+    distance = np.mean((predict(floor, prompts)[:, 5] - list(integrated(prompts, density, 5))) ** 2)
+    ((own, error),) = evaluate(floor, prompts)[["own_error", "error"]].to_numpy()
+    assert 0.5 < own / distance < 2
+    assert distance < 0.02 * error
+
+
+@pytest.mark.parametrize(
+    "noise", [data.Uniform(), data.Exponential(), data.Laplace(), data.Cauchy()]
+)
+@pytest.mark.parametrize("sigma", [1e-4, 1, 100])
+def test_no_opponent_beats_it_at_any_sigma(noise, sigma):
+    prompts = sample_prompts(data.Linear(dim=4), 17, noise, sigma, prompts=512)
+    floor, *others = (
+        evaluate(one, prompts).error.iloc[-1]
+        for one in (PosteriorMean(ks=16), Huber(ks=16), Ridge(penalty=sigma**2))
+    )
+    assert floor < 1.02 * min(others)
+
+
+def test_under_gaussian_noise_it_is_exact_at_every_k():
+    prompts = sample_prompts(data.Polynomial(dim=2, degree=2), 9, data.Gaussian(), 0.5, prompts=8)
+    np.testing.assert_array_equal(predict(PosteriorMean(), prompts), predict(Ridge(), prompts))
+    assert evaluate(PosteriorMean(), prompts).own_error.tolist() == [0] * 9
+
+
+def test_against_the_noisy_label_it_adds_the_mean_of_the_noise():
+    asked = (data.Linear(dim=2), 4, data.Exponential(centred=False), SIGMA)
+    clean, noisy = (
+        predict(PosteriorMean(), sample_prompts(*asked, prompts=4, target=target))
+        for target in ("clean", "noisy")
+    )
+    np.testing.assert_allclose(noisy, clean + SIGMA)
+
+
+class Wider(data.Gaussian):
+    def corrupt(self, clean, sigma, label_std, rng):
+        return super().corrupt(clean, 2 * sigma, label_std, rng)
+
+
+@pytest.mark.parametrize(
+    "noise", [data.Poisson(), data.Multiplicative(), data.SignFlip(), data.Mixture(), Wider()]
+)
+def test_where_it_is_not_known_nothing_stands_in(noise):
+    with pytest.raises(UserError, match=f"the floor is not known under {noise.name} noise"):
+        predict(PosteriorMean(), sample_prompts(data.Linear(dim=2), 4, noise, 0.5, prompts=2))

@@ -1,0 +1,175 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from icl_noise import UserError, evaluate, load_model, load_prompts, load_results
+from icl_noise.report import main as figures
+from icl_noise.runs import main as runs
+from icl_noise.runs.importing import import_model
+from icl_noise.store.layout import Store
+from icl_noise.sweep.command import Command
+from icl_noise.sweep.compose import compose_grid
+from tests.forked import Train
+from tests.helpers import QUIET, run
+from tests.runs.garg import Theirs, write_config, write_state
+
+THEIRS = Theirs()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_config(tmp_path / "Garg's run")
+    write_state(tmp_path / "Garg's run", THEIRS.old_state_dict())
+    return tmp_path / "Garg's run"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "outputs"
+
+
+def jobs(store, *words):
+    return compose_grid(Command.parse([f"store={store}", *words])).jobs
+
+
+def test_it_predicts_as_their_model_does_at_every_position(folder, store):
+    model = load_model(import_model(folder, store).id, store, points=14)
+    rng = np.random.default_rng(0)
+    xs, ys = rng.standard_normal((5, 14, 3)), rng.standard_normal((5, 14))
+    assert THEIRS.predict(xs, ys).std() > 0.1
+    np.testing.assert_allclose(model.predict(xs, ys), THEIRS.predict(xs, ys), atol=1e-5)
+
+
+def test_every_evaluation_takes_it(folder, store, tmp_path, capsys):
+    runs.main(["import", str(folder), "--store", str(store)])
+    (imported,) = Store.open(store).runs()
+    assert f"Next: icl-train imported={imported.id}" in capsys.readouterr().out
+    common = (*QUIET, f"imported={imported.id[-12:-6]}", "baseline=[zero]")
+    for asked in (
+        "sigma_test=0.5 threshold.criteria=raw",
+        "experiment=fig1,influence test_noise=laplace",
+    ):
+        done = Train(tmp_path, *common, *asked.split()).wait()
+        assert (done.code, "  training " in done.out) == (0, False), done.err
+    rows = load_results(store).query("predictor == 'transformer' and sigma_test == 0.5")
+    assert rows.seed.isna().all()
+    assert set(rows.recipe) == {"imported"}
+    theirs = evaluate(THEIRS, load_prompts(rows.cell_id.iloc[0], store))
+    np.testing.assert_allclose(rows.error, theirs.error, rtol=1e-4)
+    figures.main(["--store", str(store)])
+    assert {path.stem for path in store.glob("figures/*/*.png")} == {"error_by_k", "error_by_sigma"}
+    page = (store / "figures" / "report.html").read_text("utf-8")
+    assert page.count(f"imported model {imported.id[-12:]}") == 2
+    runs.main(["--store", str(store), "show", imported.id])
+    assert f"command: icl-train imported={imported.id}" in capsys.readouterr().out
+
+
+def test_the_id_follows_the_weights_and_not_the_file(folder, store):
+    first = import_model(folder, store).id
+    (folder / "state.pt").unlink()
+    torch.save(THEIRS.state_dict(), folder / "model_500000.pt")
+    torch.save(Theirs(seed=1).state_dict(), folder / "model_90000.pt")
+    assert import_model(folder, store).id == first
+    assert import_model(folder, store, step=90_000).steps == 90_000
+    write_state(folder, Theirs(seed=1).state_dict())
+    assert import_model(folder, store).id != first
+    with pytest.raises(UserError, match="has steps 90000, 500000"):
+        import_model(folder, store, step=7)
+
+
+def test_an_early_checkpoint_is_tested_only_as_far_as_it_was_trained(folder, store):
+    points = {"start": 3, "end": 11, "inc": 2, "interval": 100}
+    dims = {"start": 1, "end": 3, "inc": 1, "interval": 100}
+    noisy = {"task": "noisy_linear_regression", "task_kwargs": {"noise_std": 0.5}}
+    write_config(folder, curriculum={"points": points, "dims": dims}, **noisy)
+    write_state(folder, THEIRS.state_dict(), step=199)
+    spec = import_model(folder, store)
+    assert (spec.points, spec.live_dims, spec.sigma, spec.target) == (5, 2, 0.5, "noisy")
+    with pytest.raises(UserError, match="got only to 2 of 3 dimensions"):
+        jobs(store, f"imported={spec.id}")
+    assert jobs(store, f"imported={spec.id}", "eval.extrapolate=true")[0].train == spec
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("eval.points=12", "add eval.extrapolate=true"),
+        ("eval.points=15 eval.extrapolate=true", "this model has 14 positions"),
+        ("noise=uniform", "trained already; did you mean test_noise"),
+        ("task.dim=5", "task.dim=5: an imported model is trained already"),
+        ("experiment=fig7 scale=smoke", "compares ways of training"),
+        ("imported=0e00", "'0e00' is no model"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(folder, store, words, message):
+    with pytest.raises(UserError, match=message):
+        jobs(store, f"imported={import_model(folder, store).id}", *words.split())
+
+
+def test_a_damaged_one_is_never_trained_and_importing_mends_it(folder, store):
+    words = (f"imported={import_model(folder, store).id}", f"store={store}", "baseline=[zero]")
+    stored = run(store, *words, "sigma_test=0")
+    stored.weights.write_bytes(b"cut")
+    with pytest.raises(UserError, match="repeat its `icl-runs import`"):
+        run(store, *words, "sigma_test=1")
+    import_model(folder, store)
+    run(store, *words, "sigma_test=1")
+    assert set(load_results(store).query("predictor == 'transformer'").sigma_test) == {0, 1}
+
+
+class MakesFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_code_in_either_file_is_never_run(folder, store, tmp_path):
+    write_state(folder, MakesFolder(tmp_path / "made"))
+    with pytest.raises(UserError, match="holds code, which is never loaded"):
+        import_model(folder, store)
+    (folder / "config.yaml").write_text(f"!!python/object/apply:os.mkdir ['{tmp_path / 'made'}']")
+    with pytest.raises(UserError, match=r"cannot read .*config\.yaml"):
+        import_model(folder, store)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:1_000])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda f: write_config(f, {"n_layer": 1}),
+            r"_backbone.h.1.ln_1.weight is \(16,\) and should be absent",
+        ),
+        (
+            lambda f: write_config(f, {"n_positions": 11}),
+            r"wpe.weight is \(28, 16\) and should be \(22",
+        ),
+        (lambda f: write_config(f, {"family": "lstm"}), "model.family='lstm': should be 'gpt2'"),
+        (lambda f: write_config(f, {"n_head": 3}), "should divide"),
+        (lambda f: write_config(f, task="decision_tree"), "training.task='decision_tree'"),
+        (lambda f: write_config(f, task_kwargs={"scale": 2}), "task_kwargs.scale=2"),
+        (lambda f: write_config(f, curriculum={}), "training.curriculum.points: Field required"),
+        (lambda f: (f / "config.yaml").write_text(""), "the file: should be a mapping"),
+        (lambda f: (f / "state.pt").unlink(), "neither state.pt nor a model_STEP.pt"),
+        (lambda f: cut(f / "state.pt"), "state.pt is damaged"),
+        (
+            lambda f: write_state(
+                f, THEIRS.state_dict() | {"_read_out.bias": torch.tensor([np.nan])}
+            ),
+            "_read_out.bias is not finite",
+        ),
+    ],
+)
+def test_a_bad_folder_is_named_and_nothing_is_written(folder, store, spoil, message):
+    spoil(folder)
+    with pytest.raises(UserError, match=message):
+        import_model(folder, store)
+    assert not store.exists()

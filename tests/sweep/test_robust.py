@@ -1,0 +1,111 @@
+"""`eval=robust`, from the command to the table, W&B and the figures."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from icl_noise import UserError, load_results
+from icl_noise.report import plots
+from icl_noise.report.groups import groups_of
+from icl_noise.runs import main as runs
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import load_sweeps
+from tests.helpers import SPECK, command, job, wandb_runs
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    asked = ("eval=robust", "test_noise=gaussian,cauchy,sign_flip", "eval.prompts=1024")
+    result = command("-m", "scale=smoke", *SPECK[:-1], *asked, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    store = Store.open(folder / "outputs")
+    groups = groups_of(load_sweeps(store)[0].jobs, store)
+    return SimpleNamespace(
+        store=store,
+        said=result.stdout,
+        table=load_results(store.root),
+        groups={group.settings["test_noise"]: group for group in groups},
+    )
+
+
+def test_the_excess_is_paired_with_the_floor(sweep):
+    rows = sweep.table.query("test_noise == 'gaussian' and k == 10").set_index("predictor")
+    assert rows.excess.ridge == rows.excess.posterior_mean == rows.floor_error.max() == 0
+    np.testing.assert_allclose(rows.excess, rows.error - rows.error.ridge)
+    huber, floor = (
+        pd.read_parquet(
+            next(sweep.store.root.glob(f"baselines/{name}-*/cells/*gaussian*.parquet"))
+        ).k10
+        for name in ("huber", "posterior_mean")
+    )
+    batches = (huber - floor).to_numpy().reshape(32, -1).mean(axis=1)
+    expected = stats.ttest_1samp(batches, 0).confidence_interval(0.9)
+    np.testing.assert_allclose(
+        rows.loc["huber", ["excess_low", "excess_high"]].tolist(), expected, rtol=1e-4
+    )
+
+
+def test_without_a_floor_there_is_no_excess_and_it_is_said(sweep):
+    rows = sweep.table.query("test_noise == 'sign_flip'")
+    assert "posterior_mean" not in set(rows.predictor)
+    assert rows[["floor", "excess"]].isna().all(axis=None)
+    note = "posterior_mean is left out: the floor is not known under sign_flip noise."
+    figure = plots.excess_by_k(sweep.groups["sign_flip"], "")
+    assert [ax.get_title()[-3:] for ax in figure.axes] == ["= 0"]
+    assert note in sweep.said
+    assert note in figure.get_supxlabel().replace("\n", " ")
+
+
+@pytest.mark.parametrize(("noise", "column"), [("gaussian", "error"), ("cauchy", "median")])
+def test_figures_show_medians_where_the_variance_is_infinite(sweep, noise, column):
+    rows = sweep.table.query("test_noise == @noise and predictor == 'huber'")
+    excess = "median_excess" if column == "median" else "excess"
+    for plot, values in [(plots.error_by_k, rows[column]), (plots.excess_by_k, rows[excess])]:
+        figure = plot(sweep.groups[noise], "")
+        (line,) = (line for line in figure.axes[1].lines if line.get_label() == "Huber")
+        np.testing.assert_allclose(line.get_ydata(), values)
+        for words in (figure.get_supxlabel(), figure.axes[0].get_ylabel()):
+            assert ("median" in words) == (column == "median")
+    assert (
+        f"{'Median' if column == 'median' else 'Mean'} error at k = 10 (test_noise={noise})"
+        in sweep.said
+    )
+    assert f"{rows[column].iloc[-1]:.4f}" in sweep.said
+
+
+def test_wandb_gets_the_excess_and_no_mean_that_is_infinite(sweep):
+    logged = {run["config"]["test_noise"]: run for run in wandb_runs(sweep.store.root)}
+    gaussian, cauchy = (logged[noise]["axes"] for noise in ("gaussian", "cauchy"))
+    assert {"excess_sigma_0p5/lad", "error_sigma_0p5/lad"} <= set(gaussian)
+    assert {"median_excess_sigma_0p5/lad", "median_error_sigma_0p5/lad"} <= set(cauchy)
+    assert not [name for name in cauchy if name.startswith("error_sigma_0p5")]
+
+
+def test_an_export_has_the_same_excess(sweep, tmp_path):
+    runs.main(["--store", str(sweep.store.root), "export", str(tmp_path)])
+    pd.testing.assert_frame_equal(load_results(tmp_path), sweep.table)
+
+
+def test_robust_adds_to_the_chosen_baselines_and_changes_no_id():
+    plain, robust = job("baseline=[zero]"), job("baseline=[zero]", "eval=robust")
+    assert (plain.train, plain.cells) == (robust.train, robust.cells)
+    assert robust.baselines == job("baseline=[zero,ridge_cv,huber,lad,posterior_mean]").baselines
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("eval=robust eval.ks=[10,41]", "eval.ks: 41 is past the last k, which is 40"),
+        ("eval=robust eval.ks=some", "should be all, or numbers of demonstrations"),
+        ("noise=contamination sigma_train=2", "contamination allows at most 1"),
+        ("noise=mixture noise.kinds=[gausian]", "gausian should be one of cauchy"),
+        ("noise=cauchy threshold.criteria=beats_baselines", "whose variance is infinite"),
+    ],
+)
+def test_what_has_no_answer_is_refused(arguments, message):
+    with pytest.raises(UserError, match=message):
+        job(*arguments.split())
