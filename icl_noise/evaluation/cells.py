@@ -1,5 +1,6 @@
 """Filling in the cells that a predictor's folder lacks."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,9 @@ from icl_noise.store.specs import EvalSpec
 
 # Cells share one pass over the prompts until their errors would fill 256 MB.
 _ERRORS_AT_ONCE = 2**26
+_LOOSE_FLOOR = 0.05
+
+log = logging.getLogger(__name__)
 
 
 def missing_cells(folder: Folder, cells: Sequence[EvalSpec]) -> list[EvalSpec]:
@@ -32,7 +36,12 @@ def summaries(
         if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
             raise UserError(f"{name} gave errors that are not finite")
     summary = summarise(scores.errors)
-    summary |= {} if scores.own_errors is None else {"own_error": scores.own_errors}
+    if scores.own_errors is not None:
+        summary["own_error"] = own = scores.own_errors
+        if (loose := own > _LOOSE_FLOOR * summary["error"]).any():
+            share = (own[loose] / summary["error"][loose]).max()
+            advice = "raise baseline.posterior_mean.sweeps for a tighter one"
+            log.warning("  sampling makes up to %.0f%% of the floor; %s", 100 * share, advice)
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
 
 

@@ -37,16 +37,16 @@ def laplace_precisions(scale: float) -> Precisions:
 
 
 def scale_mixture(
-    design: Array, ys: Array, precisions: Precisions, rng: Generator
+    design: Array, ys: Array, precisions: Precisions, sigma: float, rng: Generator
 ) -> Iterator[Array]:
     """For noise that is Gaussian given a random variance. `z` is then drawn as a whole."""
     rows, _, rank = design.shape
     # With the labels as a last column, the last row of the Cholesky factor is a forward solve.
     bordered = np.concatenate([design, ys[..., None]], axis=2)
     transposed = np.ascontiguousarray(bordered.mT)
-    z = rng.standard_normal((rows, rank))
+    # As if the noise were Gaussian. From the prior, a chain at a small sigma sticks in a far mode.
+    weights = np.full(ys.shape, sigma**-2)
     while True:
-        weights = precisions(ys - (design @ z[..., None])[..., 0], rng)
         matrix = (transposed * weights[:, None]) @ bordered
         diagonal = np.einsum("rii->ri", matrix)
         diagonal += 1 + _ROUNDING * diagonal
@@ -57,7 +57,7 @@ def scale_mixture(
             solved[:, j] /= factor[j, j]
             solved[:, :j] -= factor[j, :j] * solved[:, j, None]
         mean, offset = solved
-        z = (mean + offset).T
+        weights = precisions(ys - (design @ (mean + offset).T[..., None])[..., 0], rng)
         yield mean.T
 
 

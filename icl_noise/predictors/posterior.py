@@ -75,7 +75,7 @@ class Sampled(FittedAtEachK):
             precisions = chains.student_precisions(noise.df, noise.scale(sigma))
         else:
             precisions = chains.student_precisions(1, sigma)
-        return chains.scale_mixture(design, ys, precisions, rng)
+        return chains.scale_mixture(design, ys, precisions, sigma, rng)
 
     def _noise_in_target(self) -> float:
         """The mean of what the noise adds to the label that is to be predicted."""

@@ -58,12 +58,20 @@ def test_its_own_error_is_its_distance_from_the_integral(noise, density):
 )
 @pytest.mark.parametrize("sigma", [1e-4, 1, 100])
 def test_no_opponent_beats_it_at_any_sigma(noise, sigma):
-    prompts = sample_prompts(data.Linear(dim=4), 17, noise, sigma, prompts=512)
+    prompts = sample_prompts(data.Linear(dim=4), 17, noise, sigma, prompts=2_048)
     floor, *others = (
         evaluate(one, prompts).error.iloc[-1]
         for one in (PosteriorMean(ks=16), Huber(ks=16), Ridge(penalty=sigma**2))
     )
     assert floor < 1.02 * min(others)
+
+
+def test_a_loose_floor_is_warned_of(caplog):
+    prompts = sample_prompts(data.Linear(dim=4), 9, data.Laplace(), 0.1, prompts=256)
+    evaluate(PosteriorMean(ks=8), prompts)
+    assert not caplog.text
+    evaluate(PosteriorMean(ks=8, sweeps=8), prompts)
+    assert "raise baseline.posterior_mean.sweeps" in caplog.text
 
 
 def test_under_gaussian_noise_it_is_exact_at_every_k():

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from icl_noise import load_results
+from icl_noise import evaluate, load_results, sample_prompts
 from tests.helpers import QUIET, ROOT, SPECK, command
 
 EXAMPLES = ("--config-dir", ROOT / "examples", "task=sparse", "noise=rounding", "sigma_train=0.5")
@@ -17,7 +17,7 @@ def test_they_run_under_a_launcher(tmp_path, launcher):
     chosen = (
         *SPECK[:-1],
         *BASELINES,
-        "eval.prompts=1024",
+        "eval.prompts=256",
         "seed=0,1",
         f"hydra/launcher={launcher}",
     )
@@ -30,7 +30,18 @@ def test_they_run_under_a_launcher(tmp_path, launcher):
     assert set(table.train_noise.dropna()) == {"rounding"}
     assert table.excess.isna().all()
     clean, noisy = (table[table.sigma_test == s].groupby("predictor").error for s in (0, 0.5))
-    assert clean.get_group("zero").mean() == pytest.approx(1, rel=0.15)
-    # Each projection takes away 1 / d of the squared error.
-    np.testing.assert_allclose(clean.get_group("kaczmarz")[:3], [1, 0.5, 0.25], rtol=0.35)
+    assert clean.last()["kaczmarz"] < 0.01 < noisy.last()["kaczmarz"]
     assert clean.last()["sklearn_lasso"] < noisy.last()["sklearn_lasso"] < 0.2
+
+
+def test_they_have_their_closed_forms(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    from online_predictor import Kaczmarz
+    from rounding_noise import Rounding
+    from sparse_task import Sparse
+
+    prompts = sample_prompts(Sparse(dim=2), 4, Rounding(), 0.5, prompts=50_000)
+    assert np.mean((prompts.seen - prompts.clean)[:, :-1] ** 2) == pytest.approx(0.25, rel=0.02)
+    # Each projection takes away 1 / d of the squared error.
+    errors = evaluate(Kaczmarz(), sample_prompts(Sparse(dim=2), 4, prompts=50_000)).error
+    np.testing.assert_allclose(errors, [1, 0.5, 0.25, 0.125], rtol=0.1)
