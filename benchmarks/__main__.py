@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import agreement, evaluation, page, recipe, training
+from benchmarks import agreement, evaluation, page, recipe, robust, training
 from benchmarks.common import Row
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -15,6 +15,7 @@ TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "race": [training.race],
     "small": [training.small],
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
+    "robust": [robust.cells],
     "long": [training.long],
     "sizes": [recipe.sizes],
     "choices": [recipe.choices],
@@ -25,7 +26,7 @@ SLOW = ["long", "sizes", "choices", "agreement"]
 
 
 def main() -> None:
-    usual = ["race", "small", "evaluation"] + ["gpu"] * torch.cuda.is_available()
+    usual = ["race", "small", "evaluation", "robust"] + ["gpu"] * torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
     parser.add_argument("--slow", action="store_true", help=f"add {', '.join(SLOW)}")

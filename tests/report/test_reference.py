@@ -9,7 +9,7 @@ from icl_noise.report.claims.verdicts import judge
 from icl_noise.report.grid import Grid, Source
 from icl_noise.report.paper.markup import markdown
 from icl_noise.report.paper.tables import threshold_table, verdict_table
-from icl_noise.store.experiments import AXES
+from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from tests.helpers import REFERENCE, ROOT
@@ -25,7 +25,7 @@ def grids():
 def test_it_is_one_finished_sweep_an_experiment_and_small():
     store = Store.open(REFERENCE)
     sweeps = load_sweeps(store)
-    assert sorted(sweep.experiment for sweep in sweeps) == sorted(AXES)
+    assert sorted(sweep.experiment for sweep in sweeps) == sorted(AXES | STUDIES)
     assert not any(sweep.missing(store) for sweep in sweeps)
     files = [path for path in REFERENCE.rglob("*.*") if store.figures not in path.parents]
     assert sum(path.stat().st_size for path in files) < 25e6

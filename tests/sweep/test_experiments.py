@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from icl_noise import UserError, data
-from icl_noise.store.experiments import AXES
+from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.sweep.command import Command
 from icl_noise.sweep.compose import CONF, compose_grid
@@ -45,7 +45,8 @@ def grid(arguments):
 
 
 def test_every_experiment_file_has_a_figure():
-    assert {path.stem for path in (CONF / "experiment").iterdir()} == set(AXES) == set(PAPERS_AXES)
+    assert {path.stem for path in (CONF / "experiment").iterdir()} == {*AXES, *STUDIES}
+    assert set(AXES) == set(PAPERS_AXES)
 
 
 @pytest.mark.parametrize("name", AXES)
@@ -56,7 +57,7 @@ def test_every_axis_is_whole(name):
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
 
 
-@pytest.mark.parametrize("name", AXES)
+@pytest.mark.parametrize("name", [*AXES, *STUDIES])
 def test_the_reference_holds_what_scale_laptop_asks_for(name):
     jobs, store = grid(f"experiment={name} seed=0"), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record().missing(store)] == []
