@@ -7,8 +7,10 @@ from pathlib import Path
 import torch
 
 from icl_noise.data import Gaussian, Linear
+from icl_noise.report.grid import Grid, Source
 from icl_noise.store.layout import Store
 from icl_noise.store.specs import EvalSpec
+from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.compose import compose_job
 from icl_noise.sweep.pipeline import run_job
 
@@ -43,6 +45,13 @@ def run(root, *overrides, on_history=lambda history: None):
 def cell(sigma=0.0, **changes):
     fields = {"task": Linear(dim=5), "noise": Gaussian(), "points": 11, "prompts": 64}
     return EvalSpec(**{**fields, "sigma": sigma, "seed": 0, "target": "clean", **changes})
+
+
+def grids_in(root):
+    """The store's sweeps, by experiment."""
+    store = Store.open(root)
+    source = Source(store)
+    return {sweep.experiment: Grid.of(sweep.id, sweep.jobs, source) for sweep in load_sweeps(store)}
 
 
 def command(*arguments, program=TRAIN, timeout=300, **options):

@@ -6,20 +6,17 @@ import pytest
 from icl_noise.report.claims.catalogue import CLAIMS
 from icl_noise.report.claims.measures import worst_clean_error
 from icl_noise.report.claims.verdicts import judge
-from icl_noise.report.grid import Grid, Source
 from icl_noise.report.paper.markup import markdown
 from icl_noise.report.paper.tables import threshold_table, verdict_table
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import REFERENCE, ROOT
+from tests.helpers import REFERENCE, ROOT, grids_in
 
 
 @pytest.fixture(scope="module")
 def grids():
-    store = Store.open(REFERENCE)
-    source = Source(store)
-    return {sweep.experiment: Grid.of(sweep.id, sweep.jobs, source) for sweep in load_sweeps(store)}
+    return grids_in(REFERENCE)
 
 
 def test_it_is_one_finished_sweep_an_experiment_and_small():

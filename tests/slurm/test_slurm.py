@@ -10,7 +10,7 @@ from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.training.checkpoints import steps_done
 from tests.forked import wait_until
-from tests.helpers import SPECK, TRAIN, command, run
+from tests.helpers import ROOT, SPECK, TRAIN, command, run
 
 pytestmark = pytest.mark.slurm
 
@@ -40,6 +40,15 @@ def test_an_array_finishes_trains_each_model_once_and_names_its_failure(slurm, t
     assert logs(tmp_path).count(f"  training {done.parent.name}") == 1
     assert read_json(done)["threads"] == 1
     assert set(load_results(tmp_path / "outputs").test_noise) == {"none", "gaussian", "uniform"}
+
+
+def test_a_users_classes_reach_the_node(slurm, tmp_path):
+    mine = ("task=sparse", "noise=rounding", "baseline=[kaczmarz,lasso]", "eval.ks=[10]")
+    result = command("--config-dir", ROOT / "examples", *ON_SLURM[:-1], *mine, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "  training sparse2" in logs(tmp_path)
+    table = load_results(tmp_path / "outputs").query("test_noise == 'rounding'")
+    assert set(table.predictor) == {"transformer", "kaczmarz", "sklearn_lasso"}
 
 
 def test_a_pre_empted_job_is_requeued_and_ends_as_an_unbroken_one(slurm, tmp_path):

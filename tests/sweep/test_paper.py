@@ -12,13 +12,11 @@ import pytest
 from icl_noise import load_results
 from icl_noise.report.claims.catalogue import CLAIMS
 from icl_noise.report.claims.verdicts import judge
-from icl_noise.report.grid import Grid, Source
 from icl_noise.report.paper.files import write_report
 from icl_noise.report.paper.tables import check_numbers
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import ROOT, command
+from tests.helpers import ROOT, command, grids_in
 
 FIGURES = [f"fig{n}" for n in range(1, 9)]
 
@@ -103,9 +101,7 @@ def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
     runs.main(["--store", str(paper.store), "export", str(export)])
     assert not [*export.rglob("*.safetensors"), *export.glob("*/*/cells/*.parquet")]
     pd.testing.assert_frame_equal(load_results(export), load_results(paper.store))
-    store = Store.open(export)
-    source = Source(store)
-    grids = {s.experiment: Grid.of(s.id, s.jobs, source) for s in load_sweeps(store)}
+    grids = grids_in(export)
     # One of each kind of exhibit: curves by k, losses and thresholds.
     write_report({name: grids[name] for name in ("fig2", "fig7", "table1")}, tmp_path / "drawn")
     for name in ("fig2.png", "fig2.csv", "fig7.pdf", "fig7.csv", "table1.tex", "table1.csv"):
