@@ -34,6 +34,12 @@ def as_excess(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(error=rows.excess, ci_low=rows.excess_low, ci_high=rows.excess_high)
 
 
+def without_false_intervals(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
+    """For the excess over all seeds: a difference of medians with no seeds to vary has none."""
+    none = (rows.ci_low == rows.ci_high) & medians
+    return rows.assign(ci_low=rows.ci_low.mask(none), ci_high=rows.ci_high.mask(none))
+
+
 def results_of(jobs: Sequence[JobRecord], store: Store, medians: bool) -> pd.DataFrame:
     rows = read_cells(dict.fromkeys(pair for job in jobs for pair in job.results(store)))
     return as_medians(rows) if medians else rows

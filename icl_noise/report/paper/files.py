@@ -34,7 +34,7 @@ def _errors(grid: Grid, stem: Path) -> list[Exhibit]:
         rows = curves.by_k(results, layout, excess=True)
         words = caption(grid, " ".join([shown.floor_note(results, medians), *notes]))
         figure = drawing.error_by_k(rows, layout, words, medians, excess=True)
-        numbers = rows.rename(columns={"error": "excess"})
+        numbers = shown.without_false_intervals(rows, medians).rename(columns={"error": "excess"})
         exhibits.append(save_figure(figure, numbers, words, stem.with_name(f"{stem.name}_excess")))
     return exhibits
 

@@ -42,6 +42,7 @@ def _numbers(results: pd.DataFrame, median_cells: set[str]) -> pd.DataFrame:
     keys = [*lines.LINE, *_TEST, "k", "statistic"]
     floors = rows.groupby(keys, dropna=False, sort=False).posterior_mean.first().to_numpy()
     rows = over_seeds(rows, keys, lowest=-math.inf).assign(posterior_mean=floors)
+    rows = shown.without_false_intervals(rows, rows.statistic == "median")
     return shown.models_first(rows.rename(columns={"error": "excess"}))
 
 
@@ -66,7 +67,8 @@ def _heat_map(rows: pd.DataFrame) -> Figure:
     norm = SymLogNorm(style.EXCESS_LINEAR_BELOW, linscale=0.3, vmin=0, vmax=1, clip=True)
     image = ax.imshow(values, cmap="YlOrRd", norm=norm, aspect="auto")
     for x, y, (_, row) in zip(xs.tolist(), ys.tolist(), rows.iterrows(), strict=True):
-        words = f"{_short(row.excess)}\n±{_short((row.ci_high - row.ci_low) / 2)}"
+        half = (row.ci_high - row.ci_low) / 2
+        words = _short(row.excess) + ("" if math.isnan(half) else f"\n±{_short(half)}")
         colour = "white" if norm(row.excess) > 0.65 else "black"
         ax.text(x, y, words, ha="center", va="center", fontsize=7, color=colour)
         if [row.train_noise, row.train_noise_options, row.sigma_train] == list(row[_TEST]):
