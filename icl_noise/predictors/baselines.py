@@ -67,8 +67,8 @@ class Ridge(LinearBaseline):
         return type(self)(penalty=noise_mean_square) if self.penalty is None else self
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        if self.penalty is None and cell.infinite_variance:
-            return "its penalty is the noise's variance, which is infinite"
+        if self.penalty is None and cell.noise and cell.infinite_variance:
+            return f"its penalty is the variance of {cell.noise.name} noise, which is infinite"
         return None
 
     def predict_many(self, xs: Array, ys: Array) -> Array:

@@ -72,7 +72,7 @@ def floor_note(rows: pd.DataFrame, medians: bool) -> str:
     if medians:
         return (
             "The excess is a median less the posterior mean's. That predictor is the floor of "
-            "means alone, and a difference of medians has no interval over prompts."
+            "means alone. Intervals of this difference leave out the luck of the prompts."
         )
     words = "The floor is the posterior mean's error on the same prompts"
     if not (own := rows.floor_error / rows.floor)[rows.floor_error > 0].empty:

@@ -23,7 +23,8 @@ def narrowed(grid: Grid, layout: Layout) -> Grid:
 def _results(grid: Grid, job: JobRecord, medians: bool = False) -> pd.DataFrame:
     rows = shown.results_of([job], grid.source.store, medians)
     plain_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
-    return rows.assign(best_possible=plain_ridge & rows.cell_id.isin(job.floor_cell_ids))
+    best_in = [] if medians else job.floor_cell_ids  # it has the lowest mean, not median
+    return rows.assign(best_possible=plain_ridge & rows.cell_id.isin(best_in))
 
 
 def drawn_results(grid: Grid, layout: Layout) -> pd.DataFrame:
