@@ -15,7 +15,7 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.evaluation.cells import summaries
 from icl_noise.evaluation.errors import blocks_of, score
-from icl_noise.evaluation.predictions import check_causal, predict_cells
+from icl_noise.evaluation.predictions import predict_cells, why_not_causal
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -144,13 +144,14 @@ def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]
         raise UserError("prompts should come whole from sample_prompts or load_prompts")
     if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
         raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
+    if why := why_not_causal(predictor, prompts.cell, prompts):
+        raise UserError(why)
     return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
 
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
     """`(prompts, points)`, with NaN at a k that a costly baseline did not choose."""
     blocks = _blocks(predictor, prompts)
-    check_causal(predictor, prompts.cell, prompts)
     return np.concatenate([predict_cells(predictor, [prompts.cell], b)[..., 0] for b in blocks])
 
 

@@ -16,6 +16,7 @@ from icl_noise.sweep.pipeline import run_job
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "outputs" / "reference"
+NOISES = sorted({path.stem for path in (ROOT / "conf" / "noise").iterdir()} - {"none"})
 TRAIN = [sys.executable, str(ROOT / "launch" / "train.py")]
 CPU = torch.device("cpu")
 QUIET = ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", "runtime.threads=1")

@@ -1,5 +1,6 @@
 """Per-prompt errors of one predictor in cells that share their inputs."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ from numpy.typing import NDArray
 
 from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.predictions import check_causal, predict_cells
+from icl_noise.evaluation.predictions import predict_cells, why_not_causal
 from icl_noise.predictors import PosteriorMean, Predictor
 from icl_noise.store.specs import EvalSpec
+
+log = logging.getLogger(__name__)
 
 
 class Scores(NamedTuple):
@@ -40,8 +43,8 @@ def score(
     variances, done, unit = np.zeros(errors.shape[1:]), 0, task.mean_square(task.dim)
     for block in blocks:
         pairs = list(zip(cells, block, strict=True))
-        if not done:
-            check_causal(predictor, *pairs[0])
+        if not done and (why := why_not_causal(predictor, *pairs[0])):
+            log.warning("  warning: %s", why)  # it may be an oracle on purpose
         if floor is None:
             predictions = predict_cells(predictor, cells, block)
         else:

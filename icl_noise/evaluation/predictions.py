@@ -79,10 +79,10 @@ def predict_cells(
     return predictions
 
 
-def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None:
-    """Refuse a user's predictor that reads the label it predicts, or a later one."""
+def why_not_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> str | None:
+    """For a user's predictor that is seen to read the label it predicts, or a later one."""
     if type(predictor).__module__.startswith("icl_noise."):
-        return
+        return None
     running, few = in_cell(predictor, cell), prompts[:_PROMPTS_CHECKED]
 
     def shifted_from(k: int) -> Array:
@@ -91,10 +91,11 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
 
     before = shifted_from(cell.points)
     if not np.array_equal(before, shifted_from(cell.points), equal_nan=True):
-        return  # a random predictor cannot be judged in this way
+        return None  # a random predictor cannot be judged in this way
     for k in (cell.points // 2, cell.points - 1):
         if (np.abs(shifted_from(k) - before)[:, : k + 1] > 1e-3 * cell.label_std).any():
-            raise UserError(
+            return (
                 f"{type(predictor).__name__} is not causal: its predictions up to k = {k} depend "
                 f"on ys[:, {k}:]. Point k may use xs[:, :k + 1] and ys[:, :k] alone"
             )
+    return None

@@ -32,4 +32,4 @@ def test_the_interval_covers_the_truth_nine_times_in_ten():
 
 def test_a_constant_has_no_spread():
     summary = summarise(np.full((1_500, 1), 0.25))
-    assert [values.item() for values in summary.values()] == [0.25] * 4
+    assert [values.item() for values in summary.values()] == [0.25] * 6

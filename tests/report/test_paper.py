@@ -75,7 +75,9 @@ def test_departures_follow_from_the_settings():
 def test_names_stay_text():
     name = r"<b>a|b</b> 50% $x$ \input{_y}"
     table = pd.DataFrame({"noise": [name]})
-    assert "<b>" not in page(name, {"table1": Exhibit(table, name), "fig1": Exhibit(b"", name)}, [])
+    assert "<b>" not in page(
+        name, {"table1": [Exhibit(table, name)], "fig1": [Exhibit(b"", name)]}, []
+    )
     assert r"\<b>a\|b\</b> 50% $x$ \\input{\_y}" in markup.markdown(table)
     tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
     assert markup.latex(table, name).count(tex) == 2

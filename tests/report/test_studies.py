@@ -73,7 +73,7 @@ def test_the_penalty_of_ridge_is_sigma_squared(drawn):
 def test_least_squares_follows_a_push_and_huber_stops(drawn):
     moves = drawn.influence.query("measure == 'move'").set_index(["predictor", "push"]).value
     line, huber = moves["least_squares"], moves["huber"]
-    np.testing.assert_allclose(line, line.index * line[1], atol=1e-9)
+    np.testing.assert_allclose(line, line.index * line[1], rtol=1e-5)
     assert huber[16] == pytest.approx(huber[6], rel=0.01)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from icl_noise import UserError, data
-from icl_noise.sweep.compose import CONF, compose_job
-from tests.helpers import job
+from icl_noise.sweep.compose import compose_job
+from tests.helpers import NOISES, job
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_senseless_value_gets_one_line_that_starts_with_its_key(overrides, key
     assert line.replace("=", ":").split(":")[0] == key
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "noise").iterdir()))
+@pytest.mark.parametrize("name", NOISES)
 def test_test_noise_follows_noise_unless_set(name):
     following = job(f"noise={name}", "sigma_test=0.5")
     assert following.train.noise is None
@@ -109,3 +109,8 @@ def test_the_command_line_overrides_the_scale():
 def test_default_prompt_length(overrides, points):
     one = job(*overrides.split())
     assert one.train.points == one.cells[0].points == points
+
+
+def test_noise_none_is_sigma_0():
+    none, clean = job("noise=none", "sigma_train=1", "sigma_test=[0.5,1]"), job("sigma_test=0")
+    assert (none.train, none.cells) == (clean.train, clean.cells)

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from icl_noise import load_results
-from icl_noise.sweep.compose import CONF
 from icl_noise.training.checkpoints import load_model
-from tests.helpers import job, run, stamps
+from tests.helpers import NOISES, job, run, stamps
 
 RESULTS = ("runs/**/*.*", "baselines/**/*.*")
 QUICK = ("task.dim=3", "train.steps=3", "sigma_test=0.5")
@@ -15,7 +14,7 @@ def model_errors(root):
 
 
 @pytest.mark.parametrize("task", ["linear", "polynomial"])
-@pytest.mark.parametrize("noise", sorted(path.stem for path in (CONF / "noise").iterdir()))
+@pytest.mark.parametrize("noise", NOISES)
 def test_every_noise_works_in_training_and_testing(tmp_path, task, noise):
     clean = run(tmp_path, f"task={task}", f"noise={noise}", *QUICK)
     noisy = run(tmp_path, f"task={task}", f"noise={noise}", "sigma_train=1", *QUICK)
