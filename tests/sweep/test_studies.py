@@ -1,0 +1,41 @@
+"""The three studies at scale=smoke, from the command to the report, with a few of their noises."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from icl_noise import load_results
+from icl_noise.report import main as figures
+from tests.forked import Train
+from tests.helpers import QUIET
+
+GRIDS = (
+    "experiment=transfer noise=gaussian,cauchy,mixture test_noise=gaussian,cauchy",
+    "experiment=shrinkage noise=mixture sigma_train=1",
+    "experiment=influence noise=cauchy,mixture",
+)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    for grid in GRIDS:
+        done = Train(folder, *QUIET, *grid.split()).wait()
+        assert done.code == 0, done.err
+    figures.main(["--store", str(folder / "outputs")])
+    return folder / "outputs"
+
+
+def test_they_share_their_models_and_each_has_a_figure(store):
+    assert load_results(store).run_id.nunique() == 3
+    drawn = {path.stem for path in store.glob("figures/*.png")}
+    assert drawn == {"transfer", "shrinkage", "influence"}
+    page = (store / "figures" / "report.html").read_text("utf-8")
+    assert page.count('src="data:image/png;base64,') == 3
+
+
+def test_the_penalty_found_for_ridge_is_its_own(store):
+    rows = pd.read_csv(store / "figures" / "shrinkage.csv")
+    rows = rows.query("predictor == 'ridge' and measure == 'penalty' and sigma_test > 0")
+    assert rows.sigma_test.nunique() == 7
+    np.testing.assert_allclose(rows.value, rows.sigma_test**2, rtol=0.01)
