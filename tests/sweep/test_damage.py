@@ -2,6 +2,7 @@
 
 import resource
 import shutil
+import sys
 from functools import partial
 
 import pandas as pd
@@ -89,8 +90,13 @@ def test_a_truncated_checkpoint_is_named_and_training_starts_again(tmp_path, who
     pd.testing.assert_frame_equal(load_results(tmp_path), load_results(whole))
 
 
-# Past this size the kernel cuts a write short and then refuses it, as it does on a full disk.
-_room_for = partial(partial, resource.setrlimit, resource.RLIMIT_FSIZE)
+def _limit_files(sizes):
+    """Past this size the kernel cuts a write short and then refuses it, as on a full disk."""
+    sys.dont_write_bytecode = True  # or an import could leave half a .pyc for later tests
+    resource.setrlimit(resource.RLIMIT_FSIZE, sizes)
+
+
+_room_for = partial(partial, _limit_files)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint_and_all_finished_work(store, tmp_path):
