@@ -16,9 +16,17 @@ from icl_noise.report.paper.files import write_report
 from icl_noise.report.paper.tables import check_numbers
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
+from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in
 
 FIGURES = [f"fig{n}" for n in range(1, 9)]
+# Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
+GRIDS = (
+    "experiment=fig1,fig4,table1 test_noise=gaussian,salt_pepper",
+    "experiment=fig2,fig3,fig8 sigma_train=0,0.6",
+    "experiment=fig5 test_noise.count=1,16",
+    "experiment=fig6 task.degree=2,5 sigma_train=0.1,0.5",
+)
 
 
 def make(*arguments):
@@ -36,7 +44,12 @@ def paper(tmp_path_factory):
     two_grids = (f"STORE={store}", "scale=smoke", "ARGS=experiment=fig7,table1")
     before = make("plan", *two_grids, "test_noise=gaussian")
     assert not store.exists()
-    said = make("paper", f"STORE={store}", "scale=smoke", "wandb.mode=disabled")
+    said = make("paper", f"STORE={store}", "scale=smoke", "wandb.mode=disabled", "experiment=fig7")
+    for grid in GRIDS:
+        asked = ("scale=smoke", "wandb.mode=disabled", f'store="{store}"', *grid.split())
+        done = Train(store.parent, *asked).wait()
+        assert (done.code, done.err) == (0, "")
+        said += done.out
     after = make("plan", *two_grids, "test_noise=gaussian")
     make("figures", f"STORE={store}")
     return SimpleNamespace(
@@ -45,8 +58,8 @@ def paper(tmp_path_factory):
 
 
 def test_grids_share_their_models(paper):
-    # fig2 6, fig3 18, fig6 12 and fig8 18; the other five grids train nothing of their own.
-    assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 54
+    # fig2 2, fig3 6, fig6 4 and fig8 6; the other five grids train nothing of their own.
+    assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 18
 
 
 def test_the_plan_counts_what_is_stored_and_prices_the_rest(paper):
