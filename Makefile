@@ -16,7 +16,8 @@ PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}
 .PHONY: run paper plan figures dashboard test test-slurm lint bench install
 
 run: $(READY)
-	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 'store=$${oc.env:ICL_STORE}'
+	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 \
+		train.init_from=pretrained 'store=$${oc.env:ICL_STORE}'
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
 
 paper: $(READY)

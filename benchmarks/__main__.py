@@ -7,14 +7,30 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import agreement, evaluation, page, recipe, robust, training
+from benchmarks import (
+    agreement,
+    converged,
+    converged_agreement,
+    evaluation,
+    page,
+    recipe,
+    robust,
+    training,
+)
 from benchmarks.common import Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "race": [training.race],
     "small": [training.small],
+    "deep": [converged.deep],
+    "shipped": [converged.shipped],
+    "garg": [converged.garg],
+    "floor": [converged.floor],
+    "heavy_tails": [converged.heavy_tails],
+    "converged_agreement": [converged_agreement.agreement],
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
+    "checking": [evaluation.checking],
     "robust": [robust.cells],
     "long": [training.long],
     "sizes": [recipe.sizes],
@@ -23,10 +39,12 @@ TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "gpu": [training.gpu],
 }
 SLOW = ["long", "sizes", "choices", "agreement"]
+SLOW += ["garg", "floor", "heavy_tails", "converged_agreement"]
 
 
 def main() -> None:
-    usual = ["race", "small", "evaluation", "robust"] + ["gpu"] * torch.cuda.is_available()
+    usual = ["race", "small", "deep", "shipped", "evaluation", "checking", "robust"]
+    usual += ["gpu"] * torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
     parser.add_argument("--slow", action="store_true", help=f"add {', '.join(SLOW)}")

@@ -48,12 +48,13 @@ def _plot(curves: dict[str, Errors], stem: Path) -> None:
                 ax.fill_between(SIGMAS, *band, color=look["color"], alpha=0.15, lw=0)
             ax.set(title=NOISES[i], xlabel=r"$\sigma_\mathrm{test}$")
         means = np.array([summary["error"] for summary in summaries.values()])
-        style.log_errors(axes, f"error at $k$ = {K}", means.min() / 1.5, means.max() * 1.5)
+        for ax in axes:
+            style.log_axis(ax, f"error at $k$ = {K}", means.min() / 1.5, means.max() * 1.5)
         caption = (
             f"Tiny models, linear task, d = 5, clean training. {PROMPTS:,} prompts, the same for "
             "every line. Bands are 90% bootstrap intervals over prompts."
         )
-        style.save(style.finish(figure, caption), stem, kinds=("png",))
+        style.save(style.with_caption(style.with_legend(figure), caption), stem.with_suffix(".png"))
 
 
 def agreement(stem: Path) -> Iterator[Row]:

@@ -14,11 +14,11 @@ from benchmarks.plain import PlainModel
 from icl_noise.data import Linear
 from icl_noise.data.streams import Array
 from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.models.network import Network
 from icl_noise.predictors import Predictor
-from icl_noise.predictors.transformer import Transformer
+from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Folder
-from icl_noise.store.specs import EvalSpec
-from icl_noise.sweep.compose import compose_job
+from icl_noise.sweep.command.compose import compose_job
 from icl_noise.training.checkpoints import load_model
 from icl_noise.training.devices import prepare
 from icl_noise.training.loop import train
@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    model: Transformer
+    model: Network
     seconds: float
     steps: int
 
@@ -66,7 +66,7 @@ def train_timed(*overrides: str) -> Trained:
     with tempfile.TemporaryDirectory() as folder:
         run = Folder(Path(folder))
         _, seconds = timed(lambda: train(spec, run, device, runtime, lambda history: None))
-        return Trained(load_model(spec, run, spec.points).to(device), seconds, spec.steps)
+        return Trained(load_model(spec, run.weights, spec.points).to(device), seconds, spec.steps)
 
 
 def train_costed(*overrides: str) -> tuple[Trained, float]:

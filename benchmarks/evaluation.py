@@ -16,8 +16,9 @@ from icl_noise.data.streams import Array
 from icl_noise.evaluation.errors import blocks_of
 from icl_noise.evaluation.predictions import predict_cells
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Zero
-from icl_noise.store.specs import EvalSpec
-from icl_noise.sweep.compose import compose_job
+from icl_noise.specs import EvalSpec
+from icl_noise.sweep.command.compose import compose_grids, compose_job
+from icl_noise.sweep.command.line import Command
 
 NOISES = ("gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper")
 ROOT = Path(__file__).parents[1]
@@ -61,12 +62,13 @@ _EVALUATE = """
 import resource, sys, time
 from pathlib import Path
 from icl_noise.store.layout import Store
-from icl_noise.sweep.compose import compose_job
-from icl_noise.sweep.pipeline import run_job
+from icl_noise.sweep.command.compose import compose_grids, compose_job
+from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.jobs.pipeline import run_job
 for prompts in (64, sys.argv[2]):
     job = compose_job("scale=smoke", "runtime.device=cpu", f"eval.prompts={prompts}")
     start = time.perf_counter()
-    run_job(job, Store.create(Path(sys.argv[1])), job.config.runtime, lambda history: None)
+    run_job(job, Store.create(Path(sys.argv[1])), lambda history: None)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
 """
@@ -86,6 +88,19 @@ def scaling() -> Iterator[Row]:
         f"{many / few:.1f}x ({many:.0f} s against {few:.1f} s); {peak:.2f} GB",
         "11x; under 2 GB",
         many / few <= 11 and peak < 2,
+    )
+
+
+def checking() -> Iterator[Row]:
+    compose_job()  # Hydra's first composition imports its plugins
+    rates = "recipe.lr=range(0.01,0.11,0.01)"
+    _, ten = timed(lambda: [compose_job(f"seed={seed}") for seed in range(10)])
+    _, many = timed(lambda: compose_grids(Command.parse(["-m", "seed=range(100)", rates])))
+    yield Row(
+        "checking 1,000 jobs that differ in plain values, against composing 10 one by one",
+        f"{many / ten:.1f}x ({many:.1f} s against {ten:.1f} s)",
+        "1x",
+        many <= ten,
     )
 
 

@@ -1,4 +1,4 @@
-"""That the fast recipe suits every size, and what each of its choices buys. Nothing is timed."""
+"""What the recipes give each size, and what each choice of `fast` buys. Nothing is timed."""
 
 from collections.abc import Iterator
 
@@ -18,11 +18,21 @@ UNDONE = {
 }
 
 
+def _at_d_5(size: str, recipe: str, seed: int) -> float:
+    words = (f"model={size}", f"recipe={recipe}", "task.dim=5", "train.steps=300", f"seed={seed}")
+    return float(clean_error(train_timed(*words).model, 5)[10])
+
+
 def sizes() -> Iterator[Row]:
-    for size in ("tiny", "small", "standard"):
-        run = train_timed(f"model={size}", "task.dim=5", "train.steps=300")
-        error = clean_error(run.model, 5)[10]
-        yield Row(f"`model={size} task.dim=5 train.steps=300`: error at k = 10", f"{error:.3f}")
+    for size, seeds in (
+        ("tiny", SEEDS),
+        ("small", SEEDS),
+        ("standard", SEEDS[:1]),
+        ("deep", SEEDS),
+    ):
+        fast, precise = ([_at_d_5(size, name, s) for s in seeds] for name in ("fast", "precise"))
+        result = f"`fast` {listed(fast, '.3f')}; `precise` {listed(precise, '.3f')}"
+        yield Row(f"`model={size} task.dim=5 train.steps=300`: error at k = 10, by seed", result)
 
 
 def _errors(*overrides: str) -> str:

@@ -24,10 +24,12 @@ RACE_LENGTHS = (140, 160, 180, 200, 230, 260, 300, 400, 600)
 PLAIN_CHECK_EVERY, PLAIN_GIVES_UP = 500, 100_000
 LONG_RUN = ("model=small", "train.steps=10000", "recipe.focus=0.01")
 GPU_RUN = (
-    "model=standard",
-    "train.steps=20000",
+    "model=deep",
+    "model.layers=20",
+    "recipe=precise",
+    "train.steps=5000",
     "recipe.batch_size=512",
-    "recipe.focus=0.01",
+    "curriculum.share=0.08",
     "train.precision=bfloat16",
     "runtime.compile=true",
     "runtime.device=cuda",
@@ -108,6 +110,6 @@ def gpu() -> Iterator[Row]:
     yield Row(
         f"on {name}: `{' '.join(GPU_RUN)}`",
         f"{error[40]:.4f} at k = 40 and {error[20]:.3f} at k = 20, in {run.seconds:.0f} s",
-        "0.0006 and 0.02 within 600 s",
-        error[40] <= 0.0006 and error[20] <= 0.02 and run.seconds <= 600,
+        "0.0006 and 0.02 within 120 s",
+        error[40] <= 0.0006 and error[20] <= 0.02 and run.seconds <= 120,
     )

@@ -5,6 +5,7 @@ defaults:
   # test_noise=NAME loads noise/NAME.yaml, so a new noise is one file for both uses.
   - optional test_noise: same
   - optional noise@test_noise: ${test_noise}
+  - architecture: gpt2
   - model: tiny
   - curriculum: proportional
   - recipe: fast
@@ -31,7 +32,8 @@ train:
   steps: ???  # from scale
   points: null  # twice the task's unknowns plus one, and at least 11
   target: clean  # or noisy
-  precision: float32  # or bfloat16
+  precision: float32  # or bfloat16, or on a GPU tf32
+  init_from: null  # the id of a stored model, or pretrained, to fine-tune
 
 eval:
   prompts: ???  # from scale

@@ -7,6 +7,8 @@ from icl_noise.errors import UserError
 
 if TYPE_CHECKING:
     from icl_noise.api import evaluate, load_model, load_prompts, predict, sample_prompts
+    from icl_noise.report.summary import summarise
+    from icl_noise.report.sweeps import plot
     from icl_noise.store.results import load_results
 
 __all__ = [
@@ -15,14 +17,16 @@ __all__ = [
     "load_model",
     "load_prompts",
     "load_results",
+    "plot",
     "predict",
     "sample_prompts",
+    "summarise",
 ]
+_MODULES = {"load_results": "store.results", "plot": "report.sweeps", "summarise": "report.summary"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that importing any other part does not wait for pandas.
     if name in __all__:
-        module = "store.results" if name == "load_results" else "api"
-        return getattr(import_module(f"icl_noise.{module}"), name)
+        return getattr(import_module(f"icl_noise.{_MODULES.get(name, 'api')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Stored models and test prompts from Python. docs/extending.md shows them in use."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,10 +18,14 @@ from icl_noise.evaluation.cells import summaries
 from icl_noise.evaluation.errors import blocks_of, score
 from icl_noise.evaluation.predictions import predict_cells, why_not_causal
 from icl_noise.predictors import Baseline, Predictor
+from icl_noise.specs import EvalSpec
+from icl_noise.specs.fingerprints import changed_code, fingerprints
+from icl_noise.specs.measurements import Target
+from icl_noise.specs.subjects import kind_of
 from icl_noise.store.files import read_json
-from icl_noise.store.layout import Store
-from icl_noise.store.specs import EvalSpec, ImportedSpec, Target, TrainSpec, is_imported
-from icl_noise.sweep.conflicts import noise_problems
+from icl_noise.store.layout import Folder, Store
+from icl_noise.sweep.jobs.conflicts import noise_problems
+from icl_noise.sweep.jobs.stored_models import stored_model
 from icl_noise.values import Value
 
 # 2 GB of inputs.
@@ -35,6 +40,11 @@ def _checked(kind: type[V], values: dict[str, Any]) -> V:
     except ValidationError as error:
         lines = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         raise UserError("\n".join(lines).replace("Value error, ", "")) from error
+
+
+def _warn_of_changed_code(record: dict[str, Any], spec: Value) -> None:
+    for line in changed_code(record.get("code", {}), fingerprints(spec)):
+        warnings.warn(line, stacklevel=3)
 
 
 @dataclass(frozen=True)
@@ -76,27 +86,27 @@ class PromptSet(Prompts):
 def load_model(
     name: str, store: str | Path = "outputs", *, points: int | None = None, device: str = "cpu"
 ) -> Model:
-    """By the `run_id` of results, or the id that `icl-runs` lists.
+    """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
 
     `points` is the longest prompt that it will take: by default, the trained length.
     """
     from icl_noise.training import checkpoints
 
-    opened = Store.open(store)
-    run = opened.find(name)
-    if not (run.done.exists() and run.weights.exists()):
-        why = "an export has none" if opened.is_export else "repeat the command that makes it"
-        raise UserError(f"{run.id} has no finished weights: {why}")
-    stored = read_json(run.spec)["spec"]
+    run_id, stored, weights = stored_model(name, Path(store))
     # These shape no weight, and may name a user's classes that are not at hand.
     plain = stored | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
-    spec = _checked(ImportedSpec if is_imported(stored) else TrainSpec, plain)
-    points = _checked(
-        type(spec), plain | {"points": spec.points if points is None else points}
-    ).points
-    if is_imported(stored) and points > spec.positions:
-        raise UserError(f"points={points}: this model has {spec.positions} positions")
-    return Model(run.id, spec.task, points, checkpoints.load_model(spec, run, points).to(device))
+    spec = _checked(kind_of(stored), plain)
+    points = (
+        spec.points if points is None else _checked(type(spec), plain | {"points": points}).points
+    )
+    if spec.origin:
+        if points > spec.positions:
+            raise UserError(f"points={points}: this model has {spec.positions} positions")
+    else:
+        _warn_of_changed_code(read_json(Folder(weights.parent).spec), spec)
+    return Model(
+        run_id, spec.task, points, checkpoints.load_model(spec, weights, points).to(device)
+    )
 
 
 def _prompts_of(cell: EvalSpec) -> PromptSet:
@@ -132,9 +142,11 @@ def sample_prompts(
 def load_prompts(cell_id: str, store: str | Path = "outputs") -> PromptSet:
     """The prompts behind the results that have this `cell_id`. An export will do."""
     opened = Store.open(store)
-    for folder in opened.runs() + opened.baselines():
+    for folder in opened.subjects():
         if folder.summary(cell_id).exists():
-            return _prompts_of(_checked(EvalSpec, read_json(folder.summary(cell_id))["spec"]))
+            record = read_json(folder.summary(cell_id))
+            _warn_of_changed_code(record, cell := _checked(EvalSpec, record["spec"]))
+            return _prompts_of(cell)
     raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
 
 

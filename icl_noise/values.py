@@ -1,8 +1,11 @@
 """Frozen, validated, hashable values: what specs and pluggable components are made of."""
 
 import hashlib
+import inspect
 import json
+import re
 from collections.abc import Mapping
+from functools import cache
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar
 
@@ -17,6 +20,8 @@ from pydantic import (
     model_validator,
 )
 from pydantic.functional_validators import BeforeValidator
+
+_resolve_ours = cache(resolve_name)
 
 
 def _no_bool(value: Any) -> Any:
@@ -50,9 +55,19 @@ class Value(BaseModel):
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def id_from(self, *words: str) -> str:
+        """Readable words and a hash of this value. The words must follow from hashed fields."""
+        safe = (re.sub(r"[^A-Za-z0-9_.]", "_", word) for word in words)
+        return "-".join([*safe, digest(self.as_json())])
+
+
+def added_later(default: Any) -> Any:
+    """A field that is neither stored nor hashed at `default`, which earlier releases implied."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
 
 class Component(Value):
-    """A value that a config chooses with `_target_`: a task, noise, curriculum or baseline."""
+    """A value that a config chooses with `_target_`: a task, a noise, a baseline and so on."""
 
     name: ClassVar[str]
     """How results and figures call it. The class name in lower case unless set."""
@@ -72,6 +87,10 @@ class Component(Value):
         module = parts[:2] if parts[0] == "icl_noise" else parts
         return ".".join([*module, cls.__qualname__])
 
+    @property
+    def built_in(self) -> bool:
+        return type(self).__module__.startswith("icl_noise.")
+
     def options(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""
         fields = type(self).model_fields
@@ -81,11 +100,13 @@ class Component(Value):
     @classmethod
     def _build_target(cls, value: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
         if not isinstance(value, Mapping) or "_target_" not in value:
+            if isinstance(value, Mapping) and inspect.isabstract(cls):
+                raise ValueError("needs a value for _target_, which names a class")
             return handler(value)
         fields = dict(value)
         path = str(fields.pop("_target_"))
         try:
-            chosen = resolve_name(path)
+            chosen = (_resolve_ours if path.startswith("icl_noise.") else resolve_name)(path)
         except (ImportError, AttributeError) as error:
             raise ValueError(f"cannot import _target_ {path}: {error}") from error
         if not (isinstance(chosen, type) and issubclass(chosen, cls)):

@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from icl_noise.sweep.command.hydra_private import use_config_dir
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -24,3 +26,20 @@ def no_wandb_account(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """The longest file first, so that the others run beside it."""
     items.sort(key=lambda item: not item.nodeid.startswith("tests/sweep/test_paper.py"))
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Figures are built but not rendered, which takes most of their time and other tests check."""
+    from matplotlib.figure import Figure
+
+    def savefig(self, path, metadata, **options):
+        path.write_text(str(metadata))
+
+    monkeypatch.setattr(Figure, "savefig", savefig)
+
+
+@pytest.fixture(autouse=True)
+def no_user_folder_afterwards():
+    yield
+    use_config_dir(None)

@@ -12,7 +12,7 @@ from icl_noise.sweep.main import main
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["tests.forked", "tests.helpers", "icl_noise.training.loop", "icl_noise.sweep.worker"]
+    ["tests.forked", "tests.helpers", "icl_noise.training.loop", "icl_noise.sweep.jobs.worker"]
 )
 
 

@@ -8,11 +8,13 @@ import torch
 
 from icl_noise.data import Gaussian, Linear
 from icl_noise.report.grid import Grid, Source
+from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
-from icl_noise.store.specs import EvalSpec
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.compose import compose_job
-from icl_noise.sweep.pipeline import run_job
+from icl_noise.sweep.command.compose import compose_grids, compose_job
+from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.jobs.pipeline import run_job
+from icl_noise.sweep.jobs.sweep_record import record_of
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "outputs" / "reference"
@@ -39,8 +41,27 @@ def job(*overrides):
 def run(root, *overrides, on_history=lambda history: None):
     """Run one job in this process, without W&B."""
     one, store = job(*overrides), Store.create(root)
-    run_job(one, store, one.config.runtime, on_history)
+    run_job(one, store, on_history)
     return store.run(one.train.id)
+
+
+def grid(*words):
+    (one,) = compose_grids(Command.parse([str(word) for word in words]))
+    return one
+
+
+def sweep(root, *words):
+    """Run a grid in this process, without W&B, and store its record as `icl-train` does."""
+    composed, store = grid("-m", *QUIET, *words, f"store='{root}'"), Store.create(root)
+    record = record_of(composed.command.portable, [one.record for one in composed.jobs])
+    record.save(store)
+    for one in composed.jobs:
+        run_job(one, store, lambda history: None)
+    return record
+
+
+def drawn_lines(ax):
+    return {line.get_label(): line.get_ydata() for line in ax.lines}
 
 
 def cell(sigma=0.0, **changes):

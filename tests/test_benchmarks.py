@@ -10,8 +10,8 @@ from benchmarks import page, recipe, training
 from benchmarks.__main__ import DOCS, TABLES
 from benchmarks.common import TINY, Row
 from benchmarks.plain import PlainModel, plain_baselines
-from icl_noise.predictors.transformer import Transformer
-from icl_noise.sweep.compose import compose_job
+from icl_noise.models.network import Network
+from icl_noise.sweep.command.compose import compose_job
 from tests.helpers import job
 
 RNG = np.random.default_rng(0)
@@ -19,7 +19,7 @@ XS, YS = RNG.standard_normal((6, 11, 5)), RNG.standard_normal((6, 11))
 
 
 def test_the_plain_baselines_are_the_tools():
-    ours = {baseline.name: baseline for baseline in job().baselines}
+    ours = {baseline.name: baseline for baseline in job().baselines.values()}
     plain = plain_baselines(XS, YS)
     assert plain.keys() == ours.keys() - {"ridge"}
     for name, predictions in plain.items():
@@ -27,7 +27,7 @@ def test_the_plain_baselines_are_the_tools():
 
 
 def test_the_plain_model_is_the_paper_recipes():
-    ours = Transformer(job("recipe=paper", "task.dim=5").train)
+    ours = Network(job("recipe=paper", "task.dim=5").train.layout())
     plain = PlainModel(5, 11, TINY, "cpu")
     weights = {name.replace("backbone", "gpt2"): w for name, w in ours.state_dict().items()}
     plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 64)})

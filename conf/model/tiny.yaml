@@ -1,3 +1,4 @@
 layers: 3
 heads: 2
 width: 64
+expansion: 4

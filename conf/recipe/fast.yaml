@@ -9,6 +9,7 @@ muon:
   mlp_ratio: 0.35
   momentum: 0.85
   iterations: 3
+  weight_decay: 0.0
 warmup: 0.03
 decay: 0.6
 clip: 1.0
@@ -16,3 +17,4 @@ init_std: 0.03
 position_std: 0.15
 normalise: true
 focus: 0.03
+target: label

@@ -11,3 +11,4 @@ init_std: 0.02
 position_std: 0.02
 normalise: false
 focus: null
+target: label

@@ -15,6 +15,7 @@ scale:
   studies:
     {model: tiny, dim: 3, points: 21, steps: 3000, prompts: 10240, probe_prompts: 5120, seeds: "0,1,2"}
 train:
-  steps: ${oc.select:scale.steps_by_width.w${model.width},1500}
+  # model=deep and recipe=finetune have their own usual_steps.
+  steps: ${oc.select:scale.usual_steps,${oc.select:scale.steps_by_width.w${model.width},1500}}
 eval:
   prompts: 1280

@@ -2,7 +2,6 @@
 
 from icl_noise.data.curricula import Curriculum, FixedIntervals, NoCurriculum, Proportional
 from icl_noise.data.heavy_tails import Cauchy, Laplace, StudentT
-from icl_noise.data.mistakes import Contamination, InputOutliers, SignFlip
 from icl_noise.data.mixture import Mixture
 from icl_noise.data.noises import (
     Exponential,
@@ -15,6 +14,7 @@ from icl_noise.data.noises import (
     SaltPepper,
     Uniform,
 )
+from icl_noise.data.partial_noises import Contamination, InputOutliers, SignFlip
 from icl_noise.data.prompts import Prompts
 from icl_noise.data.tasks import Linear, Polynomial, Task
 

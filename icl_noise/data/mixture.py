@@ -48,6 +48,10 @@ class Mixture(Noise):
     def max_sigma(self) -> float:  # type: ignore[override]
         return min(kind.max_sigma for kind in self.kinds) / (1 + self.spread)
 
+    @property
+    def is_known_to_leave_inputs(self) -> bool:
+        return self.built_in and all(kind.is_known_to_leave_inputs for kind in self.kinds)
+
     def options(self) -> dict[str, Any]:
         options = super().options()
         words = [
@@ -56,7 +60,8 @@ class Mixture(Noise):
         ]
         return options if words == sorted(_ADDITIVE) else {"kinds": "+".join(words), **options}
 
-    def _draw(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
+    def parts(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
+        """Each prompt's kind and sigma: the first thing that is drawn from the noise's stream."""
         kinds = rng.integers(len(self.kinds), size=prompts)
         sigmas = sigma * (1 + self.spread * (1 - 2 * rng.random(prompts)))  # never 0
         return zip([self.kinds[i] for i in kinds], sigmas.tolist(), strict=True)
@@ -68,7 +73,7 @@ class Mixture(Noise):
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
         shown, seen = np.empty(xs.shape), np.empty(clean.shape)
-        for i, (kind, level) in enumerate(self._draw(len(clean), sigma, rng)):
+        for i, (kind, level) in enumerate(self.parts(len(clean), sigma, rng)):
             one = slice(i, i + 1)
             shown[one], seen[one] = kind.corrupt_both(xs[one], clean[one], level, label_std, rng)
         return shown, seen

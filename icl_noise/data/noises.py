@@ -31,6 +31,10 @@ class Noise(Component):
         """The inputs and labels that demonstrations show. Most noises leave the inputs alone."""
         return xs, self.corrupt(clean, sigma, label_std, rng)
 
+    @property
+    def is_known_to_leave_inputs(self) -> bool:
+        return self.built_in and type(self).corrupt_both is Noise.corrupt_both
+
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses.
 
@@ -150,7 +154,7 @@ class SaltPepper(Noise):
         return sigma / math.sqrt(2) * per_hit * label_std**2
 
 
-class OnSome(Noise):
+class CountedNoise(Noise):
     """A noise on `count` demonstrations of each prompt, chosen without replacement.
 
     A prompt that the curriculum has cut to fewer demonstrations gets it on all of them.
@@ -171,7 +175,7 @@ class OnSome(Noise):
             )
 
 
-class Outliers(OnSome, Poisson):
+class Outliers(CountedNoise, Poisson):
     """Poisson noise on `count` demonstrations of each prompt."""
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:

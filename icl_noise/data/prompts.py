@@ -1,8 +1,8 @@
 """Drawing prompts: inputs, their clean labels, and the labels that a predictor sees."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,8 @@ from icl_noise.data.noises import Noise
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
 
-# Test prompts are always drawn in whole blocks of this size, so prompt i is the same prompt
-# however many are asked for. Changing it changes every stored result.
+# Test prompts come in blocks of this size, so prompt i is the same prompt however many are asked
+# for. Changing it changes every stored result.
 BLOCK = 256
 
 
@@ -49,11 +49,20 @@ class Draw:
     prompts: Prompts
     label_std: float
     streams: Streams
+    undrawn: int = 0
+    """How many more prompts its block has. A noise still draws for the whole block."""
+
+    def relabelled(self, clean: Array) -> "Draw":
+        clean.flags.writeable = False
+        return Draw(Prompts(self.prompts.xs, clean, clean), self.label_std, self.streams)
 
     def with_noise(self, noise: Noise | None, sigma: float) -> Prompts:
         if noise is None or sigma == 0:
             return self.prompts
         xs, clean, rng = self.prompts.xs, self.prompts.clean, self.streams.open(Part.NOISE)
+        if self.undrawn:
+            whole = np.pad(clean, ((0, self.undrawn), (0, 0)))
+            return Prompts(xs, clean, noise.corrupt(whole, sigma, self.label_std, rng)[: len(xs)])
         shown, seen = noise.corrupt_both(xs, clean, sigma, self.label_std, rng)
         if shown is xs or np.array_equal(shown, xs):
             return Prompts(xs, clean, seen)
@@ -65,14 +74,27 @@ def draw(task: Task, count: int, stage: Stage, streams: Streams) -> Draw:
     xs[..., : stage.dims] = streams.open(Part.INPUTS).standard_normal(
         (count, stage.points, stage.dims)
     )
+    # Cells share these arrays, so a task or a noise that writes to one must fail loudly.
+    xs.flags.writeable = False
     clean = task.labels(xs, streams.open(Part.FUNCTIONS))
-    # Cells share these arrays, so a noise or predictor that writes to one must fail loudly.
-    xs.flags.writeable = clean.flags.writeable = False
+    clean.flags.writeable = False
     return Draw(Prompts(xs, clean, clean), math.sqrt(task.mean_square(stage.dims)), streams)
 
 
-def draw_test_blocks(task: Task, count: int, points: int, seed: int) -> Iterator[tuple[Draw, int]]:
-    """Whole blocks of test prompts, each with how many of them belong to the first `count`."""
+def drawn_at_once(task: Task, noises: Iterable[Noise | None], count: int) -> int:
+    """How many prompts of a block are drawn: `count`, where the others cannot change those."""
+    separable = all(noise is None or noise.is_known_to_leave_inputs for noise in noises)
+    return min(count, BLOCK) if separable and task.built_in else BLOCK
+
+
+def draw_test_blocks(
+    task: Task, count: int, points: int, seed: int, noises: Iterable[Noise | None] | None = None
+) -> Iterator[tuple[Draw, int]]:
+    """Blocks of test prompts, each with how many of them belong to the first `count`.
+
+    If told which `noises` the prompts will get, it may leave the others undrawn.
+    """
     for index, start in enumerate(range(0, count, BLOCK)):
-        block = draw(task, BLOCK, Stage(task.dim, points), Streams(seed, Split.TEST, index))
-        yield block, min(BLOCK, count - start)
+        rows = BLOCK if noises is None else drawn_at_once(task, noises, count - start)
+        block = draw(task, rows, Stage(task.dim, points), Streams(seed, Split.TEST, index))
+        yield replace(block, undrawn=BLOCK - rows), min(BLOCK, count - start)

@@ -18,6 +18,7 @@ class Part(IntEnum):
     INPUTS = 0
     FUNCTIONS = 1
     NOISE = 2
+    VARIANCES = 3
 
 
 @dataclass(frozen=True)

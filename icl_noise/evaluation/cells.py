@@ -12,20 +12,16 @@ from icl_noise.evaluation.predictions import chosen_ks
 from icl_noise.evaluation.statistics import summarise
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import WithKs
-from icl_noise.store.files import remove_partial_files
+from icl_noise.specs import EvalSpec
+from icl_noise.store import columns
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_cell
-from icl_noise.store.specs import EvalSpec
+from icl_noise.store.records import write_result, write_table
 
 # Cells share one pass over the prompts until their errors would fill 256 MB.
 _ERRORS_AT_ONCE = 2**26
 _LOOSE_FLOOR = 0.05
 
 log = logging.getLogger(__name__)
-
-
-def missing_cells(folder: Folder, cells: Sequence[EvalSpec]) -> list[EvalSpec]:
-    return [cell for cell in cells if not folder.summary(cell.id).exists()]
 
 
 def summaries(
@@ -46,14 +42,19 @@ def summaries(
 
 
 def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+    """Store each cell's errors and their statistics, at each k that has any."""
     scores = score(predictor, cells, blocks_of(cells))
     for i, summary in enumerate(summaries(predictor, folder.id, cells, scores)):
-        write_cell(folder, cells[i], scores.errors[..., i], summary)
+        cell, ks = cells[i], chosen_ks(predictor, cells[i])
+        write_table(folder.errors(cell.id), {f"k{k}": scores.errors[:, k, i] for k in ks})
+        by_k = {name: values[ks].tolist() for name, values in summary.items()}
+        by_k |= {"k": ks} if len(ks) < cell.points else {}
+        record = {"columns": columns.of_cell(cell), "by_k": by_k}
+        write_result(folder.summary(cell.id), folder, predictor, cell, record)
 
 
 def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Compute and store `cells`. The caller holds the folder's lock."""
-    remove_partial_files(folder.cells)
     at_once = max(1, _ERRORS_AT_ONCE // (cells[0].prompts * cells[0].points))
     if isinstance(predictor, WithKs):
         at_once = 1  # it shares no work among cells, and a kill should lose little

@@ -11,7 +11,7 @@ from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array
 from icl_noise.evaluation.predictions import predict_cells, why_not_causal
 from icl_noise.predictors import PosteriorMean, Predictor
-from icl_noise.store.specs import EvalSpec
+from icl_noise.specs import EvalSpec
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def blocks_of(cells: Sequence[EvalSpec]) -> Iterator[list[Prompts]]:
     inputs = {(cell.task, cell.prompts, cell.points, cell.seed) for cell in cells}
     if len(inputs) != 1:
         raise ValueError("cells evaluated together must differ in their noise and target alone")
-    for block, used in draw_test_blocks(*inputs.pop()):
+    for block, used in draw_test_blocks(*inputs.pop(), [cell.noise for cell in cells]):
         yield [block.with_noise(cell.noise, cell.sigma)[:used] for cell in cells]
 
 

@@ -10,7 +10,7 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import FittedAtEachK
-from icl_noise.store.specs import EvalSpec
+from icl_noise.specs import EvalSpec
 
 _PROMPTS_CHECKED = 4
 
@@ -26,7 +26,8 @@ def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
 
 
 def _inputs(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
-    return cell.task.features(xs) if isinstance(predictor, Baseline) else xs
+    """A copy, like all that a task or a predictor is handed: cells and ks share their prompts."""
+    return cell.task.features(xs.copy()) if isinstance(predictor, Baseline) else xs.copy()
 
 
 def _shaped_like(predictions: Array, seen: Array) -> Array:
@@ -51,7 +52,7 @@ def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: in
     xs = _inputs(running, cell, xs)
     if isinstance(running, FittedAtEachK):
         return running.predict_last(xs[:, : k + 1], ys[:, : k + 1])
-    return _shaped_like(running.predict(xs, ys), ys)[:, k]
+    return _shaped_like(running.predict(xs, ys.copy()), ys)[:, k]
 
 
 def predict_cells(
@@ -65,9 +66,10 @@ def predict_cells(
         if isinstance(predictor, Baseline):
             alike[predictor.for_cell(cell), -1 if one.queries is None else i].append(i)
         else:
-            predictions[..., i] = _shaped_like(predictor.predict(one.xs, seen[..., i]), one.seen)
+            found = predictor.predict(_inputs(predictor, cell, one.xs), one.seen.copy())
+            predictions[..., i] = _shaped_like(found, one.seen)
     for (baseline, _), columns in alike.items():
-        features, labels = cells[0].task.features(prompts[columns[0]].xs), seen[..., columns]
+        features, labels = _inputs(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
         predictions[..., columns] = _shaped_like(baseline.predict_many(features, labels), labels)
     # A moved input is shown as a demonstration, but the query at its place is the true input.
     for i, (cell, one) in enumerate(zip(cells, prompts, strict=True)):

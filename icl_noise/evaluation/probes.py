@@ -11,11 +11,10 @@ from icl_noise.evaluation.errors import blocks_of
 from icl_noise.evaluation.predictions import predict_at, up_to
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.spectrum import Spectrum
+from icl_noise.specs import EvalSpec, ProbeSpec
 from icl_noise.store.batches import batch_sizes, leave_one_out
-from icl_noise.store.files import remove_partial_files
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_probe
-from icl_noise.store.specs import EvalSpec, ProbeSpec
+from icl_noise.store.records import write_result
 
 # Changing either of these needs a new `ProbeSpec.version`.
 _LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)
@@ -24,7 +23,7 @@ PUSHES = (*(-size for size in reversed(_SIZES)), 0.0, *_SIZES)
 """In standard deviations of the clean label."""
 
 Measured = tuple[Sequence[float], dict[str, Array]]
-"""Where it was measured, and each measure as `write_probe` takes it."""
+"""Where it was measured, and each measure on all prompts and then without each batch in turn."""
 
 
 def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
@@ -41,7 +40,7 @@ def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
 
 
 def _spectrum(cell: EvalSpec, xs: Array) -> Spectrum:
-    features = cell.task.features(xs)
+    features = cell.task.features(xs.copy())
     return Spectrum.of(features[:, :-1], features[:, -1])
 
 
@@ -100,15 +99,15 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
 PROBES = {"shrinkage": shrinkage, "influence": influence}
 
 
-def missing_probes(folder: Folder, specs: Sequence[ProbeSpec]) -> list[ProbeSpec]:
-    return [spec for spec in specs if not folder.probe(spec.id).exists()]
-
-
 def run_probes(predictor: Predictor, folder: Folder, specs: Sequence[ProbeSpec]) -> None:
     """Measure and store each. The caller holds the folder's lock."""
-    remove_partial_files(folder.probes)
     for spec in specs:
         at, measures = PROBES[spec.kind](predictor, spec.cell)
         if not all(np.isfinite(values).all() for values in measures.values()):
             raise UserError(f"{folder.id} gave predictions that are not finite in {spec.id}")
-        write_probe(folder, spec, at, measures)
+        short = {
+            name: [[float(f"{value:.7g}") for value in row] for row in rows.tolist()]
+            for name, rows in measures.items()
+        }
+        record = {"at": list(at), "measures": short}
+        write_result(folder.probe(spec.id), folder, predictor, spec, record)

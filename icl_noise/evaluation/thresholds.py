@@ -12,10 +12,9 @@ from icl_noise.errors import UserError
 from icl_noise.evaluation.errors import prompt_errors
 from icl_noise.evaluation.statistics import LEVEL, bootstrap_means
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
-from icl_noise.store.files import remove_partial_files
+from icl_noise.specs import EvalSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_threshold
-from icl_noise.store.specs import EvalSpec, ThresholdSpec
+from icl_noise.store.records import write_result
 
 SATISFACTORY = 0.5
 COMPARABLE = 1.1
@@ -91,7 +90,7 @@ def search(margin: Margin, low: float, high: float) -> Found:
     return Found(float(crossings[0]), crossings[1:], ratios)
 
 
-class _Probes:
+class _Errors:
     """Errors at any sigma, each computed once however many criteria ask."""
 
     def __init__(self, model: Predictor) -> None:
@@ -121,13 +120,12 @@ class _Probes:
         return np.asarray(np.log(ratio))
 
 
-def missing_thresholds(run: Folder, specs: Sequence[ThresholdSpec]) -> list[ThresholdSpec]:
-    return [spec for spec in specs if not run.threshold(spec.id).exists()]
-
-
-def find_thresholds(model: Predictor, run: Folder, specs: Sequence[ThresholdSpec]) -> None:
-    """Search for each and store it. The caller holds the run's lock."""
-    remove_partial_files(run.thresholds)
-    probes = _Probes(model)
+def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
+    """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
+    errors = _Errors(predictor)
     for spec in specs:
-        write_threshold(run, spec, *search(partial(probes.margin, spec), spec.low, spec.high))
+        sigma, draws, tried = search(partial(errors.margin, spec), spec.low, spec.high)
+        # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
+        short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
+        record = {"sigma": sigma, "probes": list(tried.items()), "draws": short}
+        write_result(folder.threshold(spec.id), folder, predictor, spec, record)

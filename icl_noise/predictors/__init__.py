@@ -1,4 +1,4 @@
-"""Everything that predicts a query's label. Only `transformer` imports torch."""
+"""The baselines and the floor: predictors that need no training and no torch."""
 
 from icl_noise.predictors.base import Baseline, Predictor
 from icl_noise.predictors.baselines import (

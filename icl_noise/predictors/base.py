@@ -1,18 +1,30 @@
-"""The interface that the transformer and the baselines share."""
+"""The interface that models and baselines share."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
-from pydantic import field_validator
+from pydantic import BeforeValidator
 
 from icl_noise.data.streams import Array
-from icl_noise.store.specs import EvalSpec
+from icl_noise.specs import EvalSpec
 from icl_noise.values import Component
 
 _DEFAULT_KS = 8
+
+
+def _as_set(ks: Any) -> Any:
+    if ks is None or ks == "all":
+        return ks
+    listed = ks if isinstance(ks, list | tuple) else [ks]
+    if not listed or any(type(k) is not int or k < 0 for k in listed):
+        raise ValueError("should be all, or numbers of demonstrations such as [10,20,40]")
+    return sorted(set(listed))
+
+
+Ks = Annotated[Literal["all"] | tuple[int, ...] | None, BeforeValidator(_as_set)]
 
 
 class Predictor(Protocol):
@@ -34,7 +46,8 @@ class Baseline(Component):
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         """`predict` for several labellings of the same inputs, stacked on a last axis."""
-        return np.stack([self.predict(xs, ys[..., i]) for i in range(ys.shape[-1])], axis=-1)
+        each = (self.predict(xs.copy(), ys[..., i].copy()) for i in range(ys.shape[-1]))
+        return np.stack([*each], axis=-1)
 
     def told(self, noise_mean_square: float) -> Self:
         """This baseline once told how strong a cell's noise is. Most ignore it."""
@@ -67,17 +80,7 @@ class LinearBaseline(Baseline):
 class WithKs(Baseline):
     """Too costly to run at every k unless asked: by default at eight, evenly up to the last."""
 
-    ks: Literal["all"] | tuple[int, ...] | None = None
-
-    @field_validator("ks", mode="before")
-    @classmethod
-    def _as_set(cls, ks: Any) -> Any:
-        if ks is None or ks == "all":
-            return ks
-        listed = ks if isinstance(ks, list | tuple) else [ks]
-        if not listed or any(type(k) is not int or k < 0 for k in listed):
-            raise ValueError("should be all, or numbers of demonstrations such as [10,20,40]")
-        return sorted(set(listed))
+    ks: Ks = None
 
     def options(self) -> dict[str, Any]:
         listed = {"ks": f"[{','.join(map(str, self.ks))}]"} if isinstance(self.ks, tuple) else {}
@@ -100,7 +103,7 @@ class FittedAtEachK(WithKs):
     def predict_last(self, xs: Array, ys: Array) -> Array:
         if xs.shape[1] == 1:
             return np.zeros(len(xs))
-        return self.fit_and_predict(xs[:, :-1], ys[:, :-1], xs[:, -1])
+        return self.fit_and_predict(xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy())
 
     def predict(self, xs: Array, ys: Array) -> Array:
         predictions = np.full(ys.shape, np.nan)

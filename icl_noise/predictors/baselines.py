@@ -8,7 +8,7 @@ from pydantic import Field
 from icl_noise.data.streams import Array
 from icl_noise.predictors import solvers
 from icl_noise.predictors.base import LinearBaseline
-from icl_noise.store.specs import EvalSpec
+from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Real
 
 

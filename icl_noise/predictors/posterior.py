@@ -15,7 +15,7 @@ from icl_noise.predictors import chains
 from icl_noise.predictors.base import Baseline, FittedAtEachK, WithKs
 from icl_noise.predictors.baselines import Ridge
 from icl_noise.predictors.spectrum import Spectrum
-from icl_noise.store.specs import EvalSpec
+from icl_noise.specs import EvalSpec
 from icl_noise.values import Count
 
 # By exact type: a subclass may draw its noise in another way.
@@ -48,7 +48,7 @@ class PosteriorMean(WithKs):
 
     def predict_in(self, cell: EvalSpec, xs: Array, ys: Array) -> tuple[Array, Array]:
         """See `Sampled.predict_with_variance`. `xs` are the inputs, not yet the features."""
-        running, features = self.for_cell(cell), cell.task.features(xs)
+        running, features = self.for_cell(cell), cell.task.features(xs.copy())
         if isinstance(running, Sampled):
             return running.predict_with_variance(features, ys)
         return running.predict(features, ys), np.zeros(ys.shape)

@@ -65,7 +65,7 @@ class Sklearn(FittedAtEachK):
             warnings.simplefilter("always")
             try:
                 predictions = [
-                    clone(estimator).fit(x.copy(), y.copy()).predict(query[None]).item()
+                    clone(estimator).fit(x, y).predict(query[None]).item()
                     for x, y, query in zip(xs, ys, queries, strict=True)
                 ]
             except ValueError as error:

@@ -1,23 +1,26 @@
-"""One experiment's stored results, picked out by their settings."""
+"""The one reader: the stored results of a sweep's jobs, picked out by their settings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from icl_noise.data.streams import Array
-from icl_noise.report.labels import Settings, text
+from icl_noise.report.statistics import SMALLEST
+from icl_noise.specs.settings import Settings, section, text
 from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
-from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.results import read_history
+from icl_noise.store.results import read_cells, read_history, table_of
 from icl_noise.store.sweeps import JobRecord
 
-# Least squares is exact without noise, and logarithms of its error must stay finite.
-_SMALLEST_ERROR = 1e-30
+MODEL = None
+"""Stands for a job's model where a function takes the name of a baseline."""
+NOT_OF_A_LINE = ("seed", "baseline", "threshold")
+"""Sections of the settings in which the jobs behind one line of a figure may differ."""
 
 
 class Absent(Exception):
@@ -29,27 +32,27 @@ class Source:
     """Everything that a grid reads from disk."""
 
     store: Store
-    _read: BatchReader = field(default_factory=BatchReader)
+    read: BatchReader = field(default_factory=BatchReader)
     _names: dict[str, str] = field(default_factory=dict)
 
-    def _folder(self, job: JobRecord, predictor: str) -> Folder:
-        if predictor == TRANSFORMER:
+    def _folder(self, job: JobRecord, predictor: str | None) -> Folder:
+        if predictor is MODEL:
             return self.store.run(job.run_id)
-        for folder, _ in job.results(self.store):
+        for folder, _ in job.cells(self.store):
             if folder.id not in self._names:
-                columns = read_json(folder.spec)["columns"]
+                columns = folder.read_spec()["columns"]
                 self._names[folder.id] = columns["predictor"] + columns["predictor_options"]
-            if self._names[folder.id] == predictor:
+            if self._names[folder.id] == predictor and folder.id != job.run_id:
                 return folder
         raise Absent(f"the baseline {predictor} with its default options")
 
-    def batch_means(self, job: JobRecord, predictor: str, sigma: float) -> Means:
+    def batch_means(self, job: JobRecord, predictor: str | None, sigma: float) -> Means:
         cell_id = job.cell_ids[job.settings["sigma_test"].index(sigma)]
         # A model's predictions are bounded, so against the clean label its mean error exists.
-        bounded = predictor == TRANSFORMER and job.settings["eval_target"] == "clean"
+        bounded = predictor is MODEL and job.settings["eval.target"] == "clean"
         if cell_id in job.median_cell_ids and not bounded:
-            raise Absent(f"a finite mean error of {predictor}")
-        return self._read(self._folder(job, predictor), cell_id)
+            raise Absent(f"a finite mean error of {predictor or 'the model'}")
+        return self.read(self._folder(job, predictor), cell_id)
 
     def history(self, job: JobRecord) -> pd.DataFrame:
         return read_history(self.store.run(job.run_id))
@@ -62,14 +65,16 @@ class Source:
 
 @dataclass(frozen=True)
 class Grid:
-    sweep_id: str
+    sweep_name: str
     jobs: tuple[JobRecord, ...]
     source: Source
 
     @classmethod
-    def of(cls, sweep_id: str, jobs: Sequence[JobRecord], source: Source) -> Self:
+    def of(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
         """A value typed twice, as in `seed=0,0`, still counts once."""
-        return cls(sweep_id, tuple({job.key: job for job in jobs}.values()), source)
+        return cls(
+            sweep_name, tuple({(job.key, repr(job.settings)): job for job in jobs}.values()), source
+        )
 
     @property
     def settings(self) -> Settings:
@@ -85,18 +90,44 @@ class Grid:
         """What its intervals are over."""
         return "seeds and prompts" if len(self.values("seed")) > 1 else "prompts"
 
-    @property
-    def provenance(self) -> str:
-        """How every caption goes on after the settings."""
-        made = (read_json(self.source.store.run(job.run_id).done) for job in self.jobs)
-        names = {f"CPU ({one['cpu']})" if one["device"] == "cpu" else one["device"] for one in made}
-        seeds, s = self.values("seed"), self.settings
-        origin = (
-            f"seed{'s' * (len(seeds) > 1)} {text(seeds)}; trained on {' and '.join(sorted(names))}"
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """As `load_results` gives them: a row a predictor, cell and k."""
+        cells = dict.fromkeys(pair for job in self.jobs for pair in job.cells(self.source.store))
+        rows = read_cells(cells, {one for job in self.jobs for one in job.median_cell_ids})
+        subject = rows.run_id.fillna(rows.baseline_id)
+        # Two versions of one baseline would otherwise be one line.
+        twins = subject.groupby([rows.predictor, rows.predictor_options]).transform("nunique") > 1
+        named = (rows.predictor_options + " id=" + subject.str[-12:]).str.strip()
+        options = rows.predictor_options.mask(twins & rows.run_id.isna(), named)
+        return rows.assign(subject=subject, is_model=rows.run_id.notna(), predictor_options=options)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The results of each `job` in turn, with its settings even where an id drops them.
+
+        So the clean model is in the lines of every noise, and a baseline beside every model.
+        """
+        links = pd.DataFrame(
+            [
+                (i, folder.id, cell_id, cell_id in job.floor_cell_ids)
+                for i, job in enumerate(self.jobs)
+                for folder, cell_id in job.cells(self.source.store)
+            ],
+            columns=["job", "subject", "cell_id", "has_ridge_as_floor"],
         )
-        if "imported" in s:
-            origin = f"imported model {s['imported']}"
-        return f"{s['eval_prompts']:,} prompts, {origin}; sweep {self.sweep_id}"
+        settings = table_of([job.settings for job in self.jobs])
+        of_jobs = [
+            key for key in settings if section(key) not in ("sigma_test", "baseline", "threshold")
+        ]
+        found = [key for key in self.results if "." not in key and key not in of_jobs]
+        rows = links.join(settings[of_jobs], on="job").merge(self.results[found], how="left")
+        is_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
+        return rows.assign(best_possible=is_ridge & rows.pop("has_ridge_as_floor"))
+
+    def of_rows(self, rows: pd.DataFrame) -> Self:
+        """The jobs that some of its `rows` belong to."""
+        return replace(self, jobs=tuple(self.jobs[i] for i in rows.job.unique()))
 
     def values(self, key: str) -> list[Any]:
         """Numbers in rising order, and names in the order in which they were run."""
@@ -116,10 +147,10 @@ class Grid:
             raise ValueError("these jobs differ by more than their seed")
         return sorted(self.jobs, key=lambda job: job.settings["seed"])
 
-    def errors(self, sigma: float, predictor: str = TRANSFORMER) -> Array:
+    def errors(self, sigma: float, predictor: str | None = MODEL) -> Array:
         """`(seeds, 1 + batches, k)`, ready for `intervals.jackknife`."""
         if sigma not in self.settings["sigma_test"]:
             raise Absent(f"sigma_test={text(sigma)}")
-        sizes = batch_sizes(self.settings["eval_prompts"])
+        sizes = batch_sizes(self.settings["eval.prompts"])
         means = (self.source.batch_means(job, predictor, sigma) for job in self.by_seed())
-        return np.array([leave_one_out(one, sizes) for one in means]).clip(min=_SMALLEST_ERROR)
+        return np.array([leave_one_out(one, sizes) for one in means]).clip(min=SMALLEST)

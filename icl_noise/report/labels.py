@@ -1,9 +1,6 @@
-"""Naming jobs by the settings that tell them apart."""
+"""What figures and tables call predictors and settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-Settings = Mapping[str, Any]
+from icl_noise.specs.settings import text
 
 _PREDICTORS = {
     "least_squares": "least squares",
@@ -12,39 +9,42 @@ _PREDICTORS = {
     "lad": "LAD",
     "posterior_mean": "posterior mean",
 }
+_AXES = {
+    "k": "demonstrations $k$",
+    "sigma_train": r"training noise $\sigma_\mathrm{train}$",
+    "sigma_test": r"test noise $\sigma_\mathrm{test}$",
+}
+_BEFORE_A_VALUE = {
+    "k": "$k$ = ",
+    "sigma_train": r"$\sigma_\mathrm{train}$ = ",
+    "sigma_test": r"$\sigma_\mathrm{test}$ = ",
+    "test_noise.count": "outliers: ",
+    "task.degree": "degree ",
+    "task.dim": "$d$ = ",
+    **dict.fromkeys(("noise", "test_noise", "task", "model", "line"), ""),
+}
 
 
-def text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(text, value))
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+def literal(words: str) -> str:
+    """Keep names from users' configs out of Matplotlib's maths mode."""
+    return words.replace("$", r"\$")
 
 
-def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
-    """The earliest keys that tell rows apart as well as all keys would.
-
-    So `model` hides the `model_width` that follows from it, and `noise` a `test_noise` that does.
-    """
-    keys = [k for k in dict.fromkeys(k for row in rows for k in row) if k not in set(ignore)]
-    chosen: list[str] = []
-    groups = 1
-    for key in keys:
-        split = len({tuple(text(row.get(k)) for k in [*chosen, key]) for row in rows})
-        if split > groups:
-            chosen, groups = [*chosen, key], split
-    return chosen
+def axis_label(key: str) -> str:
+    return _AXES.get(key, literal(key))
 
 
-def describe(settings: Settings, keys: Iterable[str]) -> str:
-    """Such as "noise=uniform, form=printed". Options already read as key=value."""
-    words = (
-        text(settings[key]) if key.endswith("_options") else f"{key}={text(settings[key])}"
-        for key in keys
-        if key in settings
-    )
-    return ", ".join(word for word in words if word)
+def value_label(key: str, value: object) -> str:
+    words = literal(text(value)).replace("salt_pepper", "salt and pepper")
+    if key.endswith("_options"):
+        return words or f"default {key.replace('_', ' ')}"
+    return _BEFORE_A_VALUE.get(key, f"{literal(key)} = ") + words
 
 
-def predictor_label(name: str, options: str) -> str:
+def with_options(name: str, options: str) -> str:
+    return f"{name} ({options})" if options else name
+
+
+def predictor_label(name: str, options: str = "") -> str:
     label = ("k-NN" if options else "3-NN") if name == "knn" else _PREDICTORS.get(name, name)
-    return f"{label} ({options})" if options else label
+    return with_options(label, options)

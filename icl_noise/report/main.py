@@ -1,95 +1,93 @@
 """`icl-figures`: draw the sweeps in a store."""
 
 import argparse
-import re
 import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 from icl_noise.errors import UserError
-from icl_noise.report.paper.choice import choose, scale_of
-from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
-from icl_noise.values import digest
 
-_LONGEST_SUFFIX = 120
+_VIEW = ("x", "hue", "col", "row", "measure", "k", "against")
 
 
-def _suffix(label: str) -> str:
-    """A group's label as part of a file name, with a hash if cutting it could make two alike."""
-    plain = label.replace(", ", "-").replace("=", "_")
-    safe = re.sub(r"[^\w.-]", "_", plain, flags=re.ASCII)[:_LONGEST_SUFFIX]
-    return ("-" if safe else "") + safe + ("" if safe == plain else f"-{digest(label)}")
+def _key_and_values(word: str) -> tuple[str, list[str]]:
+    key, equals, values = word.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{word!r} should be KEY=VALUE")
+    return key.strip(), [value.strip() for value in values.strip("[]").split(",")]
 
 
-def _draw(sweep: SweepRecord, store: Store) -> int:
-    """Returns the number of figures."""
-    from icl_noise.report import plots, style
-    from icl_noise.report.groups import groups_of
-
-    folder = store.figures / sweep.id
-    wanted = [(one, plot) for one in groups_of(sweep.jobs, store) for plot in plots.plots_of(one)]
-    with style.theme():
-        for group, plot in wanted:
-            style.save(plot(group, sweep.id), folder / f"{plot.__name__}{_suffix(group.label)}")
-    print(f"{folder}: {len(wanted)} figures, as PNG and PDF")
-    return len(wanted)
+def _key_and_value(word: str) -> tuple[str, str]:
+    key, values = _key_and_values(word)
+    return key, ",".join(values)
 
 
-def _report(sweeps: Mapping[str, SweepRecord], store: Store, folder: Path) -> None:
-    from icl_noise.report.grid import Grid, Source
-    from icl_noise.report.paper.files import write_report
-
-    source = Source(store)
-    write_report({name: Grid.of(s.id, s.jobs, source) for name, s in sweeps.items()}, folder)
-    names = ", ".join(name for name in AXES | STUDIES if name in sweeps)
-    print(f"{folder}: {names}, verdicts, report.html")
+def _inches(word: str) -> float:
+    if not 2 <= (inches := float(word)) <= 40:
+        raise argparse.ArgumentTypeError("should be from 2 to 40 inches")
+    return inches
 
 
-def _draw_experiments(
-    finished: Sequence[SweepRecord], store: Store, scale: str | None, together: bool
-) -> None:
-    """Those that are not in the store's own report get one each, in their sweep's folder."""
-    chosen = choose(finished, scale) if together else {}
-    for sweep in finished:
-        if sweep not in chosen.values():
-            _report({str(sweep.exhibit): sweep}, store, store.figures / sweep.id)
-    if chosen:
-        _report(chosen, store, store.figures)
-        if absent := ",".join(name for name in AXES if name not in chosen):
-            scale = scale_of(next(iter(chosen.values())))
-            command = training_command([f"experiment={absent}", f"scale={scale}"], store)
-            print(f"The report lacks {absent}. Run: {command}", file=sys.stderr)
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="icl-figures", description="Draw the sweeps in a store.")
+    parser.add_argument("--store", default="outputs", metavar="DIR", help="default: outputs")
+    parser.add_argument("--width", type=_inches, metavar="INCHES", help="of each figure")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--sweep", metavar="ID", help="draw this one only; see `icl-runs sweeps`")
+    which.add_argument("--scale", help="of the report; default: the largest in the store")
+    own = parser.add_argument_group(
+        "a figure and a table of your own, with --sweep",
+        "A KEY is a config key such as recipe.lr, or k. Nothing but seeds is pooled: any other "
+        "key that differs takes a free axis, or gets figures of its own.",
+    )
+    own.add_argument("--x", metavar="KEY", help="default: k")
+    for axis, what in (("hue", "a colour"), ("col", "a column of panels"), ("row", "a row")):
+        own.add_argument(f"--{axis}", metavar="KEY", help=f"{what} for each value")
+    own.add_argument(
+        "--where",
+        type=_key_and_values,
+        action="append",
+        metavar="KEY=A,B",
+        help="only these values; may be repeated, and KEY may be predictor",
+    )
+    own.add_argument("--measure", choices=("error", "median", "excess"), help="default: error")
+    own.add_argument("--k", type=int, help="the number of demonstrations; default: the last")
+    own.add_argument(
+        "--against",
+        type=_key_and_value,
+        metavar="KEY=VALUE",
+        help="draw paired ratios to this reference, such as sigma_train=0 or predictor=ridge",
+    )
+    return parser
 
 
-def draw_store(store: Store, only: str | None = None, scale: str | None = None) -> None:
-    """Draw all that is finished. Missing results are an error only if nothing is."""
-    drawn, experiments = 0, []
-    for sweep in load_sweeps(store, [only] if only else []):
-        if missing := len(sweep.missing(store)):
-            print(
-                f"{sweep.id} lacks {missing} results, and the figures that need them. "
-                f"Run: {training_command(sweep.arguments, store)}",
-                file=sys.stderr,
-            )
-        if sweep.exhibit is None:
-            drawn += _draw(sweep, store)
-        elif not missing:
-            experiments.append(sweep)
-    _draw_experiments(experiments, store, scale, together=only is None)
-    if not drawn and not experiments:
-        raise UserError("nothing is finished yet")
+def _draw_a_view(store: Store, args: argparse.Namespace, options: dict[str, Any]) -> None:
+    from icl_noise.report.exhibits import Output
+    from icl_noise.report.sweeps import write_view
+    from icl_noise.report.views import View
+    from icl_noise.store.sweeps import find_sweep
+
+    if not args.sweep:
+        raise UserError("a figure of your own needs --sweep ID; `icl-runs sweeps` lists them")
+    if len(where := dict(args.where or [])) < len(args.where or []):
+        raise UserError("--where: give each key once, with commas between its values")
+    sweep = find_sweep(store, args.sweep)
+    output = Output(store.figures / sweep.id, args.width)
+    write_view(sweep, store, output, View(**options), where)
+    print(*sorted(output.files), sep="\n")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="icl-figures", description="Draw the sweeps in a store.")
-    parser.add_argument("--store", default="outputs", metavar="DIR", help="default: outputs")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--sweep", metavar="ID", help="draw this one only")
-    which.add_argument("--scale", help="of the report; default: the largest in the store")
-    args = parser.parse_args(argv)
+    args = _parser().parse_args(argv)
+    options = {name: getattr(args, name) for name in _VIEW if getattr(args, name) is not None}
     try:
-        draw_store(Store.open(args.store), args.sweep, args.scale)
+        store = Store.open(args.store)
+        if options or args.where:
+            _draw_a_view(store, args, options)
+        else:
+            from icl_noise.report.whole_store import draw_store
+
+            draw_store(store, args.sweep, args.scale, args.width)
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))

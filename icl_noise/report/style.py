@@ -1,21 +1,22 @@
 """Colours, axes and files: what every figure has in common."""
 
+import math
+import re
 import textwrap
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from icl_noise.report.labels import predictor_label
+from icl_noise.report.labels import literal, predictor_label
 from icl_noise.store.files import atomic
 
 Style = dict[str, Any]
@@ -82,25 +83,23 @@ def theme() -> Iterator[None]:
         yield
 
 
-def literal(text: str) -> str:
-    """Keep names from users' configs out of Matplotlib's maths mode."""
-    return text.replace("$", r"\$")
-
-
 def staggered(index: int, lines: int, points: int) -> slice:
     """Which points of a line get markers, so that lines lying on each other all stay visible."""
     gap = max(lines, points // 6) if points > 12 else 1
     return slice(index * gap // lines, None, gap)
 
 
-def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style) -> None:
-    """A line of `error` against `x`, with its interval."""
-    rows = rows.sort_values(x)
+def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style, shade: float) -> None:
+    """A line of `error` against `x`, with its interval as a band whose opacity is `shade`."""
+    rows, colour = rows.sort_values(x), look["color"]
     if len(rows) == 1:
         look = {"marker": "_", **look, "markersize": 8}
-        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.4)
+        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=colour, alpha=0.4)
     ax.plot(rows[x], rows.error, label=label, **look)
-    ax.fill_between(rows[x], rows.ci_low, rows.ci_high, color=look["color"], alpha=0.15, lw=0)
+    if shade:
+        # The edges show where each band ends, where several lie on one another.
+        tints: Any = {"facecolor": (colour, shade), "edgecolor": (colour, 2 * shade), "lw": 0.3}
+        ax.fill_between(rows[x], rows.ci_low, rows.ci_high, **tints)
 
 
 def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
@@ -111,20 +110,21 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
         (3.1 if columns <= 3 else 2.6 if columns == 4 else 2.1),
         2.6 if count < 10 else 2,
     )
-    figure = Figure(figsize=(max(5.5, width * columns), height * rows + 1.1), layout="constrained")
+    figure = Figure(figsize=(max(5.5, width * columns), height * rows + 0.5), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def log_errors(axes: Sequence[Axes], label: str, low: float, high: float) -> None:
+def log_axis(ax: Axes, label: str, low: float, high: float) -> None:
     """A log scale between fixed limits, which spikes and exact zeros run off."""
-    for ax in axes:
-        ax.set_yscale("log")
-        ax.set_ylim(low, high)
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        ax.yaxis.set_minor_formatter(NullFormatter())
-        if np.log10(high / low) < 2:
-            ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
-        label_left_edge(ax, label)
+    ax.set_yscale("log")
+    ax.set_ylim(low, high)
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    if high / low < 5:
+        ax.yaxis.set_major_locator(MaxNLocator(5))
+    elif high / low < 100:
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    label_left_edge(ax, label)
 
 
 def label_left_edge(ax: Axes, label: str) -> None:
@@ -147,25 +147,34 @@ def k_axis(ax: Axes, last: int) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
-def finish(figure: Figure, caption: str) -> Figure:
-    """Add one legend above the panels and the caption below them."""
+def with_legend(figure: Figure, width: float | None = None) -> Figure:
+    """One legend above the panels. At another `width`, in inches, the fonts keep their size."""
+    if width:
+        figure.set_size_inches(
+            width, figure.get_figheight() * (width / figure.get_figwidth()) ** 0.5
+        )
     entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    width = figure.get_figwidth()
-    columns = max(1, int(width / (0.55 + 0.055 * min(30, max(map(len, entries), default=0)))))
     if entries:
+        letters = max(len(re.sub(r"\$.*?\$", "sigma", label)) for label in entries)
+        columns = max(1, int(figure.get_figwidth() / (0.6 + 0.065 * letters)))
         place: Any = {"loc": "outside upper center", "ncols": columns, "frameon": False}
         figure.legend(list(entries.values()), list(entries), **place)
-    lines = textwrap.wrap(literal(caption), int(width * 17))
-    figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
-    figure.set_figheight(figure.get_figheight() + 0.12 * len(lines) + 0.15 * len(entries) / columns)
+        figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(entries) / columns))
     return figure
 
 
-def save(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf")) -> None:
-    for kind in kinds:
-        undated = {"CreationDate": None} if kind == "pdf" else {}
-        with atomic(stem.with_name(f"{stem.name}.{kind}")) as beside:
-            figure.savefig(beside, format=kind, dpi=170, metadata=undated)
+def with_caption(figure: Figure, caption: str) -> Figure:
+    lines = textwrap.wrap(literal(caption), int(figure.get_figwidth() * 17))
+    figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
+    figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
+    return figure
+
+
+def save(figure: Figure, path: Path, stamp: str = "") -> None:
+    """Undated, so that equal figures are equal files."""
+    metadata = {"CreationDate": None} if path.suffix == ".pdf" else {"Comment": stamp}
+    with atomic(path) as beside:
+        figure.savefig(beside, format=path.suffix[1:], dpi=170, metadata=metadata)

@@ -1,1 +1,1 @@
-"""`icl-runs`: listing, showing, removing and exporting what a store holds."""
+"""`icl-runs`: listing, showing, removing, importing, merging and exporting what a store holds."""

@@ -8,9 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from icl_noise.data import Gaussian, Linear, NoCurriculum
 from icl_noise.errors import UserError
+from icl_noise.models import ModelSize
+from icl_noise.specs import ImportedSpec
+from icl_noise.specs.measurements import Points
+from icl_noise.specs.recipe import Recipe
 from icl_noise.store.files import reading
-from icl_noise.store.recipe import Recipe
-from icl_noise.store.specs import ImportedSpec, ModelSize, Points
 from icl_noise.values import Count, Positive, Sigma, Whole
 
 _NOISY = "noisy_linear_regression"
@@ -46,6 +48,9 @@ class _Training(BaseModel):
     task: Literal["linear_regression", "noisy_linear_regression"]
     task_kwargs: _TaskOptions | None = None
     data: Literal["gaussian"] = "gaussian"
+    num_tasks: None = None
+    num_training_examples: None = None
+    data_kwargs: Annotated[dict[str, Any], Field(max_length=0)] | None = None
     curriculum: _Curriculum
     batch_size: Count = 64
     learning_rate: Positive = 1e-4
@@ -75,6 +80,8 @@ def _explained(path: Path, error: ValidationError) -> UserError:
         key = ".".join(map(str, one["loc"])) or "the file"
         if one["type"] == "extra_forbidden":
             return f"{key}: not an option of any task here"
+        if one["loc"][-1:] in (("num_tasks",), ("num_training_examples",), ("data_kwargs",)):
+            return f"{key}={one['input']!r}: the model saw other prompts than any task here gives"
         if one["type"] == "model_type":
             return f"{key}: should be a mapping"
         given = "" if isinstance(one["input"], dict) else f"={one['input']!r}"

@@ -9,19 +9,17 @@ from typing import Any
 import torch
 
 from icl_noise.errors import UserError
-from icl_noise.predictors.transformer import Transformer
+from icl_noise.models.gpt2 import UNUSED, WORD_EMBEDDING
+from icl_noise.models.network import Network
 from icl_noise.runs.garg_config import GargConfig
+from icl_noise.specs import ImportedSpec
 from icl_noise.store import columns
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
 from icl_noise.store.records import register, write_table
-from icl_noise.store.specs import ImportedSpec
 from icl_noise.training.checkpoints import Tensors, save_tensors
 from icl_noise.training.history import History
 
-_WORDS = "backbone.wte.weight"
-# No word is ever looked up, and older transformers saved each block's causal mask.
-_UNUSED = re.compile(r"_backbone\.(wte\.weight|h\.\d+\.attn\.(masked_)?bias)")
 _LAST_STEP = 100_000_000
 
 
@@ -58,10 +56,13 @@ def _checkpoint(folder: Path, step: int | None) -> tuple[Path, Any, int]:
 def _converted(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
     if not isinstance(saved, dict) or not all(map(torch.is_tensor, saved.values())):
         raise UserError(f"{path} should hold a model's weights, each under its name")
+    saved = {str(name).removeprefix("_orig_mod."): t for name, t in saved.items()}  # torch.compile
     with torch.device("meta"):
-        ours = Transformer(spec, spec.positions).state_dict()
-    wanted = {f"_{name}": tuple(tensor.shape) for name, tensor in ours.items() if name != _WORDS}
-    found = {name: tuple(t.shape) for name, t in saved.items() if not _UNUSED.fullmatch(str(name))}
+        ours = Network(spec.layout()).state_dict()
+    wanted = {
+        f"_{name}": tuple(tensor.shape) for name, tensor in ours.items() if name != WORD_EMBEDDING
+    }
+    found = {name: tuple(t.shape) for name, t in saved.items() if not UNUSED.fullmatch(name[1:])}
     if unlike := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
         raise UserError(
             f"{path} does not fit config.yaml in {len(unlike)} tensors; {unlike[0]} is "
@@ -70,7 +71,7 @@ def _converted(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
     weights = {name[1:]: saved[name].detach().float().clone() for name in sorted(wanted)}
     if bad := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise UserError(f"{path}: _{bad[0]} is not finite")
-    return weights | {_WORDS: torch.zeros(ours[_WORDS].shape)}
+    return weights | {WORD_EMBEDDING: torch.zeros(ours[WORD_EMBEDDING].shape)}
 
 
 def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedSpec:
@@ -89,8 +90,7 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
     with store.lock(run.id):
         save_tensors(run.weights, weights)
         write_table(run.history, History(spec).columns())
-        write_json(run.done, {"device": "an unknown device", "imported_from": path.name})
-        # Last, since a folder without it is no model.
         run.spec.unlink(missing_ok=True)
         register(run, spec, columns.of_run(spec, columns.IMPORTED, columns.IMPORTED))
+        write_json(run.done, {"device": "an unknown device", "imported_from": path.name})
     return spec

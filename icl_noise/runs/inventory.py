@@ -1,4 +1,4 @@
-"""The models in a store: their state, their error and their size on disk."""
+"""The models and sweeps in a store: listing them and removing them."""
 
 import shutil
 from collections.abc import Sequence
@@ -6,21 +6,28 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from icl_noise.errors import UserError
-from icl_noise.store.files import read_json
+from icl_noise.specs.settings import differing, text
+from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.results import subject_settings
+from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
 
 STATES = ("done", "running", "interrupted", "failed")
-_SETTINGS = ("task", "dim", "model", "train_noise", "sigma_train", "seed", "steps", "scale")
+_ALWAYS = {
+    **{"task": "task", "task.dim": "dim", "model": "model", "noise": "train_noise"},
+    **{"sigma_train": "sigma_train", "seed": "seed", "train.steps": "steps", "scale": "scale"},
+}
+"""The settings that are listed even if all models share them, and their headings."""
 
 
 def _is_locked(store: Store, run: Folder) -> bool:
     if not store.lock_file(run.id).exists():
         return False
     try:
-        with FileLock(store.lock_file(run.id), blocking=False):
+        with os_lock(store.lock_file(run.id), wait=False):
             return False
     except Timeout:
         return True
@@ -49,41 +56,75 @@ def _clean_error(run: Folder) -> float | None:
     return best["by_k"]["error"][-1] if best else None
 
 
-def _row(store: Store, run: Folder) -> dict[str, Any]:
-    row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(store, run)}
-    try:
-        record = read_json(run.spec)
-        settings = {**record["columns"], "dim": record["spec"]["task"]["dim"]}
-        options = [v for k, v in record["spec"]["task"].items() if k not in ("_target_", "dim")]
-        settings["task"] = " ".join(map(str, [run.id.split(f"{settings['dim']}-")[0], *options]))
-        row |= {key: settings[key] for key in _SETTINGS} | {"clean_error": _clean_error(run)}
-        row["note"] = read_json(run.failed)["error"] if row["state"] == "failed" else ""
-    except UserError as error:
-        row["note"] = str(error)
-    return {**row, "MB": megabytes(run)}
+def _settings(run: Folder) -> dict[str, Any]:
+    """With names first, since a name hides the details that follow from it."""
+    found = subject_settings(run)
+    # A model's names do not include its task's, but its id starts with that.
+    names = {"task": run.id.split(f"{found['task.dim']}-")[0]}
+    names |= {key: found[key] for key in ("model", "noise", "recipe", "curriculum")}
+    return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
 
 
 def listing(store: Store, runs: Sequence[Folder]) -> str:
+    """With a column for every setting that differs."""
     if not runs:
         return f"{store.root} has no such models"
-    columns = ["id", "state", *_SETTINGS, "clean_error", "MB", "note"]
-    table = pd.DataFrame([_row(store, run) for run in runs], columns=columns, dtype=object)
+    rows, settings, notes = [], [], []
+    for run in runs:
+        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(store, run)}
+        try:
+            settings.append(_settings(run))
+            row |= {key: text(value) for key, value in settings[-1].items() if value is not None}
+            row["clean_error"] = "" if (error := _clean_error(run)) is None else f"{error:.4f}"
+            if row["state"] == "failed":
+                notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
+        except UserError as damage:
+            notes.append(f"{row['id']}: {damage}")
+        rows.append(row | {"MB": megabytes(run)})
+    keys = dict.fromkeys(["id", "state", *_ALWAYS, *differing(settings), "clean_error", "MB"])
+    table = pd.DataFrame(rows, columns=list(keys), dtype=object).rename(columns=_ALWAYS)
     total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
     table["MB"] = table.MB.map("{:.1f}".format)
-    table["clean_error"] = table.clean_error.map("{:.4f}".format, na_action="ignore")
-    notes = [f"{name}: {note}" for name, note in zip(table.id, table.note, strict=True) if note]
-    return "\n".join(
-        [table.drop(columns="note").astype(object).fillna("").to_string(index=False), total, *notes]
-    )
+    return "\n".join([table.fillna("").to_string(index=False), total, *notes])
+
+
+def parent_of(run: Folder) -> str | None:
+    with suppress(UserError):
+        return run.read_spec()["spec"].get("init_from")  # type: ignore[no-any-return]
+    return None
+
+
+def sweep_listing(store: Store) -> str:
+    lines = [
+        f"{sweep.name}: {len(sweep.jobs)} jobs, {len(sweep.missing(store))} results missing\n"
+        f"    {training_command(sweep.arguments, store)}"
+        for sweep in load_sweeps(store)
+    ]
+    return "\n".join(lines) or f"{store.root} has no sweeps"
+
+
+def remove_sweep(store: Store, name: str) -> str:
+    """Its record and its figures. Its models stay, since other sweeps may share them."""
+    on_disk = [path.stem for path in store.sweeps.glob("*.json")]
+    sweep_id = name if name in on_disk else find_sweep(store, name).id  # even if it is unreadable
+    shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
+    (store.sweeps / f"{sweep_id}.json").unlink()
+    return sweep_id
 
 
 def remove(store: Store, runs: Sequence[Folder]) -> None:
-    """All of them, or none if a job is using one."""
+    """All of them, or none if a job is using one, or if a model that stays continues one."""
+    leaving_ids = {run.id for run in runs}
+    for run in set(store.runs()) - set(runs):
+        if (parent := parent_of(run)) in leaving_ids:
+            raise UserError(
+                f"{run.id} is fine-tuned from {parent}, and could not be made again without it; "
+                "name both to remove both. Nothing was removed"
+            )
     with ExitStack() as held:
-        store.lock_file("any").parent.mkdir(exist_ok=True)
         for run in runs:
             try:
-                held.enter_context(FileLock(store.lock_file(run.id), blocking=False))
+                held.enter_context(os_lock(store.lock_file(run.id), wait=False))
             except Timeout:
                 raise UserError(f"a job is using {run.id}; nothing was removed") from None
         for run in runs:

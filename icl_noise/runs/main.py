@@ -9,9 +9,9 @@ import yaml
 
 from icl_noise.errors import UserError
 from icl_noise.runs import inventory
+from icl_noise.specs.subjects import kind_of
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.specs import is_imported
 from icl_noise.store.sweeps import load_sweeps, training_command
 
 _Action = Callable[[Store, argparse.Namespace], None]
@@ -23,22 +23,23 @@ def _list(store: Store, args: argparse.Namespace) -> None:
 
 
 def _show(store: Store, args: argparse.Namespace) -> None:
-    from icl_noise.runs.remake import overrides_for
+    from icl_noise.sweep.command.remake import overrides_for
 
     run = store.find(args.id)
-    spec = read_json(run.spec)["spec"]
+    spec = run.read_spec()["spec"]
     marks = {"provenance": run.done, "failure": run.failed}
     facts = {
         "id": run.id,
         "state": inventory.state(store, run),
         "size": f"{inventory.megabytes(run):.1f} MB",
-        "cells": len(list(run.cells.glob("[!.]*.json"))),
-        "sweeps": [s.id for s in load_sweeps(store) if any(j.run_id == run.id for j in s.jobs)],
+        "cells": len(run.cell_ids()),
+        "sweeps": [s.name for s in load_sweeps(store) if any(j.run_id == run.id for j in s.jobs)],
+        "fine-tuned into": [one.id for one in store.runs() if inventory.parent_of(one) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
     print(yaml.safe_dump(facts, sort_keys=False, allow_unicode=True), end="")
-    overrides = [f"imported={run.id}"] if is_imported(spec) else overrides_for(spec)
+    overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
     print(f"command: {training_command(overrides, store)}")
 
 
@@ -54,14 +55,27 @@ def _import(store: Store, args: argparse.Namespace) -> None:
 
 
 def _remove(store: Store, args: argparse.Namespace) -> None:
-    if bool(args.ids) == bool(args.state):
-        raise UserError("name the models to remove, or else give --state")
+    if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
+        raise UserError("name the models to remove, or else give --state or --sweep")
+    if args.sweep:
+        print(f"removed the sweep {inventory.remove_sweep(store, args.sweep)}; its models stay")
+        return
     runs = [store.find(name) for name in args.ids]
     runs += [
         run for run in store.runs() if args.state and inventory.state(store, run) == args.state
     ]
     inventory.remove(store, runs := list(dict.fromkeys(runs)))
     print("\n".join(f"removed {run.id}" for run in runs) or f"no model is {args.state}")
+
+
+def _sweeps(store: Store, args: argparse.Namespace) -> None:
+    print(inventory.sweep_listing(store))
+
+
+def _merge(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.store.merge import merge
+
+    print(*merge(store.root, Store.open(args.other)), sep="\n")
 
 
 def _export(store: Store, args: argparse.Namespace) -> None:
@@ -102,6 +116,12 @@ def _parser() -> argparse.ArgumentParser:
     remove = command("remove", _remove, "delete models and their results")
     remove.add_argument("ids", metavar="ID", nargs="*")
     remove.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
+    remove.add_argument(
+        "--sweep", metavar="ID", help="a sweep's record and figures, not its models"
+    )
+    command("sweeps", _sweeps, "list the sweeps and their commands")
+    merge = command("merge", _merge, "add the results of another store or export")
+    merge.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
     bring = command("import", _import, "add a model that Garg et al.'s code trained")
     bring.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
     bring.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
@@ -121,6 +141,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     try:
         root = Path(getattr(args, "store", "outputs")).expanduser()
-        args.run(Store(root) if args.run is _import else Store.open(root), args)
+        args.run(Store(root) if args.run in (_import, _merge) else Store.open(root), args)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -63,9 +63,9 @@ class BatchReader:
         self._folders: dict[Folder, dict[str, Means]] = {}
 
     def __call__(self, folder: Folder, cell_id: str) -> Means:
-        if folder not in self._folders:
-            self._folders[folder] = read_exported(folder)
-        cells = self._folders[folder]
+        cells = self._folders.setdefault(folder, {})
+        if cell_id not in cells and not folder.errors(cell_id).exists():
+            cells |= read_exported(folder) | cells
         if cell_id not in cells:
             with reading(folder.errors(cell_id)):
                 table = pq.read_table(folder.errors(cell_id))

@@ -1,14 +1,13 @@
-"""The flat settings that stand beside a spec on disk and become the columns of results.
+"""The names that stand beside a spec on disk, and are the first columns of results.
 
-They are stored, not derived on reading, so results open without the code of a user's own classes.
+A name comes from a class, so it is stored: results open without the code of a user's own classes.
 """
 
 from typing import Any
 
-from icl_noise.store.specs import BaselineSpec, EvalSpec, ImportedSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, ImportedSpec, TrainSpec
 from icl_noise.values import Component
 
-TRANSFORMER = "transformer"
 NO_NOISE = "none"
 IMPORTED = "imported"
 
@@ -24,10 +23,10 @@ def named(column: str, component: Component | None) -> dict[str, str]:
 def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
     unknown = {"seed": None, **dict.fromkeys(("curriculum", "recipe", "scale"), IMPORTED)}
     return {
-        "predictor": TRANSFORMER,
+        "predictor": spec.architecture.predictor,
         "predictor_options": "",
         "run_id": spec.id,
-        "model": spec.model.name,
+        "model": spec.model_name,
         **named("train_noise", spec.noise),
         "sigma_train": spec.sigma,
         "seed": spec.seed,
@@ -56,4 +55,5 @@ def of_cell(spec: EvalSpec) -> dict[str, Any]:
         "prompts": spec.prompts,
         "points": spec.points,
         "eval_seed": spec.seed,
+        "infinite_variance": spec.infinite_variance,
     }

@@ -1,17 +1,18 @@
 """The named grids, and the settings that each one's figure tells apart."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+
+from icl_noise.specs.settings import Settings, distinguishing
 
 AXES = {
     "fig1": ("test_noise",),
     "fig2": ("sigma_train",),
     "fig3": ("model", "sigma_train"),
     "fig4": ("test_noise",),
-    "fig5": ("test_noise_count",),
-    "fig6": ("sigma_train", "task_degree"),
-    "fig7": ("dim",),
-    "fig8": ("sigma_train", "dim"),
+    "fig5": ("test_noise.count",),
+    "fig6": ("sigma_train", "task.degree"),
+    "fig7": ("task.dim",),
+    "fig8": ("sigma_train", "task.dim"),
     "table1": ("conventions", "test_noise"),
 }
 """The paper's. Beside these a grid's jobs differ by seed alone. Each has its own `sigma_test`s."""
@@ -25,6 +26,21 @@ STUDIES = {
 """Ours. Their files set the key `study`, since a user's own experiment may have such a name."""
 
 
-def exhibit_of(settings: Mapping[str, Any]) -> str | None:
+def exhibit_of(settings: Settings) -> str | None:
+    """The figure or table of the report that a job is for, if any."""
     experiment = settings.get("experiment")
     return settings.get("study") or (experiment if experiment in AXES else None)
+
+
+def why_not_one_figure(jobs: Sequence[Settings]) -> str | None:
+    """A figure of the report has room for its own axes and for seeds, and for no others."""
+    if (name := exhibit_of(jobs[0])) is None:
+        return None
+    axes = (*(AXES | STUDIES)[name], "seed")
+    if absent := [axis for axis in axes if any(axis not in job for job in jobs)]:
+        return f"experiment={name}: its figure needs {absent[0]}, which these jobs lack"
+    ordered = [{axis: job[axis] for axis in axes} | dict(job) for job in jobs]
+    if extra := ", ".join(key for key in distinguishing(ordered) if key not in axes):
+        advice = "run it once for each"
+        return f"experiment={name}: its figure cannot show several values of {extra}; {advice}"
+    return None

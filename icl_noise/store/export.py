@@ -1,6 +1,5 @@
 """A compact copy of a store that still draws everything: no weights, no per-prompt errors."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ import pyarrow.parquet as pq
 
 from icl_noise.errors import UserError
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
-from icl_noise.store.files import atomic, reading
+from icl_noise.store.files import atomic, copy_file, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.sweeps import SweepRecord
 
@@ -39,13 +38,12 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
         return target.root / original.relative_to(source.root)
 
     def copy(original: Path) -> None:
-        with atomic(twin(original)) as beside:
-            shutil.copyfile(original, beside)
+        copy_file(original, twin(original))
 
     jobs = [job for sweep in sweeps for job in sweep.jobs]
     cells: dict[Folder, set[str]] = defaultdict(set)
     for job in jobs:
-        for folder, cell_id in job.results(source):
+        for folder, cell_id in job.cells(source):
             cells[folder].add(cell_id)
     with target.lock("export"):
         for folder, cell_ids in cells.items():

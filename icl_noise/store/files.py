@@ -1,10 +1,12 @@
 """Atomic writes, locks, and reads that name a damaged file."""
 
+import errno
 import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,22 +62,43 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, allow_nan=False) + "\n")
 
 
+def copy_file(original: Path, copy: Path) -> None:
+    with atomic(copy) as beside:
+        shutil.copyfile(original, beside)
+
+
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_bytes())
 
 
 @contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
-    """Hold an OS lock, which dies with its process. Look at the store again once inside."""
+def os_lock(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that dies with its process. Unless told to wait, raises `filelock.Timeout`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    lock = FileLock(path, blocking=wait, fallback_to_soft=False)
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        log.info("waiting for another job, which is working on %s", what)
         lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK):
+            raise
+        raise UserError(
+            f"{path.parent} is on a file system without flock, so jobs could not take turns there. "
+            "Choose another store; Lustre needs the mount option flock"
+        ) from error
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Say `what` the lock guards if it must be waited for. Look at the store again once inside."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(os_lock(path, wait=False))
+        except Timeout:
+            log.info("waiting for another job, which is working on %s", what)
+            held.enter_context(os_lock(path))
+        yield

@@ -4,7 +4,7 @@ The caller holds the folder's lock. Every file that is given up on is named in a
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 from icl_noise.errors import UserError
+from icl_noise.store.batches import read_exported
 from icl_noise.store.files import read_json, reading, remove_partial_files, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
@@ -69,16 +70,17 @@ def check_imported(run: Folder) -> None:
         raise UserError(f"{run.id} is damaged: repeat its `icl-runs import`")
 
 
-def repair_results(folder: Folder, cell_ids: Iterable[str], others: Iterable[Path]) -> None:
-    """`others` are results of one file each: thresholds and probes."""
+def repair_results(folder: Folder, results: Iterable[Sequence[Path]]) -> None:
+    """Each result is its done mark, and then any file that the mark vouches for."""
     remove_partial_files(folder.path)
     _drop_if_damaged(folder.spec, then="writing it again")
     if folder.done.exists() and not _is_whole(folder.done, "the run's provenance is lost"):
         write_json(folder.done, {"device": "an unknown device"})
-    results = {folder.summary(cell_id): [folder.errors(cell_id)] for cell_id in cell_ids}
-    results |= {path: [] for path in others}
-    for mark, parts in results.items():
-        _drop_if_damaged(mark, *parts)
+    for mark, *parts in results:
+        remove_partial_files(mark.parent)
+        # A cell that was merged in from an export has its batch means, and no per-prompt errors.
+        merged = parts and not parts[0].exists() and mark.stem in read_exported(folder)
+        _drop_if_damaged(mark, *([] if merged else parts))
         if mark.exists() and from_other_weights(folder, read_json(mark)):
             log.warning("  %s tested another copy of this model; computing it again", mark)
             mark.unlink()

@@ -3,11 +3,12 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.store.files import locked, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Folder:
     @property
     def spec(self) -> Path:
         return self.path / "spec.json"
+
+    def read_spec(self) -> Any:
+        """Without its spec a folder's results have no labels, so that is an error."""
+        try:
+            return read_json(self.spec)
+        except UserError as error:
+            remedy = "Repeat the command that made it, or delete the folder"
+            raise UserError(f"{error}. {remedy}") from error
 
     @property
     def checkpoint(self) -> Path:
@@ -49,6 +58,15 @@ class Folder:
     def cells(self) -> Path:
         return self.path / "cells"
 
+    def cell_ids(self) -> list[str]:
+        return [path.stem for path in sorted(self.cells.glob("[!.]*.json"))]
+
+    def beside_cells(self) -> list[Path]:
+        """Its stored thresholds and probes."""
+        return [
+            path for part in ("thresholds", "probes") for path in self.path.glob(f"{part}/[!.]*")
+        ]
+
     def errors(self, cell_id: str) -> Path:
         return self.cells / f"{cell_id}.parquet"
 
@@ -61,19 +79,11 @@ class Folder:
         """What an export keeps of all its cells' per-prompt errors."""
         return self.path / "batch_means.parquet"
 
-    @property
-    def thresholds(self) -> Path:
-        return self.path / "thresholds"
-
     def threshold(self, threshold_id: str) -> Path:
-        return self.thresholds / f"{threshold_id}.json"
-
-    @property
-    def probes(self) -> Path:
-        return self.path / "probes"
+        return self.path / "thresholds" / f"{threshold_id}.json"
 
     def probe(self, probe_id: str) -> Path:
-        return self.probes / f"{probe_id}.json"
+        return self.path / "probes" / f"{probe_id}.json"
 
     def logged(self, key: str) -> Path:
         """Present once a job of this model has a finished W&B run."""
@@ -89,7 +99,7 @@ class Store:
         store = cls(Path(root).expanduser())
         if not store._marker.is_file():
             raise UserError(f"{store.root} holds no results: it has no {store._marker.name}")
-        found = read_json(store._marker)["format"]
+        found = store._read_marker()["format"]
         if found > FORMAT:
             raise UserError(
                 f"{store.root} has format {found} and this release reads up to {FORMAT}: upgrade"
@@ -106,6 +116,9 @@ class Store:
         if store.is_export != export:
             kind = "a full store, not an export" if export else "an export, which has no weights"
             raise UserError(f"{root} is {kind}: choose another folder")
+        with store.lock("store"):  # also shows, before any work, that locks work here
+            if (found := store._read_marker())["format"] < FORMAT:
+                write_json(marker, found | {"format": FORMAT})
         return store
 
     @classmethod
@@ -116,9 +129,23 @@ class Store:
     def _marker(self) -> Path:
         return self.root / "store.json"
 
+    def _read_marker(self) -> dict[str, Any]:
+        try:
+            found = read_json(self._marker)
+        except UserError as error:
+            if not isinstance(error.__cause__, ValueError):
+                raise
+            found = None
+        if not isinstance(found, dict) or not isinstance(found.get("format"), int):
+            raise UserError(
+                f"{self._marker} is damaged. It holds no results, so replace its text with "
+                f'{{"format": {FORMAT}}}, or in an export {{"format": {FORMAT}, "export": true}}'
+            )
+        return found
+
     @property
     def is_export(self) -> bool:
-        return bool(read_json(self._marker).get("export"))
+        return bool(self._read_marker().get("export"))
 
     @property
     def sweeps(self) -> Path:
@@ -151,11 +178,14 @@ class Store:
             raise UserError(f"{name!r} {several if found else f'is no model in {self.root}'}")
         return found[0]
 
-    def baselines(self) -> list[Folder]:
-        return self._folders("baselines")
+    def subjects(self) -> list[Folder]:
+        """The models, then the baselines."""
+        return self.runs() + self._folders("baselines")
 
     def _folders(self, kind: str) -> list[Folder]:
-        return [Folder(spec.parent) for spec in sorted((self.root / kind).glob("*/spec.json"))]
+        """Also those that have lost their spec, so that their results do not vanish unnoticed."""
+        found = map(Folder, sorted((self.root / kind).glob("[!.]*/")))
+        return [one for one in found if one.spec.exists() or one.done.exists() or one.cell_ids()]
 
     def lock_file(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"

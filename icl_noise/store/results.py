@@ -1,16 +1,22 @@
 """Reading a store as tidy tables."""
 
+import json
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from icl_noise.specs import settings
+from icl_noise.specs.fingerprints import changed_code
 from icl_noise.store.excess import with_excess
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
+from icl_noise.store.sweeps import find_sweep, load_sweeps
 
 _COLUMNS = {
     "predictor": "str",
@@ -48,26 +54,77 @@ _COLUMNS = {
     "median_high": "float64",
     "own_error": "float64",
 }
+SHORT_NAMES = {
+    "dim": "task.dim",
+    "train_noise": "noise",
+    "train_noise_options": "noise_options",
+    **{name: f"eval.{name}" for name in ("prompts", "points", "target")},
+    **{name: f"train.{name}" for name in ("steps", "precision")},
+    **{name: name.replace("_", ".") for name in ("eval_seed", "train_points", "train_target")},
+}
+"""Columns that repeat the column of a config key."""
 _BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
+_DTYPES = {bool: "boolean", int: "Int64", float: "float64", str: "str"}
 
 
-def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
-    """A row a k for each (predictor, cell id). Floors are taken from among these alone."""
-    rows = []
+def _column(values: list[Any]) -> "pd.Series[Any]":
+    """Of one type. Lists, and values of several types such as 1 and 1.0, become JSON text."""
+    kinds = {list if type(v) is int and abs(v) >= 2**63 else type(v) for v in values} - {type(None)}
+    if len(kinds) <= 1 and (dtype := _DTYPES.get(next(iter(kinds), str))):
+        return pd.Series(values, dtype=dtype)
+    texts = [v if v is None else json.dumps(v, separators=(",", ":")) for v in values]
+    return pd.Series(texts, dtype="str")
+
+
+def table_of(rows: Sequence[settings.Settings]) -> pd.DataFrame:
+    """Settings as a table in which values that differ stay different."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return pd.DataFrame({key: _column([row.get(key) for row in rows]) for key in keys})
+
+
+def subject_settings(folder: Folder) -> dict[str, Any]:
+    """The columns that say which model or baseline a folder holds."""
+    record = folder.read_spec()
+    names, spec = record["columns"], record["spec"]
+    if "run_id" not in names:
+        return names | {"baseline_id": folder.id} | settings.of_baseline(spec, names["predictor"])
+    noise = {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
+    return names | noise | settings.of_training(spec) | {"seed": names["seed"]}
+
+
+def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
+    """A row a k for each (predictor, cell id). Floors are taken from among these alone.
+
+    `heavy` has the ids of cells whose noise has an infinite variance, which format 1 did not store.
+    """
+    labels, curves, subjects, code = [], [], cache(subject_settings), dict[str, str]()
     for folder, cell_id in cells:
         record = read_json(folder.summary(cell_id))
+        cell = {"infinite_variance": cell_id in heavy, **record["columns"]}
+        label, doubts = subjects(folder) | cell | settings.of_cell(record["spec"]), []
+        for made_by, own in record.get("code", {}).items():
+            # With another option, such as a new `version`, other code is to be expected.
+            parts = {settings.section(key) for key, value in label.items() if value == made_by}
+            key = repr([pair for pair in label.items() if settings.section(pair[0]) in parts])
+            doubts += changed_code({made_by: own}, {made_by: code.setdefault(key, own)})
         if from_other_weights(folder, record):
-            warnings.warn(
+            doubts.append(
                 f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "
-                "repeat the command that made it",
-                stacklevel=2,
+                "repeat the command that made it"
             )
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
         by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
-        by_k = {name: by_k.get(name, [math.nan] * len(by_k["k"])) for name in _BY_K}
-        columns = read_json(folder.spec)["columns"] | record["columns"]
-        rows.append({**columns, **by_k, "folder": folder})
-    table = pd.DataFrame(rows, columns=[*_COLUMNS, "folder"]).explode(_BY_K, ignore_index=True)
-    return with_excess(table.astype(_COLUMNS)).drop(columns="folder")
+        curves.append({name: by_k.get(name, [math.nan] * len(by_k["k"])) for name in _BY_K})
+        curves[-1]["folder"] = folder
+        labels.append(label)
+    numbers = pd.DataFrame(curves, columns=[*_BY_K, "folder"]).explode(_BY_K)
+    table = table_of(labels).reindex(numbers.index).assign(**numbers).reset_index(drop=True)
+    always = {"baseline_id": "str", "infinite_variance": "bool"}
+    more = [*always, *(key for key in table if key not in {*_COLUMNS, *always, "folder"})]
+    table = table.reindex(columns=[*_COLUMNS, "folder", *more]).astype(_COLUMNS | always)
+    first = with_excess(table[[*_COLUMNS, "folder"]]).drop(columns="folder")
+    return pd.concat([first, table[more]], axis=1)
 
 
 def read_history(run: Folder) -> pd.DataFrame:
@@ -75,15 +132,18 @@ def read_history(run: Folder) -> pd.DataFrame:
         return pd.read_parquet(run.history)
 
 
-def load_results(store: str | Path = "outputs") -> pd.DataFrame:
-    """Every finished result in a store: a row a predictor, cell and `k`.
+def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.DataFrame:
+    """The finished results of a store, or of one of its sweeps: a row a predictor, cell and `k`.
 
     The training columns are empty for baselines. At sigma 0 every noise is the same, so
     `train_noise` or `test_noise` is "none" there. docs/store.md lists the columns.
     """
     opened = Store.open(store)
-    return read_cells(
-        (folder, summary.stem)
-        for folder in opened.runs() + opened.baselines()
-        for summary in sorted(folder.cells.glob("[!.]*.json"))
-    )
+    if sweep is not None:
+        jobs = find_sweep(opened, sweep).jobs
+        asked = dict.fromkeys(pair for job in jobs for pair in job.cells(opened))
+        cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
+    else:
+        jobs = tuple(job for one in load_sweeps(opened) for job in one.jobs)
+        cells = [(folder, cell_id) for folder in opened.subjects() for cell_id in folder.cell_ids()]
+    return read_cells(cells, {cell_id for job in jobs for cell_id in job.median_cell_ids})

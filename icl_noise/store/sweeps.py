@@ -1,34 +1,34 @@
 """A sweep's record: the runs and cells that one command asked for. Figures draw these alone."""
 
+import logging
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from icl_noise.errors import UserError
+from icl_noise.specs.settings import distinguishing, with_dots
 from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.values import Value, digest
+from icl_noise.values import Value, added_later, digest
 
-# Ids drop these where they make no difference, as at sigma 0. Jobs still go by them.
+log = logging.getLogger(__name__)
+
+SEARCH = "search-"
+
+# A spec drops these where they make no difference, as at sigma 0. A job's key keeps them.
 _NORMALISED = (
     "noise",
     "noise_options",
     "test_noise",
     "test_noise_options",
-    "train_target",
-    "eval_target",
+    "train.target",
+    "eval.target",
     "curriculum",
 )
-
-
-def _optional(default: Any) -> Any:
-    """Not written at its default, which is also what a record without it means."""
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class LeftOut(Value):
@@ -44,18 +44,18 @@ class JobRecord(Value):
     cell_ids: tuple[str, ...]
     baseline_ids: tuple[str, ...]
     settings: dict[str, Any]
-    """The job's flat config as asked for, so that it names its noise even at sigma 0."""
+    """By config key and as asked for, so that they name the job's noise even at sigma 0."""
     floor_cell_ids: tuple[str, ...]
     """The cells where ridge is known to be the best possible predictor."""
-    threshold_ids: tuple[str, ...] = _optional(())
-    left_out: tuple[LeftOut, ...] = _optional(())
-    median_cell_ids: tuple[str, ...] = _optional(())
+    threshold_ids: tuple[str, ...] = added_later(())
+    left_out: tuple[LeftOut, ...] = added_later(())
+    median_cell_ids: tuple[str, ...] = added_later(())
     """The cells whose noise has an infinite variance."""
-    median_loss: bool = _optional(False)
+    median_loss: bool = added_later(False)
     """Whether the training target has an infinite variance."""
-    probe_ids: tuple[str, ...] = _optional(())
+    probe_ids: tuple[str, ...] = added_later(())
     """One for each cell, or none."""
-    unprobed_ids: tuple[str, ...] = _optional(())
+    unprobed_ids: tuple[str, ...] = added_later(())
     """The baselines that get no probes."""
 
     @property
@@ -65,7 +65,7 @@ class JobRecord(Value):
         results = [self.run_id, self.cell_ids, sorted(self.baseline_ids)]
         return digest([*results, terms, *self.threshold_ids, *self.probe_ids])
 
-    def results(self, store: Store) -> Iterator[tuple[Folder, str]]:
+    def cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""
         skipped = {(one.baseline_id, one.cell_id) for one in self.left_out}
         for folder in [store.run(self.run_id), *map(store.baseline, self.baseline_ids)]:
@@ -75,7 +75,7 @@ class JobRecord(Value):
 
     def probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
         """Each (predictor, cell id, file)."""
-        for folder, cell_id in self.results(store):
+        for folder, cell_id in self.cells(store):
             if self.probe_ids and folder.id not in self.unprobed_ids:
                 yield folder, cell_id, folder.probe(self.probe_ids[self.cell_ids.index(cell_id)])
 
@@ -86,7 +86,7 @@ class JobRecord(Value):
         return self.thresholds(store) + [path for _, _, path in self.probes(store)]
 
     def missing(self, store: Store) -> list[Path]:
-        summaries = [folder.summary(cell_id) for folder, cell_id in self.results(store)]
+        summaries = [folder.summary(cell_id) for folder, cell_id in self.cells(store)]
         return [path for path in summaries + self.beside_cells(store) if not path.exists()]
 
 
@@ -95,7 +95,7 @@ class SweepRecord(Value):
     arguments: tuple[str, ...]
     """The command line that runs it, without the program and the store."""
     jobs: tuple[JobRecord, ...]
-    launched: str | None = _optional(None)
+    launched: str | None = added_later(None)
     """When an experiment's command last started, in UTC: the report takes the latest."""
 
     @property
@@ -107,6 +107,22 @@ class SweepRecord(Value):
         """The part of the report that it makes, if any."""
         return exhibit_of(self.jobs[0].settings)
 
+    @property
+    def is_search(self) -> bool:
+        """Whether a sweeper such as Optuna chose its jobs."""
+        return self.id.startswith(SEARCH)
+
+    @property
+    def swept(self) -> list[str]:
+        """The keys that tell its jobs apart."""
+        return distinguishing([job.settings for job in self.jobs])
+
+    @property
+    def name(self) -> str:
+        """Its id, and the swept keys that the id does not spell out."""
+        swept = [] if self.exhibit else [k for k in self.swept if k not in self.id.split("-")]
+        return f"{self.id} ({', '.join(swept)})" if swept else self.id
+
     def missing(self, store: Store) -> set[Path]:
         return {path for job in self.jobs for path in job.missing(store)}
 
@@ -114,19 +130,51 @@ class SweepRecord(Value):
         write_json(store.sweeps / f"{self.id}.json", self.as_json())
 
 
+def _from_format_1(jobs: list[dict[str, Any]]) -> None:
+    """Format 1 spelt keys with underscores, and left out some, such as a noise's class.
+
+    Jobs that it could not tell apart get a number as their `variant`.
+    """
+    variants: dict[str, list[Any]] = defaultdict(list)
+    for job in jobs:
+        job["settings"] = {with_dots(key): value for key, value in job["settings"].items()}
+        alike = variants[digest(job["settings"])]
+        if (results := [job["run_id"], job["cell_ids"], job.get("threshold_ids")]) not in alike:
+            alike.append(results)
+        job["settings"]["variant"] = alike.index(results) + 1
+    if all(len(alike) == 1 for alike in variants.values()):
+        for job in jobs:
+            del job["settings"]["variant"]
+
+
 def _read(path: Path) -> SweepRecord:
-    with reading(path):
-        return SweepRecord.model_validate(read_json(path))
+    with reading(path, KeyError, TypeError, IndexError):
+        record = read_json(path)
+        if "dim" in record["jobs"][0]["settings"]:
+            _from_format_1(record["jobs"])
+        return SweepRecord.model_validate(record)
 
 
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
-    """All of them, or those whose id or experiment is named in `only`."""
-    every = [_read(path) for path in sorted(store.sweeps.glob("[!.]*.json"))]
-    for name in only:
-        if not any(name in (sweep.id, sweep.experiment) for sweep in every):
-            ids = ", ".join(sweep.id for sweep in every) or "none"
-            raise UserError(f"no such sweep in {store.root}: {name}; it has: {ids}")
-    return [sweep for sweep in every if not only or {sweep.id, sweep.experiment} & set(only)]
+    """All that can be read, or those named in `only` by id, by hash or by experiment."""
+    every = []
+    for path in sorted(store.sweeps.glob("[!.]*.json")):
+        try:
+            every.append(_read(path))
+        except UserError as error:
+            remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
+            log.warning("%s. %s", str(error).splitlines()[0], remedy)
+    names = {one.id: {one.id, one.id.rsplit("-", 1)[-1], one.experiment} for one in every}
+    if unknown := [name for name in only if not any(name in own for own in names.values())]:
+        known = ", ".join(sweep.name for sweep in every) or "none"
+        raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")
+    return [sweep for sweep in every if not only or names[sweep.id] & set(only)]
+
+
+def find_sweep(store: Store, name: str) -> SweepRecord:
+    if len(found := load_sweeps(store, [name])) > 1:
+        raise UserError(f"{name!r} could be {', '.join(sweep.id for sweep in found)}")
+    return found[0]
 
 
 def training_command(arguments: Sequence[str], store: Store) -> str:

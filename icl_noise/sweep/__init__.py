@@ -1,1 +1,1 @@
-"""Hydra glue, the pipeline and W&B: the only part that knows all the others."""
+"""`icl-train`: `command` reads the command line, `jobs` runs its jobs, `tracking` tells W&B."""

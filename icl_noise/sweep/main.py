@@ -12,16 +12,19 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from icl_noise.errors import UserError
+from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SweepRecord
-from icl_noise.sweep import exiting
-from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import CONF, Composed, compose_grid
-from icl_noise.sweep.launch import Launch, log_root
-from icl_noise.sweep.plan import record_of
-from icl_noise.sweep.sharing import fit_joblib
-from icl_noise.sweep.stopping import Stopped, handle_in_main
-from icl_noise.sweep.user_configs import use_config_dir
+from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord
+from icl_noise.sweep.command.compose import CONF, Composed, compose_grids, loader_for
+from icl_noise.sweep.command.hydra_private import skip_second_check
+from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.command.overrides import one_experiment_each
+from icl_noise.sweep.command.remake import repeating_a_saved_job
+from icl_noise.sweep.jobs.conflicts import memory_problems
+from icl_noise.sweep.jobs.launch import JOB_FILE, Launch, fit_joblib, log_root
+from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main
+from icl_noise.sweep.jobs.sweep_record import record_of
+from icl_noise.sweep.tracking import exiting
 
 OmegaConf.register_new_resolver(
     "expanduser", lambda p: str(Path(str(p)).expanduser()), replace=True
@@ -45,19 +48,25 @@ class SweepCallback(Callback):
         now = self.current
         assert now is not None
         launcher, jobs = config.hydra.launcher, now.grid.jobs
+        count = config.hydra.sweeper.get("n_trials", len(jobs)) if now.grid.is_search else len(jobs)
         kind, threads = launcher._target_.rsplit(".", 1)[-1], None
         if kind == "JoblibLauncher":
-            threads = fit_joblib(launcher, len(jobs), jobs[0].config.runtime)
+            threads = fit_joblib(launcher, count, jobs[0].config.runtime)
         # With one worker, joblib runs its jobs in this process.
         alone = kind == "BasicLauncher" or (threads and launcher.n_jobs == 1)
         now.launch = Launch(
             logs=log_root(config.hydra),
             store=now.store.root,
             sweep=now.sweep.id,
-            jobs=len(jobs),
+            jobs=count,
             workers="none" if alone else "joblib" if threads else "others",
             threads=threads,
             config_dir=now.grid.command.config_dir,
+            has_gpus=now.grid.is_on_slurm
+            and (
+                any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+                or "gpu" in str(launcher.get("gres"))
+            ),
         )
         try:
             now.launch.announce()
@@ -69,24 +78,35 @@ class SweepCallback(Callback):
 
 
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def _hydra(cfg: DictConfig) -> None:
-    from icl_noise.sweep.worker import work
+def _hydra(cfg: DictConfig) -> float:
+    from icl_noise.sweep.jobs.worker import work
 
-    work(cfg)
+    return work(cfg)
+
+
+def _tried(sweep: SweepRecord, logs: Path) -> SweepRecord:
+    """The record of a search, whose jobs are known only once they have started."""
+    started = sorted(map(read_json, logs.rglob(JOB_FILE)), key=lambda one: one["number"])
+    jobs = tuple(JobRecord.model_validate(one["job"]) for one in started)
+    return sweep.model_copy(update={"jobs": jobs})
 
 
 def _launch(grid: Composed) -> list[str]:
     """Run one grid, and return a line for each failure."""
-    from icl_noise.sweep.closing import close
+    from icl_noise.sweep.jobs.closing import close
 
-    typed, sweep = grid.jobs[0].config.store, record_of(grid.command, grid.jobs, grid.multirun)
+    typed = grid.jobs[0].config.store
+    sweep = record_of(grid.command.portable, [job.record for job in grid.jobs])
+    if grid.is_search:
+        sweep = sweep.model_copy(update={"id": SEARCH + os.urandom(4).hex()})
     try:
         store = Store.create(Path(typed).expanduser().absolute())
-        sweep.save(store)
+        if not grid.is_search:
+            sweep.save(store)
     except OSError as error:
         raise UserError(f"store={typed}: {error}") from error
     now = SweepCallback.current = _Current(grid, sweep, store)
-    sys.argv[1:] = [*grid.command.argv, *["-m"] * grid.multirun]
+    sys.argv[1:] = [*grid.command.argv, *["-m"] * grid.command.multirun]
     failures = []
     try:
         _hydra()
@@ -95,26 +115,45 @@ def _launch(grid: Composed) -> list[str]:
         if now.launch is None:
             raise
         failures = [f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"]
+    finally:
+        if grid.is_search and now.launch and (sweep := _tried(sweep, now.launch.logs)).jobs:
+            sweep.save(store)
     assert now.launch is not None
     failures += close(sweep, store, now.launch.logs)
     SweepCallback.current = None
-    return [f"{line} ({sweep.experiment})" if sweep.experiment else line for line in failures]
+    experiment = grid.jobs[0].experiment
+    return [f"{line} ({experiment})" if experiment else line for line in failures]
+
+
+def _check_memory(grids: Sequence[Composed]) -> None:
+    """For the jobs that will compute something on this machine."""
+    problems = [
+        line
+        for grid in grids
+        for job in ([] if grid.is_on_slurm else grid.jobs)
+        for line in memory_problems(job.config)
+        if job.record.missing(Store(Path(job.config.store).expanduser()))
+    ]
+    if problems:
+        raise UserError("\n".join(dict.fromkeys(problems)))
 
 
 def _run(argv: Sequence[str]) -> None:
     command = Command.parse(argv)
     if not command.launches:
-        use_config_dir(command.config_dir)
-        sys.argv[1:] = command.split()[0].argv
+        with loader_for(command) as loader:
+            sys.argv[1:] = [*one_experiment_each(command.overrides, loader)[0], *command.flags]
         _hydra()
         return
     handle_in_main(lambda: SweepCallback.current.launch if SweepCallback.current else None)
-    grids = list(map(compose_grid, command.split()))
+    grids = compose_grids(repeating_a_saved_job(command))
+    _check_memory(grids)
     if command.only_plan:
-        from icl_noise.sweep.forecast import forecast
+        from icl_noise.sweep.jobs.forecast import forecast
 
         print(forecast([grid.jobs for grid in grids]))
         return
+    skip_second_check()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises, where it would print and exit
     # A grid with a failed job does not stop the next.
     if failures := [line for grid in grids for line in _launch(grid)]:

@@ -1,1 +1,1 @@
-"""The training loop and what it needs. `runtime` alone can be imported without torch."""
+"""The training loop and its parts. Only `runtime` and `targets` import without torch."""

@@ -12,7 +12,8 @@ from torch import Tensor
 from icl_noise.data.prompts import draw
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
-from icl_noise.store.specs import TrainSpec
+from icl_noise.specs import TrainSpec
+from icl_noise.training.targets import surprises
 
 _AHEAD = 8
 _DRAWING_THREADS = 2
@@ -21,7 +22,10 @@ _DRAWING_THREADS = 2
 class Batch(NamedTuple):
     xs: Tensor
     seen: Tensor
+    labels: Tensor
+    """What the model is to predict: the clean labels, or with `train.target=noisy` the seen."""
     targets: Tensor
+    """What the loss compares predictions with: `labels`, or their expectations."""
     weights: Tensor
     """`(points,)`: what the mean squared error at each k counts for in the objective."""
     scored: Tensor
@@ -48,10 +52,13 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     streams = Streams(spec.seed, Split.TRAIN, step)
     drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
-    targets = prompts.seen if spec.target == "noisy" else prompts.clean
+    targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
     if not (scored := ~prompts.moved).any():
         raise UserError("the training noise moved every input, which leaves no query to train on")
-    arrays = (prompts.xs, prompts.seen, targets, loss_weights(spec, step), scored / scored.mean())
+    if spec.recipe.target != "label":
+        targets = labels - surprises(spec, drawn, prompts.seen)
+    weights = loss_weights(spec, step)
+    arrays = (prompts.xs, prompts.seen, labels, targets, weights, scored / scored.mean())
     return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
 
 

@@ -8,10 +8,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from icl_noise.predictors.transformer import Transformer
+from icl_noise.models.network import Network
+from icl_noise.specs import TrainSpec
 from icl_noise.store.files import atomic, reading
 from icl_noise.store.layout import Folder
-from icl_noise.store.specs import TrainSpec
 from icl_noise.training.history import History
 from icl_noise.training.optimisers import Optimiser
 
@@ -24,7 +24,7 @@ def save_tensors(path: Path, tensors: Tensors) -> None:
         beside.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}))
 
 
-def _load_tensors(path: Path) -> Tensors:
+def load_tensors(path: Path) -> Tensors:
     with reading(path, SafetensorError):
         return load_file(path)
 
@@ -37,7 +37,7 @@ def _under(prefix: str, tensors: Tensors) -> Tensors:
 class State:
     """All that a resume needs. Prompts and learning rates follow from the step."""
 
-    model: Transformer
+    model: Network
     optimiser: Optimiser
     history: History
 
@@ -50,7 +50,7 @@ class State:
         save_tensors(path, {f"{p}/{name}": t for p in parts for name, t in parts[p].items()})
 
     def restore(self, path: Path) -> None:
-        tensors = _load_tensors(path)
+        tensors = load_tensors(path)
         self.model.load_state_dict(_under("model/", tensors))
         self.optimiser.restore(_under("optimiser/", tensors))
         self.history.extend(np.asarray(tensors["history/loss"]))
@@ -64,11 +64,8 @@ def steps_done(run: Folder) -> int:
         return int(file.get_slice("history/loss").get_shape()[0])
 
 
-def load_model(spec: TrainSpec, run: Folder, points: int) -> Transformer:
+def load_model(spec: TrainSpec, weights: Path, points: int) -> Network:
     """A finished model. Positions past the trained length keep their untrained embeddings."""
-    model = Transformer(spec, max(points, spec.positions))
-    weights = _load_tensors(run.weights)
-    trained = weights["backbone.wpe.weight"]
-    untrained = model.backbone.wpe.weight.detach()[len(trained) :]
-    model.load_state_dict({**weights, "backbone.wpe.weight": torch.cat([trained, untrained])})
+    model = Network(spec.layout(points))
+    model.take(load_tensors(weights))
     return model.eval()

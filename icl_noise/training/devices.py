@@ -1,4 +1,7 @@
-"""Choosing the device and the thread count."""
+"""Choosing the device, the thread count and the precision of products."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -25,3 +28,19 @@ def prepare(runtime: Runtime) -> torch.device:
         # Or every job would also open a context on the first GPU.
         torch.cuda.set_device(device := torch.device("cuda", index))
     return device
+
+
+@contextmanager
+def products_in(precision: str, device: torch.device) -> Iterator[None]:
+    """Allow TF32 while a model trains in it, and no longer: testing is always in float32."""
+    if precision != "tf32":
+        yield
+        return
+    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
+        raise UserError(f"train.precision=tf32 needs a CUDA GPU from Ampere on, not {device}")
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)

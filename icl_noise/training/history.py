@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_noise.store.specs import TrainSpec
-from icl_noise.training.schedule import rate_factor
+from icl_noise.specs import TrainSpec
 
 _ROW = np.dtype(
     [
@@ -33,7 +32,7 @@ class History:
         for step, loss in enumerate(losses, self.steps):
             stage = spec.stage(step)
             error = loss / spec.task.mean_square(stage.dims)
-            rate = spec.recipe.lr * rate_factor(spec.recipe, step, spec.steps)
+            rate = spec.recipe.lr * spec.recipe.rate_factor(step, spec.steps)
             self._rows[step] = (step + 1, loss, error, *stage, rate)
         self.steps += len(losses)
 

@@ -1,20 +1,22 @@
-"""Training one model to the end, from scratch or from its checkpoint."""
+"""Training one model to the end, from scratch, from a parent or from its checkpoint."""
 
 import hashlib
 import logging
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from icl_noise.errors import UserError
-from icl_noise.predictors.transformer import Transformer
+from icl_noise.models.network import Network
+from icl_noise.specs import TrainSpec
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
-from icl_noise.store.specs import TrainSpec
 from icl_noise.training.batches import batches
-from icl_noise.training.checkpoints import State, save_tensors
+from icl_noise.training.checkpoints import State, load_tensors, save_tensors
+from icl_noise.training.devices import products_in
 from icl_noise.training.history import History
 from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.progress import progress
@@ -40,20 +42,31 @@ def _diverged(what: str, run: Folder, saved: int) -> UserError:
     )
 
 
-def _finish(state: State, run: Folder, device: torch.device) -> None:
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _finish(state: State, run: Folder, device: torch.device, parent: Path | None) -> None:
     save_tensors(run.weights, state.model.state_dict())
     write_table(run.history, state.history.columns())
-    with run.weights.open("rb") as file:
-        fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
-    write_json(run.done, {**provenance(device), "weights_sha256": fingerprint})
+    files = {"weights_sha256": run.weights, "parent_sha256": parent}
+    write_json(run.done, provenance(device) | {key: _sha256(f) for key, f in files.items() if f})
     run.checkpoint.unlink(missing_ok=True)
 
 
 def train(
-    spec: TrainSpec, run: Folder, device: torch.device, runtime: Runtime, on_history: OnHistory
+    spec: TrainSpec,
+    run: Folder,
+    device: torch.device,
+    runtime: Runtime,
+    on_history: OnHistory,
+    parent: Path | None = None,
 ) -> None:
-    """The caller holds the run's lock."""
-    model = Transformer(spec).to(device)
+    """`parent` has the weights of `spec.init_from`. The caller holds the run's lock."""
+    model = Network(spec.layout()).to(device)
+    if parent:
+        model.take(load_tensors(parent), repeat_last=True)
     state = State(model, Optimiser(model, spec), history := History(spec))
     if run.checkpoint.exists():
         state.restore(run.checkpoint)
@@ -64,7 +77,7 @@ def train(
     take_step = Stepper(spec, model, state.optimiser, runtime.compile)
     supply = batches(spec, history.steps, device)
 
-    with progress(history.steps, spec.steps) as show:
+    with products_in(spec.precision, device), progress(history.steps, spec.steps) as show:
         while history.steps < spec.steps:
             # A signal takes its course after the save. If that does not end the job, it goes on.
             with held_back() as signals:
@@ -89,7 +102,7 @@ def train(
                         what = f"weights were not finite at step {history.steps}"
                         raise _diverged(what, run, saved)
                     if last:
-                        _finish(state, run, device)
+                        _finish(state, run, device, parent)
                     else:
                         state.save(run.checkpoint)
                     saved, saved_at = history.steps, time.monotonic()

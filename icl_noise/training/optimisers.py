@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from icl_noise.predictors.transformer import Transformer
-from icl_noise.store.recipe import Muon
-from icl_noise.store.specs import TrainSpec
+from icl_noise.models import Matrices
+from icl_noise.models.network import Network
+from icl_noise.specs import TrainSpec
+from icl_noise.specs.recipe import Muon
 
 # The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -29,12 +30,13 @@ def orthogonalise(matrices: Tensor, iterations: int) -> Tensor:
 class _MuonStack:
     """Matrices of one shape, updated in one batch. `torch.optim.Muon` would loop over them."""
 
-    def __init__(self, weights: list[nn.Parameter], columns: int, lr: float, muon: Muon) -> None:
-        self.weights, self._columns, self._lr, self._muon = weights, columns, lr, muon
-        self._pieces = self._cut([weight.detach() for weight in weights])
+    def __init__(self, matrices: Matrices, muon: Muon, steps: int) -> None:
+        self.weights, self._columns, self._muon = matrices.weights, matrices.columns, muon
+        self._lr = muon.rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
+        self._pieces = self._cut([weight.detach() for weight in self.weights])
         self.momentum = torch.zeros_like(torch.stack(self._pieces))
-        # Conv1D stores (inputs, outputs), the transpose of what Muon's usual scaling assumes.
-        self._scale = max(1.0, columns / len(weights[0])) ** 0.5
+        # Weights are (inputs, outputs), the transpose of what Muon's usual scaling assumes.
+        self._scale = max(1.0, self._columns / len(self.weights[0])) ** 0.5
 
     def _cut(self, matrices: list[Tensor]) -> list[Tensor]:
         return [piece for matrix in matrices for piece in matrix.split(self._columns, dim=1)]
@@ -44,30 +46,17 @@ class _MuonStack:
         self.momentum.lerp_(gradient, 1 - self._muon.momentum)
         nesterov = gradient.lerp_(self.momentum, self._muon.momentum)
         update = orthogonalise(nesterov.to(dtype), self._muon.iterations).float()
+        if decay := self._muon.weight_decay:
+            torch._foreach_mul_(self._pieces, 1 - factor * self._lr * decay)
         torch._foreach_sub_(self._pieces, update.mul_(factor * self._lr * self._scale).unbind())
 
 
-def _muon_stacks(model: Transformer, muon: Muon, lr: float) -> list[_MuonStack]:
-    width = model.read_in.out_features
-
-    def weights(*endings: str) -> list[nn.Parameter]:
-        return [w for name, w in model.named_parameters() if name.endswith(endings)]
-
-    return [
-        # The fused attention matrix is cut into query, key and value, each orthogonalised alone.
-        _MuonStack(weights("attn.c_attn.weight", "attn.c_proj.weight"), width, lr, muon),
-        _MuonStack(weights("mlp.c_fc.weight"), 4 * width, lr * muon.mlp_ratio, muon),
-        _MuonStack(weights("mlp.c_proj.weight"), width, lr * muon.mlp_ratio, muon),
-    ]
-
-
 class Optimiser:
-    def __init__(self, model: Transformer, spec: TrainSpec) -> None:
+    def __init__(self, model: Network, spec: TrainSpec) -> None:
         self._recipe = recipe = spec.recipe
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self._stacks = (
-            _muon_stacks(model, muon, muon.rate(spec.steps)) if (muon := recipe.muon) else []
-        )
+        matrices, muon = spec.architecture.matrices(model.backbone), recipe.muon
+        self._stacks = [_MuonStack(one, muon, spec.steps) for one in matrices] if muon else []
         taken = {id(weight) for stack in self._stacks for weight in stack.weights}
         self._adam = torch.optim.Adam(
             [weight for weight in self._weights if id(weight) not in taken],

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 
-from icl_noise.data import NoCurriculum
-from icl_noise.predictors.transformer import Transformer
-from icl_noise.store.specs import TrainSpec
+from icl_noise.data import Curriculum, NoCurriculum
+from icl_noise.data.curricula import Stage
+from icl_noise.models.network import Network
+from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import Batch, make_batch
 from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.step import Stepper
@@ -28,8 +30,15 @@ def seconds_a_call(call: Callable[[], object], at_least: float = 0.4) -> float:
     return (time.perf_counter() - start) / calls
 
 
+@cache
+def _mean_points(curriculum: Curriculum, full: Stage, done: int, steps: int) -> float:
+    sampled = np.linspace(done, steps - 1, _STAGES_SAMPLED).round().astype(int).tolist()
+    return float(np.mean([curriculum.stage(step, steps, full).points for step in sampled]))
+
+
 @dataclass(frozen=True)
 class Cost:
+    hardware: str
     parameters: int
     shortest_step: float
     """Seconds for a step on prompts of two points."""
@@ -38,15 +47,14 @@ class Cost:
 
     def training(self, spec: TrainSpec, done: int) -> float:
         """Seconds for the steps after `done`. A step's time is linear in its prompts' length."""
-        steps = np.linspace(done, spec.steps - 1, _STAGES_SAMPLED).round().astype(int)
-        points = np.mean([spec.stage(step).points for step in steps.tolist()])
+        points = _mean_points(spec.curriculum, Stage(spec.task.dim, spec.points), done, spec.steps)
         step = np.interp(points, [2, spec.points], [self.shortest_step, self.longest_step])
         return float(step) * (spec.steps - done)
 
 
 def measure(spec: TrainSpec, test_points: int, device: torch.device) -> Cost:
     """Without `runtime.compile`, whose first step alone can take minutes."""
-    model = Transformer(spec, max(spec.points, test_points)).to(device)
+    model = Network(spec.layout(test_points)).to(device)
     take_step = Stepper(spec, model, Optimiser(model, spec), compiled=False)
 
     def time_step(points: int) -> float:
@@ -62,4 +70,10 @@ def measure(spec: TrainSpec, test_points: int, device: torch.device) -> Cost:
     xs = np.random.default_rng(0).standard_normal((prompts, test_points, spec.task.dim))
     testing = seconds_a_call(lambda: model.predict(xs, xs[..., 0])) / prompts
     parameters = sum(weight.numel() for weight in model.parameters())
-    return Cost(parameters, time_step(2), time_step(spec.points), testing)
+    return Cost(
+        f"{device} with {torch.get_num_threads()} threads",
+        parameters,
+        time_step(2),
+        time_step(spec.points),
+        testing,
+    )

@@ -9,9 +9,9 @@ from icl_noise.data import Gaussian, Linear
 from icl_noise.evaluation.errors import prompt_errors
 from icl_noise.evaluation.thresholds import find_thresholds, search
 from icl_noise.predictors import LeastSquares, Ridge, Zero
+from icl_noise.specs import ThresholdSpec
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder
-from icl_noise.store.specs import ThresholdSpec
 
 LOW, HIGH = 0.001, 16.0
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from transformers import GPT2Config, GPT2Model
 
-from icl_noise.predictors.transformer import Transformer, interleave, pack
+from icl_noise.models.network import Network, interleave, pack
 from tests.helpers import job
 
 RNG = np.random.default_rng(0)
@@ -13,14 +13,14 @@ XS, YS = RNG.standard_normal((4, 11, 5)), RNG.standard_normal((4, 11))
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize(("size", "millions"), [("tiny", 0.2), ("small", 1.2), ("standard", 9.5)])
 def test_parameter_counts(size, millions, recipe):
-    model = Transformer(job(f"model={size}", f"recipe={recipe}").train)
+    model = Network(job(f"model={size}", f"recipe={recipe}").train.layout())
     assert isinstance(model.backbone, GPT2Model)
     assert round(sum(weight.numel() for weight in model.parameters()) / 1e6, 1) == millions
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_a_prediction_depends_on_earlier_labels_alone(recipe):
-    model = Transformer(job("task.dim=5", f"recipe={recipe}").train)
+    model = Network(job("task.dim=5", f"recipe={recipe}").train.layout())
     before = model.predict(XS, YS)
     for k in range(11):
         xs, ys = XS.copy(), YS.copy()
@@ -37,7 +37,7 @@ def test_tokens():
 
 
 def test_it_computes_what_a_stock_gpt2_does():
-    model = Transformer(job("task.dim=5", "recipe=paper", "recipe.init_std=0.2").train)
+    model = Network(job("task.dim=5", "recipe=paper", "recipe.init_std=0.2").train.layout())
     sizes = {"n_layer": 3, "n_head": 2, "n_embd": 64, "n_positions": 22, "vocab_size": 1}
     stock = GPT2Model(GPT2Config(**sizes, attn_implementation="eager")).eval()
     stock.load_state_dict(model.backbone.state_dict())
@@ -50,7 +50,9 @@ def test_it_computes_what_a_stock_gpt2_does():
 
 def test_initial_weights_follow_the_seed_and_not_the_noise():
     def weights(*overrides):
-        return torch.nn.utils.parameters_to_vector(Transformer(job(*overrides).train).parameters())
+        return torch.nn.utils.parameters_to_vector(
+            Network(job(*overrides).train.layout()).parameters()
+        )
 
     assert weights().equal(weights("noise=poisson", "sigma_train=0.5"))
     assert not weights().equal(weights("seed=1"))

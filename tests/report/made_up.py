@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from icl_noise.report.grid import Grid
+from icl_noise.report.grid import MODEL, Grid
 from icl_noise.report.thresholds import PAPER
+from icl_noise.specs.settings import with_underscores
 from icl_noise.store.sweeps import JobRecord
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
@@ -18,24 +19,30 @@ GRIDS = {
     "fig2": ([0], {"sigma_train": SIX}),
     "fig3": (SIX, {"model": ["standard", "small", "tiny"], "sigma_train": SIX}),
     "fig4": ([0, 0.2, 0.5, 1], {"test_noise": PAPER}),
-    "fig5": ([0, 0.1, 1, 10, 100], {"test_noise": ["outliers"], "test_noise_count": [1, 4, 16]}),
+    "fig5": ([0, 0.1, 1, 10, 100], {"test_noise": ["outliers"], "test_noise.count": [1, 4, 16]}),
     "fig6": (
         [0, 0.1, 0.5],
         {
             "task": ["polynomial"],
-            "dim": [1],
-            "task_degree": [2, 3, 4, 5],
+            "task.dim": [1],
+            "task.degree": [2, 3, 4, 5],
             "sigma_train": [0.1, 0.5],
         },
     ),
-    "fig7": (SIX, {"dim": [3, 5, 10]}),
-    "fig8": (SIX, {"dim": [3, 5, 10], "sigma_train": SIX}),
+    "fig7": (SIX, {"task.dim": [3, 5, 10]}),
+    "fig8": (SIX, {"task.dim": [3, 5, 10], "sigma_train": SIX}),
     "table1": ([0], {"conventions": ["ours", "authors"], "test_noise": PAPER}),
 }
 SETTINGS = {
-    **{"task": "linear", "dim": 20, "model": "standard", "sigma_train": 0, "conventions": "ours"},
+    **{
+        "task": "linear",
+        "task.dim": 20,
+        "model": "standard",
+        "sigma_train": 0,
+        "conventions": "ours",
+    },
     **{"noise": "gaussian", "test_noise": "gaussian"},
-    **{"eval_points": 41, "eval_prompts": 640, "train_steps": 2_000},
+    **{"eval.points": 41, "eval.prompts": 640, "train.steps": 2_000},
 }
 K = np.arange(41)
 
@@ -52,6 +59,10 @@ def baseline(s):
     return {"ridge": ideal(d, s.sigma), "knn": 0.8, "averaging": 1.2, "zero": 1}[s.predictor]
 
 
+def spelt(job):
+    return {with_underscores(key): value for key, value in job.settings.items()}
+
+
 @dataclass
 class MadeUp:
     """Stands in for a store. `formula` gets the settings and gives what the experiment stores."""
@@ -64,20 +75,20 @@ class MadeUp:
         return np.exp(self.scatter * rng.standard_normal(shape))
 
     def batch_means(self, job, predictor, sigma):
-        s = SimpleNamespace(**job.settings, predictor=predictor, sigma=sigma)
-        if predictor != "transformer":
+        s = SimpleNamespace(**spelt(job), predictor=predictor, sigma=sigma)
+        if predictor is not MODEL:
             return baseline(s) * self._wobble((32, 41), predictor)
         curve = ideal(20, sigma) if s.experiment in ("fig2", "table1") else self.formula(s)
         return curve * self._wobble((32, 41), job.run_id, sigma)
 
     def history(self, job):
-        loss = self.formula(SimpleNamespace(**job.settings, step=np.arange(2_000)))
+        loss = self.formula(SimpleNamespace(**spelt(job), step=np.arange(2_000)))
         return pd.DataFrame({"error": loss * self._wobble(2_000, job.run_id)})
 
     def thresholds(self, job):
         found = {}
         for criterion in ("satisfactory", "beats_baselines", "comparable", "raw"):
-            sigma = self.formula(SimpleNamespace(**job.settings, criterion=criterion))
+            sigma = self.formula(SimpleNamespace(**spelt(job), criterion=criterion))
             draws = np.clip(sigma * self._wobble(200, job.run_id), 0.001, 16)
             spec = {"low": 0.001, "high": 16}
             found[criterion] = {"spec": spec, "sigma": np.clip(sigma, 0.001, 16), "draws": draws}

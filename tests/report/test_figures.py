@@ -1,3 +1,6 @@
+"""Any sweep to a figure and a table."""
+
+import re
 import shlex
 import shutil
 
@@ -6,19 +9,21 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from icl_noise import UserError, load_results
-from icl_noise.report import plots
-from icl_noise.report.groups import groups_of, over_seeds
-from icl_noise.report.main import draw_store
-from icl_noise.report.table import error_table
+from icl_noise import UserError, load_results, plot, summarise
+from icl_noise.report import main as figures
+from icl_noise.report import summary
+from icl_noise.report.intervals import over_seeds
+from icl_noise.report.sweeps import groups_of
+from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
-from icl_noise.sweep.compose import compose_job
-from tests.helpers import job, run
+from icl_noise.sweep.command.compose import compose_job
+from tests.helpers import SPECK, drawn_lines, job, run, stamps, sweep
 
-BASE = ("task.dim=5", "train.steps=4", "sigma_test=[0,0.5]")
+BASE = (*SPECK[:-1], "train.steps=4", "eval.prompts=128")
 SEEDS = [("seed=0",), ("seed=1",)]
 OTHERS = [("train.steps=5",), ("test_noise=poisson",), ("sigma_train=0.3",)]
+TRAINED_ON = r"$\sigma_\mathrm{train}$ = "
 
 
 @pytest.fixture(scope="module")
@@ -29,80 +34,203 @@ def store(tmp_path_factory):
     return Store.open(root)
 
 
-def records(variants):
-    return tuple(job(*BASE, *overrides).record() for overrides in variants)
+@pytest.fixture(scope="module")
+def rates(store):
+    return sweep(store.root, *BASE, "recipe.lr=0.001,0.01,0.03", "sigma_train=0,1", "seed=0,1")
 
 
-def lines(ax):
-    return {line.get_label(): line.get_ydata() for line in ax.lines}
+@pytest.fixture(scope="module")
+def results(store, rates):
+    return load_results(store.root, rates.id)
+
+
+def by_hand(store, variants):
+    jobs = tuple(job(*BASE, *overrides).record for overrides in variants)
+    (record := SweepRecord(id="by-hand", arguments=(), jobs=jobs)).save(store)
+    return record
 
 
 def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
-    (group,) = groups_of(records(SEEDS), store)
-    figure = plots.error_by_k(group, "the-sweep")
+    record = by_hand(store, SEEDS)
+    figure = plot(record.id, store.root)
     table = load_results(store.root).query("test_noise == 'gaussian'")
-    mine = table[table.run_id.isin([record.run_id for record in records(SEEDS)])]
-    drawn = lines(figure.axes[1])
+    mine = table[table.run_id.isin([one.run_id for one in record.jobs])]
+    drawn = drawn_lines(figure.axes[1])
     assert len(drawn) == 6
-    model = drawn[r"transformer, $\sigma_\mathrm{train}$ = 0"]
-    np.testing.assert_allclose(model, mine.groupby("k").error.mean())
+    np.testing.assert_allclose(drawn["transformer"], mine.groupby("k").error.mean())
     np.testing.assert_allclose(drawn["3-NN"], table.query("predictor == 'knn'").error)
     assert figure.axes[1].get_ylim()[1] < drawn["least squares"].max()
-    caption = figure.get_supxlabel().replace("\n", " ")
-    assert all(part in caption for part in ("the-sweep", "scale smoke", "seeds 0,1", "64 prompts"))
+    parts = ("by-hand", "Scale smoke", "seeds 0,1", "128 prompts")
+    assert all(part in figure.get_label() for part in parts)
 
 
-def test_error_by_sigma_has_a_line_a_sigma_train(store):
-    (group,) = groups_of(records([(), ("sigma_train=0.3",)]), store)
-    drawn = lines(plots.error_by_sigma(group, "s").axes[-1])
-    rows = load_results(store.root).query("sigma_train == 0.3 and k == 10")
-    model = drawn[r"transformer, $\sigma_\mathrm{train}$ = 0.3"]
-    np.testing.assert_allclose(model, rows.sort_values("sigma_test").error)
-    assert sum(label.startswith("transformer") for label in drawn) == 2
+def test_any_key_goes_on_any_axis(store, rates, results):
+    figure = plot(rates.id, store.root, x="recipe.lr", col="sigma_test", k=7)
+    models = results.query("k == 7 and sigma_test == 0.5 and sigma_train == 1")
+    drawn = drawn_lines(figure.axes[1])
+    np.testing.assert_allclose(drawn[f"{TRAINED_ON}1"], models.groupby("recipe.lr").error.mean())
+    zero = results.query("k == 7 and sigma_test == 0.5 and predictor == 'zero'").error.item()
+    np.testing.assert_allclose(drawn["zero"], [zero] * 3)
+    assert (figure.axes[1].get_xscale(), "At k = 7." in figure.get_label()) == ("log", True)
+
+    where = {"recipe.lr": "1e-2", "seed": 1}
+    figure = plot(rates.id, store.root, x="sigma_test", measure="median", where=where)
+    one = results[results["recipe.lr"] == 0.01].query("k == 10 and seed == 1 and sigma_train == 0")
+    np.testing.assert_allclose(drawn_lines(figure.axes[0])[f"{TRAINED_ON}0"], one["median"])
+
+
+def per_prompt(store, rows):
+    return [pd.read_parquet(store.run(r.run_id).errors(r.cell_id)).k10 for r in rows.itertuples()]
+
+
+def test_a_ratio_pairs_seeds_and_prompts(store, rates, results, unrendered):
+    words = "--x recipe.lr --against sigma_train=0.0 --where sigma_test=0.5"
+    figures.main(["--store", str(store.root), "--sweep", rates.id[-8:], *words.split()])
+    (drawn,) = map(pd.read_csv, store.figures.glob("*/ratio-x_recipe.lr*.csv"))
+    rows = results[results["recipe.lr"] == 0.03].query("k == 10 and sigma_test == 0.5")
+    noisy, clean = (
+        np.array(per_prompt(store, rows[rows.sigma_train == s].sort_values("seed")), dtype=float)
+        for s in (1, 0)
+    )
+
+    def logs(kept):
+        return np.log(noisy[:, kept].mean(axis=1) / clean[:, kept].mean(axis=1))
+
+    whole = logs(slice(None))
+    without = [logs(np.arange(128) // 4 != batch).mean() for batch in range(32)]
+    prompts = stats.t.ppf(0.95, 31) * np.sqrt(31 * np.var(without))
+    half = np.hypot(prompts, stats.t.ppf(0.95, 1) * stats.sem(whole))
+    found = drawn[drawn.recipe_lr == 0.03][["ratio", "ci_low", "ci_high"]].to_numpy()
+    np.testing.assert_allclose(
+        found, [np.exp(whole.mean() + np.array([0, -half, half]))], rtol=1e-5
+    )
+
+
+def test_a_baseline_can_be_the_reference(store, rates, results):
+    where = {"recipe.lr": 0.01, "seed": 0, "sigma_train": 0, "sigma_test": 0.5}
+    figure = plot(rates.id, store.root, against={"predictor": "ridge"}, where=where)
+    errors = results.query("sigma_test == 0.5").set_index(["predictor", "k"]).error
+    expected = errors.sort_index()["zero"] / errors.sort_index()["ridge"]
+    np.testing.assert_allclose(drawn_lines(figure.axes[0])["zero"], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--hue recipe.rl", "recipe.rl: no such setting; did you mean recipe.lr"),
+        ("--where recipe.lr=0.5", "the results have 0.001, 0.01, 0.03"),
+        ("--against sigma_train=0.7", "the results have 0, 1"),
+        ("--against sigma_train=0 --measure median", "of mean errors"),
+        ("--hue seed --col seed", "should each be another key"),
+        ("--x seed --k 11", "k runs from 0 to 10"),
+        ("--measure excess", "run the sweep with eval=robust"),
+    ],
+)
+def test_a_view_that_cannot_be_drawn_says_why(store, rates, words, message):
+    with pytest.raises(SystemExit, match=message):
+        figures.main(["--store", str(store.root), "--sweep", rates.id, *words.split()])
+
+
+def test_a_summary_is_the_mean_over_seeds_and_pools_nothing_else(results):
+    table = summarise(results, by=["recipe.lr"])
+    assert list(table)[:5] == [
+        "recipe.lr",
+        "sigma_test",
+        "sigma_train",
+        "predictor",
+        "predictor_options",
+    ]
+    models = table.query("predictor == 'transformer'").set_index(list(table)[:3])
+    expected = results.query("k == 10").groupby(list(table)[:3]).error.mean()
+    pd.testing.assert_series_equal(models.error.sort_index(), expected)
+    assert set(models.seeds) == {2}
+    assert len(table) == len(expected) + 2 * 5
+    best = table[table.best].query("sigma_test == 0.5")
+    assert best.error.tolist() == [
+        expected[:, 0.5].min(),
+        results.query("k == 10 and sigma_test == 0.5 and run_id.isna()").error.min(),
+    ]
+    assert summarise(results, "k").k.nunique() == 11
+
+
+def test_the_files_and_the_closing_table_hold_that_summary(store, rates, results, unrendered):
+    draw_store(store, rates.id)
+    folder, table = store.figures / rates.id, summarise(results, ["sigma_train", "recipe.lr"])
+    np.testing.assert_allclose(
+        sorted(pd.read_csv(folder / "summary.csv").error), sorted(table.error)
+    )
+    closing = summary.as_text(rates.jobs, store)
+    values = re.findall(r"(\d+\.\d+) ±", closing)
+    assert re.findall(r"(\d+\.\d+) ±", (folder / "summary.md").read_text("utf-8")) == values
+    noisy = table.query("sigma_test == 0.5").error
+    assert all(min(abs(float(one) - error) for one in values) < 0.006 for error in noisy)
+    assert closing.count("*") == (folder / "summary.md").read_text("utf-8").count("**") / 2
+    assert r"\textbf{" in (folder / "summary.tex").read_text("utf-8")
+    compared = pd.read_csv(folder / "compare_error.csv").query("predictor == 'transformer'")
+    assert len(compared.groupby(["recipe_lr", "sigma_train"])) == 6
+
+
+def test_a_pdf_is_ready_for_a_paper_and_is_drawn_once(store, capsys):
+    words = ["--store", str(store.root), "--sweep", by_hand(store, SEEDS).id, "--x", "k"]
+    figures.main([*words, "--width", "5"])
+    stem = store.figures / "by-hand" / "error-x_k"
+    pdf = stem.with_suffix(".pdf").read_bytes()
+    assert re.search(rb"/MediaBox \[ 0 0 360 ", pdf)
+    assert (b"/FontFile2" in pdf, b"/Type3" in pdf) == (True, False)
+    assert "seeds 0,1" in stem.with_suffix(".txt").read_text("utf-8")
+    png_inches = int.from_bytes(stem.with_suffix(".png").read_bytes()[20:24]) / 170
+    pdf_inches = float(re.search(rb"/MediaBox \[ 0 0 360 ([\d.]+)", pdf)[1]) / 72
+    assert png_inches > pdf_inches + 0.2  # the caption is in the PNG alone
+    before = stamps(stem.parent, "error-x_k.*")
+    figures.main([*words, "--width", "5"])
+    assert stamps(stem.parent, "error-x_k.*") == before
+    figures.main([*words, "--width", "4"])
+    assert b"/MediaBox [ 0 0 288 " in stem.with_suffix(".pdf").read_bytes()
 
 
 def test_only_seeds_are_averaged_and_ridge_is_the_floor_only_under_gaussian_noise(store):
-    groups = groups_of(records(SEEDS + OTHERS[:2]), store)
-    assert [(group.label, group.seeds) for group in groups] == [
-        ("test_noise=gaussian, train_steps=4", [0, 1]),
-        ("test_noise=gaussian, train_steps=5", [0]),
-        ("test_noise=poisson, train_steps=4", [0]),
+    groups = groups_of(by_hand(store, SEEDS + OTHERS[:2]), store)
+    assert [(label, group.values("seed")) for label, group in groups.items()] == [
+        ("test_noise=gaussian, train.steps=4", [0, 1]),
+        ("test_noise=gaussian, train.steps=5", [0]),
+        ("test_noise=poisson, train.steps=4", [0]),
     ]
-    floors = ["ridge (best possible)" in lines(plots.error_by_k(g, "s").axes[1]) for g in groups]
-    assert floors == [True, True, False]
+    figure = plot("by-hand", store.root, col="test_noise", where={"sigma_test": 0.5})
+    assert ["ridge (best possible)" in drawn_lines(ax) for ax in figure.axes] == [True, False]
 
 
 def test_an_unfinished_group_is_left_out_whole_and_the_others_are_kept(store):
-    jobs = records([*SEEDS, ("train.steps=5",), ("train.steps=5", "seed=1")])
-    assert [group.label for group in groups_of(jobs, store)] == ["train_steps=4"]
+    record = by_hand(store, [*SEEDS, ("train.steps=5",), ("train.steps=5", "seed=1")])
+    assert list(groups_of(record, store)) == ["train.steps=4"]
 
 
 def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
-    jobs = records([("train.target=clean",), ("train.target=noisy",)])
-    assert len({one.run_id for one in jobs}) == 1
-    assert len({one.key for one in jobs}) == len(groups_of(jobs, store)) == 2
+    record = by_hand(store, [("train.target=clean",), ("train.target=noisy",)])
+    assert len({one.run_id for one in record.jobs}) == 1
+    assert len({one.key for one in record.jobs}) == len(groups_of(record, store)) == 2
 
 
-def test_the_table_gives_every_job_its_own_row(store):
-    table = error_table(records(SEEDS + OTHERS), store)
-    assert table.count("transformer") == 5
+def test_the_table_gives_every_setting_its_own_row(store):
+    table = summary.as_text(by_hand(store, SEEDS + OTHERS).jobs, store)
+    assert table.count("transformer") == 4
     assert table.count("least squares") == 2
 
 
 def test_bands_cover_seeds_and_prompts():
     errors = np.array([1.0, 1.1, 1.3])
-    rows = pd.DataFrame({"error": errors, "sigma_train": 0, "sigma_test": 0, "k": 0})
-    seeds_alone = over_seeds(rows.assign(ci_low=errors, ci_high=errors)).iloc[0]
+    rows = pd.DataFrame({"error": errors, "k": 0})
+    seeds_alone = over_seeds(rows.assign(ci_low=errors, ci_high=errors), ["k"]).iloc[0]
     expected = stats.ttest_1samp(errors, 0).confidence_interval(0.9)
     assert (seeds_alone.ci_low, seeds_alone.ci_high) == pytest.approx(expected)
-    one_seed = over_seeds(rows[:1].assign(ci_low=0.8, ci_high=1.3)).iloc[0]
+    one_seed = over_seeds(rows[:1].assign(ci_low=0.8, ci_high=1.3), ["k"]).iloc[0]
     assert (one_seed.ci_low, one_seed.ci_high) == pytest.approx((0.8, 1.3))
 
 
 def test_missing_cells_get_the_command_that_makes_them(store, tmp_path, capsys):
-    copy = Store.open(shutil.copytree(store.root, tmp_path / "Ada's results, $1"))
+    skipped = shutil.ignore_patterns("sweeps", "figures")
+    copy = Store.open(shutil.copytree(store.root, tmp_path / "Ada's results, $1", ignore=skipped))
     arguments = ("scale=smoke", *BASE, "sigma_test=[0,0.9]")
-    SweepRecord(id="s", arguments=arguments, jobs=(job(*arguments).record(),)).save(copy)
+    SweepRecord(id="s", arguments=arguments, jobs=(job(*arguments).record,)).save(copy)
     with pytest.raises(UserError, match="nothing is finished"):
         draw_store(copy)
     advice, typed = capsys.readouterr().err.split("Run: icl-train ")

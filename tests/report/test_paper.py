@@ -1,16 +1,18 @@
 """Which sweeps make the report, what its captions say, and how its text is escaped."""
 
+import csv
 import shutil
 
 import pandas as pd
 import pytest
 
 from icl_noise import UserError
+from icl_noise.report import markup
+from icl_noise.report.exhibits import Exhibit
 from icl_noise.report.grid import Grid, Source
-from icl_noise.report.main import draw_store
-from icl_noise.report.paper import markup
-from icl_noise.report.paper.captions import departures
-from icl_noise.report.paper.page import Exhibit, page
+from icl_noise.report.page import Paper, SweepPage, page
+from icl_noise.report.paper.departures import departures
+from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from tests.helpers import job, run
@@ -20,7 +22,7 @@ FIG4 = ("experiment=fig4", "task.dim=2", "train.steps=2", "train.points=21", "si
 
 
 def save(store, name, launched, *overrides, scale="smoke"):
-    record = job(*overrides).record()
+    record = job(*overrides).record
     record = record.model_copy(update={"settings": record.settings | {"scale": scale}})
     SweepRecord(id=name, arguments=overrides, jobs=(record,), launched=launched).save(store)
 
@@ -37,7 +39,7 @@ def store(trained, tmp_path):
     return Store.open(shutil.copytree(trained, tmp_path / "store"))
 
 
-def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, capsys):
+def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, capsys, unrendered):
     save(store, "smoke4", "5", *FIG4)
     draw_store(store)
     assert (store.figures / "fig4.png").exists()
@@ -48,7 +50,8 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, ca
     draw_store(store)
     report = (store.figures / "report.html").read_text("utf-8")
     assert "sweep chosen" in report
-    assert "smoke" not in report.split("</style>")[1].split("base64")[0]
+    assert "Scale smoke" not in report.split('<section class="sweep">')[0]
+    assert report.count('<section class="sweep">') == 2
     pictures = {str(path.relative_to(store.figures)) for path in store.figures.rglob("*.png")}
     assert pictures == {"fig7.png", "earlier/fig7.png", "smoke4/fig4.png"}
     advice = capsys.readouterr().err
@@ -59,7 +62,7 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, ca
 
 
 def departing(*overrides, seeds=5):
-    records = [job("experiment=fig1", *overrides, f"seed={s}").record() for s in range(seeds)]
+    records = [job("experiment=fig1", *overrides, f"seed={s}").record for s in range(seeds)]
     return departures(Grid.of("", records, Source(None)))
 
 
@@ -75,9 +78,15 @@ def test_departures_follow_from_the_settings():
 def test_names_stay_text():
     name = r"<b>a|b</b> 50% $x$ \input{_y}"
     table = pd.DataFrame({"noise": [name]})
-    assert "<b>" not in page(
-        name, {"table1": [Exhibit(table, name)], "fig1": [Exhibit(b"", name)]}, []
-    )
+    both = [Exhibit(table, name), Exhibit(b"", name)]
+    assert "<b>" not in page(Paper(name, {"fig1": both}, []), [SweepPage(*[name] * 3, both, name)])
     assert r"\<b>a\|b\</b> 50% $x$ \\input{\_y}" in markup.markdown(table)
     tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
     assert markup.latex(table, name).count(tex) == 2
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+SUM(A1)", "-2+3", "@x", " =1", "\t=1"])
+def test_a_name_never_reaches_a_csv_as_a_formula(name):
+    rows = pd.DataFrame({"noise": [name, "plain"], "mixed": [-1.5, name], "error": [-1.0, 2.0]})
+    cells = [cell for row in csv.reader(markup.csv(rows).splitlines()) for cell in row]
+    assert cells[3:] == [f"'{name}", "-1.5", "-1.0", "plain", f"'{name}", "2.0"]

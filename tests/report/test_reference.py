@@ -6,7 +6,7 @@ import pytest
 from icl_noise.report.claims.catalogue import CLAIMS
 from icl_noise.report.claims.measures import worst_clean_error
 from icl_noise.report.claims.verdicts import judge
-from icl_noise.report.paper.markup import markdown
+from icl_noise.report.markup import markdown
 from icl_noise.report.paper.tables import threshold_table, verdict_table
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
@@ -31,7 +31,7 @@ def test_it_is_one_finished_sweep_an_experiment_and_small():
 @pytest.mark.parametrize("name", ["fig1", "fig2", "fig4", "fig5", "table1"])
 def test_the_main_models_are_strong(grids, name):
     grid = grids[name]
-    assert (grid.settings["dim"], grid.settings["eval_points"]) == (20, 41)
+    assert (grid.settings["task.dim"], grid.settings["eval.points"]) == (20, 41)
     assert worst_clean_error(grid) <= 0.02
 
 

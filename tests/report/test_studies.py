@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from icl_noise import load_results
-from icl_noise.report import style
-from icl_noise.report.paper.markup import markdown
+from icl_noise.report.exhibits import Output
+from icl_noise.report.markup import markdown
 from icl_noise.report.studies import STUDIES
 from tests.helpers import REFERENCE, ROOT, grids_in
 
@@ -17,8 +17,7 @@ from tests.helpers import REFERENCE, ROOT, grids_in
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     folder, grids = tmp_path_factory.mktemp("figures"), grids_in(REFERENCE)
-    with style.theme():
-        exhibits = {name: write(grids[name], folder / name) for name, write in STUDIES.items()}
+    exhibits = {name: write(grids[name], Output(folder)) for name, write in STUDIES.items()}
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     return SimpleNamespace(exhibits=exhibits, **tables)
 

@@ -9,8 +9,7 @@ from icl_noise.report import main as figures
 from icl_noise.runs import main as runs
 from icl_noise.runs.importing import import_model
 from icl_noise.store.layout import Store
-from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import compose_grid
+from tests import helpers
 from tests.forked import Train
 from tests.helpers import QUIET, run
 from tests.runs.garg import Theirs, write_config, write_state
@@ -31,7 +30,7 @@ def store(tmp_path):
 
 
 def jobs(store, *words):
-    return compose_grid(Command.parse([f"store={store}", *words])).jobs
+    return helpers.grid(f"store={store}", *words).jobs
 
 
 def test_it_predicts_as_their_model_does_at_every_position(folder, store):
@@ -42,7 +41,7 @@ def test_it_predicts_as_their_model_does_at_every_position(folder, store):
     np.testing.assert_allclose(model.predict(xs, ys), THEIRS.predict(xs, ys), atol=1e-5)
 
 
-def test_every_evaluation_takes_it(folder, store, tmp_path, capsys):
+def test_every_evaluation_takes_it(folder, store, tmp_path, capsys, unrendered):
     runs.main(["import", str(folder), "--store", str(store)])
     (imported,) = Store.open(store).runs()
     assert f"Next: icl-train imported={imported.id}" in capsys.readouterr().out
@@ -61,7 +60,7 @@ def test_every_evaluation_takes_it(folder, store, tmp_path, capsys):
     figures.main(["--store", str(store)])
     assert {path.stem for path in store.glob("figures/*/*.png")} == {"error_by_k", "error_by_sigma"}
     page = (store / "figures" / "report.html").read_text("utf-8")
-    assert page.count(f"imported model {imported.id[-12:]}") == 2
+    assert page.count(f"imported model {imported.id[-12:]}") == 5
     runs.main(["--store", str(store), "show", imported.id])
     assert f"command: icl-train imported={imported.id}" in capsys.readouterr().out
 
@@ -77,6 +76,21 @@ def test_the_id_follows_the_weights_and_not_the_file(folder, store):
     assert import_model(folder, store).id != first
     with pytest.raises(UserError, match="has steps 90000, 500000"):
         import_model(folder, store, step=7)
+
+
+def test_weights_saved_from_torch_compile_are_the_same_model(folder, store):
+    plain = import_model(folder, store)
+    write_state(folder, {f"_orig_mod.{name}": t for name, t in THEIRS.state_dict().items()})
+    assert import_model(folder, store) == plain
+
+
+def test_it_can_be_fine_tuned(folder, store):
+    parent = import_model(folder, store)
+    words = ("train.steps=1", "sigma_test=0", "baseline=[zero]", f"train.init_from={parent.id}")
+    (child,) = helpers.sweep(store, *words, "recipe.lr=1e-12", "recipe.muon=null").jobs
+    rows = load_results(store).query("run_id == @child.run_id")
+    theirs = evaluate(THEIRS, load_prompts(child.cell_ids[0], store))
+    np.testing.assert_allclose(rows.error, theirs.error, rtol=1e-4)
 
 
 def test_an_early_checkpoint_is_tested_only_as_far_as_it_was_trained(folder, store):
@@ -156,6 +170,8 @@ def cut(path):
         (lambda f: write_config(f, {"n_head": 3}), "should divide"),
         (lambda f: write_config(f, task="decision_tree"), "training.task='decision_tree'"),
         (lambda f: write_config(f, task_kwargs={"scale": 2}), "task_kwargs.scale=2"),
+        (lambda f: write_config(f, num_tasks=32), "training.num_tasks=32: the model saw other"),
+        (lambda f: write_config(f, data_kwargs={"bias": 1}), "training.data_kwargs=.*saw other"),
         (lambda f: write_config(f, curriculum={}), "training.curriculum.points: Field required"),
         (lambda f: (f / "config.yaml").write_text(""), "the file: should be a mapping"),
         (lambda f: (f / "state.pt").unlink(), "neither state.pt nor a model_STEP.pt"),

@@ -6,9 +6,9 @@ import yaml
 
 from icl_noise import UserError, load_results
 from icl_noise.runs.main import main
-from icl_noise.runs.remake import overrides_for
 from icl_noise.store.layout import Store
-from icl_noise.sweep.compose import compose_job
+from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.command.remake import overrides_for
 from tests.helpers import ROOT, SPECK, job, run
 
 JOBS = {
@@ -61,7 +61,7 @@ def test_the_list_has_states_settings_errors_and_sizes(store, icl_runs):
     error = load_results(store.root).query("seed == 0 and sigma_test == 0 and k == 10").error
     size = sum(path.stat().st_size for path in store.run(run_id("done")).path.rglob("*.*"))
     assert " ".join(by_state["done"][2:]) == (
-        f"linear 2 1x2x16 none 0.0 0 20 smoke {error.item():.4f} {size / 1e6:.1f}"
+        f"linear 2 1x2x16 none 0 0 20 smoke 0.01 {error.item():.4f} {size / 1e6:.1f}"
     )
     assert total.startswith("4 models")
     assert note.startswith(f"{run_id('failed')[-12:]}: training diverged")
@@ -91,6 +91,7 @@ def test_show_gives_the_provenance_and_a_command_for_the_same_model(store, icl_r
     "overrides",
     [
         "scale=paper",
+        "model=deep recipe=precise recipe.target=given_seen sigma_train=1",
         "scale=paper recipe=fast model=small train.precision=bfloat16",
         "task=polynomial task.degree=4 task.dim=2 curriculum=none",
         "conventions=authors noise=uniform sigma_train=0.3",

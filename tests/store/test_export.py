@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import UserError, load_results
-from icl_noise.report.main import draw_store
+from icl_noise.report.whole_store import draw_store
 from icl_noise.runs.main import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
@@ -21,7 +21,7 @@ def export(store, to, *more):
     main(["export", str(to), "--store", str(store), *more])
 
 
-def test_a_plain_sweep_and_an_export_of_its_export_still_draw(store, tmp_path):
+def test_a_plain_sweep_and_an_export_of_its_export_still_draw(store, tmp_path, unrendered):
     export(store, tmp_path / "first")
     export(tmp_path / "first", tmp_path / "second")
     pd.testing.assert_frame_equal(load_results(tmp_path / "second"), load_results(store))

@@ -1,7 +1,7 @@
 import pytest
 
 from icl_noise.predictors import Ridge
-from icl_noise.store.specs import BaselineSpec, EvalSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec
 from tests.helpers import job
 
 NOISY = ("sigma_train=0.5", "sigma_test=0.5")

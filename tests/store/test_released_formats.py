@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.report.main import draw_store
+from icl_noise.report.whole_store import draw_store
+from icl_noise.specs import EvalSpec, TrainSpec
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.specs import EvalSpec, TrainSpec
 from icl_noise.store.sweeps import load_sweeps
 from tests.helpers import run, stamps
 

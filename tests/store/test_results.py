@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import shutil
 import sys
 
@@ -67,3 +69,32 @@ def test_a_folder_that_is_no_store_and_a_newer_format_are_refused(tmp_path):
     write_json(tmp_path / "store.json", {"format": 99})
     with pytest.raises(UserError, match="format 99"):
         load_results(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["runs", "baselines"])
+def test_results_that_lost_their_spec_do_not_vanish(store, tmp_path, kind):
+    copy = shutil.copytree(store, tmp_path / "copy")
+    (lost := min(copy.glob(f"{kind}/*/spec.json"))).unlink()
+    with pytest.raises(UserError, match=f"cannot read {lost}.*Repeat the command"):
+        load_results(copy)
+    run(copy, *JOB, "sigma_test=[0,0.5]")
+    assert load_results(copy).equals(load_results(store))
+
+
+@pytest.mark.parametrize("text", ["", '{"form', "[]"])
+def test_a_cut_marker_names_a_remedy_that_works(store, tmp_path, text):
+    copy = shutil.copytree(store, tmp_path / "copy")
+    (copy / "store.json").write_text(text)
+    with pytest.raises(UserError, match="replace its text with") as raised:
+        load_results(copy)
+    (copy / "store.json").write_text(str(raised.value).split("text with ")[1].split(", or")[0])
+    assert load_results(copy).equals(load_results(store))
+
+
+def test_a_file_system_without_flock_is_refused_and_leaves_no_lock_held(tmp_path, monkeypatch):
+    def unsupported(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    with pytest.raises(UserError, match="a file system without flock"):
+        Store.create(tmp_path)

@@ -2,16 +2,17 @@
 
 import os
 import re
-import sys
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from icl_noise import load_results
+from icl_noise.report import main as figures
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.sweep.dashboard import workspace
-from tests.helpers import ROOT, command, stamps, wandb_runs
+from icl_noise.sweep import dashboard
+from tests.helpers import command, stamps, wandb_runs
 
 SWEEP = ("-m", "noise=gaussian,uniform", "sigma_train=0,0.2,0.6", "scale=smoke")
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -42,9 +43,12 @@ def test_it_ends_with_the_errors_and_the_next_command(sweep):
         "sigma_train == 0.6 and train_noise == 'uniform' and k == 40"
     )
     line = sweep.out.split("(test_noise=uniform)")[1].split("sigma_train=0.6")[1].splitlines()[0]
-    assert line.split() == [f"{error:.4f}" for error in rows.sort_values("sigma_test").error]
+    assert line.split()[::2] == [f"{error:.2f}" for error in rows.sort_values("sigma_test").error]
     assert sweep.out.count("wandb sync") == 1
-    assert sweep.out.endswith("Next: make figures\n")
+    following, _, weak, instead = sweep.out.splitlines()[-4:]
+    assert following == "Next: make figures"
+    assert weak.startswith("This model is too weak")
+    assert instead.endswith("launch/train.py -m sigma_train=0,0.6 train.init_from=pretrained")
 
 
 def test_wandb_has_one_run_a_job_in_one_group_with_a_flat_config(sweep):
@@ -99,20 +103,24 @@ def test_help_never_imports_torch():
     assert "torch" not in imported(result)
 
 
-def test_figures(sweep):
-    result = command(program=[sys.executable, ROOT / "launch" / "figures.py"], cwd=sweep.folder)
-    assert (result.returncode, result.stderr) == (0, "")
+def test_figures(sweep, monkeypatch, capsys, unrendered):
+    monkeypatch.chdir(sweep.folder)
+    figures.main([])
+    assert capsys.readouterr().err == ""
+    kinds = ("error_by_k", "error_by_sigma", "training_curves")
+    names = [f"{kind}-noise_{noise}" for kind in kinds for noise in ("gaussian", "uniform")]
+    names += ["compare_error", "compare_training", "ratio_by_k"]
     assert {path.name for path in sweep.store.glob("figures/*/*")} == {
-        f"{kind}-noise_{noise}.{form}"
-        for kind in ("error_by_k", "error_by_sigma", "training_curves")
-        for noise in ("gaussian", "uniform")
-        for form in ("png", "pdf")
+        *(f"{name}.{form}" for name in names for form in ("png", "pdf", "csv", "txt")),
+        *("summary.csv", "summary.md", "summary.tex", "report.html"),
     }
+    (compared,) = map(pd.read_csv, sweep.store.glob("figures/*/compare_error.csv"))
+    assert set(compared.noise) == {"gaussian", "uniform"}
 
 
 def test_the_dashboard_names_only_what_a_run_logs(sweep):
-    view = workspace("someone", "somewhere")._to_model().spec.section
-    panels = [p.config for section in view.panel_bank_config.sections for p in section.panels]
+    view = dashboard.workspace("someone", "somewhere")._to_model().spec.section
+    panels = [p.config for section in view.panel_bank_config.sections[:3] for p in section.panels]
     columns = [name.split(":") for name in view.run_sets[0].run_feed.column_order]
     assert len(panels) == 8
     assert {kind for kind, _ in columns} == {"run", "config", "summary"}
@@ -126,6 +134,5 @@ def test_the_dashboard_names_only_what_a_run_logs(sweep):
 
 
 def test_a_dashboard_needs_a_login():
-    result = command(program=[sys.executable, ROOT / "launch" / "dashboard.py"])
-    assert result.returncode == 1
-    assert result.stderr.endswith("run `wandb login` first\n")
+    with pytest.raises(SystemExit, match="run `wandb login` first"):
+        dashboard.main([])

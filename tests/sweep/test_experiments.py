@@ -7,9 +7,12 @@ import pytest
 from icl_noise import UserError, data
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
-from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import CONF, compose_grid
-from tests.helpers import REFERENCE, command, job
+from icl_noise.sweep.command.compose import CONF, compose_grids, loader_for
+from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.command.overrides import one_experiment_each
+from tests import helpers
+from tests.forked import Train
+from tests.helpers import REFERENCE, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
@@ -18,10 +21,10 @@ PAPERS_AXES = {
     "fig2": ({"sigma_train": SIX}, SIX),
     "fig3": ({"model": ["standard", "small", "tiny"], "sigma_train": SIX}, SIX),
     "fig4": ({"test_noise": NOISES}, [0, 0.2, 0.5, 1]),
-    "fig5": ({"test_noise_count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
-    "fig6": ({"sigma_train": [0.1, 0.2, 0.5], "task_degree": [2, 3, 4, 5]}, [0, 0.1, 0.2, 0.5]),
-    "fig7": ({"dim": [3, 5, 10]}, SIX),
-    "fig8": ({"sigma_train": SIX, "dim": [3, 5, 10]}, SIX),
+    "fig5": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
+    "fig6": ({"sigma_train": [0.1, 0.2, 0.5], "task.degree": [2, 3, 4, 5]}, [0, 0.1, 0.2, 0.5]),
+    "fig7": ({"task.dim": [3, 5, 10]}, SIX),
+    "fig8": ({"sigma_train": SIX, "task.dim": [3, 5, 10]}, SIX),
     "table1": ({"conventions": ["ours", "authors"], "test_noise": NOISES}, [0]),
 }
 # One value for each axis, which makes a grid quick to compose.
@@ -40,8 +43,7 @@ NARROW = {
 
 @cache
 def grid(arguments):
-    (one,) = Command.parse(arguments.split()).split()
-    return compose_grid(one).jobs
+    return helpers.grid(*arguments.split()).jobs
 
 
 def test_every_experiment_file_has_a_figure():
@@ -52,7 +54,7 @@ def test_every_experiment_file_has_a_figure():
 @pytest.mark.parametrize("name", AXES)
 def test_every_axis_is_whole(name):
     axes, sigmas = PAPERS_AXES[name]
-    rows = [one.settings() for one in grid(f"experiment={name} seed=0")]
+    rows = [one.record.settings for one in grid(f"experiment={name} seed=0")]
     assert {key: list(dict.fromkeys(row[key] for row in rows)) for key in AXES[name]} == axes
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
 
@@ -60,7 +62,7 @@ def test_every_axis_is_whole(name):
 @pytest.mark.parametrize("name", [*AXES, *STUDIES])
 def test_the_reference_holds_what_scale_laptop_asks_for(name):
     jobs, store = grid(f"experiment={name} seed=0"), Store.open(REFERENCE)
-    assert [path for one in jobs for path in one.record().missing(store)] == []
+    assert [path for one in jobs for path in one.record.missing(store)] == []
 
 
 @pytest.mark.parametrize("name", AXES)
@@ -92,6 +94,7 @@ def test_the_authors_conventions():
     [
         ("experiment=fig7 seed=0 model=tiny,small", "cannot show several values of model"),
         ("experiment=fig7 seed=0 sigma_test=0,1", "cannot show several values of sigma_test"),
+        ("experiment=table1 test_noise=uniform threshold.high=2,16", "values of threshold.high"),
         ("experiment=fig9", "experiment='fig9': should be one of fig1"),
         ("threshold.criteria=[best]", "threshold.criteria='best': should be 'satisfactory'"),
         ("threshold.criteria=raw threshold.low=2 noise=salt_pepper", "threshold.low=2: should"),
@@ -102,17 +105,22 @@ def test_what_cannot_be_run_is_refused(arguments, message):
         grid(arguments)
 
 
-def test_a_list_of_experiments_is_a_command_each():
-    commands = Command.parse(["experiment=all", "seed=1", "-m", "experiment=fig4,fig1"]).split()
-    assert [one.argv for one in commands] == [
-        ["experiment=fig4", "seed=1", "-m"],
-        ["experiment=fig1", "seed=1", "-m"],
-    ]
-    assert len(Command.parse(["experiment=all"]).split()) == 9
+@pytest.mark.parametrize(
+    "typed", ["fig8,fig7", "choice(fig8,fig7)", "'fig8','fig7'", "glob([fig7*,fig8])"]
+)
+def test_several_experiments_are_a_whole_grid_each(typed):
+    grids = compose_grids(Command.parse(["experiment=fig1", "seed=1", f"experiment={typed}"]))
+    assert {one.jobs[0].experiment: len(one.jobs) for one in grids} == {"fig7": 3, "fig8": 18}
+
+
+def test_all_is_the_papers_nine():
+    with loader_for(Command.parse([])) as loader:
+        each = one_experiment_each(["experiment=all", "seed=1"], loader)
+    assert each == [[f"experiment={name}", "seed=1"] for name in PAPERS_AXES]
 
 
 def test_a_bad_value_in_the_last_grid_stops_the_first(tmp_path):
-    result = command("experiment=fig7,fig5", "scale=smoke", "train.points=11", cwd=tmp_path)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "count=16 outliers do not fit" in result.stderr
+    result = Train(tmp_path, "experiment=fig7,fig5", "scale=smoke", "train.points=11").wait()
+    assert (result.code, result.out) == (1, "")
+    assert "count=16 outliers do not fit" in result.err
     assert not list(tmp_path.iterdir())

@@ -15,7 +15,7 @@ import pytest
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.sweep.pipeline import run_job
+from icl_noise.sweep.jobs.pipeline import run_job
 from icl_noise.training import progress
 from icl_noise.training.checkpoints import steps_done
 from tests.forked import FORKS, Train, group_is_gone, wait_until
@@ -31,6 +31,7 @@ SAVES_OFTEN = (
 NEVER_ENDS = (*SPECK, "train.steps=1000000", "runtime.checkpoint_seconds=1e6")
 # The spec, 4 checkpoints, weights, history, done, 2 cells of 2 files, a threshold; then a baseline.
 WRITES = 13 + 5
+CELL_MARKS = (10, 12, 16, 18)
 
 
 def _die_at(one, root, write, how, delay):
@@ -52,7 +53,7 @@ def _die_at(one, root, write, how, delay):
             die()
 
     sys.addaudithook(watch)
-    run_job(one, store, one.config.runtime, lambda history: None)
+    run_job(one, store, lambda history: None)
     time.sleep(10)
 
 
@@ -87,11 +88,23 @@ def test_sigkill_loses_nothing_and_leaves_nothing_wrong(tmp_path, unbroken, writ
     assert victim.exitcode == -signal.SIGKILL
     assert how != "halfway" or list(tmp_path.rglob("*.partial"))
     left = load_results(tmp_path)
-    assert len(left.merge(load_results(unbroken))) == len(left)
+    marks = list(tmp_path.glob("*/*/cells/[!.]*.json"))
+    assert len(left) == 11 * len(marks) >= 11 * sum(write > mark for mark in CELL_MARKS)
+    assert left.empty or len(left.merge(load_results(unbroken))) == len(left)
+    # Even before the first result, each file that is in place must be the unbroken run's.
+    whole = {name: data for name, data in files(tmp_path).items() if name.suffix != ".partial"}
+    whole.pop(next((name for name in whole if name.stem == "checkpoint"), None), None)
+    assert whole.items() <= files(unbroken).items()
+    assert bool(whole) or (write, how) == (1, "halfway")
     finished = stamps(tmp_path, "*/*/done.json", "*/*/*/[!.]*.json")
     folder = Store.open(tmp_path).run(job(*SAVES_OFTEN).train.id)
     kept, seen = 50 if folder.done.exists() else steps_done(folder), []
-    assert kept >= min(40, 10 * (write - 2))
+    saved_before = 10 * (write - 1 - (how == "halfway"))
+    assert (
+        kept == max(0, saved_before)
+        if write < 6 and how != "later"
+        else kept >= min(40, saved_before)
+    )
 
     run(tmp_path, *SAVES_OFTEN, on_history=lambda history: seen.append(len(history["loss"])))
     assert seen == list(range(kept + 10, 51, 10))

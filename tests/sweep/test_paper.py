@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
+from icl_noise.report import markup
 from icl_noise.report.claims.catalogue import CLAIMS
 from icl_noise.report.claims.verdicts import judge
-from icl_noise.report.paper.files import write_report
+from icl_noise.report.exhibits import Output
+from icl_noise.report.paper.exhibits import WRITERS
 from icl_noise.report.paper.tables import check_numbers
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
@@ -73,7 +75,7 @@ def test_the_plan_counts_what_is_stored_and_prices_the_rest(paper):
 
 
 def test_every_file_is_written(paper):
-    expected = {f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf", "csv")}
+    expected = {f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf", "csv", "txt")}
     expected |= {"table1.md", "table1.tex", "table1.csv", "verdicts.md", "verdicts.csv"}
     assert {path.name for path in paper.figures.iterdir()} == {*expected, "report.html"}
 
@@ -116,8 +118,9 @@ def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
     pd.testing.assert_frame_equal(load_results(export), load_results(paper.store))
     grids = grids_in(export)
     # One of each kind of exhibit: curves by k, losses and thresholds.
-    write_report({name: grids[name] for name in ("fig2", "fig7", "table1")}, tmp_path / "drawn")
+    for name in ("fig2", "fig7", "table1"):
+        WRITERS[name](grids[name], Output(tmp_path / "drawn"))
     for name in ("fig2.png", "fig2.csv", "fig7.pdf", "fig7.csv", "table1.tex", "table1.csv"):
         assert (tmp_path / "drawn" / name).read_bytes() == (paper.figures / name).read_bytes(), name
     checks = check_numbers([judge(claim, grids[claim.experiment]) for claim in CLAIMS])
-    assert checks.to_csv(index=False) == (paper.figures / "verdicts.csv").read_text("utf-8")
+    assert markup.csv(checks) == (paper.figures / "verdicts.csv").read_text("utf-8")

@@ -46,6 +46,6 @@ def test_a_longer_position_table_leaves_the_trained_positions_alone(tmp_path):
     folder = run(tmp_path, *QUICK)
     rng = np.random.default_rng(0)
     xs, ys = rng.standard_normal((2, 30, 3)), rng.standard_normal((2, 30))
-    short, long = (load_model(job(*QUICK).train, folder, points) for points in (11, 30))
+    short, long = (load_model(job(*QUICK).train, folder.weights, points) for points in (11, 30))
     expected = short.predict(xs[:, :11], ys[:, :11])
     np.testing.assert_allclose(long.predict(xs, ys)[:, :11], expected, atol=1e-5)

@@ -21,12 +21,12 @@ def test_a_job_says_what_it_waits_for_and_a_race_trains_once(tmp_path):
 
 
 def test_the_middle_job_of_three_fails_alone(tmp_path):
-    result = command("-m", "scale=smoke", *SPECK, "recipe.lr=0.01,1e30,0.001", cwd=tmp_path)
+    result = Train(tmp_path, "-m", "scale=smoke", *SPECK, "recipe.lr=0.01,1e30,0.001").wait()
     store = tmp_path / "outputs"
-    assert result.returncode == 1
-    (line,) = result.stderr.splitlines()
+    assert result.code == 1
+    (line,) = result.err.splitlines()
     assert line.startswith("error: job 2 of 3: training diverged: the loss was")
-    assert "Traceback" not in result.stdout
+    assert "Traceback" not in result.out
     logs = sorted(store.glob("logs/*/*/train.log"))
     assert ["Traceback" in log.read_text() for log in logs] == [False, True, False]
     assert str(logs[1]) in line

@@ -1,5 +1,6 @@
 """`eval=robust`, from the command to the table, W&B and the figures."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,28 +8,26 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from icl_noise import UserError, load_results
-from icl_noise.report import plots
-from icl_noise.report.groups import groups_of
+from icl_noise import UserError, load_results, plot
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import SPECK, command, job, wandb_runs
+from tests.forked import Train
+from tests.helpers import SPECK, drawn_lines, job, wandb_runs
 
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     asked = ("eval=robust", "test_noise=gaussian,cauchy,sign_flip", "eval.prompts=1024")
-    result = command("-m", "scale=smoke", *SPECK[:-1], *asked, cwd=folder)
-    assert result.returncode == 0, result.stderr
+    result = Train(folder, "-m", "scale=smoke", *SPECK[:-1], *asked).wait()
+    assert result.code == 0, result.err
     store = Store.open(folder / "outputs")
-    groups = groups_of(load_sweeps(store)[0].jobs, store)
     return SimpleNamespace(
         store=store,
-        said=result.stdout,
+        said=result.out,
         table=load_results(store.root),
-        groups={group.settings["test_noise"]: group for group in groups},
+        plot=partial(plot, load_sweeps(store)[0].id, store.root, col="sigma_test"),
     )
 
 
@@ -54,27 +53,27 @@ def test_without_a_floor_there_is_no_excess_and_it_is_said(sweep):
     assert "posterior_mean" not in set(rows.predictor)
     assert rows[["floor", "excess"]].isna().all(axis=None)
     note = "posterior_mean is left out: the floor is not known under sign_flip noise."
-    figure = plots.excess_by_k(sweep.groups["sign_flip"], "")
+    figure = sweep.plot(measure="excess", where={"test_noise": "sign_flip"})
     assert [ax.get_title()[-3:] for ax in figure.axes] == ["= 0"]
     assert note in sweep.said
-    assert note in figure.get_supxlabel().replace("\n", " ")
+    assert note in figure.get_label()
 
 
 @pytest.mark.parametrize(("noise", "column"), [("gaussian", "error"), ("cauchy", "median")])
 def test_figures_show_medians_where_the_variance_is_infinite(sweep, noise, column):
     rows = sweep.table.query("test_noise == @noise and predictor == 'huber'")
     excess = "median_excess" if column == "median" else "excess"
-    for plot, values in [(plots.error_by_k, rows[column]), (plots.excess_by_k, rows[excess])]:
-        figure = plot(sweep.groups[noise], "")
-        (line,) = (line for line in figure.axes[1].lines if line.get_label() == "Huber")
-        np.testing.assert_allclose(line.get_ydata(), values)
-        for words in (figure.get_supxlabel(), figure.axes[0].get_ylabel()):
+    for measure, values in [("error", rows[column]), ("excess", rows[excess])]:
+        figure = sweep.plot(measure=measure, where={"test_noise": noise})
+        np.testing.assert_allclose(drawn_lines(figure.axes[1])["Huber"], values)
+        for words in (figure.get_label(), figure.axes[0].get_ylabel()):
             assert ("median" in words) == (column == "median")
     assert (
         f"{'Median' if column == 'median' else 'Mean'} error at k = 10 (test_noise={noise})"
         in sweep.said
     )
-    assert f"{rows[column].iloc[-1]:.4f}" in sweep.said
+    line = sweep.said.split(f"(test_noise={noise})")[1].split("Huber")[1].splitlines()[0]
+    assert float(line.split()[-2]) == pytest.approx(rows[column].iloc[-1], rel=0.01)
 
 
 def test_wandb_gets_the_excess_and_no_mean_that_is_infinite(sweep):

@@ -7,8 +7,8 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from icl_noise.sweep import sharing
-from icl_noise.sweep.launch import Launch
+from icl_noise import UserError
+from icl_noise.sweep.jobs.launch import Launch, fit_joblib
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
 from tests.helpers import SPECK, run
@@ -32,14 +32,25 @@ def test_sixteen_cores_are_shared(monkeypatch, n_jobs, jobs, gpus, runtime, work
     monkeypatch.setattr(joblib, "effective_n_jobs", lambda n: 16 if n == -1 else n)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     launcher = SimpleNamespace(n_jobs=n_jobs, batch_size="auto")
-    assert sharing.fit_joblib(launcher, jobs, Runtime(**runtime)) == threads
+    assert fit_joblib(launcher, jobs, Runtime(**runtime)) == threads
     assert launcher.n_jobs == workers
+
+
+def launch_of(**fields):
+    return Launch(logs="logs", store="store", sweep="s", jobs=2, workers="others", **fields)
 
 
 def test_threads_come_from_the_user_then_the_share_then_slurm(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")
     cases = [(Runtime(threads=2), 3), (Runtime(), 3), (Runtime(), None)]
-    assert [sharing.share(*case, slot=0).threads for case in cases] == [2, 3, 6]
+    assert [launch_of(threads=t).share(one, slot=0).threads for one, t in cases] == [2, 3, 6]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_job_that_asked_slurm_for_a_gpu_fails_at_once_without_one():
+    runtime = launch_of(threads=None, has_gpus=True).share(Runtime(), slot=0)
+    with pytest.raises(UserError, match="cuda: torch finds no such device"):
+        prepare(runtime)
 
 
 @pytest.mark.parametrize("threads", [2, 1])

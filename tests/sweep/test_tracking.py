@@ -1,25 +1,50 @@
 import os
 import socket
 import subprocess
-from unittest.mock import Mock
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import wandb
 
 from icl_noise import load_results
+from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.sweep import tracking
-from icl_noise.sweep.mirror import Mirror
+from icl_noise.sweep.dashboard import workspace
+from icl_noise.sweep.tracking import runs as tracking
+from icl_noise.sweep.tracking.mirror import Mirror
 from tests.forked import group_is_gone
 from tests.helpers import SPECK, TRAIN, job, run
 
 
-def run_mirrored(root, *overrides):
-    one = job(*SPECK, *overrides)
-    store = Store.create(root)
-    with tracking.mirrored(one.record(), "s", store, one.config.wandb, root) as on_history:
-        return run(root, *SPECK, on_history=on_history)
+def run_mirrored(root, *overrides, number=None):
+    one, place = job(*SPECK, *overrides), tracking.Place("s", root, root, number)
+    with tracking.mirrored(one.record, Store.create(root), one.config.wandb, place) as on_history:
+        return run(root, *SPECK, *overrides, on_history=on_history)
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Answers every request, if only with an error."""
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as listening:
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{listening.server_port}"
+        listening.shutdown()
+
+
+@pytest.fixture
+def fake(monkeypatch, server, tmp_path):
+    """W&B, logged in to a server on this machine. `started` has the arguments of each `init`."""
+    found = SimpleNamespace(started=[], logged_in=True, base_url=server)
+    found.run = MagicMock(id="abc", dir=str(tmp_path / "wandb" / "run" / "files"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(wandb, "login", lambda prompt, verify: found.logged_in and not prompt)
+    monkeypatch.setattr(wandb, "setup", lambda: SimpleNamespace(settings=found))
+    monkeypatch.setattr(wandb, "init", lambda **given: found.started.append(given) or found.run)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -32,26 +57,67 @@ def run_mirrored(root, *overrides):
         (True, "online", "offline", "online"),
     ],
 )
-def test_the_mode_follows_the_login(tmp_path, monkeypatch, logged_in, setting, environment, mode):
-    asked = []
-    monkeypatch.setattr(wandb, "login", lambda prompt, verify: logged_in and not prompt)
-    monkeypatch.setattr(wandb, "init", lambda **arguments: asked.append(arguments["mode"]))
+def test_the_mode_follows_the_login(
+    tmp_path, monkeypatch, fake, logged_in, setting, environment, mode
+):
+    fake.logged_in = logged_in
     if environment:
         monkeypatch.setenv("WANDB_MODE", environment)
-    run_mirrored(tmp_path, f"wandb.mode={setting}")
-    assert asked == [mode]
+    folder = run_mirrored(tmp_path, f"wandb.mode={setting}")
+    assert [one["mode"] for one in fake.started] == [mode]
+    assert [read_json(mark) for mark in folder.path.glob("logged/*")] == [{"wandb_run": "abc"}]
+    fake.run.finish.assert_called_once_with(0)
+
+
+def test_without_a_network_it_goes_offline_once_and_stays_so(tmp_path, fake, server, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        fake.base_url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        run_mirrored(tmp_path, "seed=0")
+    fake.base_url = server
+    run_mirrored(tmp_path, "seed=1")
+    assert [one["mode"] for one in fake.started] == ["offline"] * 2
+    assert caplog.text.count("does not answer") == 1
+
+
+def test_wandbs_variables_are_honoured(tmp_path, monkeypatch, fake):
+    for _ in range(2):
+        run_mirrored(tmp_path)
+    monkeypatch.setenv("WANDB_ENTITY", "lab")
+    run_mirrored(tmp_path)
+    assert [one["id"] for one in fake.started] == [None, None]
+    chosen = {"RUN_ID": "mine", "NAME": "n", "RUN_GROUP": "g", "JOB_TYPE": "t", "DIR": "d"}
+    for name, value in chosen.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    run_mirrored(tmp_path)
+    keys = ("id", "name", "group", "job_type", "dir")
+    assert [fake.started[-1][key] for key in keys] == [*chosen.values()]
+    for number in (1, 2):
+        run_mirrored(tmp_path, f"seed={number}", number=number)
+    assert len({one["id"] for one in fake.started[2:]}) == 3
+
+
+def test_each_folded_panel_of_the_dashboard_is_logged_by_some_job(tmp_path, fake):
+    floor = ("baseline=[posterior_mean]", "eval.ks=[10]")
+    for words in (("+study=shrinkage",), ("+study=influence",), ("noise=cauchy", *floor), floor):
+        run_mirrored(tmp_path, *words)
+    rows = [call.args[0] for call in fake.run.log.call_args_list]
+    sections = workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
+    panels = [panel.config for section in sections.sections[3:] for panel in section.panels]
+    assert len(panels) == 4
+    for panel in panels:
+        assert any({panel.x_axis, *panel.metrics} <= row.keys() for row in rows), panel.metrics
+        assert panel.group_by.removesuffix(".value") in fake.started[0]["config"]
 
 
 @pytest.mark.parametrize("call", ["init", "define_metric", "log", "finish"])
 def test_when_wandb_raises_the_job_is_stored_and_left_to_be_logged_later(
-    tmp_path, monkeypatch, caplog, call
+    tmp_path, monkeypatch, caplog, fake, call
 ):
     def broken(*arguments, **options):
         raise ConnectionError(f"no {call}")
 
-    fake = Mock(id="abc")
-    monkeypatch.setattr(wandb, "init", broken if call == "init" else lambda **options: fake)
-    setattr(fake, call, broken)
+    monkeypatch.setattr(wandb if call == "init" else fake.run, call, broken)
     folder = run_mirrored(tmp_path, "wandb.mode=offline")
     assert f"W&B failed, which changes no result: ConnectionError('no {call}')" in caplog.text
     assert load_results(tmp_path).run_id.nunique() == 1
@@ -62,7 +128,15 @@ def test_a_server_that_never_answers_holds_up_one_job_for_the_timeout_and_no_mor
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         sweep = subprocess.Popen(
-            [*TRAIN, "-m", "scale=smoke", *SPECK, "seed=0,1", "wandb.timeout=3"],
+            [
+                *TRAIN,
+                "-m",
+                "scale=smoke",
+                *SPECK,
+                "seed=0,1",
+                "wandb.timeout=3",
+                "wandb.mode=online",
+            ],
             cwd=tmp_path,
             env=os.environ | {"WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40},
             stdout=subprocess.PIPE,

@@ -5,22 +5,10 @@ import codecs
 import pytest
 
 from icl_noise import UserError, load_results
-from icl_noise.sweep import typos
-from icl_noise.sweep.command import Command
-from icl_noise.sweep.compose import compose_config, compose_grid
-from icl_noise.sweep.user_configs import use_config_dir
+from icl_noise.sweep.command import overrides
+from icl_noise.sweep.command.compose import compose_config
 from tests.forked import Train
-from tests.helpers import QUIET, SPECK
-
-
-@pytest.fixture(autouse=True)
-def _no_user_folder_afterwards():
-    yield
-    use_config_dir(None)
-
-
-def grid(*words):
-    return compose_grid(Command.parse(words))
+from tests.helpers import QUIET, SPECK, grid
 
 
 @pytest.mark.parametrize(
@@ -75,18 +63,18 @@ def test_a_value_that_follows_a_swept_key_follows_it_in_every_job(tmp_path):
 
 
 def test_a_launcher_implies_m():
-    assert grid("hydra/launcher=joblib").multirun
-    assert not grid("seed=0").multirun
+    assert grid("hydra/launcher=joblib").command.multirun
+    assert not grid("seed=0").command.multirun
 
 
 def test_a_launcher_that_is_not_installed_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(typos, "find_spec", lambda name: None)
+    monkeypatch.setattr(overrides, "find_spec", lambda name: None)
     with pytest.raises(UserError, match="the slurm extra: pip install hydra-submitit-launcher"):
         grid("hydra/launcher=slurm_gpu")
 
 
 def test_the_slurm_presets(monkeypatch):
-    monkeypatch.setattr(typos.shutil, "which", lambda name: None)
+    monkeypatch.setattr(overrides.shutil, "which", lambda name: None)
     with pytest.raises(UserError, match="sbatch is not on the PATH"):
         grid("hydra/launcher=slurm_cpu")
     cpu, gpu = (compose_config(f"hydra/launcher=slurm_{k}").hydra.launcher for k in ("cpu", "gpu"))

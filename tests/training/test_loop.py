@@ -34,6 +34,7 @@ def kill_after_20(history):
 def test_a_short_run_really_learns(tmp_path):
     run(tmp_path, "task.dim=5", "train.steps=400", "eval.prompts=1280", "sigma_test=0")
     error = load_results(tmp_path).pivot(index="k", columns="predictor", values="error")
+    # Eight seeds gave BOUNDS here. A recipe that learns a quarter slower gives more.
     assert error.transformer[10] < 0.15 < error.knn[10]
     assert error.transformer[10] < error.transformer[5] < error.transformer[2]
     # Nothing can be known before the first demonstration: less would mean a leak.
@@ -62,7 +63,7 @@ def test_a_non_finite_loss_stops_the_job_and_keeps_the_last_good_checkpoint(tmp_
 
     def poisoned(spec, step):
         batch = make_batch(spec, step)
-        return batch._replace(targets=batch.targets * np.nan) if step == 23 else batch
+        return batch._replace(seen=batch.seen * np.nan) if step == 23 else batch
 
     monkeypatch.setattr(batches, "make_batch", poisoned)
     with pytest.raises(UserError, match=r"loss was nan at step 24.*from step 20, is kept"):

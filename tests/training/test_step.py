@@ -5,16 +5,15 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from icl_noise.predictors.transformer import Transformer
+from icl_noise.models.network import Network
 from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
 from icl_noise.training.optimisers import Optimiser, orthogonalise
-from icl_noise.training.schedule import rate_factor
 from icl_noise.training.step import Stepper
 from tests.helpers import CPU, job
 
 
 def stepper(spec, compiled=False):
-    model = Transformer(spec)
+    model = Network(spec.layout())
     return model, Stepper(spec, model, Optimiser(model, spec), compiled)
 
 
@@ -68,7 +67,7 @@ def test_the_muon_rate_falls_with_the_length_of_the_run():
 
 def test_schedule():
     recipe = job("recipe.warmup=0.1", "recipe.decay=0.5").train.recipe
-    factors = [rate_factor(recipe, step, 100) for step in (0, 9, 50, 75, 99)]
+    factors = [recipe.rate_factor(step, 100) for step in (0, 9, 50, 75, 99)]
     assert factors == pytest.approx([0.1, 1, 1, 0.5, 0.02])
 
 

@@ -10,7 +10,7 @@ from icl_noise.report.claims import inference, training
 from icl_noise.report.claims.measures import BASELINES, worst_clean_error
 from icl_noise.report.claims.verdicts import WEAK, Check, Claim
 from icl_noise.report.grid import Grid
-from icl_noise.report.labels import Settings
+from icl_noise.specs.settings import Settings
 
 RULES = (
     "A claim is a set of checks, each an effect with a 90% interval and a range that it must lie "

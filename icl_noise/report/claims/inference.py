@@ -16,19 +16,18 @@ from icl_noise.report.claims.measures import (
     score,
 )
 from icl_noise.report.claims.verdicts import Check
-from icl_noise.report.grid import Absent, Grid
+from icl_noise.report.grid import MODEL, Absent, Grid
 from icl_noise.report.intervals import Interval, ratio
 from icl_noise.report.thresholds import PAPER, threshold
-from icl_noise.store.columns import TRANSFORMER
 
 ADDITIVE = ("gaussian", "uniform", "exponential", "poisson")
 _CLOSE = (1 / 1.25, 1.25)
 _RAW_FLOOR = 0.1
 
 
-def _level(line: Grid, predictor: str, ks: range) -> Array:
+def _level(line: Grid, predictor: str | None, ks: range) -> Array:
     """The logarithm of the mean error over `ks`, pooled over the noisy cells."""
-    if not ks or ks[-1] >= line.settings["eval_points"] or ks[0] < 1:
+    if not ks or ks[-1] >= line.settings["eval.points"] or ks[0] < 1:
         raise Absent("d of at least 2 with at least 2d demonstrations")
     return pooled(np.log(line.errors(s, predictor)[..., ks].mean(axis=-1)) for s in noisy(line))
 
@@ -38,21 +37,21 @@ def _at(k: int) -> range:
 
 
 def tracks(grid: Grid) -> list[Check]:
-    early, checks = range(1, 3 * grid.settings["dim"] // 4 + 1), []
+    early, checks = range(1, 3 * grid.settings["task.dim"] // 4 + 1), []
     for noise in ADDITIVE:
         line = grid.where(test_noise=noise)
-        gap = _level(line, TRANSFORMER, early) - _level(line, "least_squares", early)
+        gap = _level(line, MODEL, early) - _level(line, "least_squares", early)
         checks.append(Check(f"{noise}: model / least squares", ratio(gap), *_CLOSE))
     return checks
 
 
 def no_spike(grid: Grid) -> list[Check]:
-    d, checks = grid.settings["dim"], []
+    d, checks = grid.settings["task.dim"], []
     for noise in ADDITIVE:
         line = grid.where(test_noise=noise)
         solver, model = (
             ratio(_level(line, name, range(d - 1, d + 2)) - _level(line, name, _at(d // 2)))
-            for name in ("least_squares", TRANSFORMER)
+            for name in ("least_squares", MODEL)
         )
         checks += [
             Check(f"{noise}: least squares near d / at d/2", solver, least=2),
@@ -62,10 +61,10 @@ def no_spike(grid: Grid) -> list[Check]:
 
 
 def improves(grid: Grid) -> list[Check]:
-    d, checks = grid.settings["dim"], []
+    d, checks = grid.settings["task.dim"], []
     for noise in ADDITIVE:
         line = grid.where(test_noise=noise)
-        fall = _level(line, TRANSFORMER, _at(2 * d)) - _level(line, TRANSFORMER, _at(d))
+        fall = _level(line, MODEL, _at(2 * d)) - _level(line, MODEL, _at(d))
         checks.append(Check(f"{noise}: model at 2d / at d", ratio(fall), most=0.5))
     return checks
 
@@ -93,7 +92,7 @@ def loses(grid: Grid) -> list[Check]:
 def beats_with_outliers(grid: Grid, rivals: Sequence[str] = BASELINES) -> list[Check]:
     sizes = noisy(grid)
     return [
-        against(f"{line.settings['test_noise_count']} of size {s:g}", [(line, s)], rivals, True)
+        against(f"{line.settings['test_noise.count']} of size {s:g}", [(line, s)], rivals, True)
         for line in lines(grid)
         for s in sizes
     ]
@@ -107,7 +106,7 @@ def outliers(grid: Grid) -> list[Check]:
     def lead(panels: Sequence[Panel]) -> Array:
         def one(panel: Panel) -> Array:
             rivals = (score([panel], name) for name in BASELINES)
-            return score([panel], TRANSFORMER) - min(rivals, key=lambda rival: rival[0, 0])
+            return score([panel], MODEL) - min(rivals, key=lambda rival: rival[0, 0])
 
         return pooled(map(one, panels))
 
@@ -140,7 +139,7 @@ def table(grid: Grid) -> list[list[Check]]:
 def table_by_raw_error(grid: Grid, noises: Sequence[str] = tuple(PAPER)) -> list[Check]:
     checks = _thresholds(grid, "raw", noises)
     # The model's own error uses up part of the 0.5, and so lowers every threshold.
-    own = clean_error(lines(grid)[0]) * grid.settings["dim"]
+    own = clean_error(lines(grid)[0]) * grid.settings["task.dim"]
     if own > _RAW_FLOOR:
         reason = f"too weak a model: raw error {own:.3g} on clean prompts, above {_RAW_FLOOR}"
         return [check.doubted(reason) for check in checks]

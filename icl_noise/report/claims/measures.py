@@ -6,10 +6,9 @@ import numpy as np
 
 from icl_noise.data.streams import Array
 from icl_noise.report.claims.verdicts import Check
-from icl_noise.report.grid import Absent, Grid
+from icl_noise.report.grid import MODEL, Absent, Grid
 from icl_noise.report.intervals import ratio
 from icl_noise.report.labels import predictor_label
-from icl_noise.store.columns import TRANSFORMER
 from icl_noise.store.experiments import AXES
 
 BASELINES = ("least_squares", "knn", "averaging", "zero")
@@ -50,19 +49,19 @@ def worst_clean_error(grid: Grid) -> float:
 
 
 def unknowns(line: Grid) -> int:
-    return int(line.settings["dim"] * line.settings.get("task_degree", 1))
+    return int(line.settings["task.dim"] * line.settings.get("task.degree", 1))
 
 
 def settled_ks(line: Grid, start: float = 0.0) -> list[int]:
     """From a share `start` of the way, without k = 0 and where least squares has no mean."""
-    last = line.settings["eval_points"] - 1
+    last = line.settings["eval.points"] - 1
     ks = [k for k in range(1, last + 1) if k > start * last and abs(k - unknowns(line)) > 1]
     if not ks:
         raise Absent("prompts of more points")
     return ks
 
 
-def score(panels: Sequence[Panel], predictor: str, start: float = 0.0) -> Array:
+def score(panels: Sequence[Panel], predictor: str | None, start: float = 0.0) -> Array:
     """The mean height of a predictor's curves on a logarithmic plot."""
     return pooled(
         np.log(line.errors(sigma, predictor)[..., settled_ks(line, start)]).mean(axis=-1)
@@ -76,8 +75,8 @@ def against(
     """That the model beats all `rivals`, or if not `wins` that all of them beat it."""
     scores = {name: score(panels, name, start) for name in rivals}
     hardest = (min if wins else max)(scores, key=lambda name: scores[name][0, 0])
-    effect = ratio(score(panels, TRANSFORMER, start) - scores[hardest])
-    what = f"{what}: model / {predictor_label(hardest, '')}"
+    effect = ratio(score(panels, MODEL, start) - scores[hardest])
+    what = f"{what}: model / {predictor_label(hardest)}"
     check = Check(what, effect, most=1) if wins else Check(what, effect, least=1)
 
     # A loss says something about noise only if the model would not lose without it too.
@@ -85,7 +84,7 @@ def against(
     unbeatable = hardest == "ridge" and all(
         line.settings["test_noise"] == "gaussian" for line, _ in panels
     )
-    unhindered = score([(line, 0.0) for line, _ in panels], TRANSFORMER, start)
+    unhindered = score([(line, 0.0) for line, _ in panels], MODEL, start)
     if effect.low > 1 and not unbeatable and (unhindered - scores[hardest])[:, 0].mean() > 0:
         return check.doubted("too weak a model: it would lose even if its own labels were clean")
     return check

@@ -18,7 +18,7 @@ _COSTLY = 0.05
 
 def _loss(line: Grid, windows_back: int = 0) -> Array:
     """The logarithm of the mean loss in a twentieth of the steps. Steps pair, as prompts do."""
-    steps = line.settings["train_steps"]
+    steps = line.settings["train.steps"]
     if (width := steps // _WINDOWS) < 2:
         raise Absent(f"a training of at least {2 * _WINDOWS} steps")
     end = steps - windows_back * width
@@ -86,7 +86,7 @@ def noisy_training_costs(grid: Grid) -> list[Check]:
 
 
 def _degree(grid: Grid, degree: int) -> list[tuple[Grid, float]]:
-    return [(line, s) for line in lines(grid.where(task_degree=degree)) for s in noisy(grid)]
+    return [(line, s) for line in lines(grid.where(**{"task.degree": degree})) for s in noisy(grid)]
 
 
 def wins_on_polynomials(grid: Grid, rivals: Sequence[str] = ON_FEATURES) -> list[Check]:
@@ -104,15 +104,15 @@ def polynomials(grid: Grid) -> list[Check]:
 
 
 def easiest_polynomial_error(grid: Grid) -> float:
-    return clean_error(grid.where(task_degree=2, sigma_train=grid.values("sigma_train")[0]))
+    return clean_error(grid.where(**{"task.degree": 2}, sigma_train=grid.values("sigma_train")[0]))
 
 
 def _areas(grid: Grid) -> list[Array]:
     """For d = 3, 5 and 10: the error averaged over k and over `sigma_test`."""
-    if len(grid.values("eval_points")) > 1:
+    if len(grid.values("eval.points")) > 1:
         raise Absent("one prompt length for every d")
     return [
-        pooled(grid.where(dim=dim).errors(sigma).mean(axis=-1) for sigma in grid.sigmas)
+        pooled(grid.where(**{"task.dim": dim}).errors(sigma).mean(axis=-1) for sigma in grid.sigmas)
         for dim in (3, 5, 10)
     ]
 

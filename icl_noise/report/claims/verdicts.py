@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from icl_noise.report.grid import Absent, Grid
 from icl_noise.report.intervals import Interval
-from icl_noise.report.labels import Settings
+from icl_noise.specs.settings import Settings
 
 Outcome = Literal["holds", "fails", "inconclusive"]
 

@@ -9,12 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from icl_noise.data.streams import Array
-from icl_noise.report import style
+from icl_noise.report import captions, facets
 from icl_noise.report.grid import Grid
 from icl_noise.report.intervals import Interval
-from icl_noise.report.labels import predictor_label, text
-from icl_noise.report.shown import models_first
-from icl_noise.store.columns import NO_NOISE, TRANSFORMER
+from icl_noise.report.labels import predictor_label, with_options
+from icl_noise.report.statistics import models_first
+from icl_noise.specs.settings import text
+from icl_noise.store.columns import NO_NOISE
 from icl_noise.store.files import read_json
 
 TITLES = {
@@ -26,12 +27,8 @@ LINE = ["predictor", "predictor_options", "train_noise", "train_noise_options", 
 """The columns that tell predictors apart, whatever their seed."""
 
 
-def with_options(name: str, options: str) -> str:
-    return f"{name} ({options})" if options else name
-
-
 def label_of(row: Mapping[Any, Any]) -> str:
-    if row["predictor"] != TRANSFORMER:
+    if not row["is_model"]:
         return predictor_label(row["predictor"], row["predictor_options"])
     if row["train_noise"] == NO_NOISE:
         return "trained clean"
@@ -40,12 +37,7 @@ def label_of(row: Mapping[Any, Any]) -> str:
 
 
 def caption(grid: Grid, *notes: str) -> str:
-    s = grid.settings
-    return (
-        f"{TITLES[s['study']]}. Scale {s['scale']}: {with_options(s['task'], s['task_options'])}, "
-        f"d = {s['dim']}, model {s['model']}, {s['train_steps']:,} steps of recipe {s['recipe']}; "
-        f"{grid.provenance}. {' '.join(notes)}"
-    )
+    return captions.caption(grid, TITLES[grid.settings["study"]], *notes)
 
 
 def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) -> pd.DataFrame:
@@ -53,8 +45,9 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
     lines: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
     for job in grid.jobs:
         for folder, _, path in job.probes(grid.source.store):
-            columns, record = read_json(folder.spec)["columns"], read_json(path)
-            lines[*map(columns.get, LINE), record["spec"]["cell"]["sigma"]][folder.id] = record
+            columns, record = folder.read_spec()["columns"], read_json(path)
+            line = (*map(columns.get, LINE), "run_id" in columns)
+            lines[*line, record["spec"]["cell"]["sigma"]][folder.id] = record
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for line, by_seed in lines.items():
@@ -63,18 +56,11 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
                 for i, place in enumerate(next(iter(by_seed.values()))["at"]):
                     yield *line, place, measure, *interval(values[..., i])
 
-    names = [*LINE, "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
+    names = [*LINE, "is_model", "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
     return models_first(pd.DataFrame(rows(), columns=names))
 
 
 def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:
     """A line of `value` for each predictor."""
-    lines = [line for _, line in rows.groupby(LINE, dropna=False, sort=False)]
-    looks = style.model_styles(sum(line.predictor.iloc[0] == TRANSFORMER for line in lines))
-    for i, line in enumerate(lines):
-        first = line.iloc[0].to_dict()
-        if first["predictor"] == TRANSFORMER:
-            look = {**looks[i], "zorder": 3}
-        else:
-            look = style.baseline_style(first["predictor"], first["predictor_options"])
-        style.banded(ax, line.assign(error=line.value), x, style.literal(label_of(first)), look)
+    names = [label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
+    facets.lines(ax, rows.assign(error=rows.value, line=names), x, "line")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,38 +11,37 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from icl_noise.report import shown, style
-from icl_noise.report.exhibits import Exhibit, save_figure, write_numbers
+from icl_noise.report import markup, statistics, style
+from icl_noise.report.exhibits import Drawing, Exhibit, Output
 from icl_noise.report.grid import Absent, Grid
-from icl_noise.report.groups import over_seeds
-from icl_noise.report.intervals import jackknife
-from icl_noise.report.labels import text
+from icl_noise.report.intervals import jackknife, over_seeds
+from icl_noise.report.labels import literal, with_options
 from icl_noise.report.studies import lines
-from icl_noise.store.columns import TRANSFORMER
+from icl_noise.specs.settings import text
 from icl_noise.store.experiments import TRAINING_NOISE
 
 _TEST = ["test_noise", "test_noise_options", "sigma_test"]
 
 
 def _noise_label(name: str, options: str, sigma: float) -> str:
-    return f"{lines.with_options(name, options)} {text(sigma)}"
+    return f"{with_options(name, options)} {text(sigma)}"
 
 
 def _test_label(row: "pd.Series[Any]") -> str:
     return _noise_label(*row[_TEST])
 
 
-def _numbers(results: pd.DataFrame, median_cells: set[str]) -> pd.DataFrame:
+def _numbers(results: pd.DataFrame) -> pd.DataFrame:
     """A row a predictor, test noise and k that has a floor, over all seeds."""
-    medians = results.cell_id.isin(median_cells)
-    rows = pd.concat([results[~medians], shown.as_medians(results[medians])]).sort_index()
+    medians = results.infinite_variance
+    rows = pd.concat([results[~medians], statistics.as_medians(results[medians])]).sort_index()
     rows = rows.assign(statistic=np.where(medians, "median", "mean"))
-    rows = shown.as_excess(rows.assign(posterior_mean=(rows.error - rows.excess)))
-    keys = [*lines.LINE, *_TEST, "k", "statistic"]
+    rows = statistics.as_excess(rows.assign(posterior_mean=(rows.error - rows.excess)))
+    keys = [*lines.LINE, "is_model", *_TEST, "k", "statistic"]
     floors = rows.groupby(keys, dropna=False, sort=False).posterior_mean.first().to_numpy()
     rows = over_seeds(rows, keys, lowest=-math.inf).assign(posterior_mean=floors)
-    rows = shown.without_false_intervals(rows, rows.statistic == "median")
-    return shown.models_first(rows.rename(columns={"error": "excess"}))
+    rows = statistics.without_false_intervals(rows, rows.statistic == "median")
+    return statistics.models_first(rows.rename(columns={"error": "excess"}))
 
 
 def _short(value: float) -> str:
@@ -73,9 +71,9 @@ def _heat_map(rows: pd.DataFrame) -> Figure:
         ax.text(x, y, words, ha="center", va="center", fontsize=7, color=colour)
         if [row.train_noise, row.train_noise_options, row.sigma_train] == list(row[_TEST]):
             ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, ec="black", lw=1.4))
-    ax.axhline(rows.line[rows.predictor == TRANSFORMER].nunique() - 0.5, color="white", lw=4)
-    ax.set_xticks(range(len(tests)), map(style.literal, tests), fontsize=8)
-    ax.set_yticks(range(len(names)), map(style.literal, names))
+    ax.axhline(rows.line[rows.is_model].nunique() - 0.5, color="white", lw=4)
+    ax.set_xticks(range(len(tests)), map(literal, tests), fontsize=8)
+    ax.set_yticks(range(len(names)), map(literal, names))
     ax.set_xlabel("test noise and sigma, and the posterior mean's error")
     ax.grid(visible=False)
     figure.colorbar(image, label=r"excess / $E[f(x)^2]$", format="{x:g}")
@@ -104,12 +102,12 @@ def _differences(grid: Grid) -> Iterator[tuple[Any, ...]]:
         yield noise, options, sigma, *mixture, *errors, *jackknife(mixed - special)
 
 
-def _against_specialists(grid: Grid, stem: Path) -> list[Exhibit]:
+def _against_specialists(grid: Grid, output: Output) -> list[Exhibit]:
     names = ["mixture_options", "mixture_sigma", "specialist", "mixture", "difference"]
     rows = pd.DataFrame(_differences(grid), columns=[*_TEST, *names, "ci_low", "ci_high"])
     if rows.empty:
         return []
-    write_numbers(stem, rows)
+    output.text("transfer_mixture.csv", markup.csv(rows))
     table = pd.DataFrame(
         {
             "test noise": _test_label(row),
@@ -133,19 +131,21 @@ def _against_specialists(grid: Grid, stem: Path) -> list[Exhibit]:
     return [Exhibit(table, words)]
 
 
-def write(grid: Grid, stem: Path) -> list[Exhibit]:
-    results = shown.results_of(grid.jobs, grid.source.store, medians=False)
-    rows = _numbers(results, {cell for job in grid.jobs for cell in job.median_cell_ids})
+def write(grid: Grid, output: Output) -> list[Exhibit]:
+    rows = _numbers(results := grid.results)
     last = rows[rows.k == rows.k.max()]
     notes = [f"At k = {text(rows.k.max())}, ± half a 90% interval over {grid.covered}."]
     notes += [
-        "Specialists are outlined.",
-        shown.floor_note(results[results.k == rows.k.max()], False),
+        "A specialist, which is a model trained on the noise that it is tested on, is outlined.",
+        statistics.floor_note(results[results.k == rows.k.max()], False),
     ]
     if rows.empty:
         notes = ["Nothing is drawn, since no test noise has a posterior mean."]
     if (rows.statistic == "median").any():
-        notes += ["Columns marked median have infinite variance.", shown.floor_note(results, True)]
-    words = lines.caption(grid, *notes, *shown.left_out(grid.jobs))
-    heat_map = save_figure(style.finish(_heat_map(last), words), rows, words, stem)
-    return [heat_map, *_against_specialists(grid, stem.with_name(f"{stem.name}_mixture"))]
+        notes += [
+            "Columns marked median have infinite variance.",
+            statistics.floor_note(results, True),
+        ]
+    words = lines.caption(grid, *notes, *statistics.left_out(grid.jobs))
+    heat_map = output.figure("transfer", Drawing(rows, words, lambda: _heat_map(last)))
+    return [heat_map, *_against_specialists(grid, output)]

@@ -1,0 +1,70 @@
+"""Do recipes and read-ins agree under noise once their models have converged?
+
+Each way is trained at two lengths whose clean errors lie on both sides of `GOAL`, and its errors
+under noise are interpolated, between logarithms, to that clean error.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from benchmarks.common import Row, train_timed
+from benchmarks.evaluation import NOISES
+from icl_noise.data.streams import Array
+from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.report.intervals import ratio
+from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
+from icl_noise.sweep.command.compose import compose_job
+
+GOAL, K, PROMPTS, SEEDS = 0.005, 10, 2_560, (0, 1, 2)
+SHARED = ("model=deep", "task.dim=3")
+WAYS = {
+    "precise": ("recipe=precise",),
+    "fast": ("recipe=fast",),
+    "interleaved": ("recipe=precise", "recipe.read_in=interleaved"),
+}
+TESTS = {
+    **{f"{noise} 0.5": (f"noise={noise}", "sigma_test=0.5") for noise in NOISES},
+    **{
+        f"2 outliers of {s}": ("noise=outliers", "noise.count=2", f"sigma_test={s}")
+        for s in (1, 10)
+    },
+}
+_FIRST_STEPS, _GROWTH, _LONGEST = 150, 1.5, 10
+
+
+@cache
+def _log_errors(way: str, seed: int, rung: int) -> Array:
+    """`(1 + batches, tests)`, the clean test first."""
+    tests = [("sigma_test=0",), *TESTS.values()]
+    cells = [compose_job(*SHARED, f"eval.prompts={PROMPTS}", *one).cells[0] for one in tests]
+    steps = round(_FIRST_STEPS * _GROWTH**rung)
+    run = train_timed(*SHARED, *WAYS[way], f"train.steps={steps}", f"seed={seed}")
+    return np.log(
+        leave_one_out(means_of(prompt_errors(run.model, cells)[:, K]), batch_sizes(PROMPTS))
+    )
+
+
+def _at_the_goal(way: str) -> Array:
+    """`(seeds, 1 + batches, tests)`"""
+    goal, rung, found = np.log(GOAL), 0, []
+    for seed in SEEDS:
+        while _log_errors(way, seed, rung)[0, 0] < goal:
+            rung -= 1
+        while _log_errors(way, seed, rung + 1)[0, 0] > goal:
+            if (rung := rung + 1) > _LONGEST:
+                raise RuntimeError(f"{way} did not reach {GOAL} with seed {seed}")
+        worse, better = (_log_errors(way, seed, one) for one in (rung, rung + 1))
+        share = (goal - worse[0, 0]) / (better[0, 0] - worse[0, 0])
+        found.append((worse + share * (better - worse))[:, 1:])
+    return np.array(found)
+
+
+def agreement() -> Iterator[Row]:
+    precise, fast, interleaved = map(_at_the_goal, WAYS)
+    for i, test in enumerate(TESTS):
+        ratios = (ratio((other - precise)[..., i]) for other in (fast, interleaved))
+        words = [f"{one.value:.2f} [{one.low:.2f}, {one.high:.2f}]" for one in ratios]
+        error = np.exp(precise[:, 0, i].mean())
+        yield Row(test, f"{error:.3g}; `fast` {words[0]}; interleaved {words[1]}")

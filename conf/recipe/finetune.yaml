@@ -1,0 +1,12 @@
+# @package _global_
+# recipe=precise at rates that keep what a parent has learnt. train.init_from implies it.
+defaults:
+  - precise@recipe
+
+recipe:
+  lr: 0.001
+  muon:
+    lr: 0.0026
+    tuned_for_steps: null
+scale:
+  usual_steps: 150

@@ -1,0 +1,208 @@
+"""A view says what goes on which axis. Its numbers are what a figure draws, and its CSV holds."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.report import statistics
+from icl_noise.report.grid import NOT_OF_A_LINE, Grid
+from icl_noise.report.intervals import over_seeds, ratio
+from icl_noise.report.statistics import Measure
+from icl_noise.specs.settings import describe, distinguishing, is_about_the_test, text
+from icl_noise.store.batches import batch_sizes, leave_one_out
+from icl_noise.store.results import SHORT_NAMES
+
+PREDICTOR = ["predictor", "predictor_options", "is_model"]
+_TRAINING_POINTS = 100
+_MOST_COLOURS = 8
+
+
+@dataclass(frozen=True)
+class View:
+    """Each of the first four names a config key, or `k` or `predictor`."""
+
+    x: str = "k"
+    hue: str | None = None
+    col: str | None = None
+    row: str | None = None
+    """Without it, panels wrap."""
+    measure: Measure = "error"
+    k: int | None = None
+    """Where `k` is on no axis. By default the last."""
+    against: tuple[str, Any] | None = None
+    """A key and its value: draw ratios to the lines that have it."""
+    one_range_for: Literal["figure", "row", "col"] = "figure"
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key in (self.row, self.col, self.hue) if key]
+
+
+def known_key(key: str, rows: pd.DataFrame) -> str:
+    if (key := SHORT_NAMES.get(key, key)) not in rows:
+        close = get_close_matches(key, list(rows.columns), n=1)
+        raise UserError(f"{key}: no such setting" + "".join(f"; did you mean {k}?" for k in close))
+    return key
+
+
+def has_value(rows: pd.DataFrame, key: str, values: Sequence[Any]) -> "pd.Series[bool]":
+    """Values are compared as text or as numbers, so 0, 0.0 and "0" are one."""
+    own, found = rows[key].astype(object).fillna("null").map(text), pd.Series(False, rows.index)
+    for value in values:
+        equal = own.str.lower() == text(value).lower()
+        equal |= pd.to_numeric(own, errors="coerce") == pd.to_numeric(text(value), errors="coerce")
+        if not equal.any():
+            raise UserError(f"{key}={text(value)}: the results have {', '.join(own.unique())}")
+        found |= equal
+    return found
+
+
+def _unplaced(rows: pd.DataFrame, grid: Grid, placed: Sequence[str]) -> list[str]:
+    """The keys that still tell results apart. Seeds alone may be pooled."""
+    tests = rows[["job", "sigma_test"]].drop_duplicates().itertuples(index=False)
+    first = dict.fromkeys([*placed, "sigma_test", "sigma_train"])
+    settings = [first | grid.jobs[job].settings | {"sigma_test": sigma} for job, sigma in tests]
+    return [key for key in distinguishing(settings, NOT_OF_A_LINE) if key not in placed]
+
+
+def arranged(
+    rows: pd.DataFrame, grid: Grid, view: View
+) -> Iterator[tuple[str, View, pd.DataFrame]]:
+    """Put what differs on the view's free axes. What is left over gets a figure for each value."""
+    if len({*view.keys, view.x}) <= len(view.keys):
+        raise UserError("x, hue, col and row should each be another key")
+    if view.k is not None or "k" not in (view.x, *view.keys):
+        rows = statistics.at_k(rows, view.k)
+    left = _unplaced(rows, grid, [view.x, *view.keys])
+    if "sigma_test" in left and not view.col:
+        view = replace(view, col=left.pop(left.index("sigma_test")))
+    for axis in ("hue", "row", "col"):
+        if left and not getattr(view, axis):
+            view = replace(view, **{axis: left.pop(0)})  # type: ignore[arg-type]
+    # Empty, as `noise.df` is under Gaussian noise, a value would pass for a baseline's.
+    partial = [key for key in (view.x, *view.keys, *left) if rows[key].isna().any()]
+    rows = rows.assign(
+        **{key: rows[key].astype(object).fillna("null").map(text) for key in partial}
+    )
+    for values, part in rows.groupby(left, sort=False) if left else [((), rows)]:
+        yield describe(dict(zip(left, values, strict=True)), left), view, part
+
+
+def side_by_side(grid: Grid) -> View:
+    """The default view of a sweep. A key with too many values for a legend becomes `x`."""
+    swept = distinguishing([job.settings for job in grid.jobs], [*NOT_OF_A_LINE, "sigma_test"])
+    many = [
+        key for key in swept if len({text(j.settings.get(key)) for j in grid.jobs}) > _MOST_COLOURS
+    ]
+    return View(x=many[0]) if many else View()
+
+
+def numbers(rows: pd.DataFrame, view: View) -> pd.DataFrame:
+    """A row a panel, line and x, over all seeds. Baselines have a hue only if it changes them."""
+    rows = statistics.measured(rows, view.measure)
+    if view.hue and view.hue != "predictor" and not is_about_the_test(view.hue):
+        place = [key for key in (view.row, view.col, view.x) if key]
+        if view.hue != "k" and (rows.groupby(place).cell_id.nunique() <= 1).all():
+            rows = rows.assign(**{view.hue: rows[view.hue].where(rows.is_model)})
+    keys = list(dict.fromkeys([*view.keys, *PREDICTOR, "best_possible", view.x]))
+    # Every job lists the same baseline results again, and they have no seed.
+    rows = rows.drop_duplicates([*keys, "subject"])
+    return over_seeds(rows, keys, lowest=-math.inf if view.measure == "excess" else 0)
+
+
+def with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd.DataFrame:
+    """The rows that have a reference that is alike in all else, with that reference's ids."""
+    if key != "predictor":
+        rows = rows[rows.is_model]
+    # A model's predictions are bounded, so against the clean label its mean error exists.
+    has_a_mean = ~rows.infinite_variance | (rows.is_model & (rows["eval.target"] == "clean"))
+    is_reference = has_value(rows, key, [value])
+    own, references = rows[has_a_mean & ~is_reference], rows[has_a_mean & is_reference]
+    alike = ["job", "cell_id"]
+    if key != "predictor":
+        others = [*_unplaced(rows, grid, [key]), "seed"]
+        alike = [one for one in others if references[one].nunique(dropna=False) > 1]
+        alike += ["sigma_test"] * (key != "sigma_test")
+    alike = list(dict.fromkeys([*alike, "k", "eval.prompts"]))
+    ids = references.assign(subject_of_reference=references.subject)
+    ids = ids.assign(cell_of_reference=references.cell_id)
+    ids = ids[[*alike, "subject_of_reference", "cell_of_reference"]].drop_duplicates()
+    if ids.duplicated(alike).any():
+        raise UserError(f"{key}={text(value)} stands for several results; narrow it with a filter")
+    return own.merge(ids, on=alike)
+
+
+def paired(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
+    """The rows that `ratios` can draw."""
+    assert view.against
+    if view.measure != "error":
+        raise UserError("a paired ratio is of mean errors: leave the measure at error")
+    if (found := with_references(rows, grid, *view.against)).empty:
+        raise UserError(
+            f"{view.against[0]}={text(view.against[1])}: no other result has a finite mean, and "
+            "the sigma_test and number of prompts of this reference"
+        )
+    return found
+
+
+def ratios(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
+    """Like `numbers`, from `paired` rows: the geometric mean over seeds of error over reference."""
+    store = grid.source.store
+
+    @cache
+    def log_errors(subject: str, cell_id: str, prompts: int) -> Array:
+        folder = store.run(subject) if store.run(subject).path.exists() else store.baseline(subject)
+        means = grid.source.read(folder, cell_id)
+        return np.log(leave_one_out(means, batch_sizes(prompts)).clip(min=statistics.SMALLEST))
+
+    keys = list(dict.fromkeys([*view.keys, *PREDICTOR, view.x]))
+    pair = ["subject", "cell_id", "subject_of_reference", "cell_of_reference", "eval.prompts", "k"]
+    lines: dict[tuple[Any, ...], dict[Any, Array]] = {}
+    for line, ids in zip(*(rows[c].itertuples(index=False) for c in (keys, pair)), strict=True):
+        own, cell_id, reference, its_cell, prompts, k = ids
+        logs = (
+            log_errors(own, cell_id, prompts)[:, k] - log_errors(reference, its_cell, prompts)[:, k]
+        )
+        lines.setdefault(line, {})[ids] = logs
+    found = [(*line, *ratio(np.array([*seeds.values()]))) for line, seeds in lines.items()]
+    return pd.DataFrame(found, columns=[*keys, "error", "ci_low", "ci_high"])
+
+
+def _loss_floor(rows: pd.DataFrame, s: Mapping[str, Any]) -> float:
+    """Ridge's error averaged over k, if a job tested it on prompts like those of its training."""
+    alike = [("train.points", "eval.points"), ("train.target", "eval.target")]
+    alike += [("noise", "test_noise"), ("noise_options", "test_noise_options")]
+    if any(s[train] != s[test] for train, test in alike):
+        return math.nan
+    return float(rows.error[rows.best_possible & (rows.sigma_test == s["sigma_train"])].mean())
+
+
+def window(steps: int) -> int:
+    return -(-steps // _TRAINING_POINTS)
+
+
+def losses(grid: Grid, keys: Sequence[str]) -> pd.DataFrame:
+    """A row a line and window of steps, over all seeds. The first column tells the lines apart."""
+    parts, hue = {}, keys[0] if len(keys) == 1 else "line"
+    for (_, rows), job in zip(grid.rows.groupby("job"), grid.jobs, strict=True):
+        line = job.settings.get(hue, "null") if len(keys) == 1 else describe(job.settings, keys)
+        history = grid.source.history(job).astype({"error": "float64"})
+        if (key := (text(line), job.run_id)) not in parts and not history.empty:
+            windows = history.groupby((history.step - 1) // window(len(history)))
+            how = {"step": "max", "error": statistics.loss_statistic(grid.jobs), "dims": "min"}
+            part = windows.agg(how).assign(floor=_loss_floor(rows, job.settings))
+            part["floor"] = part.floor.where(part.dims == job.settings["task.dim"])
+            parts[key] = part.assign(
+                **{hue: [line] * len(part)}, ci_low=part.error, ci_high=part.error
+            )
+    if not parts:
+        return pd.DataFrame()
+    return over_seeds(pd.concat(parts.values(), ignore_index=True), [hue, "step", "dims", "floor"])

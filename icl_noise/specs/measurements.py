@@ -1,0 +1,99 @@
+"""Specs of what is measured: a cell's errors, a threshold or a probe."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from icl_noise.data import Noise, Task
+from icl_noise.values import Count, Seed, Sigma, Value
+
+Target = Literal["clean", "noisy"]
+Points = Annotated[Count, Field(ge=2, le=4_096)]
+PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
+Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
+Probe = Literal["shrinkage", "influence"]
+
+
+class PromptSpec(Value):
+    """Prompts under some noise. At sigma 0 the kind of noise and the target make no difference."""
+
+    task: SerializeAsAny[Task]
+    points: Points
+    sigma: Sigma
+    noise: SerializeAsAny[Noise] | None
+    target: Target
+    seed: Seed
+
+    @field_validator("noise", "target")
+    @classmethod
+    def _normalise(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.data.get("sigma") == 0:
+            return None if info.field_name == "noise" else "clean"
+        if value is None:
+            raise ValueError("a sigma above 0 needs a noise")
+        return value
+
+    @property
+    def label_std(self) -> float:
+        return math.sqrt(self.task.mean_square(self.task.dim))
+
+    @property
+    def noise_mean_square(self) -> float:
+        if self.noise is None:
+            return 0.0
+        return self.noise.mean_square(self.sigma, self.label_std, self.points)
+
+    @property
+    def infinite_variance(self) -> bool:
+        return math.isinf(self.noise_mean_square)
+
+    @property
+    def noise_word(self) -> str:
+        return "clean" if self.noise is None else f"{self.noise.name}{self.sigma:g}"
+
+
+class EvalSpec(PromptSpec):
+    """One cell: a set of test prompts under one noise, and what they are scored against."""
+
+    version: Literal[1] = 1
+    prompts: PromptCount
+
+    @property
+    def id(self) -> str:
+        return self.id_from(f"{self.task.name}{self.task.dim}", self.noise_word)
+
+
+class ThresholdSpec(Value):
+    """A search between two sigmas for the largest at which a model meets a criterion."""
+
+    version: Literal[1] = 1
+    criterion: Criterion
+    low: Sigma
+    high: Sigma
+    task: SerializeAsAny[Task]
+    noise: SerializeAsAny[Noise]
+    points: Points
+    prompts: PromptCount
+    target: Target
+    seed: Seed
+
+    def cell(self, sigma: float) -> EvalSpec:
+        shared = ("task", "noise", "points", "prompts", "target", "seed")
+        return EvalSpec(sigma=sigma, **{key: getattr(self, key) for key in shared})
+
+    @property
+    def id(self) -> str:
+        return self.id_from(self.noise.name, self.criterion)
+
+
+class ProbeSpec(Value):
+    """A measurement of how a predictor behaves, on the prompts of a cell."""
+
+    version: Literal[1] = 1
+    kind: Probe
+    cell: EvalSpec
+
+    @property
+    def id(self) -> str:
+        return self.id_from(self.kind, self.cell.noise_word)

@@ -1,0 +1,51 @@
+"""How a model is trained: read-in, initial weights, optimiser and schedule."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from icl_noise.values import Count, Positive, Real, Share, Value, added_later
+
+Momentum = Annotated[Real, Field(ge=0, lt=1)]
+_LARGEST_BOOST = 3.0
+
+
+class Muon(Value):
+    """Orthogonalised momentum for the blocks' matrices. Adam keeps all other weights."""
+
+    lr: Positive
+    tuned_for_steps: Count | None
+    mlp_ratio: Positive
+    momentum: Momentum
+    iterations: Annotated[Count, Field(le=100)]
+    weight_decay: Annotated[Real, Field(ge=0, le=10)] = added_later(0.0)
+
+    def rate(self, steps: int) -> float:
+        """The peak rate for a run of `steps`. The best one falls about as 1 / sqrt(steps)."""
+        if self.tuned_for_steps is None:
+            return self.lr
+        return self.lr * min(_LARGEST_BOOST, math.sqrt(self.tuned_for_steps / steps))
+
+
+class Recipe(Value):
+    read_in: Literal["interleaved", "packed"]
+    batch_size: Annotated[Count, Field(le=65_536)]
+    lr: Positive
+    betas: tuple[Momentum, Momentum]
+    muon: Muon | None
+    warmup: Share
+    decay: Share
+    clip: Positive | None
+    init_std: Positive
+    position_std: Positive
+    normalise: bool
+    focus: Annotated[Share, Field(gt=0)] | None
+    target: Literal["label", "given_clean", "given_seen"] = added_later("label")
+    """The query's label, or its expectation given the clean or the seen demonstrations."""
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        """A linear warm-up, a plateau at 1, and a linear decay that ends just above 0."""
+        rising = (step + 1) / max(1.0, self.warmup * steps)
+        falling = (steps - step) / max(1.0, self.decay * steps)
+        return min(rising, 1.0, falling)

@@ -1,0 +1,131 @@
+"""The one vocabulary: every value that an id hashes, under its config key, such as `recipe.lr`.
+
+These functions read specs as stored JSON, so results open without the code of a user's classes.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Settings = Mapping[str, Any]
+
+ADDED_LATER = {
+    "architecture._target_": "icl_noise.models.GPT2",
+    "model.expansion": 4,
+    "recipe.target": "label",
+    "train.init_from": None,
+}
+"""What a stored spec means by leaving a field out. See `values.added_later`."""
+
+_TEST_SECTIONS = ("task", "test_noise", "sigma_test", "eval")
+_TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed"}
+_TRAINING_GROUPS = ("task", "noise", "architecture", "model", "curriculum", "recipe")
+_CELL_RENAMED = {"task": "task", "noise": "test_noise", "sigma": "sigma_test"}
+
+
+def flat(values: Mapping[str, Any], prefix: str = "", foreign: bool = False) -> dict[str, Any]:
+    """Nested values by dotted key. A null of ours is left out, since its key is then empty.
+
+    A user's class may gain a field that is null, which changes ids, so there a null is text.
+    """
+    foreign = foreign or not str(values.get("_target_", "icl_noise.")).startswith("icl_noise.")
+    found: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            found |= flat(value, f"{prefix}{key}.", foreign)
+        elif value is not None or foreign:
+            found[f"{prefix}{key}"] = "null" if value is None else value
+    return found
+
+
+def of_training(spec: Mapping[str, Any]) -> dict[str, Any]:
+    names = _TRAINING_RENAMED | {group: group for group in _TRAINING_GROUPS}
+    found = flat({names.get(key, f"train.{key}"): value for key, value in spec.items()})
+    if "recipe.muon.lr" in found:
+        found.setdefault("recipe.muon.weight_decay", 0.0)
+    return found | {key: value for key, value in ADDED_LATER.items() if key not in found}
+
+
+def of_cell(spec: Mapping[str, Any]) -> dict[str, Any]:
+    return flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+
+
+def of_baseline(spec: Mapping[str, Any], name: str) -> dict[str, Any]:
+    options = flat(spec["predictor"], f"baseline.{name}.")
+    target = options.pop(f"baseline.{name}._target_")
+    return {"baseline._target_": target, "baseline.version": spec["version"], **options}
+
+
+def section(key: str) -> str:
+    """`noise` for `noise`, `noise.form` and `noise_options`."""
+    return key.partition(".")[0].removesuffix("_options")
+
+
+def is_about_the_test(key: str) -> bool:
+    """Whether a setting decides the test prompts or their scoring, and so applies to baselines."""
+    return section(key) in _TEST_SECTIONS
+
+
+def with_underscores(key: str) -> str:
+    """How W&B, the CSVs and file names spell a key. W&B takes a dot to mean nesting."""
+    return "dim" if key == "task.dim" else key.replace("._target_", "_class").replace(".", "_")
+
+
+def with_dots(key: str) -> str:
+    """The config key for a key of a sweep's record in format 1."""
+    if key.endswith("_options"):
+        return key
+    sections = "task|test_noise|model|curriculum|recipe|train|eval"
+    dotted = re.sub(rf"^({sections})_", r"\1.", key).replace("recipe.muon_", "recipe.muon.")
+    return "task.dim" if key == "dim" else dotted
+
+
+def text(value: Any) -> str:
+    """As one would type it. Two numbers that differ never read the same."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(text, value))
+    if isinstance(value, dict):
+        return json.dumps(value, separators=(",", ":"))
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _count(rows: Sequence[Settings], keys: Iterable[str]) -> int:
+    return len(set(zip(*([repr(row.get(key)) for row in rows] for key in keys), strict=True))) or 1
+
+
+def _varying(rows: Sequence[Settings]) -> list[str]:
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return [key for key in keys if _count(rows, [key]) > 1]
+
+
+def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
+    """The earliest keys that tell rows apart as well as all keys would, less ignored sections.
+
+    So `model` hides the `model.width` that follows from it, and `noise` a `test_noise` that does.
+    """
+    chosen: list[str] = []
+    for key in _varying(rows):
+        if section(key) not in ignore and _count(rows, [*chosen, key]) > _count(rows, chosen):
+            chosen.append(key)
+    return chosen
+
+
+def differing(rows: Sequence[Settings]) -> list[str]:
+    """Every key that varies, but for those that follow from earlier keys of their own section."""
+    chosen: list[str] = []
+    for key in _varying(rows):
+        names = [one for one in chosen if section(one) == section(key) and "." not in one]
+        if _count(rows, [*names, key]) > _count(rows, names):
+            chosen.append(key)
+    return chosen
+
+
+def describe(settings: Settings, keys: Iterable[str]) -> str:
+    """Such as "noise=uniform, form=printed". Options already read as key=value."""
+    words = (
+        text(settings[key]) if key.endswith("_options") else f"{key}={text(settings[key])}"
+        for key in keys
+        if key in settings
+    )
+    return ", ".join(word for word in words if word)

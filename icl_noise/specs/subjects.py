@@ -1,0 +1,127 @@
+"""Specs of what is tested: a model that is trained, imported or shipped, or a baseline."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from icl_noise.data import Curriculum, NoCurriculum
+from icl_noise.data.curricula import Stage
+from icl_noise.models import GPT2, Architecture, Layout, ModelSize
+from icl_noise.specs.measurements import Points, PromptSpec
+from icl_noise.specs.recipe import Recipe
+from icl_noise.values import Component, Count, Value, added_later
+
+Steps = Annotated[Count, Field(le=100_000_000)]
+Precision = Literal["float32", "tf32", "bfloat16"]
+
+
+class TrainSpec(PromptSpec):
+    """Everything that determines a model's weights."""
+
+    origin: ClassVar[str | None] = None
+    """Where the weights come from, if no job trains them."""
+    version: Literal[1] = 1
+    architecture: SerializeAsAny[Architecture] = added_later(GPT2())
+    model: ModelSize
+    recipe: Recipe
+    steps: Steps
+    precision: Precision
+    curriculum: SerializeAsAny[Curriculum]
+    init_from: str | None = added_later(None)
+    """The id of the parent: the model whose weights this training starts from."""
+
+    @field_validator("recipe")
+    @classmethod
+    def _plainest_target(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        """Targets that come to the same thing give one id."""
+        if recipe.target == "given_seen" and info.data.get("sigma") == 0:
+            recipe = recipe.model_copy(update={"target": "given_clean"})
+        task = info.data.get("task")
+        if recipe.target == "given_clean" and task and not task.gaussian_weights:
+            recipe = recipe.model_copy(update={"target": "label"})
+        return recipe
+
+    @field_validator("curriculum")
+    @classmethod
+    def _drop_if_idle(cls, curriculum: Curriculum, info: ValidationInfo) -> Curriculum:
+        if "task" in info.data and "steps" in info.data:
+            dim = info.data["task"].dim
+            if curriculum.live_dims(0, info.data["steps"], dim) >= dim:
+                return NoCurriculum()
+        return curriculum
+
+    def stage(self, step: int) -> Stage:
+        return self.curriculum.stage(step, self.steps, Stage(self.task.dim, self.points))
+
+    @property
+    def model_name(self) -> str:
+        return self.model.name
+
+    @property
+    def positions(self) -> int:
+        """The points that its weights have position embeddings for."""
+        return self.points
+
+    def layout(self, points: int | None = None) -> Layout:
+        """Its network, with room for prompts of `points`."""
+        recipe, dim = self.recipe, self.task.dim
+        return Layout(
+            architecture=self.architecture,
+            size=self.model,
+            dim=dim,
+            points=max(points or 0, self.positions),
+            packed=recipe.read_in == "packed",
+            label_unit=(self.task.mean_square(dim) / dim) ** 0.5 if recipe.normalise else 1.0,
+            init_std=recipe.init_std,
+            position_std=recipe.position_std,
+            seed=self.seed,
+        )
+
+    @property
+    def id(self) -> str:
+        task, origin = f"{self.task.name}{self.task.dim}", self.origin or f"seed{self.seed}"
+        return self.id_from(task, self.model.name, self.noise_word, origin)
+
+
+class ImportedSpec(TrainSpec):
+    """A model that Garg's code trained. `points` and `live_dims` are as far as it got."""
+
+    origin: ClassVar[str] = "imported"
+    tensors_sha256: str
+    n_positions: Points
+    live_dims: Count
+
+    def stage(self, step: int) -> Stage:
+        return Stage(self.live_dims, self.points)
+
+    @property
+    def positions(self) -> int:
+        return self.n_positions
+
+
+class PretrainedSpec(TrainSpec):
+    """The model inside the package. Its id covers its weights, so it is one model everywhere."""
+
+    origin: ClassVar[str] = "pretrained"
+    weights_sha256: str
+
+    @property
+    def model_name(self) -> str:
+        return self.origin
+
+
+def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
+    """Tells a stored model's spec from the others without importing the classes that it names."""
+    if "tensors_sha256" in stored:
+        return ImportedSpec
+    return PretrainedSpec if "weights_sha256" in stored else TrainSpec
+
+
+class BaselineSpec(Value):
+    version: Literal[1] = 1
+    predictor: SerializeAsAny[Component]
+
+    @property
+    def id(self) -> str:
+        return self.id_from(self.predictor.name)

@@ -1,0 +1,144 @@
+"""The config of every job in a grid, with as few of Hydra's slow compositions as will do."""
+
+import copy
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.types import IntervalSweep, Override
+from omegaconf import DictConfig, OmegaConf
+
+from icl_noise.errors import UserError
+from icl_noise.specs.settings import flat
+from icl_noise.sweep.command.hydra_private import BasicSweeper
+from icl_noise.sweep.command.overrides import MAX_JOBS, choices_of, parsed, values_of
+from icl_noise.sweep.jobs.config import ONLY_REFERRED_TO, resolved
+
+
+class Asked(NamedTuple):
+    """One job as Hydra would hand it over."""
+
+    values: dict[str, Any]
+    choices: dict[str, Any]
+    words: Sequence[str]
+
+
+def axes_of(cfg: DictConfig) -> list[str]:
+    """The overrides that a config file adds to a sweep."""
+    return [f"{key}={value}" for key, value in (cfg.hydra.sweeper.get("params") or {}).items()]
+
+
+def is_search(cfg: DictConfig) -> bool:
+    """Whether a sweeper such as Optuna chooses the jobs as it goes."""
+    return not cfg.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def _ends(override: Override) -> str:
+    """An interval's ends, so that a search is checked before its first trial."""
+    if isinstance(value := override.value(), IntervalSweep):
+        return f"{override.get_key_element()}={value.start},{value.end}"
+    return str(override.input_line)
+
+
+def combinations(cfg: DictConfig, words: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
+    """Each job's overrides."""
+    every = (parsed(word, loader) for word in (*axes_of(cfg), *words))
+    overrides = [override for override in every if not override.is_hydra_override()]
+    if is_search(cfg):
+        overrides = [parsed(_ends(override), loader) for override in overrides]
+    counts = {one.get_key_element(): len(values_of(one, loader)) for one in overrides}
+    if counts.get("store", 1) > 1:
+        raise UserError("store: a sweep has one store, not a list of them")
+    if math.prod(counts.values()) > MAX_JOBS:
+        swept = ", ".join(key for key, count in counts.items() if count > 1)
+        raise UserError(f"{swept}: a sweep should have at most {MAX_JOBS:,} jobs")
+    (grid,) = BasicSweeper.split_arguments(overrides, max_batch_size=None)
+    return grid
+
+
+def _references(cfg: DictConfig) -> set[str]:
+    """Every word inside a `${...}` of the config."""
+    raw: Any = OmegaConf.to_container(cfg, resolve=False)
+    texts = (str(value) for value in flat(raw | {"hydra": None}).values())
+    return {word for text in texts if "${" in text for word in re.findall(r"\w+", text)}
+
+
+class Composer:
+    """Jobs that differ only in plain values, such as `seed=3`, share one composition."""
+
+    def __init__(self, master: DictConfig, loader: ConfigLoader, grid: list[list[str]]) -> None:
+        self._master, self._loader, self._grid = master, loader, grid
+        self._parsed = cache(lambda word: parsed(word, loader))
+        self.configs: dict[tuple[str, ...], DictConfig] = {}
+        self._shared: dict[tuple[str, ...], tuple[dict[str, Any], set[str]]] = {}
+        self._resolved: dict[tuple[str, ...], dict[str, Any]] = {}
+        keys = [self._parsed(word).key_or_group for word in grid[0]]
+        values = [key for key in keys if not choices_of(key, loader)]
+        self._plain = [
+            i
+            for i, key in enumerate(keys)
+            if key in values
+            # Where two overrides touch one key, their order matters.
+            and sum(f"{key}.".startswith(f"{k}.") or k.startswith(f"{key}.") for k in values) == 1
+            and len(words := {job[i] for job in grid}) > 1
+            and all(self._is_plain(word) for word in words)
+        ]
+
+    def _is_plain(self, word: str) -> bool:
+        is_scalar = isinstance(self._parsed(word).value(), int | float | str)
+        return is_scalar and not re.search(r"^[+~]|^hydra|[$?\\@]", word)
+
+    def _asked(self, words: list[str]) -> Asked:
+        shape = tuple(word for i, word in enumerate(words) if i not in self._plain)
+        if shape not in self.configs:
+            cfg = self.configs[shape] = self._loader.load_sweep_config(self._master, words)
+            self._shared[shape] = dict(cfg.hydra.runtime.choices), _references(cfg)
+        cfg, (choices, references) = self.configs[shape], self._shared[shape]
+        plain = {words[i]: self._parsed(words[i]) for i in self._plain}
+        read = [w for w, one in plain.items() if references & set(one.key_or_group.split("."))]
+        if (key := (*shape, *read)) not in self._resolved:
+            for word in read:
+                OmegaConf.update(cfg, plain[word].key_or_group, plain[word].value())
+            self._resolved[key] = resolved(cfg)
+        values = dict(self._resolved[key])
+        for one in plain.values():
+            *path, last = one.key_or_group.split(".")
+            node = values
+            with suppress(KeyError):  # a section that other keys only refer to
+                for part in path:
+                    index: Any = int(part) if isinstance(node, list) else part
+                    node[index] = node = copy.copy(node[index])  # type: ignore[misc]
+                node[int(last) if isinstance(node, list) else last] = one.value()  # type: ignore[index]
+        return Asked(values, choices, words)
+
+    def jobs(self) -> Iterator[Asked]:
+        return map(self._asked, self._grid)
+
+
+def unread(words: Sequence[str], configs: Sequence[DictConfig], loader: ConfigLoader) -> set[str]:
+    """The keys under `scale` and `conventions` that these overrides set and no job reads."""
+    typed = {parsed(word, loader).key_or_group for word in words}
+    keys = {key for key in typed if "." in key and key.partition(".")[0] in ONLY_REFERRED_TO}
+    for cfg in configs if keys else ():
+        values = {key: OmegaConf.select(cfg, key) for key in keys}
+
+        def read(key: str, values: dict[str, Any] = values) -> Any:
+            keys.discard(key)
+            return values[key]
+
+        OmegaConf.register_new_resolver("icl_read", read, replace=True)
+        watched = copy.deepcopy(cfg)
+        for key, value in values.items():
+            if OmegaConf.is_config(value) or value is None:
+                keys.discard(key)
+            else:
+                OmegaConf.update(watched, key, f"${{icl_read:{key}}}")
+        resolved(watched)
+        axes = watched.hydra.sweeper.get("params") or {}
+        for axis in set(axes) - typed:
+            axes.get(axis)
+    return keys

@@ -1,0 +1,1 @@
+"""What a job is, and running, pricing and closing jobs."""

@@ -1,0 +1,174 @@
+"""The shape of a composed config, so that every bad value is reported under its own key."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_core import ErrorDetails
+
+from icl_noise.data import Curriculum, Noise, NoNoise, Task
+from icl_noise.errors import UserError
+from icl_noise.models import GPT2, Architecture, ModelSize
+from icl_noise.predictors import Baseline
+from icl_noise.predictors.base import Ks
+from icl_noise.specs import ImportedSpec, PretrainedSpec
+from icl_noise.specs.measurements import Criterion, Points, PromptCount, Target
+from icl_noise.specs.recipe import Recipe
+from icl_noise.specs.subjects import Precision, Steps
+from icl_noise.sweep.jobs import stored_models
+from icl_noise.sweep.tracking.runs import WandbConfig
+from icl_noise.training.runtime import Runtime
+from icl_noise.values import Seed, Sigma, Value
+
+_FOLLOWS = "_same_as_noise_"
+_PRETRAINED = "_pretrained_"
+_FEWEST_DEFAULT_POINTS = 11
+ONLY_REFERRED_TO = ("scale", "conventions")
+"""Sections whose values act only through other keys that refer to them."""
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class TrainConfig(Value):
+    steps: Steps
+    points: Points
+    target: Target
+    precision: Precision
+    init_from: str | None = None
+
+
+class EvalConfig(Value):
+    prompts: PromptCount
+    points: Points
+    target: Target
+    seed: Seed
+    extrapolate: bool
+    ks: Ks = None
+    """The costly baselines refer to it."""
+
+
+class ThresholdConfig(Value):
+    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_listed)] = ()
+    low: Annotated[Sigma, Field(ge=1e-9)] = 0.001
+    high: Sigma = 16.0
+
+
+class Config(Value):
+    task: SerializeAsAny[Task]
+    noise: SerializeAsAny[Noise]
+    test_noise: SerializeAsAny[Noise]
+    sigma_train: Sigma
+    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_listed)]
+    seed: Seed
+    architecture: SerializeAsAny[Architecture] = GPT2()
+    model: ModelSize
+    curriculum: SerializeAsAny[Curriculum]
+    recipe: Recipe
+    train: TrainConfig
+    eval: EvalConfig
+    threshold: ThresholdConfig = ThresholdConfig()
+    baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
+    study: Literal["transfer", "shrinkage", "influence"] | None = None
+    imported: ImportedSpec | PretrainedSpec | None = None
+    runtime: Runtime
+    wandb: WandbConfig
+    store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+
+    @field_validator("sigma_train", "sigma_test")
+    @classmethod
+    def _zero_without_noise(cls, sigma: Any, info: ValidationInfo) -> Any:
+        key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
+        return zero if isinstance(info.data.get(key), NoNoise) else sigma
+
+    @field_validator("train", "eval", mode="before")
+    @classmethod
+    def _default_points(cls, section: Any, info: ValidationInfo) -> Any:
+        if not isinstance(section, dict) or section.get("points") is not None:
+            return section
+        # A section that is absent from info.data has an error of its own, which is reported.
+        points = _FEWEST_DEFAULT_POINTS
+        if "train" in info.data:
+            points = info.data["train"].points
+        elif "task" in info.data and info.field_name == "train":
+            points = max(points, 2 * info.data["task"].unknowns + 1)
+        return {**section, "points": points}
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "missing":
+        return f"{key}: needs a value"
+    if error["type"] == "extra_forbidden":
+        return f"{key}: no such key"
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {reason}"
+    return f"{key}={error['input']!r}: {reason}"
+
+
+def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
+    """Leave out an error that only repeats another, as with a key that follows a bad one."""
+    seen = set()
+    for error in errors:
+        first, *rest = error["loc"]
+        fault = (
+            *(
+                ["ks"]
+                if rest[-1:] == ["ks"]
+                else ["noise" if first == "test_noise" else first, *rest]
+            ),
+            error["type"],
+            repr(error["input"]),
+        )
+        if fault not in seen and not (error["type"] == "too_short" and error["input"]):
+            yield error
+        seen.add(fault)
+
+
+def resolved(cfg: DictConfig) -> dict[str, Any]:
+    """A config's settings as plain values."""
+    try:
+        nodes = {str(key): cfg[key] for key in cfg if key not in ("hydra", *ONLY_REFERRED_TO)}
+        return {
+            key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+            if OmegaConf.is_config(node)
+            else node
+            for key, node in nodes.items()
+        }
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def parse(values: dict[str, Any], typed: Sequence[str], store: Path | None = None) -> Config:
+    """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
+
+    def section(key: str) -> dict[str, Any]:
+        return dict(values[key]) if isinstance(values.get(key), dict) else {}
+
+    if (test_noise := section("test_noise")).pop(_FOLLOWS, False):
+        values = values | {"test_noise": section("noise") | test_noise}
+    root, parent = store or Path(str(values.get("store"))), section("train").get("init_from")
+    if section("model").get(_PRETRAINED):
+        if values.get("imported") is not None:
+            raise UserError("imported: model=pretrained names another model")
+        values = values | {"imported": PretrainedSpec.origin}
+    if values.get("imported") is not None:
+        values = values | stored_models.in_place_of_training(str(values["imported"]), root)
+    elif parent is not None and section("task") and section("recipe"):
+        values = values | stored_models.continuing(values, root, typed)
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(map(_describe, _without_echoes(error.errors())))) from error

@@ -1,0 +1,108 @@
+"""Models that a config names: one to test in place of training, or a parent to train on from."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from icl_noise.data import Gaussian
+from icl_noise.errors import UserError
+from icl_noise.models import GPT2, pretrained
+from icl_noise.specs import PretrainedSpec
+from icl_noise.specs.subjects import kind_of
+from icl_noise.store.experiments import AXES
+from icl_noise.store.layout import Store
+
+_TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
+_TRAINING_KEYS = (*_TRAINING_GROUPS, "noise", "sigma_train", "train")
+_SHAPED_BY_A_PARENT = ("architecture", "model", "recipe.read_in", "recipe.normalise")
+_ONE_MODEL = [name for name, axes in AXES.items() if not {"sigma_train", "task.dim"} & set(axes)]
+
+
+def key_of(word: str) -> str:
+    return re.split(r"[=@]", word.lstrip("+~"))[0]
+
+
+def _is_pretrained(name: str) -> bool:
+    return name in ("pretrained", pretrained.record()["id"])
+
+
+def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
+    """The id, the spec and the weights of a finished model, or of the one inside the package."""
+    if _is_pretrained(name):
+        return pretrained.record()["id"], pretrained.record()["spec"], pretrained.WEIGHTS
+    store = Store.open(root)
+    run = store.find(name)
+    if not (run.done.exists() and run.weights.exists()):
+        why = "an export has none" if store.is_export else "repeat the command that makes it"
+        raise UserError(f"{run.id} has no finished weights: {why}")
+    return run.id, run.read_spec()["spec"], run.weights
+
+
+def parent_weights(name: str, store: Store) -> Path:
+    return stored_model(name, store.root)[2]
+
+
+def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
+    """What to put in a config's values, for it to describe an imported or the pretrained model."""
+    try:
+        run = None if _is_pretrained(name) else Store.open(root).find(name)
+        stored = run.read_spec()["spec"] if run else pretrained.record()["spec"]
+    except UserError as error:
+        raise UserError(f"imported: {error}") from error
+    if run and not kind_of(stored).origin:
+        raise UserError(f"imported: {run.id} was trained here; `icl-runs show` gives its command")
+    if run and not run.done.exists():
+        raise UserError(f"imported: {run.id} is incomplete: repeat its `icl-runs import`")
+    spec = kind_of(stored).model_validate(stored)
+    return {
+        **{key: getattr(spec, key) for key in _TRAINING_GROUPS},
+        "noise": spec.noise or Gaussian(),
+        "sigma_train": spec.sigma,
+        "train": {key: getattr(spec, key) for key in ("steps", "points", "target", "precision")},
+        "imported": spec,
+    }
+
+
+def continuing(values: Mapping[str, Any], root: Path, typed: Sequence[str]) -> dict[str, Any]:
+    """What `train.init_from` puts in a config's values: the parent's network, and its task.
+
+    A command may choose another task with as many inputs.
+    """
+    try:
+        parent_id, parent, _ = stored_model(str(values["train"]["init_from"]), root)
+    except UserError as error:
+        raise UserError(f"train.init_from: {error}") from error
+    own_task = any(key_of(word).partition(".")[0] == "task" for word in typed)
+    task = values["task"] if own_task else parent["task"]
+    if task.get("dim") != (dim := parent["task"]["dim"]):
+        raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
+    return {
+        "task": task,
+        "architecture": parent.get("architecture", GPT2().as_json()),
+        "model": parent["model"],
+        "recipe": values["recipe"]
+        | {key: parent["recipe"][key] for key in ("read_in", "normalise")},
+        "train": values["train"] | {"init_from": parent_id},
+    }
+
+
+def overruled_by_a_parent(typed: Sequence[str]) -> Iterator[str]:
+    for word in typed:
+        if any(f"{key_of(word)}.".startswith(f"{key}.") for key in _SHAPED_BY_A_PARENT):
+            yield f"{word}: with train.init_from, the parent decides this"
+
+
+def overruled_by_a_stored_model(typed: Sequence[str], experiment: str | None) -> Iterator[str]:
+    """What a command asks for in vain, once it trains no model."""
+    for word in typed:
+        key = key_of(word).partition(".")[0]
+        if key in _TRAINING_KEYS and word != f"model={PretrainedSpec.origin}":
+            instead = {"noise": "test_noise", "sigma_train": "sigma_test", "seed": "eval.seed"}
+            advice = f"; did you mean {instead[key]}?" if key in instead else ""
+            yield f"{word}: an imported or pretrained model is trained already{advice}"
+    if experiment in AXES and experiment not in _ONE_MODEL:
+        yield (
+            f"experiment={experiment}: compares ways of training; with an imported or pretrained "
+            f"model, the paper's experiments are {', '.join(_ONE_MODEL)}"
+        )

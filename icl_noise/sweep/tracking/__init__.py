@@ -1,0 +1,1 @@
+"""Weights & Biases: a mirror of the store that nothing reads back."""

@@ -1,0 +1,228 @@
+"""Whatever changes an id can be read in the results, and nothing is pooled but seeds."""
+
+import importlib
+import json
+import linecache
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icl_noise import UserError, data, load_results, plot, summarise
+from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
+from icl_noise.report.whole_store import draw_store
+from icl_noise.runs import main as runs
+from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, settings
+from icl_noise.store.layout import Store
+from icl_noise.store.results import table_of
+from icl_noise.store.sweeps import load_sweeps
+from tests.helpers import SPECK, drawn_lines, job, run, sweep
+
+
+class Loose(data.Gaussian):
+    option: Any = None
+
+
+class LooseBaseline(Baseline):
+    option: Any = None
+
+    def predict(self, xs, ys):
+        return ys
+
+
+ANY = st.sampled_from(
+    [None, "null", 1, 1.0, True, "1", [1], "[1]", {}, {"a": 1}, {"a": None}, 2**70]
+)
+NOISES = st.one_of(
+    st.builds(Loose, option=ANY),
+    st.sampled_from([data.Gaussian(), data.StudentT(df=3), data.StudentT(df=5), data.Mixture()]),
+    st.builds(data.Mixture, kinds=st.sampled_from([["cauchy"], ["cauchy", "cauchy"]])),
+)
+CHANGES = {
+    "steps": [5, 6],
+    "points": [5, 7],
+    "seed": [0, 1],
+    "sigma": [0, 0.6, 0.6000000000000001],
+    "target": ["clean", "noisy"],
+    "precision": ["float32", "tf32"],
+    "init_from": [None, "a"],
+    "task": [data.Linear(dim=8), data.Polynomial(dim=8, degree=1)],
+    "curriculum": [data.NoCurriculum(), data.Proportional(start_dims=2, share=0.5)],
+}
+
+
+def assert_told_apart(specs, labels):
+    table = table_of(labels)
+    assert len(table.drop_duplicates()) == len({spec.id for spec in specs})
+    table.to_parquet()
+
+
+def leaves(values, path=()):
+    for key, value in values.items():
+        yield from leaves(value, (*path, key)) if isinstance(value, dict) else [(*path, key)]
+
+
+@given(st.data())
+def test_two_models_with_different_ids_never_share_their_labels(draws):
+    plain = [job(f"recipe={name}", "model=deep").train for name in ("fast", "paper", "precise")]
+    base = dict(draws.draw(st.sampled_from(plain))) | {"sigma": 1, "noise": draws.draw(NOISES)}
+    specs = [TrainSpec(**base | {"noise": draws.draw(NOISES)}) for _ in range(4)]
+    specs += [TrainSpec(**base | {key: v}) for key, values in CHANGES.items() for v in values]
+    specs += [TrainSpec(**base | {"recipe": one.recipe}) for one in plain]
+    assert_told_apart(specs, [settings.of_training(spec.as_json()) for spec in specs])
+
+
+def test_every_hashed_value_has_a_column():
+    one = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
+    for spec, label in [(one.train, settings.of_training), (one.cells[0], settings.of_cell)]:
+        for *path, last in leaves(spec.as_json()):
+            node = changed = spec.as_json()
+            for key in path:
+                node = node[key]
+            node[last] = "another"
+            assert "another" in label(changed).values(), (path, last)
+
+
+@given(st.lists(st.tuples(NOISES, st.sampled_from([0, 1]), st.integers(2, 3)), min_size=2))
+def test_two_cells_with_different_ids_never_share_their_labels(drawn):
+    shared = {"task": data.Linear(dim=2), "points": 5, "seed": 0, "target": "noisy"}
+    specs = [EvalSpec(noise=n, sigma=sigma, prompts=count, **shared) for n, sigma, count in drawn]
+    assert_told_apart(specs, [settings.of_cell(spec.as_json()) for spec in specs])
+
+
+FOREST = {"_target_": "sklearn.tree.DecisionTreeRegressor"}
+BASELINES = st.one_of(
+    st.builds(LooseBaseline, option=ANY),
+    st.builds(Huber, ks=st.sampled_from([None, "all", [1], [1, 2]])),
+    st.sampled_from([Ridge(), Ridge(penalty=1), NearestNeighbours()]),
+    st.sampled_from([{}, *({"max_features": v} for v in (1, 1.0, None))]).map(
+        lambda more: Sklearn(estimator=FOREST | more)
+    ),
+)
+
+
+@given(st.lists(BASELINES, min_size=2))
+def test_two_baselines_with_different_ids_never_share_their_labels(baselines):
+    specs = [BaselineSpec(predictor=one) for one in baselines]
+    assert_told_apart(specs, [settings.of_baseline(s.as_json(), s.predictor.name) for s in specs])
+
+
+def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):
+    run(tmp_path, *SPECK, "seed=5")
+    record = sweep(tmp_path, *SPECK, "recipe.lr=0.001,0.01,0.03")
+    results = load_results(tmp_path, sweep=record.id)
+    assert results.groupby("recipe.lr").run_id.nunique().to_dict() == {0.001: 1, 0.01: 1, 0.03: 1}
+    assert results.groupby("predictor").baseline_id.nunique().to_dict() == {
+        "transformer": 0,
+        "zero": 1,
+    }
+    assert record.name == f"{record.id} (recipe.lr)"
+    for command in ("list", "sweeps"):
+        runs.main([command, "--store", str(tmp_path)])
+        assert "recipe.lr" in capsys.readouterr().out.splitlines()[0]
+
+
+SPIKE = """
+from icl_noise.data import Noise
+from icl_noise.predictors import Baseline
+
+class Spike(Noise):
+    def corrupt(self, clean, sigma, label_std, rng):
+        return clean + {size} * sigma
+
+class Guess(Baseline):
+    {field}
+    def predict(self, xs, ys):
+        return 0 * ys + {size}  # {comment}
+"""
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(name, size, field="", comment=""):
+        (tmp_path / f"{name}.py").write_text(SPIKE.format(size=size, field=field, comment=comment))
+        sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        linecache.clearcache()
+
+    return write
+
+
+@pytest.mark.parametrize("stored_by", ["this release", "format 1"])
+def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module, stored_by):
+    write_module("lab_a", 1)
+    write_module("lab_b", 9)
+    words = ("noise._target_=lab_a.Spike,lab_b.Spike", "sigma_train=1", "sigma_test=1", "seed=0,1")
+    record = sweep(root := tmp_path / "store", *SPECK, *words)
+    if stored_by == "format 1":
+        stored = record.as_json()
+        for one in stored["jobs"]:
+            kept = (pair for pair in one["settings"].items() if "_target_" not in pair[0])
+            one["settings"] = {settings.with_underscores(key): value for key, value in kept}
+        (root / "sweeps" / f"{record.id}.json").write_text(json.dumps(stored))
+    results = load_results(root).query("predictor == 'transformer'")
+    expected = results.groupby(["noise._target_", "k"]).error.mean().unstack().to_numpy()
+    np.testing.assert_allclose(summarise(results).error, expected[:, -1])
+    drawn = drawn_lines(plot(record.id, root).axes[0])
+    models = [line for label, line in drawn.items() if label.startswith(("noise", "variant"))]
+    np.testing.assert_allclose(models, expected)
+
+
+def test_a_changed_class_is_warned_of_and_a_new_version_can_be_told_apart(
+    tmp_path, write_module, caplog
+):
+    words = (*SPECK, "+baseline.guess._target_=lab_c.Guess")
+    write_module("lab_c", 1)
+    sweep(root := tmp_path / "store", *words)
+    write_module("lab_c", 1, comment="only a comment")
+    sweep(root, *words)
+    assert not caplog.text
+    write_module("lab_c", 2)
+    sweep(root, *words)
+    assert caplog.text.count("stored results came from other source code of lab_c.Guess") == 1
+    write_module("lab_c", 2, field="version: int = 2")
+    sweep(root, *words)
+    assert caplog.text.count("other source code") == 1
+    table = summarise(load_results(root)).query("predictor == 'guess' and sigma_test == 0")
+    assert table["baseline.guess.version"].tolist() == [2, pd.NA]
+    assert table.error.iloc[0] > 1.5 * table.error.iloc[1]
+
+
+def test_results_of_two_sources_under_one_id_are_warned_of_when_read(tmp_path, write_module):
+    for size, sigma in ((1, 0), (2, 1)):
+        write_module("lab_d", size)
+        sweep(
+            tmp_path / "store",
+            *SPECK,
+            "+baseline.guess._target_=lab_d.Guess",
+            f"sigma_test={sigma}",
+        )
+    with pytest.warns(UserWarning, match=r"other source code of lab_d\.Guess"):
+        load_results(tmp_path / "store")
+
+
+def test_a_bad_sweep_stops_no_other_and_can_be_removed(tmp_path, unrendered, caplog):
+    good = sweep(tmp_path, *SPECK)
+    table = ("experiment=table1", "test_noise=gaussian", "conventions=authors", *SPECK[:4])
+    first, second = (sweep(tmp_path, *table, f"threshold.high={high}") for high in (2, 16))
+    store = Store.open(tmp_path)
+    first.model_copy(update={"id": "bad", "jobs": first.jobs + second.jobs}).save(store)
+    (store.sweeps / "cut.json").write_text("{")
+    with pytest.raises(
+        UserError, match=r"bad cannot be drawn: .*threshold\.high.*remove --sweep bad"
+    ):
+        draw_store(store)
+    assert "icl-runs remove --sweep cut" in caplog.text
+    assert (store.figures / good.id / "error_by_k.png").exists()
+    assert (store.figures / "table1.csv").exists()
+    for name in ("bad", "cut"):
+        runs.main(["remove", "--sweep", name, "--store", str(tmp_path)])
+    assert len(load_sweeps(store)) == 3
+    draw_store(store)

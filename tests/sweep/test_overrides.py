@@ -1,0 +1,189 @@
+"""Every override does what it says, or is refused before any work."""
+
+import shlex
+import tracemalloc
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from icl_noise import UserError, data, load_results, sample_prompts
+from icl_noise.data.prompts import draw_test_blocks
+from icl_noise.specs.settings import flat
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import load_sweeps
+from icl_noise.sweep.command.compose import CONF, compose_config, compose_job
+from icl_noise.sweep.command.grid import Composer
+from icl_noise.sweep.jobs import conflicts
+from icl_noise.sweep.jobs.config import resolved
+from tests.forked import Train
+from tests.helpers import NOISES, QUIET, SPECK, grid, job
+
+GROUPS = sorted({path.name for path in CONF.iterdir() if path.is_dir()} - {"hydra", "baseline"})
+
+
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("form", ["[{0},{0}]", "null", "3", "glob(no_such*)"])
+def test_a_group_takes_names_and_nothing_else(group, form):
+    value = form.format(next((CONF / group).iterdir()).stem)
+    with pytest.raises(UserError, match=f"^{group}="):
+        grid("-m", f"{group}={value}")
+
+
+@pytest.mark.parametrize("group", ["task", "noise", "model", "recipe", "scale", "curriculum"])
+def test_a_group_that_is_deleted_is_named(group):
+    with pytest.raises(UserError, match=r"needs a value|not found|Missing mandatory"):
+        grid(f"~{group}")
+
+
+def test_a_glob_of_test_noises_is_every_noise():
+    jobs = grid("-m", "test_noise=glob(*,exclude=none)").jobs
+    assert sorted(one.cells[1].noise.name for one in jobs) == NOISES
+
+
+@pytest.mark.parametrize(
+    ("words", "key"),
+    [
+        ("scale.main.steps=10000", "scale.main.steps: no job reads it"),
+        ("experiment=fig7 scale.main.steps=5", "scale.main.steps: no job"),
+        ("experiment=fig7 seed=0 scale.dimensions.seeds=1", "scale.dimensions.seeds: no job"),
+        ("conventions.uniform=printed", "conventions.uniform: no job"),
+        ("+scale.mine=1", "scale.mine: no job"),
+        ("eval.ks=banana", "eval.ks='banana': should be all"),
+        ("eval.ks=[3]", "eval.ks: is for the costly baselines"),
+        ("threshold.high=2", "threshold.high: nothing is searched"),
+        ("-m noise=outliers,gaussian noise.count=2", "noise.count: no such key"),
+        ("-m seed=range(3,0)", "stands for no value"),
+        ("train.precision=tf32 runtime.device=cpu", "train.precision=tf32: needs CUDA"),
+    ],
+)
+def test_what_would_change_nothing_is_refused(words, key):
+    with pytest.raises(UserError, match=key):
+        grid(*words.split())
+
+
+def test_what_a_job_reads_through_another_key_acts():
+    jobs = grid("experiment=fig7", "scale.dimensions.steps=7", "scale.dimensions.seeds=4").jobs
+    assert {(one.train.steps, one.train.seed) for one in jobs} == {(7, 4)}
+    (one,) = grid("noise=uniform", "conventions.uniform=printed").jobs
+    assert one.cells[1].noise.form == "printed"
+
+
+def test_an_option_reaches_every_choice_of_a_swept_group(tmp_path):
+    words = ("-m", *QUIET, *SPECK, "noise=outliers,input_outliers", "noise.count=2")
+    assert Train(tmp_path, *words).wait().code == 0
+    results = load_results(tmp_path / "outputs").query("sigma_test > 0")
+    assert set(zip(results.test_noise, results["test_noise.count"], strict=True)) == {
+        ("outliers", 2),
+        ("input_outliers", 2),
+    }
+
+
+@given(st.integers(0, 9), st.integers(1, 4), st.integers(1, 5), st.sampled_from([10, 1000]))
+@settings(max_examples=8)
+def test_a_range_gives_the_decimals_that_one_would_type(start, step, count, unit):
+    stop = start + count * step
+    jobs = grid("-m", f"sigma_train=range({start / unit},{stop / unit},{step / unit})").jobs
+    assert [one.train.sigma for one in jobs] == [n / unit for n in range(start, stop, step)]
+
+
+def test_a_files_axes_make_a_sweep_without_m(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    axes = {"hydra": {"sweeper": {"params": {"sigma_train": "range(0.4,0.7,0.2)"}}}}
+    (tmp_path / "experiment" / "mine.yaml").write_text(f"# @package _global_\n{yaml.dump(axes)}")
+    done = Train(tmp_path, "-cd", ".", "experiment=mine", *QUIET, *SPECK).wait()
+    assert done.code == 0, done.err
+    assert set(load_results(tmp_path / "outputs").sigma_train.dropna()) == {0.4, 0.6}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "seed=0,1 recipe.lr=0.1,0.2 noise=gaussian,uniform",
+        "model.width=64,128 sigma_train=0.1,0.2 sigma_test=[0,'${sigma_train}']",
+        "recipe.muon.lr=0.1,0.2 recipe.muon={lr:0.5} recipe.betas.0=0.5,0.6",
+        "eval=robust eval.ks=all,3 baseline.huber.epsilon=1.1,2",
+        "curriculum=fixed scale=smoke scale.interval=1,2 task.dim=6,7",
+    ],
+)
+def test_shared_compositions_give_what_hydra_gives_each_job(words, monkeypatch):
+    asked, ask = [], Composer._asked
+    monkeypatch.setattr(Composer, "_asked", lambda *given: asked.append(ask(*given)) or asked[-1])
+    grid("-m", *words.split())
+    assert len(asked) >= 4
+    for one in (asked[1], asked[-1]):
+        assert flat(one.values) == flat(resolved(compose_config(*one.words)))
+
+
+def test_a_thousand_jobs_share_one_composition(monkeypatch):
+    composers, jobs = [], Composer.jobs
+    monkeypatch.setattr(Composer, "jobs", lambda self: composers.append(self) or jobs(self))
+    with pytest.raises(UserError, match=r"^recipe.lr=-1: should be greater than 0$"):
+        grid("-m", "seed=range(500)", "recipe.lr=0.01,-1")
+    assert [len(one.configs) for one in composers] == [1]
+
+
+@pytest.mark.parametrize("flag", ["--config-path", "--config-dir"])
+def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path, flag):
+    words = ("experiment=fig7", "seed=0", *QUIET, *SPECK, "train.steps=2", "noise=uniform")
+    assert Train(tmp_path, *words).wait().code == 0
+    (saved,) = tmp_path.glob("outputs/logs/*/0/.hydra")
+    again = Train(tmp_path, flag, str(saved), "--config-name", "config").wait()
+    assert (again.code, again.out.count("is in the store")) == (0, 1), again.err
+    text = (saved / "config.yaml").read_text()
+    (saved / "config.yaml").write_text(text.replace("  lr: 0.01\n", "  lr: 0.5\n"))
+    assert Train(tmp_path, flag, str(saved), "store=other").wait().code == 0
+    assert set(load_results(tmp_path / "other")["recipe.lr"].dropna()) == {0.5}
+
+
+@pytest.mark.parametrize("name", NOISES)
+@pytest.mark.parametrize("task", ["linear", "polynomial"])
+def test_a_few_prompts_are_the_first_of_their_block(name, task):
+    wanted = job(
+        f"task={task}", f"noise={name}", "task.dim=3", "train.steps=3", "sigma_test=0.5"
+    ).cells[0]
+    few = sample_prompts(wanted.task, 11, wanted.noise, 0.5, prompts=3)
+    ((block, _),) = draw_test_blocks(wanted.task, 256, 11, 0)
+    whole = block.with_noise(wanted.noise, 0.5)[:3]
+    np.testing.assert_array_equal([few.seen, few.xs[..., 0]], [whole.seen, whole.xs[..., 0]])
+
+
+def test_memory_follows_the_number_of_prompts():
+    tracemalloc.start()
+    prompts = sample_prompts(data.Linear(dim=300), 601, data.Gaussian(), 1, prompts=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * prompts.xs.nbytes
+
+
+def _six_gigabytes():
+    conflicts._memory = lambda: 6e9
+
+
+def test_what_cannot_fit_is_refused_first(tmp_path):
+    refused = Train(tmp_path, "task.dim=1000", first=_six_gigabytes).wait()
+    assert refused.code == 1
+    assert "a block of 256 test prompts at task.dim=1000 needs at least 8.2 GB" in refused.err
+    assert not list(tmp_path.iterdir())
+    assert not list(
+        conflicts.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config)
+    )
+
+
+def test_optuna_minimises_the_error_that_a_job_returns(tmp_path):
+    search = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 hydra.sweeper.sampler.seed=0"
+    rates = "'recipe.lr=tag(log,interval(1e-4,1e-1))'"
+    done = Train(tmp_path, *QUIET, *SPECK, *shlex.split(f"{search} {rates}")).wait()
+    assert done.code == 0, done.err
+    (record,) = load_sweeps(Store.open(tmp_path / "outputs"))
+    results = load_results(tmp_path / "outputs", record.id)
+    errors = results.query("k == 10").groupby("recipe.lr").error.mean()
+    (found,) = (yaml.safe_load(p.read_text()) for p in tmp_path.glob("*/logs/*/optimization*"))
+    assert len(errors) == len(record.jobs) == 3
+    assert (found["best_params"]["recipe.lr"], found["best_value"]) == pytest.approx(
+        (errors.idxmin(), errors.min())
+    )
+    with pytest.raises(UserError, match=r"recipe\.lr=-1"):
+        grid("hydra/sweeper=optuna", "recipe.lr=interval(-1,1)")

@@ -1,0 +1,95 @@
+"""`train.init_from`, and the model that ships."""
+
+import hashlib
+import shlex
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from icl_noise import UserError, data, evaluate, load_model, load_results, plot, sample_prompts
+from icl_noise.models import pretrained
+from icl_noise.runs.main import main as icl_runs
+from icl_noise.specs import PretrainedSpec
+from icl_noise.store.layout import Store
+from tests.helpers import QUIET, SPECK, grid, run, sweep
+
+QUICK = ("sigma_test=0", "baseline=[zero]", "recipe.batch_size=4", "train.steps=2")
+
+
+@pytest.fixture
+def parent(tmp_path):
+    return run(tmp_path, *SPECK)
+
+
+def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_path, parent):
+    frozen = ("recipe.lr=1e-12", "recipe.muon.lr=1e-12", "train.points=14")
+    record = sweep(tmp_path, *QUICK, *frozen, f"train.init_from={parent.id[-12:-5]}")
+    (child,) = record.jobs
+    old, new = (load_file(one.weights) for one in (parent, Store(tmp_path).run(child.run_id)))
+    for name, weight in old.items():
+        np.testing.assert_allclose(new[name][: len(weight)], weight, atol=1e-9)
+    np.testing.assert_allclose(
+        new["backbone.wpe.weight"][11:], [old["backbone.wpe.weight"][-1]] * 3
+    )
+    assert (child.settings["recipe"], child.settings["curriculum"]) == ("finetune", "none")
+    assert set(load_results(tmp_path, record.id)["train.init_from"].dropna()) == {parent.id}
+    assert f"fine-tuned from {parent.id}" in plot(record.id, tmp_path).get_label()
+
+
+def test_the_parent_is_in_the_id_and_is_not_removed_unnoticed(tmp_path, parent, capsys):
+    other = run(tmp_path, *SPECK, "seed=1")
+    first, second = sweep(tmp_path, *QUICK, f"train.init_from={parent.id},{other.id}").jobs
+    assert first.run_id != second.run_id
+    with pytest.raises(SystemExit, match=f"{first.run_id} is fine-tuned from {parent.id}"):
+        icl_runs(["remove", parent.id, "--store", str(tmp_path)])
+    icl_runs(["show", first.run_id, "--store", str(tmp_path)])
+    again = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
+    assert grid(*again).jobs[0].train.id == first.run_id
+    icl_runs(["remove", parent.id, first.run_id, "--store", str(tmp_path)])
+    assert len(Store.open(tmp_path).runs()) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train.init_from=pretrained model=small", "model=small: with train.init_from, the parent"),
+        ("train.init_from=pretrained recipe.read_in=interleaved", "the parent decides"),
+        ("train.init_from=pretrained task.dim=5", "task.dim=5: the parent, .* has 20 inputs"),
+        ("train.init_from=abc", "train.init_from: .* holds no results"),
+        ("model=pretrained sigma_train=1", "trained already; did you mean sigma_test"),
+        ("model=pretrained eval.points=102", "this model has 101 positions"),
+        ("model=pretrained experiment=fig8", "compares ways of training"),
+    ],
+)
+def test_what_a_stored_model_cannot_do_is_refused(tmp_path, words, message):
+    with pytest.raises(UserError, match=message):
+        grid(*QUIET, f"store={tmp_path}", *words.split())
+
+
+def test_the_shipped_model_is_small_and_is_what_its_record_says():
+    record, weights = pretrained.record(), pretrained.WEIGHTS.read_bytes()
+    spec = PretrainedSpec.model_validate(record["spec"])
+    assert (spec.id, spec.weights_sha256) == (record["id"], hashlib.sha256(weights).hexdigest())
+    assert len(weights) < 5e6
+    assert grid(*shlex.split(record["commands"][0])[1:]).jobs[0].train.id in record["commands"][1]
+
+
+def test_the_shipped_model_has_gargs_quality_and_the_papers_weakness():
+    model = load_model("pretrained", store="nowhere")
+    clean = evaluate(model, sample_prompts(model.task, 101, prompts=128)).error
+    assert max(clean[40:]) < 0.0006
+    clean = evaluate(model, sample_prompts(model.task, 21, prompts=512))
+    assert clean.ci_low[20] < 0.02
+    noisy = evaluate(model, sample_prompts(model.task, 21, data.Gaussian(), 1, prompts=256))
+    assert noisy.ci_low[20] > noisy.ci_high[12]
+
+
+def test_a_job_tests_the_shipped_model_without_training(tmp_path):
+    words = ("experiment=fig4", "model=pretrained", "test_noise=gaussian", "sigma_test=0.5")
+    sweep(tmp_path, *words, "eval.prompts=8", "baseline=[zero]")
+    rows = load_results(tmp_path).query("model == 'pretrained'")
+    prompts = sample_prompts(data.Linear(dim=20), 101, data.Gaussian(), 0.5, prompts=8)
+    np.testing.assert_allclose(
+        rows.error, evaluate(load_model("pretrained"), prompts).error, rtol=1e-3
+    )
