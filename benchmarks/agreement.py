@@ -54,7 +54,7 @@ def _plot(curves: dict[str, Errors], stem: Path) -> None:
             f"Tiny models, linear task, d = 5, clean training. {PROMPTS:,} prompts, the same for "
             "every line. Bands are 90% bootstrap intervals over prompts."
         )
-        style.save(style.with_caption(style.with_legend(figure), caption), stem.with_suffix(".png"))
+        style.save(style.with_legend(figure), caption, stem.with_suffix(".png"))
 
 
 def agreement(stem: Path) -> Iterator[Row]:

@@ -64,7 +64,9 @@ def garg() -> Iterator[Row]:
         commands = [[*program, *shlex.split(one)[1:]] for one in pretrained.record()["commands"]]
         _, seconds = timed(lambda: [subprocess.run(one, check=True) for one in commands])
         results = load_results(store)
-        words, met = _quality(load_model(results.run_id[results.train_points.idxmax()], store))
+        words, met = _quality(
+            load_model(results.sort_values("train_points").run_id.dropna().iloc[-1], store)
+        )
     target = "0.02 and 0.0006 within 3,600 s"
     yield Row("those commands", f"{words}, in {seconds:.0f} s", target, met and seconds <= 3_600)
 

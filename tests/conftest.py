@@ -31,12 +31,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def unrendered(monkeypatch):
     """Figures are built but not rendered, which takes most of their time and other tests check."""
-    from matplotlib.figure import Figure
 
-    def savefig(self, path, metadata, **options):
-        path.write_text(str(metadata))
+    def save(figure, caption, png, pdf, stamp):
+        png.write_text(stamp)
+        pdf.touch()
 
-    monkeypatch.setattr(Figure, "savefig", savefig)
+    monkeypatch.setattr("icl_noise.report.style.save", save)
 
 
 @pytest.fixture(autouse=True)

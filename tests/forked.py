@@ -1,5 +1,6 @@
 """Real processes that start at once, since they are forked from one that has imported torch."""
 
+import json
 import multiprocessing
 import os
 import subprocess
@@ -12,7 +13,11 @@ from icl_noise.sweep.main import main
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["tests.forked", "tests.helpers", "icl_noise.training.loop", "icl_noise.sweep.jobs.worker"]
+    [
+        *("tests.forked", "tests.helpers", "wandb.cli.cli", "optuna", "scipy.stats"),
+        *(f"icl_noise.{name}" for name in ("training.loop", "training.timing", "models.gpt2")),
+        *(f"icl_noise.sweep.jobs.{name}" for name in ("worker", "closing")),
+    ]
 )
 
 
@@ -33,28 +38,33 @@ def group_is_gone(leader):
     return True
 
 
-def _train(cwd, arguments, streams, environment, first):
+def _train(cwd, program, arguments, streams, environment, first):
     os.setsid()
     os.chdir(cwd)
     os.environ.update(environment)
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
-    sys.argv[:] = ["icl-train", *arguments]
+    sys.argv[:] = [program, *arguments]
     if first:
         first()
-    main()
+    if program == "wandb":
+        from wandb.cli.cli import cli
+
+        cli()
+    else:
+        main()
 
 
 class Train:
     """`icl-train ARGUMENTS`, running in `cwd` in a process group of its own."""
 
-    def __init__(self, cwd, *arguments, first=None):
+    def __init__(self, cwd, *arguments, first=None, program="icl-train"):
         self._folder = tempfile.TemporaryDirectory()
         self._streams = [Path(self._folder.name, name) for name in ("out", "err")]
         for path in self._streams:
             path.touch()
         self.process = FORKS.Process(
-            target=_train, args=(cwd, arguments, self._streams, dict(os.environ), first)
+            target=_train, args=(cwd, program, arguments, self._streams, dict(os.environ), first)
         )
         self.process.daemon = True
         self.process.start()
@@ -70,3 +80,27 @@ class Train:
     def wait(self):
         self.process.join(200)
         return self
+
+
+def wandb_runs(root):
+    """The offline runs in a store, read back by W&B's own reader."""
+    runs = []
+    for folder in sorted((root / "wandb").glob("offline-run-*")):
+        dump = Train(root, "leet", "inspect", "--json", str(folder), program="wandb").wait()
+        assert dump.code == 0, dump.err
+        found = {"history": [], "summary": {}, "axes": {}}
+        for record in map(json.loads, dump.out.splitlines()):
+            body = record.get(record["type"])
+            match record["type"]:
+                case "run":
+                    found |= {"config": body["config"]["update"], "group": body["run_group"]}
+                case "history":
+                    found["history"].append(body["item"])
+                case "summary":
+                    found["summary"] |= body.get("update", {})
+                case "metric":
+                    found["axes"][body.get("name") or body["glob_name"]] = body.get("step_metric")
+                case "exit":
+                    found["exit_code"] = body["exit_code"]
+        runs.append(found)
+    return runs

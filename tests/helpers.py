@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from functools import cache
@@ -90,27 +89,3 @@ def command(*arguments, program=TRAIN, timeout=300, **options):
 def stamps(root, *patterns):
     """When each matching file was written."""
     return {path: path.stat().st_mtime_ns for p in patterns for path in root.glob(p)}
-
-
-def wandb_runs(root):
-    """The offline runs in a store, read back by W&B's own reader."""
-    runs = []
-    for folder in sorted((root / "wandb").glob("offline-run-*")):
-        dump = command("leet", "inspect", "--json", folder, program=[sys.executable, "-m", "wandb"])
-        assert dump.returncode == 0, dump.stderr
-        found = {"history": [], "summary": {}, "axes": {}}
-        for record in map(json.loads, dump.stdout.splitlines()):
-            body = record.get(record["type"])
-            match record["type"]:
-                case "run":
-                    found |= {"config": body["config"]["update"], "group": body["run_group"]}
-                case "history":
-                    found["history"].append(body["item"])
-                case "summary":
-                    found["summary"] |= body.get("update", {})
-                case "metric":
-                    found["axes"][body.get("name") or body["glob_name"]] = body.get("step_metric")
-                case "exit":
-                    found["exit_code"] = body["exit_code"]
-        runs.append(found)
-    return runs

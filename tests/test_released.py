@@ -96,11 +96,9 @@ def test_a_checkpoint_resumes(store, caplog):
     np.testing.assert_allclose(read_history(folder).loss, UNFINISHED["losses"], rtol=2e-3)
 
 
-def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch):
+def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch, unrendered):
     monkeypatch.setattr("icl_noise.report.style.with_legend", lambda figure, width: None)
     monkeypatch.setattr("icl_noise.report.facets.facets", lambda *given: None)
-    monkeypatch.setattr("icl_noise.report.style.with_caption", lambda figure, caption: None)
-    monkeypatch.setattr("icl_noise.report.style.save", lambda figure, path, *more: path.touch())
     grids, output = grids_in(REFERENCE), Output(tmp_path)
     with_verdicts(grids, {name: WRITERS[name](one, output) for name, one in grids.items()}, output)
     for path in RELEASED.glob("csv/*.csv"):

@@ -73,8 +73,8 @@ class Output:
             write_text(files[0], numbers)
             write_text(files[1], f"{drawing.caption}\n")
             with style.theme():
-                style.save(figure := style.with_legend(drawing.draw(), self.width), files[2])
-                style.save(style.with_caption(figure, drawing.caption), files[3], stamp)
+                figure = style.with_legend(drawing.draw(), self.width)
+                style.save(figure, drawing.caption, files[3], files[2], stamp)
             self.drawn += 1
         self.files.update(files)
         return Exhibit(files[-1].read_bytes(), drawing.caption)

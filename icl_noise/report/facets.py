@@ -34,7 +34,8 @@ def _draw_baseline(ax: Axes, rows: pd.DataFrame, x: str, colour: Any) -> None:
         style.banded(ax, rows, x, label, look, shade=0.06)
     else:
         # One black entry in the legend stands for this baseline in every colour.
-        ax.plot([], [], label=label, **look | {"color": "black"})
+        look["color"] = "black"
+        ax.plot([], [], label=label, **look)
         style.banded(ax, rows, x, "_", look | {"color": colour, "linewidth": 0.9}, shade=0)
 
 
@@ -63,7 +64,7 @@ def _error_range(rows: pd.DataFrame, x: str) -> tuple[float, float]:
     """Room for the models and for where each line ends, but not for spikes or exact solutions."""
     models = rows.error[rows.is_model] if rows.is_model.any() else rows.error.clip(upper=1)
     noisy = rows.sigma_test > 0 if "sigma_test" in rows else rows.error > _LOWEST
-    ends = rows.error[(rows[x] == rows[x].max()) & noisy]
+    ends = rows.error[noisy & (rows.k == rows.k.max() if x == "k" else True)]
     low = max(_LOWEST, min(models.min(), *ends, 0.2) / 2)
     has_a_spike = x == "k" and (rows.predictor == "least_squares").any()
     return low, max(1.0, models.max(), *ends) * (5 if has_a_spike else 1.4)
@@ -94,7 +95,14 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
     x, hue, keys = view.x, view.hue, [key for key in (view.row, view.col) if key]
     hue = None if hue == "predictor" else hue
     names = xs if isinstance((xs := _values(rows, x))[0], str | bool) else []
-    rows = rows.assign(**{x: rows[x].map(names.index) if names else rows[x].astype(float)})
+    if hue and rows[hue].isna().all():
+        hue = None
+    places = rows[x].map(names.index) if names else rows[x].astype(float)
+    if names:
+        # Side by side, so that no interval hides another.
+        line = rows.groupby(["predictor", "predictor_options", *[hue] * bool(hue)], dropna=False)
+        x, places = style.NAMES, places + 0.5 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
+    rows = rows.assign(**{x: places})
     panels = [
         dict(zip(keys, one, strict=True)) for one in product(*(_values(rows, k) for k in keys))
     ]
@@ -107,11 +115,12 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
         ax.set_title(", ".join(value_label(*pair) for pair in panel.items()))
         _y_axis(ax, rows[rows[shared] == panel[shared]] if shared else rows, view, medians)
         if columns is None or i >= len(panels) - columns:
-            ax.set_xlabel(axis_label(x))
+            ax.set_xlabel(axis_label(view.x))
         if x == "k":
             style.k_axis(ax, xs[-1])
         elif names:
             ax.set_xticks(range(len(names)), [literal(text(name)) for name in names], rotation=30)
+            ax.set_xlim(-0.5, len(names) - 0.5)
         elif 0 < 10 * xs[0] <= xs[-1]:
             ax.set_xscale("log")
     return figure

@@ -118,9 +118,11 @@ class Grid:
         )
         settings = table_of([job.settings for job in self.jobs])
         of_jobs = [
-            key for key in settings if section(key) not in ("sigma_test", "baseline", "threshold")
+            key
+            for key in settings.columns
+            if section(key) not in ("sigma_test", "baseline", "threshold")
         ]
-        found = [key for key in self.results if "." not in key and key not in of_jobs]
+        found = [key for key in self.results.columns if "." not in key and key not in of_jobs]
         rows = links.join(settings[of_jobs], on="job").merge(self.results[found], how="left")
         is_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
         return rows.assign(best_possible=is_ridge & rows.pop("has_ridge_as_floor"))

@@ -15,6 +15,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from icl_noise.report.labels import literal, predictor_label
 from icl_noise.store.files import atomic
@@ -23,6 +24,8 @@ Style = dict[str, Any]
 
 ERROR = r"squared error / $E[f(x)^2]$"
 EXCESS_LINEAR_BELOW = 1e-3
+NAMES = "place of the name"
+"""The column that stands for an x of names, whose points no line may join."""
 
 _PALETTE = sns.color_palette("colorblind")
 _BASELINES: dict[str, Style] = {
@@ -92,9 +95,9 @@ def staggered(index: int, lines: int, points: int) -> slice:
 def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style, shade: float) -> None:
     """A line of `error` against `x`, with its interval as a band whose opacity is `shade`."""
     rows, colour = rows.sort_values(x), look["color"]
-    if len(rows) == 1:
-        look = {"marker": "_", **look, "markersize": 8}
-        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=colour, alpha=0.4)
+    if len(rows) == 1 or x == NAMES:
+        look, shade = {"marker": "_", **look, "markersize": 6, "linestyle": "", "markevery": 1}, 0
+        ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=colour, alpha=0.5)
     ax.plot(rows[x], rows.error, label=label, **look)
     if shade:
         # The edges show where each band ends, where several lie on one another.
@@ -121,7 +124,7 @@ def log_axis(ax: Axes, label: str, low: float, high: float) -> None:
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ax.yaxis.set_minor_formatter(NullFormatter())
     if high / low < 5:
-        ax.yaxis.set_major_locator(MaxNLocator(5))
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     elif high / low < 100:
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     label_left_edge(ax, label)
@@ -166,15 +169,21 @@ def with_legend(figure: Figure, width: float | None = None) -> Figure:
     return figure
 
 
-def with_caption(figure: Figure, caption: str) -> Figure:
-    lines = textwrap.wrap(literal(caption), int(figure.get_figwidth() * 17))
-    figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.25")
-    figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
-    return figure
-
-
-def save(figure: Figure, path: Path, stamp: str = "") -> None:
-    """Undated, so that equal figures are equal files."""
-    metadata = {"CreationDate": None} if path.suffix == ".pdf" else {"Comment": stamp}
+def _write(figure: Figure, path: Path, **options: Any) -> None:
     with atomic(path) as beside:
-        figure.savefig(beside, format=path.suffix[1:], dpi=170, metadata=metadata)
+        figure.savefig(beside, format=path.suffix[1:], dpi=170, **options)
+
+
+def save(figure: Figure, caption: str, png: Path, pdf: Path | None = None, stamp: str = "") -> None:
+    """The PDF is undated and has no caption. The PNG has the caption below the figure."""
+    # Laid out once for both, since that takes longer than drawing.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    if pdf:
+        _write(figure, pdf, metadata={"CreationDate": None})
+    width, height = figure.get_size_inches()
+    lines = textwrap.wrap(literal(caption), int(width * 17))
+    figure.text(0.5, -0.06 / height, "\n".join(lines), ha="center", va="top", size=7.5, c="0.25")
+    whole = Bbox.from_extents(0, -0.12 - 0.13 * len(lines), width, height)
+    _write(figure, png, bbox_inches=whole, metadata={"Comment": stamp})

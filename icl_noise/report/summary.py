@@ -126,7 +126,7 @@ def _cell(value: float, low: float, high: float, best: bool) -> str:
 
 def blocks(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma."""
-    keys = [key for key in table if key not in (*_FOUND, *_PREDICTOR, "sigma_test", "k")]
+    keys = [key for key in table.columns if key not in (*_FOUND, *_PREDICTOR, "sigma_test", "k")]
     tests, value = list(filter(is_about_the_test, keys)), "excess" if "excess" in table else "error"
     for _, rows in table.groupby([*tests, "k"], dropna=False, sort=False):
         (test,) = _records(rows, [*tests, "k", "statistic"])

@@ -144,6 +144,10 @@ def _asked(
         rows = rows[views.has_value(rows, views.known_key(key, rows), values)]
     axes = {axis: getattr(view, axis) for axis in ("x", "hue", "col", "row")}
     checked: Any = {axis: views.known_key(key, rows) for axis, key in axes.items() if key}
+    settings = {"k", "predictor", *(key for job in grid.jobs for key in job.settings)}
+    for axis, key in checked.items():
+        if key not in settings or (axis, key) == ("x", "predictor"):
+            raise UserError(f"{key} cannot be {axis}: choose a setting, such as sigma_train")
     if view.against:
         checked["against"] = views.known_key(view.against[0], rows), view.against[1]
     if view.measure not in get_args(Measure):

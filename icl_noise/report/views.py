@@ -107,6 +107,8 @@ def side_by_side(grid: Grid) -> View:
 
 def numbers(rows: pd.DataFrame, view: View) -> pd.DataFrame:
     """A row a panel, line and x, over all seeds. Baselines have a hue only if it changes them."""
+    if view.measure == "median" or rows.infinite_variance.any():
+        rows = rows.assign(best_possible=False)  # ridge has the lowest mean, not median
     rows = statistics.measured(rows, view.measure)
     if view.hue and view.hue != "predictor" and not is_about_the_test(view.hue):
         place = [key for key in (view.row, view.col, view.x) if key]
@@ -161,7 +163,8 @@ def ratios(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
     def log_errors(subject: str, cell_id: str, prompts: int) -> Array:
         folder = store.run(subject) if store.run(subject).path.exists() else store.baseline(subject)
         means = grid.source.read(folder, cell_id)
-        return np.log(leave_one_out(means, batch_sizes(prompts)).clip(min=statistics.SMALLEST))
+        errors = leave_one_out(means, batch_sizes(prompts))
+        return np.asarray(np.log(errors.clip(min=statistics.SMALLEST)))
 
     keys = list(dict.fromkeys([*view.keys, *PREDICTOR, view.x]))
     pair = ["subject", "cell_id", "subject_of_reference", "cell_of_reference", "eval.prompts", "k"]

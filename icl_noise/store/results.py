@@ -85,7 +85,8 @@ def table_of(rows: Sequence[settings.Settings]) -> pd.DataFrame:
 def subject_settings(folder: Folder) -> dict[str, Any]:
     """The columns that say which model or baseline a folder holds."""
     record = folder.read_spec()
-    names, spec = record["columns"], record["spec"]
+    spec = record["spec"]
+    names: dict[str, Any] = record["columns"]
     if "run_id" not in names:
         return names | {"baseline_id": folder.id} | settings.of_baseline(spec, names["predictor"])
     noise = {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_noise.errors import UserError
-from icl_noise.specs.settings import distinguishing, with_dots
+from icl_noise.specs.settings import distinguishing, with_dots, with_underscores
 from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
@@ -120,7 +120,11 @@ class SweepRecord(Value):
     @property
     def name(self) -> str:
         """Its id, and the swept keys that the id does not spell out."""
-        swept = [] if self.exhibit else [k for k in self.swept if k not in self.id.split("-")]
+        swept = (
+            []
+            if self.exhibit
+            else [k for k in self.swept if with_underscores(k) not in self.id.split("-")]
+        )
         return f"{self.id} ({', '.join(swept)})" if swept else self.id
 
     def missing(self, store: Store) -> set[Path]:

@@ -29,7 +29,7 @@ def test_a_stored_cell_is_the_same_whatever_was_evaluated_with_it(tmp_path, monk
         np.testing.assert_allclose(pd.read_parquet(folder.errors(one.id)), alone, 1e-6, 1e-20)
         by_k = read_json(folder.summary(one.id))["by_k"]
         assert by_k["error"] == pytest.approx(alone.mean(axis=0), rel=1e-5)
-    assert cells.missing_cells(folder, [*CELLS, cell(0.1)]) == [cell(0.1)]
+    assert folder.cell_ids() == sorted(one.id for one in CELLS)
 
 
 def test_a_predictor_gets_the_noisy_labels_and_is_scored_on_the_clean_ones(caplog):

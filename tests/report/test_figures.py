@@ -79,6 +79,17 @@ def test_any_key_goes_on_any_axis(store, rates, results):
     np.testing.assert_allclose(drawn_lines(figure.axes[0])[f"{TRAINED_ON}0"], one["median"])
 
 
+def test_names_are_points_and_baselines_can_stand_alone(store):
+    record = by_hand(store, [(), ("test_noise=poisson",), ("sigma_train=0.3",)])
+    (ax,) = plot(record.id, store.root, x="test_noise", where={"sigma_test": 0.5}).axes
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["gaussian", "poisson"]
+    assert {line.get_linestyle() for line in ax.lines} == {"None"}
+    where = {"predictor": "ridge", "sigma_test": 0.5, "test_noise": "gaussian"}
+    for measure, label in [("error", "ridge (best possible)"), ("median", "ridge")]:
+        (ax,) = plot(record.id, store.root, where=where, measure=measure).axes
+        assert list(drawn_lines(ax)) == [label]
+
+
 def per_prompt(store, rows):
     return [pd.read_parquet(store.run(r.run_id).errors(r.cell_id)).k10 for r in rows.itertuples()]
 
@@ -122,6 +133,8 @@ def test_a_baseline_can_be_the_reference(store, rates, results):
         ("--against sigma_train=0.7", "the results have 0, 1"),
         ("--against sigma_train=0 --measure median", "of mean errors"),
         ("--hue seed --col seed", "should each be another key"),
+        ("--hue error", "error cannot be hue"),
+        ("--x predictor", "predictor cannot be x"),
         ("--x seed --k 11", "k runs from 0 to 10"),
         ("--measure excess", "run the sweep with eval=robust"),
     ],

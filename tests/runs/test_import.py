@@ -112,7 +112,7 @@ def test_an_early_checkpoint_is_tested_only_as_far_as_it_was_trained(folder, sto
         ("eval.points=12", "add eval.extrapolate=true"),
         ("eval.points=15 eval.extrapolate=true", "this model has 14 positions"),
         ("noise=uniform", "trained already; did you mean test_noise"),
-        ("task.dim=5", "task.dim=5: an imported model is trained already"),
+        ("task.dim=5", "task.dim=5: an imported or pretrained model is trained already"),
         ("experiment=fig7 scale=smoke", "compares ways of training"),
         ("imported=0e00", "'0e00' is no model"),
     ],

@@ -75,9 +75,14 @@ def test_every_meaningful_value_moves_the_model_id():
         "recipe.muon.mlp_ratio=0.1",
         "recipe.muon.momentum=0.1",
         "recipe.muon.iterations=9",
+        "recipe.muon.weight_decay=0.1",
+        "recipe.target=given_clean",
+        "recipe.target=given_seen",
+        "model.expansion=1",
+        "train.precision=tf32 runtime.device=auto",
         "recipe.muon.tuned_for_steps=null",
     ]
-    assert len({job(*NOISY, change).train.id for change in changes}) == len(changes)
+    assert len({job(*NOISY, *change.split()).train.id for change in changes}) == len(changes)
     with_option = job(*NOISY, "noise=uniform", "noise.form=printed")
     assert with_option.train.id != job(*NOISY, "noise=uniform").train.id
 

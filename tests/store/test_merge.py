@@ -8,7 +8,7 @@ from icl_noise.store.sweeps import load_sweeps
 from icl_noise.training import batches
 from tests.helpers import SPECK, stamps, sweep
 
-JOB = (*SPECK, "train.steps=3", "threshold.criteria=raw", "threshold.low=8")
+JOB = (*SPECK, "train.steps=3", "threshold.criteria=raw", "threshold.low=15")
 FILES = ("runs/**/*.*", "baselines/**/*.*")
 
 

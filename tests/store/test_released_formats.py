@@ -20,7 +20,7 @@ def store(tmp_path):
     return Store.open(shutil.copytree(Path(__file__).parent / "format1", tmp_path / "store"))
 
 
-def test_it_loads_and_draws(store):
+def test_it_loads_and_draws(store, unrendered):
     assert len(load_results(store.root)) == 2 * 2 * 5
     draw_store(store)
     assert len(list(store.figures.glob("*/*.png"))) == 3

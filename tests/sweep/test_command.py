@@ -12,7 +12,8 @@ from icl_noise.report import main as figures
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.sweep import dashboard
-from tests.helpers import command, stamps, wandb_runs
+from tests.forked import Train, wandb_runs
+from tests.helpers import command, stamps
 
 SWEEP = ("-m", "noise=gaussian,uniform", "sigma_train=0,0.2,0.6", "scale=smoke")
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -25,10 +26,10 @@ def imported(result):
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
-    result = command(*SWEEP, cwd=folder)
-    assert result.returncode == 0, result.stderr
+    result = Train(folder, *SWEEP, program="launch/train.py").wait()
+    assert result.code == 0, result.err
     store = folder / "outputs"
-    return SimpleNamespace(folder=folder, store=store, out=result.stdout, runs=wandb_runs(store))
+    return SimpleNamespace(folder=folder, store=store, out=result.out, runs=wandb_runs(store))
 
 
 def test_six_jobs_and_five_trainings(sweep):

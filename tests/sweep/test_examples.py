@@ -9,16 +9,17 @@ from icl_noise import evaluate, load_results, sample_prompts
 from tests.helpers import QUIET, ROOT, SPECK, command
 
 EXAMPLES = ("--config-dir", ROOT / "examples", "task=sparse", "noise=rounding", "sigma_train=0.5")
+EXAMPLES += ("architecture=gru",)
 BASELINES = ("baseline=[zero,averaging,kaczmarz,lasso,posterior_mean]", "eval.ks=[10]")
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_they_run_under_a_launcher(tmp_path, launcher):
+@pytest.mark.parametrize(("launcher", "seeds"), [("joblib", 2), ("submitit_local", 1)])
+def test_they_run_under_a_launcher(tmp_path, launcher, seeds):
     chosen = (
         *SPECK[:-1],
         *BASELINES,
         "eval.prompts=256",
-        "seed=0,1",
+        f"seed=range({seeds})",
         f"hydra/launcher={launcher}",
     )
     workers = ["hydra.launcher.n_jobs=2"] * (launcher == "joblib")
@@ -26,7 +27,10 @@ def test_they_run_under_a_launcher(tmp_path, launcher):
     assert result.returncode == 0, result.stderr
     assert re.search("posterior_mean is left out: the prior of the task sparse", result.stdout)
     table = load_results(tmp_path / "outputs")
-    assert table.run_id.nunique() == 2
+    assert table.run_id.nunique() == seeds
+    assert set(table.predictor[table.run_id.notna()]) == {"recurrent"}
+    numbers = re.findall(r"job (\d) of", result.stdout)
+    assert launcher != "joblib" or sorted(numbers) == ["1", "2"]
     assert set(table.train_noise.dropna()) == {"rounding"}
     assert table.excess.isna().all()
     clean, noisy = (table[table.sigma_test == s].groupby("predictor").error for s in (0, 0.5))

@@ -19,7 +19,7 @@ from icl_noise.sweep.jobs.pipeline import run_job
 from icl_noise.training import progress
 from icl_noise.training.checkpoints import steps_done
 from tests.forked import FORKS, Train, group_is_gone, wait_until
-from tests.helpers import QUIET, SPECK, TRAIN, job, run, stamps
+from tests.helpers import QUIET, ROOT, SPECK, TRAIN, job, run, stamps
 
 SAVES_OFTEN = (
     *SPECK,
@@ -134,6 +134,8 @@ def test_a_signal_saves_first_and_starts_no_other_job(tmp_path, number):
 )
 def test_joblib_s_workers_save_and_end(tmp_path, send, number):
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1,2")
+    # Without GPT-2, each worker is spared the import of transformers.
+    launcher += ("architecture=gru", "--config-dir", ROOT / "examples")
     with (said := tmp_path / "said").open("w") as file:
         sweep = subprocess.Popen(
             [*TRAIN, *QUIET, *NEVER_ENDS, *launcher],
@@ -144,7 +146,7 @@ def test_joblib_s_workers_save_and_end(tmp_path, send, number):
         )
     try:
         wait_until(lambda: said.read_text().count("  training ") == 2)
-        time.sleep(2)
+        time.sleep(0.5)
         send(sweep.pid, number)
         assert sweep.wait(100) == (-number if number == signal.SIGKILL else 128 + number)
         assert group_is_gone(sweep.pid)

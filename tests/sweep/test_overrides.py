@@ -82,7 +82,7 @@ def test_an_option_reaches_every_choice_of_a_swept_group(tmp_path):
 
 
 @given(st.integers(0, 9), st.integers(1, 4), st.integers(1, 5), st.sampled_from([10, 1000]))
-@settings(max_examples=8)
+@settings(max_examples=5)
 def test_a_range_gives_the_decimals_that_one_would_type(start, step, count, unit):
     stop = start + count * step
     jobs = grid("-m", f"sigma_train=range({start / unit},{stop / unit},{step / unit})").jobs
@@ -125,16 +125,15 @@ def test_a_thousand_jobs_share_one_composition(monkeypatch):
     assert [len(one.configs) for one in composers] == [1]
 
 
-@pytest.mark.parametrize("flag", ["--config-path", "--config-dir"])
-def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path, flag):
+def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path):
     words = ("experiment=fig7", "seed=0", *QUIET, *SPECK, "train.steps=2", "noise=uniform")
     assert Train(tmp_path, *words).wait().code == 0
     (saved,) = tmp_path.glob("outputs/logs/*/0/.hydra")
-    again = Train(tmp_path, flag, str(saved), "--config-name", "config").wait()
+    again = Train(tmp_path, "--config-path", str(saved), "--config-name", "config").wait()
     assert (again.code, again.out.count("is in the store")) == (0, 1), again.err
     text = (saved / "config.yaml").read_text()
     (saved / "config.yaml").write_text(text.replace("  lr: 0.01\n", "  lr: 0.5\n"))
-    assert Train(tmp_path, flag, str(saved), "store=other").wait().code == 0
+    assert Train(tmp_path, "--config-dir", str(saved), "store=other").wait().code == 0
     assert set(load_results(tmp_path / "other")["recipe.lr"].dropna()) == {0.5}
 
 

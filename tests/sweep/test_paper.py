@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -16,14 +17,16 @@ from icl_noise.report.claims.verdicts import judge
 from icl_noise.report.exhibits import Output
 from icl_noise.report.paper.exhibits import WRITERS
 from icl_noise.report.paper.tables import check_numbers
+from icl_noise.report.whole_store import draw_store
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
 from tests.forked import Train
-from tests.helpers import ROOT, command, grids_in
+from tests.helpers import ROOT, command, grids_in, stamps
 
 FIGURES = [f"fig{n}" for n in range(1, 9)]
 # Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
 GRIDS = (
+    "experiment=fig7",
     "experiment=fig1,fig4,table1 test_noise=gaussian,salt_pepper",
     "experiment=fig2,fig3,fig8 sigma_train=0,0.6",
     "experiment=fig5 test_noise.count=1,16",
@@ -40,20 +43,31 @@ def make(*arguments):
     return result.stdout
 
 
+def without_layout():
+    """Figures are rendered, but their panels are not fitted, which takes most of the time."""
+    return patch("matplotlib.layout_engine.ConstrainedLayoutEngine.execute")
+
+
 @pytest.fixture(scope="module")
 def paper(tmp_path_factory):
     store = tmp_path_factory.mktemp("user") / "Ada's $tore"
     two_grids = (f"STORE={store}", "scale=smoke", "ARGS=experiment=fig7,table1")
-    before = make("plan", *two_grids, "test_noise=gaussian")
+    planned = ("experiment=fig7,table1", "scale=smoke", "test_noise=gaussian", f'store="{store}"')
+    before, said = Train(store.parent, *planned, "--plan").wait().out, ""
     assert not store.exists()
-    said = make("paper", f"STORE={store}", "scale=smoke", "wandb.mode=disabled", "experiment=fig7")
     for grid in GRIDS:
         asked = ("scale=smoke", "wandb.mode=disabled", f'store="{store}"', *grid.split())
         done = Train(store.parent, *asked).wait()
         assert (done.code, done.err) == (0, "")
         said += done.out
+    again = make("paper", f"STORE={store}", "scale=smoke", "wandb.mode=disabled", "experiment=fig7")
+    assert again.count("is in the store") == 3
     after = make("plan", *two_grids, "test_noise=gaussian")
+    with without_layout():
+        draw_store(Store.open(store))
+    drawn = stamps(store, "figures/*.png")
     make("figures", f"STORE={store}")
+    assert stamps(store, "figures/*.png") == drawn
     return SimpleNamespace(
         store=store, figures=store / "figures", said=said, before=before, after=after
     )
@@ -118,8 +132,9 @@ def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
     pd.testing.assert_frame_equal(load_results(export), load_results(paper.store))
     grids = grids_in(export)
     # One of each kind of exhibit: curves by k, losses and thresholds.
-    for name in ("fig2", "fig7", "table1"):
-        WRITERS[name](grids[name], Output(tmp_path / "drawn"))
+    with without_layout():
+        for name in ("fig2", "fig7", "table1"):
+            WRITERS[name](grids[name], Output(tmp_path / "drawn"))
     for name in ("fig2.png", "fig2.csv", "fig7.pdf", "fig7.csv", "table1.tex", "table1.csv"):
         assert (tmp_path / "drawn" / name).read_bytes() == (paper.figures / name).read_bytes(), name
     checks = check_numbers([judge(claim, grids[claim.experiment]) for claim in CLAIMS])

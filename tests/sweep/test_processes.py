@@ -1,12 +1,13 @@
 """Real processes that fail, that race, and that bring their own classes."""
 
-import os
 import re
+import sys
+from functools import partial
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from tests.forked import Train
-from tests.helpers import QUIET, SPECK, command, job, wandb_runs
+from tests.forked import Train, wandb_runs
+from tests.helpers import QUIET, SPECK, job
 
 
 def test_a_job_says_what_it_waits_for_and_a_race_trains_once(tmp_path):
@@ -67,7 +68,11 @@ class Previous(Baseline):
 """
 
 
-def test_a_task_a_noise_and_a_baseline_from_outside_the_package_under_joblib(tmp_path):
+def _add_to_path(folder):
+    sys.path.append(folder)
+
+
+def test_a_task_a_noise_and_a_baseline_from_anywhere_on_the_path(tmp_path):
     files = {
         "mine.py": PLUGIN,
         "conf/noise/shift.yaml": "_target_: mine.Shift\ntimes: 2",
@@ -78,11 +83,9 @@ def test_a_task_a_noise_and_a_baseline_from_outside_the_package_under_joblib(tmp
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     chosen = ("task=constant", "test_noise=shift", "sigma_test=0.5", "+baseline=previous")
-    env = os.environ | {"PYTHONPATH": str(tmp_path)}
-    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1")
-    result = command("--config-dir", "conf", *QUIET, *chosen, *launcher, cwd=tmp_path, env=env)
-    assert result.returncode == 0, result.stderr
-    assert sorted(re.findall(r"job (\d) of 2", result.stdout)) == ["1", "2"]
+    first = partial(_add_to_path, str(tmp_path))
+    result = Train(tmp_path, "-cd", "conf", "-m", *QUIET, *chosen, "seed=0,1", first=first).wait()
+    assert result.code == 0, result.err
     table = load_results(tmp_path / "outputs")
     assert (table.predictor.nunique(), table.run_id.nunique()) == (7, 2)
     assert table.query("predictor == 'previous'").error.tolist() == [1] + [0.25] * 10

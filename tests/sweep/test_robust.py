@@ -12,8 +12,8 @@ from icl_noise import UserError, load_results, plot
 from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from tests.forked import Train
-from tests.helpers import SPECK, drawn_lines, job, wandb_runs
+from tests.forked import Train, wandb_runs
+from tests.helpers import SPECK, drawn_lines, job
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """The three studies at scale=smoke, from the command to the report, with a few of their noises."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,8 @@ def store(tmp_path_factory):
     for grid in GRIDS:
         done = Train(folder, *QUIET, *grid.split()).wait()
         assert done.code == 0, done.err
-    figures.main(["--store", str(folder / "outputs")])
+    with patch("matplotlib.layout_engine.ConstrainedLayoutEngine.execute"):
+        figures.main(["--store", str(folder / "outputs")])
     return folder / "outputs"
 
 

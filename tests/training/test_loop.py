@@ -31,12 +31,17 @@ def kill_after_20(history):
         raise Killed
 
 
-def test_a_short_run_really_learns(tmp_path):
-    run(tmp_path, "task.dim=5", "train.steps=400", "eval.prompts=1280", "sigma_test=0")
+@pytest.mark.parametrize(
+    ("words", "measured"),
+    [("recipe=fast", 0.083), ("recipe=precise model=deep model.layers=4", 0.040)],
+)
+def test_a_short_run_learns_as_well_as_it_did(tmp_path, words, measured):
+    """With 30% fewer steps, either error is half as large again, which fails."""
+    short = ("task.dim=4", "train.steps=200", "eval.prompts=1280", "sigma_test=0")
+    run(tmp_path, *short, *words.split())
     error = load_results(tmp_path).pivot(index="k", columns="predictor", values="error")
-    # Eight seeds gave BOUNDS here. A recipe that learns a quarter slower gives more.
-    assert error.transformer[10] < 0.15 < error.knn[10]
-    assert error.transformer[10] < error.transformer[5] < error.transformer[2]
+    assert error.transformer[8] < 1.25 * measured < error.knn[8]
+    assert error.transformer[10] < error.transformer[4] < error.transformer[2]
     # Nothing can be known before the first demonstration: less would mean a leak.
     assert error.transformer[0] == pytest.approx(error.zero[0], rel=0.03)
 

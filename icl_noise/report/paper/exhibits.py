@@ -11,7 +11,7 @@ from icl_noise.report.grid import Grid
 from icl_noise.report.page import Paper
 from icl_noise.report.paper import tables
 from icl_noise.report.paper.departures import paper_caption
-from icl_noise.report.paper.layouts import LAYOUTS
+from icl_noise.report.paper.layouts import LAYOUTS, TITLES
 from icl_noise.report.studies import STUDIES
 
 
@@ -23,11 +23,9 @@ def _errors(grid: Grid, output: Output) -> list[Exhibit]:
         rows = rows[rows.sigma_train == nearest]
     if layout.only_noisy and rows.sigma_test.any():
         rows = rows[rows.sigma_test > 0]
-    if rows.infinite_variance.any():
-        rows = rows.assign(best_possible=False)  # ridge has the lowest mean, not median
     if layout.baselines is not None:
         chosen = rows.predictor.isin([statistics.FLOOR, *layout.baselines])
-        rows = rows[rows.is_model | chosen | rows.best_possible]
+        rows = rows[rows.is_model | chosen | (rows.best_possible & ~rows.infinite_variance.any())]
     wanted_views = {name: layout.view}
     if rows.excess.notna().any():
         wanted_views[f"{name}_excess"] = replace(layout.view, measure="excess")
@@ -49,7 +47,7 @@ def _table(grid: Grid, output: Output) -> list[Exhibit]:
 
 
 WRITERS: dict[str, Callable[[Grid, Output], list[Exhibit]]] = {
-    **dict.fromkeys(LAYOUTS, _errors),
+    **dict.fromkeys(TITLES, _errors),
     "fig2": _losses,
     "table1": _table,
     **STUDIES,

@@ -63,4 +63,4 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
 def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:
     """A line of `value` for each predictor."""
     names = [label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
-    facets.lines(ax, rows.assign(error=rows.value, line=names), x, "line")
+    facets.lines(ax, rows.assign(error=rows.value, line=pd.array(names)), x, "line")

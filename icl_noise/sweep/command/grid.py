@@ -4,7 +4,6 @@ import copy
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -67,6 +66,15 @@ def _references(cfg: DictConfig) -> set[str]:
     return {word for text in texts if "${" in text for word in re.findall(r"\w+", text)}
 
 
+def _with(node: Any, path: Sequence[str], value: Any) -> Any:
+    """A copy of nested dicts and lists, with `value` at `path`."""
+    if not path:
+        return value
+    index, changed = int(path[0]) if isinstance(node, list) else path[0], copy.copy(node)
+    changed[index] = _with(node[index], path[1:], value)
+    return changed
+
+
 class Composer:
     """Jobs that differ only in plain values, such as `seed=3`, share one composition."""
 
@@ -104,15 +112,10 @@ class Composer:
             for word in read:
                 OmegaConf.update(cfg, plain[word].key_or_group, plain[word].value())
             self._resolved[key] = resolved(cfg)
-        values = dict(self._resolved[key])
+        values = self._resolved[key]
         for one in plain.values():
-            *path, last = one.key_or_group.split(".")
-            node = values
-            with suppress(KeyError):  # a section that other keys only refer to
-                for part in path:
-                    index: Any = int(part) if isinstance(node, list) else part
-                    node[index] = node = copy.copy(node[index])  # type: ignore[misc]
-                node[int(last) if isinstance(node, list) else last] = one.value()  # type: ignore[index]
+            if (path := one.key_or_group.split("."))[0] not in ONLY_REFERRED_TO:
+                values = _with(values, path, one.value())
         return Asked(values, choices, words)
 
     def jobs(self) -> Iterator[Asked]:

@@ -57,7 +57,7 @@ def values_of(override: Override, loader: ConfigLoader) -> list[Any]:
         # Hydra steps in binary fractions, which give 0.6000000000000001 and may reach the end.
         digits = 11 - math.floor(math.log10(abs(value.step)))
         rounded = (round(float(one), digits) + 0.0 for one in values)  # type: ignore[arg-type]
-        return [one for one in rounded if one != round(value.stop, digits)]
+        return [one for one in rounded if one != round(value.stop or 0, digits)]
     return [one.text if isinstance(one, QuotedString) else one for one in values]
 
 

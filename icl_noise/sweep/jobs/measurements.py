@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from icl_noise.evaluation.cells import evaluate
 from icl_noise.evaluation.errors import prompt_errors
@@ -23,7 +23,6 @@ _BYTES_OF_A_SMALL_RESULT = 10_000
 class Measurement(ABC):
     spec: Any
     id: str
-    kind: ClassVar[str]
 
     @property
     @abstractmethod
@@ -41,7 +40,7 @@ class Measurement(ABC):
 
     @staticmethod
     @abstractmethod
-    def run(predictor: Predictor, folder: Folder, specs: Sequence[Any]) -> None:
+    def run(predictor: Predictor, folder: Folder, specs: Sequence[Any], /) -> None:
         """Measure and store several of its kind, which may share work."""
 
     @staticmethod
@@ -61,7 +60,7 @@ class Measurement(ABC):
 class Errors(Measurement):
     """A cell's per-prompt errors and their statistics."""
 
-    kind, passes, run = "cells", 1, staticmethod(evaluate)
+    passes, run = 1, staticmethod(evaluate)
 
     @property
     def cell(self) -> EvalSpec:
@@ -82,7 +81,7 @@ class Errors(Measurement):
 
 class Threshold(Measurement):
     # A search tests the model at about this many sigmas that no other criterion has asked for.
-    kind, passes, run = "thresholds", 12, staticmethod(find_thresholds)
+    passes, run = 12, staticmethod(find_thresholds)
     spec: ThresholdSpec
 
     @property
@@ -98,7 +97,7 @@ class Threshold(Measurement):
 
 
 class Probe(Measurement):
-    kind, run = "probes", staticmethod(run_probes)
+    run = staticmethod(run_probes)
     spec: ProbeSpec
 
     @property

@@ -42,7 +42,7 @@ def _complete(
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _missing(folder, wanted):
             predictor = subject.load(store)
-            for kind, alike in groupby(missing, type):
+            for kind, alike in groupby(missing, lambda one: type(one)):
                 specs = [one.spec for one in alike]
                 if subject.announced_as:
                     log.info("  %s: %s", subject.announced_as, kind.doing(specs))

@@ -90,11 +90,14 @@ def _start(
 
     s, given_id = job.settings, os.environ.get("WANDB_RUN_ID")
     name = f"{s['model']} {s['noise']} {s['sigma_train']:g} "
-    unless_set: dict[str, Any] = {
+    defaults = {
         "dir": ("WANDB_DIR", store.root),
         "group": ("WANDB_RUN_GROUP", place.sweep_id),
         "job_type": ("WANDB_JOB_TYPE", "train"),
         "name": ("WANDB_NAME", name + (s.get("imported") or f"seed {s['seed']}")),
+    }
+    chosen: Any = {
+        key: os.environ.get(variable) or ours for key, (variable, ours) in defaults.items()
     }
     # A sweep's jobs are runs of their own, so they cannot all have the one id that was given.
     own_id = f"{given_id}-{place.sweep_id[-8:]}-{place.number}" if place.number else given_id
@@ -107,7 +110,7 @@ def _start(
         config={with_underscores(key): value for key, value in s.items()}
         | {"run_id": job.run_id, "sweep": place.sweep_id},
         settings=wandb.Settings(silent=True, console="off"),
-        **{key: os.environ.get(variable) or ours for key, (variable, ours) in unless_set.items()},
+        **chosen,
     )
 
 
