@@ -17,7 +17,7 @@ from benchmarks import (
     robust,
     training,
 )
-from benchmarks.common import Row
+from benchmarks.common import SEEDS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
@@ -48,7 +48,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
     parser.add_argument("--slow", action="store_true", help=f"add {', '.join(SLOW)}")
+    parser.add_argument("--seeds", type=int, choices=(1, 2, 3), default=3)
     args = parser.parse_args()
+    del SEEDS[args.seeds :]
     if "gpu" in args.tables and not torch.cuda.is_available():
         parser.error("the gpu table needs a CUDA device")
     for name in dict.fromkeys([*args.tables, *(SLOW if args.slow else [])]):

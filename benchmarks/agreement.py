@@ -6,14 +6,23 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.common import PROMPTS, Row, Trained, clean_error, listed, train_timed
+from benchmarks.common import (
+    PROMPTS,
+    SEEDS,
+    Row,
+    Trained,
+    clean_error,
+    listed,
+    seed_count,
+    train_timed,
+)
 from benchmarks.evaluation import NOISES, noise_cells
 from icl_noise.evaluation.errors import prompt_errors
 from icl_noise.evaluation.statistics import summarise
 from icl_noise.report import style
 
 SIGMAS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
-PAPER_STEPS, K, SEEDS = 20_000, 10, (0, 1, 2)
+PAPER_STEPS, K = 20_000, 10
 Errors = NDArray[np.float32]
 
 
@@ -70,7 +79,7 @@ def agreement(stem: Path) -> Iterator[Row]:
     clean = [float(errors[:, 0, 0].mean()) for errors in fast]
     yield Row(
         f"`recipe=paper` and `recipe=fast`, d = 5: clean error at k = {K}",
-        f"{goal:.4f} and, over 3 seeds, {listed(clean, '.4f')}",
+        f"{goal:.4f} and, over {seed_count()}, {listed(clean, '.4f')}",
     )
     paired, base = summarise(np.mean(fast, axis=0) - expected), expected.mean(axis=0)
     for kind, gaps in (("", paired["error"]), ("relative ", paired["error"] / base)):

@@ -26,6 +26,8 @@ from icl_noise.training.loop import train
 T = TypeVar("T")
 TINY, STANDARD = (3, 2, 64), (12, 8, 256)
 PROMPTS = 5_120
+SEEDS = [0, 1, 2]
+"""`--seeds` shortens it."""
 
 
 class Row(NamedTuple):
@@ -45,6 +47,10 @@ class Trained:
 def timed(work: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
+
+
+def seed_count() -> str:
+    return f"{len(SEEDS)} seed{'s' * (len(SEEDS) > 1)}"
 
 
 def listed(values: list[float], form: str) -> str:

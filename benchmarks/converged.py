@@ -10,13 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import PROMPTS, Row, clean_error, listed, timed, train_timed
+from benchmarks.common import (
+    PROMPTS,
+    SEEDS,
+    Row,
+    clean_error,
+    listed,
+    seed_count,
+    timed,
+    train_timed,
+)
 from icl_noise import evaluate, load_model, load_prompts, load_results, sample_prompts
 from icl_noise.data import Gaussian, Linear
 from icl_noise.models import pretrained
 from icl_noise.predictors import Predictor, Ridge
 
-SEEDS = (0, 1, 2)
 ROOT = Path(__file__).parents[1]
 DEEP = ("model=deep", "recipe=precise")
 TIGHTER = "recipe.target=given_seen"
@@ -32,7 +40,7 @@ def deep() -> Iterator[Row]:
     seconds = [[run.seconds for run in runs] for runs in (small, ours)]
     share = statistics.median(seconds[1]) / statistics.median(seconds[0])
     yield Row(
-        f"`{' '.join(DEEP)}` against `model=small`, d = 20: error at k = 40 and time, 3 seeds",
+        f"`{' '.join(DEEP)}` against `model=small`, d = 20: error at k = 40, {seed_count()}",
         f"{listed(errors[1], '.4f')} in {listed(seconds[1], '.0f')} s, against "
         f"{listed(errors[0], '.4f')} in {listed(seconds[0], '.0f')} s: {share:.2f} of the time",
         "0.005 in 0.33 of the time",
@@ -77,7 +85,7 @@ def floor() -> Iterator[Row]:
     for words in (("model=deep",), DEEP, (*DEEP, TIGHTER)):
         runs = (train_timed(*words, "sigma_train=0.6", f"seed={seed}") for seed in SEEDS)
         above = [evaluate(run.model, prompts).error.mean() / lowest - 1 for run in runs]
-        measure = f"`{' '.join(words)}`, trained and tested at sigma 0.6, d = 20, 3 seeds"
+        measure = f"`{' '.join(words)}`, trained and tested at sigma 0.6, d = 20, {seed_count()}"
         yield Row(measure, listed(above, "+.1%"), "3%", max(above) <= 0.03)
 
 
@@ -96,7 +104,7 @@ def heavy_tails() -> Iterator[Row]:
         runs = (train_timed(*SPECIALIST, f"noise={noise}", f"seed={seed}") for seed in SEEDS)
         above = [evaluate(run.model, prompts)[statistic][20] / lowest - 1 for run in runs]
         yield Row(
-            f"{noise}{', by medians' * (noise == 'cauchy')}, 3 seeds",
+            f"{noise}{', by medians' * (noise == 'cauchy')}, {seed_count()}",
             f"{listed(above, '+.0%')}, against the study's {listed(before.tolist(), '+.0%')}",
             "10%",
             bool(np.max(above) <= 0.1),

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.common import Row, train_timed
+from benchmarks.common import SEEDS, Row, train_timed
 from benchmarks.evaluation import NOISES
 from icl_noise.data.streams import Array
 from icl_noise.evaluation.errors import prompt_errors
@@ -17,7 +17,7 @@ from icl_noise.report.intervals import ratio
 from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 from icl_noise.sweep.command.compose import compose_job
 
-GOAL, K, PROMPTS, SEEDS = 0.005, 10, 2_560, (0, 1, 2)
+GOAL, K, PROMPTS = 0.005, 10, 2_560
 SHARED = ("model=deep", "task.dim=3")
 WAYS = {
     "precise": ("recipe=precise",),

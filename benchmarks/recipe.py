@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from benchmarks.common import Row, clean_error, listed, train_timed
+from benchmarks.common import SEEDS, Row, clean_error, listed, seed_count, train_timed
 
-SEEDS = (0, 1, 2)
 ABLATION = ("task.dim=10", "train.steps=500")
 UNDONE = {
     "recipe.read_in=interleaved": "interleaved tokens",
@@ -41,6 +40,6 @@ def _errors(*overrides: str) -> str:
 
 
 def choices() -> Iterator[Row]:
-    yield Row(f"`{' '.join(ABLATION)}`: error at k = 20, 3 seeds", _errors())
+    yield Row(f"`{' '.join(ABLATION)}`: error at k = 20, {seed_count()}", _errors())
     for overrides, label in UNDONE.items():
         yield Row(f"{label}: `{overrides}`", _errors(*overrides.split()))

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 import torch
 
 from benchmarks.common import (
+    SEEDS,
     TINY,
     Row,
     clean_error,
     listed,
     reference_step,
+    seed_count,
     timed,
     train_costed,
     train_timed,
 )
 from benchmarks.plain import PlainModel
 
-SEEDS = (0, 1, 2)
 RACE_GOAL = 0.10
 # A decaying rate needs its length in advance, so each length is a run of its own.
 RACE_LENGTHS = (140, 160, 180, 200, 230, 260, 300, 400, 600)
@@ -67,7 +68,7 @@ def race() -> Iterator[Row]:
         )
 
     yield Row(
-        f"tiny, d = 5: time to error {RACE_GOAL:.2f} at k = 10, median of 3 seeds",
+        f"tiny, d = 5: time to error {RACE_GOAL:.2f} at k = 10, median of {seed_count()}",
         f"{ratio:.0f}x. Plain {told(plain)}; fast {told(fast)}",
         "100x",
         ratio >= 100,
@@ -79,7 +80,7 @@ def small() -> Iterator[Row]:
     errors = [clean_error(run.model, 20)[40] for run, _ in runs]
     costs = [cost for _, cost in runs]
     yield Row(
-        "`model=small` at `scale=laptop`, d = 20: error at k = 40, 3 seeds",
+        f"`model=small` at `scale=laptop`, d = 20: error at k = 40, {seed_count()}",
         f"{listed(errors, '.4f')}, in {listed(costs, '.0f')} reference steps "
         f"({listed([run.seconds for run, _ in runs], '.0f')} s)",
         "0.02 within 100",

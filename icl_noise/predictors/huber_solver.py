@@ -20,7 +20,7 @@ _TO_BOUNDARY = 0.99
 
 
 def longest_step(positive: Array, change: Array) -> Array:
-    """For each row the share of `change`, at most 1, that keeps `positive` so."""
+    """For each row the share of `change`, at most 1, that keeps `positive` above 0."""
     return np.asarray(1 / (-change / positive / _TO_BOUNDARY).max(axis=1, initial=1.0))[:, None]
 
 
@@ -55,7 +55,7 @@ def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
     k = ys.shape[1]
     residuals = ys - (basis @ (basis.mT @ ys[..., None]))[..., 0]
     unit = np.abs(residuals).mean(axis=1, keepdims=True)
-    # The others are fitted exactly by least squares.
+    # The remaining prompts are fitted exactly by least squares.
     (active,) = np.nonzero(unit[:, 0] > 1e-12 * np.abs(ys).max(axis=1))
     a, multipliers = np.zeros(ys.shape), unit * np.ones(2 * k + 1)
     slacks = np.tile([*[epsilon] * 2 * k, k / 2], (len(ys), 1))

@@ -32,6 +32,8 @@ from icl_noise.store.sweeps import JobRecord
 _PREDICTOR = ["predictor", "predictor_options"]
 _NAMES = ("task", "noise", "test_noise", "model", "recipe", "curriculum", "architecture")
 _OTHER_SETTINGS = ("sigma_train", "sigma_test", "imported", "variant")
+_ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PREDICTOR)
+_NEEDED = {"run_id", "baseline_id", "cell_id", "eval.points", "infinite_variance", "ci_low"}
 _FOUND = ["statistic", "seeds", "error", "excess", "ci_low", "ci_high", "best"]
 _WEAK_AT_K_EQUAL_D = 0.05
 
@@ -82,6 +84,10 @@ def summarise(
     if measure not in get_args(Measure):
         raise UserError(f"measure={measure!r}: should be one of {', '.join(get_args(Measure))}")
     by = [known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
+    if lacking := sorted(_NEEDED - set(results.columns)):
+        raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
+    if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
+        raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
     rows = results if "k" in by and k is None else statistics.at_k(results, k)
     keys = list(dict.fromkeys([*by, *_differing(rows), "sigma_test", *_PREDICTOR, "k"]))
     tests = [key for key in keys if is_about_the_test(key)]

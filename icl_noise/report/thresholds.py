@@ -59,7 +59,7 @@ def threshold(line: Grid, criterion: str) -> Threshold:
 
     values, draws = (np.array([record[key] for record in found]) for key in ("sigma", "draws"))
     seeds = list(map(opened, values))
-    # A draw at an end is only a bound, so where 5% of a seed's are, that side is open.
+    # A draw at an end of the range is only a bound. If 5% of a seed's are, the interval is open.
     ends = np.quantile(draws, [0.05, 0.95], axis=1, method="nearest")
     lowest, highest = opened(ends[0].min()), opened(ends[1].max())
     if all(0 < sigma < math.inf for sigma in seeds):

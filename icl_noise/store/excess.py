@@ -10,7 +10,7 @@ COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "media
 
 
 def _half_width(differences: Array, prompts: int) -> Array:
-    """Of a 90% interval for the mean, from its means over batches: Student's t."""
+    """Half of Student's 90% interval for a mean difference, from its means over batches."""
     from scipy.special import stdtrit
 
     sizes = batch_sizes(prompts)

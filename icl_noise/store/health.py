@@ -25,7 +25,7 @@ def _is_whole(path: Path, then: str) -> bool:
     if not path.exists():
         log.warning("  %s is missing; %s", path, then)
         return False
-    # Opened apart: a file that we may not read is an error, and no reason to give it up.
+    # Raises if permissions forbid reading, which must not be mistaken for damage.
     path.open("rb").close()
     try:
         with reading(path, SafetensorError):
@@ -65,7 +65,7 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
 
 
 def check_imported(run: Folder) -> None:
-    """Training cannot make such a model again, so nothing of it is given up."""
+    """An imported model cannot be trained again, so damage is an error and nothing is removed."""
     if not all(_is_whole(path, "it cannot be trained") for path in (run.weights, run.history)):
         raise UserError(f"{run.id} is damaged: repeat its `icl-runs import`")
 

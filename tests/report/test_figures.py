@@ -164,6 +164,9 @@ def test_a_summary_is_the_mean_over_seeds_and_pools_nothing_else(results):
         results.query("k == 10 and sigma_test == 0.5 and run_id.isna()").error.min(),
     ]
     assert summarise(results, "k").k.nunique() == 11
+    for table, by in [(results, "error"), (results[["k", "error"]], "k")]:
+        with pytest.raises(UserError, match="should"):
+            summarise(table, by)
 
 
 def test_the_files_and_the_closing_table_hold_that_summary(store, rates, results, unrendered):

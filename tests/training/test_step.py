@@ -5,8 +5,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from icl_noise import UserError
 from icl_noise.models.network import Network
 from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
+from icl_noise.training.devices import products_in
 from icl_noise.training.optimisers import Optimiser, orthogonalise
 from icl_noise.training.step import Stepper
 from tests.helpers import CPU, job
@@ -139,3 +141,46 @@ def test_the_compiled_step_is_one_graph_and_gives_the_same_losses(monkeypatch):
     )
     assert compiled == pytest.approx(eager, rel=1e-4)
     assert len(graphs) == 1
+
+
+def test_tf32_is_allowed_while_a_model_trains_in_it_and_nowhere_else(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    seen = []
+    for precision in ("float32", "tf32"):
+        with products_in(precision, torch.device("cuda")):
+            seen.append(torch.get_float32_matmul_precision())
+    assert [*seen, torch.get_float32_matmul_precision()] == ["highest", "high", "highest"]
+    with pytest.raises(UserError, match="needs a CUDA GPU"), products_in("tf32", CPU):
+        pass
+
+
+def test_attention_is_causal_without_a_mask(monkeypatch):
+    """A mask would rule out FlashAttention."""
+    calls, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def watched(*tensors, **options):
+        calls.append((options["attn_mask"], options["is_causal"]))
+        return attend(*tensors, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    spec = job("task.dim=5").train
+    stepper(spec)[1](0, make_batch(spec, 0))
+    assert calls == [(None, True)] * 3
+
+
+def test_gpt2_scales_its_residual_weights():
+    """Some releases of transformers do not, which would give an id another model."""
+    block = Network(job("recipe=paper", "model.layers=12").train.layout()).backbone.h[0]
+    assert block.attn.c_proj.weight.std().item() == pytest.approx(0.02 / 24**0.5, rel=0.05)
+
+
+def test_weight_decay_shrinks_muons_matrices_by_its_share_of_the_rate():
+    weights = []
+    for decay in (0, 2):
+        spec = job("task.dim=5", "recipe.warmup=0", f"recipe.muon.weight_decay={decay}").train
+        model, step = stepper(spec)
+        before = model.backbone.h[0].attn.c_proj.weight.detach().clone()
+        step(0, make_batch(spec, 0))
+        weights.append(model.backbone.h[0].attn.c_proj.weight.detach())
+    rate = spec.recipe.muon.rate(spec.steps)
+    torch.testing.assert_close(weights[0] - weights[1], 2 * rate * before, atol=1e-7, rtol=1e-4)

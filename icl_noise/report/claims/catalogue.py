@@ -55,7 +55,8 @@ PAPER_CLAIMS = (
         "a",
         "fig1",
         "For k < d the model tracks least squares.",
-        f"{_FOUR} its mean error over k from 1 to 3d/4 is within a factor 1.25 of least squares'.",
+        f"{_FOUR} the model's mean error over k from 1 to 3d/4 is within a factor 1.25 of "
+        "least squares'.",
         inference.tracks,
     ),
     _claim(
@@ -70,21 +71,23 @@ PAPER_CLAIMS = (
         "c",
         "fig1",
         "Past d the model improves fast.",
-        f"{_FOUR} its error at k = 2d is at most half that at k = d.",
+        f"{_FOUR} the model's error at k = 2d is at most half that at k = d.",
         inference.improves,
     ),
     _claim(
         "d",
         "fig4",
         "The model beats the baselines under the four additive noises.",
-        "In each panel its curve is lower than those of least squares, 3-NN, averaging and zero.",
+        "In each panel the model's curve is lower than those of least squares, 3-NN, averaging "
+        "and zero.",
         inference.beats,
     ),
     _claim(
         "e",
         "fig4",
         "Under multiplicative and salt-and-pepper noise it is worse than the baselines and zero.",
-        "In each panel its curve is higher than those of least squares, 3-NN and averaging, and "
+        "In each panel the model's curve is higher than those of least squares, 3-NN and "
+        "averaging, and "
         "higher than zero's.",
         inference.loses,
     ),
@@ -92,7 +95,8 @@ PAPER_CLAIMS = (
         "f",
         "table1",
         "The thresholds are those of Table 1.",
-        "Under one of the paper's three descriptions, all six are within a factor 1.25 of its.",
+        "Under one of the paper's three descriptions of a threshold, the thresholds of all six "
+        "noises are within a factor 1.25 of the paper's values.",
         inference.table,
         worst_clean_error,
         {**_CLEAN, "conventions": "ours"},
@@ -121,7 +125,8 @@ PAPER_CLAIMS = (
         "i",
         "fig3",
         "At sigma_test 0 noisy training costs standard and small little, and tiny much.",
-        "At the last k, averaged over sigma_train above 0: it adds at most 0.05 to the error of "
+        "At the last k, averaged over sigma_train above 0: noisy training adds at most 0.05 "
+        "to the error of "
         "standard and small, and at least 0.05 to tiny's.",
         training.noisy_training_costs,
         _GAUSSIAN,
@@ -130,16 +135,18 @@ PAPER_CLAIMS = (
         "j",
         "fig5",
         "With outliers the model beats the baselines, more so as they grow.",
-        "In each panel its curve is lower than all four baselines'. Its ratio to the best of them "
+        "In each panel the model's curve is lower than those of all four baselines. Its ratio to "
+        "the best baseline "
         "falls from the fewest outliers to the most, and from the smallest to the largest.",
         inference.outliers,
     ),
     _on_polynomials(
         "k",
         "The model wins at degrees 2 and 3, wins late at 4, and loses at 5.",
-        "Pooled over sigma_train and over sigma_test above 0: its curve is lower than those of "
+        "Pooled over sigma_train and over sigma_test above 0: the model's curve is lower "
+        "than those of "
         "least squares and 3-NN at degrees 2 and 3, and over the last quarter of k at 4. At 5 it "
-        "is higher than one of them. Weakness is judged at degree 2.",
+        "is higher than one of them. Whether the model is too weak is judged at degree 2.",
         training.polynomials,
     ),
     _claim(
@@ -155,7 +162,8 @@ PAPER_CLAIMS = (
         "m",
         "fig8",
         "The same order holds with noisy training.",
-        "At each sigma_train above 0, that average rises from d = 3 to 5 to 10.",
+        "At each sigma_train above 0, the error averaged over k and sigma_test rises from d = 3 "
+        "to 5 to 10.",
         training.dimensions_after_noisy_training,
         _GAUSSIAN,
     ),
@@ -168,20 +176,21 @@ FURTHER_CLAIMS = (
         "d+ridge",
         "fig4",
         "The model still beats the baselines under additive noise once ridge is among them.",
-        "As (d), with ridge. Under Gaussian noise nothing can beat it, so there every loss counts.",
+        "The test of (d), with ridge among the baselines. Under Gaussian noise ridge is the best "
+        "possible predictor, so there a loss is never put down to a weak model.",
         lambda grid: inference.beats(grid, (*BASELINES, "ridge")),
     ),
     _claim(
         "j+ridge",
         "fig5",
         "It still beats them with outliers once ridge is among them.",
-        "As the first part of (j), with ridge.",
+        "The first test of (j), with ridge among the baselines.",
         lambda grid: inference.beats_with_outliers(grid, (*BASELINES, "ridge")),
     ),
     _on_polynomials(
         "k+ridge",
         "It still wins on polynomials once ridge is among them.",
-        "As (k) up to degree 4, with ridge.",
+        "The test of (k) up to degree 4, with ridge among the baselines.",
         lambda grid: training.wins_on_polynomials(grid, (*training.ON_FEATURES, "ridge")),
     ),
     _claim(
@@ -197,7 +206,7 @@ FURTHER_CLAIMS = (
         "f-raw6",
         "table1",
         f"{_RAW} all of Table 1.",
-        "As f-raw3, for all six noises.",
+        "The test of (f-raw3), for all six noises.",
         inference.table_by_raw_error,
         _AUTHORS,
     ),

@@ -17,7 +17,7 @@ Panel = tuple[Grid, float]
 
 
 def pooled(parts: Iterable[Array]) -> Array:
-    """The mean. Of logarithms it is the geometric mean, in which every part counts alike."""
+    """The mean of the parts. On logarithms this gives the geometric mean."""
     return np.asarray(np.mean(list(parts), axis=0))
 
 
@@ -40,7 +40,7 @@ def lines(grid: Grid) -> list[Grid]:
 
 
 def clean_error(line: Grid) -> float:
-    """At the last k, for the worst seed."""
+    """The error on clean prompts at the last k, for the worst seed."""
     return float(line.errors(0)[:, 0, -1].max())
 
 
@@ -53,7 +53,7 @@ def unknowns(line: Grid) -> int:
 
 
 def settled_ks(line: Grid, start: float = 0.0) -> list[int]:
-    """From a share `start` of the way, without k = 0 and where least squares has no mean."""
+    """The ks past a share `start` of the prompt, less 0 and those where least squares spikes."""
     last = line.settings["eval.points"] - 1
     ks = [k for k in range(1, last + 1) if k > start * last and abs(k - unknowns(line)) > 1]
     if not ks:
@@ -72,7 +72,7 @@ def score(panels: Sequence[Panel], predictor: str | None, start: float = 0.0) ->
 def against(
     what: str, panels: Sequence[Panel], rivals: Sequence[str], wins: bool, start: float = 0.0
 ) -> Check:
-    """That the model beats all `rivals`, or if not `wins` that all of them beat it."""
+    """A check that the model beats every rival or, if not `wins`, that every rival beats it."""
     scores = {name: score(panels, name, start) for name in rivals}
     hardest = (min if wins else max)(scores, key=lambda name: scores[name][0, 0])
     effect = ratio(score(panels, MODEL, start) - scores[hardest])

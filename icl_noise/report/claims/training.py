@@ -17,7 +17,7 @@ _COSTLY = 0.05
 
 
 def _loss(line: Grid, windows_back: int = 0) -> Array:
-    """The logarithm of the mean loss in a twentieth of the steps. Steps pair, as prompts do."""
+    """The logarithm of the mean loss in a twentieth of the steps, cut into batches to pair."""
     steps = line.settings["train.steps"]
     if (width := steps // _WINDOWS) < 2:
         raise Absent(f"a training of at least {2 * _WINDOWS} steps")
@@ -54,7 +54,7 @@ def _gain(size: Grid) -> Array:
 
 
 def _outgrows(grid: Grid, smaller: str) -> bool:
-    """Whether size shows at all: a short training leaves a large model no better than a small."""
+    """Whether standard beats the smaller size on clean prompts. After few steps it may not."""
     large, small = (
         grid.where(model=name, sigma_train=0).errors(0)[..., -1] for name in ("standard", smaller)
     )
@@ -98,7 +98,7 @@ def wins_on_polynomials(grid: Grid, rivals: Sequence[str] = ON_FEATURES) -> list
 
 
 def polynomials(grid: Grid) -> list[Check]:
-    # Not to win is to lose, so one rival that is ahead is enough.
+    # The claim is that the model does not win at degree 5, so one better rival is enough.
     options = [against("degree 5", _degree(grid, 5), [r], wins=False) for r in ON_FEATURES]
     return [*wins_on_polynomials(grid), max(options, key=lambda check: check.effect.value)]
 

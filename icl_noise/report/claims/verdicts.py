@@ -12,7 +12,7 @@ from icl_noise.specs.settings import Settings
 Outcome = Literal["holds", "fails", "inconclusive"]
 
 WEAK = 0.05
-"""A model with more error than this on clean prompts judges nothing: a tenth of "satisfactory"."""
+"""A model with more clean error than this gets no verdict. The paper calls 0.5 satisfactory."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Claim:
     clean_error: Callable[[Grid], float]
     """The largest clean error among the models that must be strong."""
     setting: Settings
-    """What the claim is about, whatever else the command asked for."""
+    """The settings of the jobs that the claim is about. Other jobs of the sweep are ignored."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Verdict:
     claim: Claim
     outcome: Outcome
     checks: tuple[Check, ...] = ()
-    """Those of the reading that does best."""
+    """The checks of the reading that is kindest to the claim."""
     others: tuple[Check, ...] = ()
     note: str = ""
 

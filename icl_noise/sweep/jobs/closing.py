@@ -1,5 +1,6 @@
 """What a sweep prints last: a table of errors, the next command and its failures."""
 
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import JobRecord, SweepRecord
 from icl_noise.sweep.jobs.launch import FAILURE_FILE
 from icl_noise.sweep.tracking.runs import OFFLINE_MARK, UNLOGGED_MARK
+
+_TITLE = re.compile(r"job (\d+) of")
 
 
 def _for_shell(path: Path) -> str:
@@ -29,7 +32,7 @@ def _figures_command(store: Store) -> str:
 def _failures(sweep: SweepRecord, store: Store, logs: Path) -> list[str]:
     """A line for each job that failed, or that lacks results and could not say why."""
     said = [" ".join(path.read_text("utf-8").split()) for path in logs.rglob(FAILURE_FILE)]
-    keys, lines = sweep.swept, {int(line.split()[1]): line for line in said}
+    keys, lines = sweep.swept, {int(one[1]): line for line in said if (one := _TITLE.match(line))}
     for number, job in enumerate(sweep.jobs, 1):
         if number not in lines and job.missing(store):
             what = describe(job.settings, keys) or job.run_id

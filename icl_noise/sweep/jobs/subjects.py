@@ -19,7 +19,7 @@ from icl_noise.store import columns
 from icl_noise.store.files import copy_file, write_json
 from icl_noise.store.health import check_imported, repair_model
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import register
+from icl_noise.store.records import register, write_table
 from icl_noise.sweep.jobs.measurements import Errors, Measurement
 from icl_noise.sweep.jobs.stored_models import parent_weights
 from icl_noise.training.runtime import OnHistory, Runtime
@@ -144,7 +144,6 @@ class Pretrained(Trained):
     """The model inside the package. Making it is copying it."""
 
     def _make(self, store: Store, on_history: OnHistory) -> None:
-        from icl_noise.store.records import write_table
         from icl_noise.training.history import History
 
         run = self.folder(store)
