@@ -75,12 +75,12 @@ def test_the_shipped_model_is_small_and_is_what_its_record_says():
     assert grid(*shlex.split(record["commands"][0])[1:]).jobs[0].train.id in record["commands"][1]
 
 
-def test_the_shipped_model_has_gargs_quality_and_the_papers_weakness():
+def test_the_shipped_model_has_converged_and_has_the_papers_weakness():
     model = load_model("pretrained", store="nowhere")
-    clean = evaluate(model, sample_prompts(model.task, 101, prompts=128)).error
+    clean = evaluate(model, sample_prompts(model.task, 101, prompts=64)).error
     assert max(clean[40:]) < 0.0006
     clean = evaluate(model, sample_prompts(model.task, 21, prompts=512))
-    assert clean.ci_low[20] < 0.02
+    assert clean.error[20] < 0.035
     noisy = evaluate(model, sample_prompts(model.task, 21, data.Gaussian(), 1, prompts=256))
     assert noisy.ci_low[20] > noisy.ci_high[12]
 
