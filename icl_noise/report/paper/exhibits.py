@@ -25,7 +25,9 @@ def _errors(grid: Grid, output: Output) -> list[Exhibit]:
         rows = rows[rows.sigma_test > 0]
     if layout.baselines is not None:
         chosen = rows.predictor.isin([statistics.FLOOR, *layout.baselines])
-        rows = rows[rows.is_model | chosen | (rows.best_possible & ~rows.infinite_variance.any())]
+        rows = rows[
+            rows.is_model | chosen | (rows.best_possible & (not rows.infinite_variance.any()))
+        ]
     wanted_views = {name: layout.view}
     if rows.excess.notna().any():
         wanted_views[f"{name}_excess"] = replace(layout.view, measure="excess")
