@@ -75,7 +75,7 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     models = rows[rows.is_model] if rows.is_model.any() else rows
     if view.against:
         low, high = min(models.ci_low.min(), 0.9), max(models.ci_high.max(), 1.1)
-        label = f"error / error of {literal(view.against[0])} = {literal(text(view.against[1]))}"
+        label = f"error / error of\n{literal(view.against[0])} = {literal(text(view.against[1]))}"
         style.log_axis(
             ax, label, max(low / 1.1, 1 / _LARGEST_RATIO), min(high * 1.1, _LARGEST_RATIO)
         )

@@ -82,7 +82,7 @@ def _losses(name: str, grid: Grid, keys: Sequence[str], label: str = "") -> Name
 
 
 def _of_a_group(grid: Grid, label: str) -> Named:
-    rows, view = grid.rows, View(hue="sigma_train", col="sigma_test")
+    rows, view = grid.rows, View(hue="sigma_train", col="sigma_test", one_range_for="col")
     yield from _drawings("error_by_k", rows, grid, view, label)
     if rows.excess.notna().any():
         yield from _drawings("excess_by_k", rows, grid, replace(view, measure="excess"), label)
