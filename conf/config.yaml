@@ -1,8 +1,13 @@
 # docs/configuration.md explains every key.
 defaults:
   - task: linear
+  - inputs: standard
   - noise: gaussian
-  # test_noise=NAME loads noise/NAME.yaml, so a new noise is one file for both uses.
+  # test_noise=NAME loads noise/NAME.yaml, so a new noise is one file for both uses. So do these.
+  - optional test_task: same
+  - optional task@test_task: ${test_task}
+  - optional test_inputs: same
+  - optional inputs@test_inputs: ${test_inputs}
   - optional test_noise: same
   - optional noise@test_noise: ${test_noise}
   - architecture: gpt2
@@ -15,6 +20,7 @@ defaults:
       - knn
       - averaging
       - zero
+      - of_task
   - _self_
   - conventions: ours
   - scale: laptop
@@ -30,7 +36,7 @@ imported: null  # the id of a model from `icl-runs import`, to test instead of t
 
 train:
   steps: ???  # from scale
-  points: null  # twice the task's unknowns plus one, and at least 11
+  points: null  # the demonstrations that the task needs plus one, and at least 11
   target: clean  # or noisy
   precision: float32  # or bfloat16, or on a GPU tf32
   init_from: null  # the id of a stored model, or pretrained, to fine-tune
@@ -42,6 +48,7 @@ eval:
   seed: 0  # apart from seed, so that every model sees the same prompts
   extrapolate: false
   ks: null  # where the costly baselines run: a list, all, or by default eight values
+  at_steps: []  # also keep and test the model after these numbers of steps
 
 threshold:
   criteria: []  # any of satisfactory, beats_baselines, comparable, raw
@@ -81,3 +88,6 @@ hydra:
     handlers:
       console:
         formatter: plain
+    loggers:
+      httpx: {level: WARNING}  # or each request to Hugging Face would get a line
+      httpx2: {level: WARNING}

@@ -6,17 +6,27 @@ from typing import TYPE_CHECKING, Any
 from icl_noise.errors import UserError
 
 if TYPE_CHECKING:
-    from icl_noise.api import evaluate, load_model, load_prompts, predict, sample_prompts
+    from icl_noise.api import (
+        as_text,
+        evaluate,
+        load_model,
+        load_prompts,
+        look_inside,
+        predict,
+        sample_prompts,
+    )
     from icl_noise.report.summary import summarise
     from icl_noise.report.sweeps import plot
     from icl_noise.store.results import load_results
 
 __all__ = [
     "UserError",
+    "as_text",
     "evaluate",
     "load_model",
     "load_prompts",
     "load_results",
+    "look_inside",
     "plot",
     "predict",
     "sample_prompts",

@@ -1,5 +1,6 @@
 # docs/performance.md says what each choice buys.
 read_in: packed
+read_out: label
 batch_size: 64
 lr: 0.01
 betas: [0.9, 0.95]

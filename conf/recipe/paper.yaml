@@ -1,5 +1,6 @@
 # Garg et al.'s: plain Adam at a constant rate on the plain mean squared error.
 read_in: interleaved
+read_out: label
 batch_size: 64
 lr: 1.0e-4
 betas: [0.9, 0.999]

@@ -17,6 +17,24 @@ scale:
   studies:
     {model: standard, dim: 20, points: 101, steps: 500000, prompts: 10000, probe_prompts: 10000,
      seeds: "0,1,2,3,4"}
+  linear:
+    {model: standard, dim: 20, points: 41, steps: 50000, attacked_prompts: 10000, seeds: "0,1,2,3,4",
+     at_steps: [500, 1000, 2000, 5000, 10000, 20000]}
+  architectures: {model: standard, dim: 20, points: 41, steps: 50000, seeds: "0,1,2,3,4"}
+  finetuning: {points: 101, steps: 1024, at_steps: [0, 4, 16, 64, 256], seeds: "0,1,2,3,4"}
+  language_models:
+    {models: "smollm2_135m,smollm2_360m,small", dim: 1, points: 101, steps: 5000, prompts: 2000,
+     seeds: "0,1,2,3,4"}
+  tasks:
+    layers: 12
+    width: 256
+    seeds: "0,1,2,3,4"
+    icl_noise:
+      data:
+        Sparse: {dim: 20, points: 41, steps: 100000, heads: 8, expansion: 4}
+        Relu: &long {dim: 20, points: 101, steps: 100000, heads: 8, expansion: 4}
+        Tree: *long
+        Classification: *long
 train:
   steps: 500000
   points: 101

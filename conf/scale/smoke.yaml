@@ -11,6 +11,20 @@ scale:
   dimensions: {model: tiny, points: 21, steps: 6, seeds: "0"}
   noisy_dimensions: {seeds: "0"}
   studies: {model: tiny, dim: 2, points: 9, steps: 4, prompts: 64, probe_prompts: 64, seeds: "0"}
+  linear: {model: tiny, dim: 2, points: 7, steps: 4, attacked_prompts: 64, seeds: "0", at_steps: [2]}
+  architectures: {model: tiny, dim: 2, points: 7, steps: 4, seeds: "0"}
+  finetuning: {points: 21, steps: 2, at_steps: [0], seeds: "0"}
+  language_models: {models: "smollm2_135m,tiny", dim: 1, points: 5, steps: 4, prompts: 4, seeds: "0"}
+  tasks:
+    layers: 1
+    width: 16
+    seeds: "0"
+    icl_noise:
+      data:
+        Sparse: &each {dim: 4, points: 5, steps: 4, heads: 2, expansion: 1}
+        Relu: *each
+        Tree: *each
+        Classification: *each
 train:
   steps: 20
 eval:

@@ -7,24 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, SerializeAsAny, field_validator
 
-from icl_noise import data
+from icl_noise.data.names import by_name, spelt
 from icl_noise.data.noises import Noise
 from icl_noise.data.streams import Array
 from icl_noise.values import Share, digest
 
 _ADDITIVE: Any = ("gaussian", "uniform", "exponential", "laplace", "student_t", "cauchy")
-
-
-def _built_in(name: str) -> dict[str, str]:
-    paths = {
-        kind.name: kind.import_path()
-        for kind in vars(data).values()
-        if isinstance(kind, type) and issubclass(kind, Noise) and kind not in (Noise, Mixture)
-    }
-    if name not in paths:
-        allowed = ", ".join(sorted(paths))
-        raise ValueError(f"{name} should be one of {allowed}, or a mapping with a _target_")
-    return {"_target_": paths[name]}
 
 
 class Mixture(Noise):
@@ -37,11 +25,13 @@ class Mixture(Noise):
     @classmethod
     def _from_names(cls, kinds: Any) -> Any:
         listed = kinds if isinstance(kinds, list | tuple) else [kinds]
-        return [_built_in(kind) if isinstance(kind, str) else kind for kind in listed]
+        return [by_name(kind, Noise) for kind in listed]
 
     @field_validator("kinds")
     @classmethod
     def _in_one_order(cls, kinds: tuple[Noise, ...]) -> tuple[Noise, ...]:
+        if aimed := [kind.name for kind in kinds if kind.is_aimed]:
+            raise ValueError(f"{aimed[0]} noise cannot be part of a mixture")
         return tuple(sorted(kinds, key=lambda kind: (kind.name, digest(kind.as_json()))))
 
     @property
@@ -54,10 +44,7 @@ class Mixture(Noise):
 
     def options(self) -> dict[str, Any]:
         options = super().options()
-        words = [
-            kind.name + "".join(f"({key}={value})" for key, value in kind.options().items())
-            for kind in options.pop("kinds")
-        ]
+        words = [spelt(kind) for kind in options.pop("kinds")]
         return options if words == sorted(_ADDITIVE) else {"kinds": "+".join(words), **options}
 
     def parts(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from functools import lru_cache
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -13,10 +13,24 @@ from icl_noise.data.streams import Array
 from icl_noise.values import Component, Count, Real
 
 
+def _needs_the_inputs(
+    self: "Noise", clean: Array, sigma: float, label_std: float, rng: Generator
+) -> Array:
+    raise TypeError(f"{self.name} noise needs the inputs: call corrupt_both")
+
+
 class Noise(Component):
     """A way to corrupt labels, with `sigma` as its one knob. It is never called at sigma 0."""
 
     max_sigma: ClassVar[float] = math.inf
+    is_aimed: ClassVar[bool] = False
+    """True for a noise that is placed with the query, or a predictor, in mind."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Either method is enough to make a noise.
+        if cls.corrupt is Noise.corrupt and cls.corrupt_both is not Noise.corrupt_both:
+            cls.corrupt = _needs_the_inputs  # type: ignore[method-assign]
 
     @abstractmethod
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
@@ -28,7 +42,10 @@ class Noise(Component):
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
-        """The inputs and labels that demonstrations show. Most noises leave the inputs alone."""
+        """The inputs and labels that demonstrations show. Most noises leave the inputs alone.
+
+        Implement this instead of `corrupt` for noise that depends on the inputs, or changes them.
+        """
         return xs, self.corrupt(clean, sigma, label_std, rng)
 
     @property
@@ -63,6 +80,15 @@ class Gaussian(Noise):
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
         return clean + sigma * rng.standard_normal(clean.shape)
+
+
+class PlusMinus(Noise):
+    """`y + sigma` or `y - sigma`, each half the time."""
+
+    name: ClassVar[str] = "plus_minus"
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + np.where(rng.random(clean.shape) < 0.5, sigma, -sigma)
 
 
 class Uniform(Noise):

@@ -1,6 +1,6 @@
 """Noises that spoil some demonstrations and leave the others exact."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from icl_noise.data.noises import CountedNoise, Noise
 from icl_noise.data.streams import Array
-from icl_noise.values import Real
+from icl_noise.values import Count, Real
 
 
 class Contamination(Noise):
@@ -59,3 +59,30 @@ class InputOutliers(CountedNoise):
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         """How far a linear task's label is from that of the input shown."""
         return (sigma * label_std) ** 2 * self.count / (points - 1)
+
+
+class BatchOutliers(Noise):
+    """The authors' code: `count` labels in each `batch` of prompts get sigma times 1 to 10.
+
+    Their code draws that multiplier once a batch. Drawing it once a prompt leaves each prompt's
+    distribution, and so every expected error, as it is, and keeps intervals over prompts right.
+    """
+
+    name: ClassVar[str] = "batch_outliers"
+    count: Count
+    batch: Annotated[Count, Field(le=256)] = 64
+    multiplier: Literal["prompt", "batch"] = "prompt"
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        batches, points = -(-len(clean) // self.batch), clean.shape[1]
+        hit = rng.random((batches, self.batch * points)).argsort(axis=1).argsort(axis=1)
+        sizes = rng.integers(1, 11, (batches, self.batch if self.multiplier == "prompt" else 1, 1))
+        added = (hit < self.count).reshape(batches, self.batch, points) * sizes
+        return np.asarray(clean + sigma * added.reshape(-1, points)[: len(clean)])
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return float(sigma**2 * np.mean(np.arange(1, 11) ** 2) * self.count / (self.batch * points))
+
+    def check_length(self, points: int) -> None:
+        if self.count > self.batch * points:
+            raise ValueError(f"count={self.count} outliers do not fit in {self.batch} prompts")

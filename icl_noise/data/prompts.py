@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from icl_noise.data.aimed_noises import Placement, Positional
 from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import STANDARD, Inputs
 from icl_noise.data.noises import Noise
-from icl_noise.data.streams import Array, Part, Split, Streams
-from icl_noise.data.tasks import Task
+from icl_noise.data.streams import Array, Mask, Part, Split, Streams
+from icl_noise.data.tasks import Linear, Polynomial, Task
+from icl_noise.data.units import mean_square
+from icl_noise.errors import UserError
 
 # Test prompts come in blocks of this size, so prompt i is the same prompt however many are asked
 # for. Changing it changes every stored result.
@@ -24,22 +28,49 @@ class Prompts:
     xs: Array
     """`(prompts, points, dim)`: the inputs as demonstrations show them."""
     clean: Array
-    """`(prompts, points)`: `f(x)`, which no predictor sees."""
+    """`(prompts, points)`: `f` of each query, which no predictor sees."""
     seen: Array
-    """`(prompts, points)`: the labels after noise."""
+    """`(prompts, points)`: the labels after noise, as the last query sees them."""
     queries: Array | None = None
-    """The true inputs, if noise has moved some. A query is never moved."""
+    """The inputs that are asked about, where they are not all the demonstrations' own."""
+    honest: Array | None = field(default=None, kw_only=True)
+    """The demonstrations' labels before noise, where their inputs are not the queries'."""
+    displaced: Mask | None = field(default=None, kw_only=True)
+    """Which inputs the noise has changed, if any."""
+    placement: Placement | None = field(default=None, kw_only=True)
+    """Set if each query sees other labels corrupted."""
 
     @property
-    def moved(self) -> NDArray[np.bool_]:
+    def moved(self) -> Mask:
         """`(prompts, points)`: where `xs` cannot serve as the query."""
         if self.queries is None:
             return np.zeros(self.clean.shape, dtype=bool)
         return np.asarray((self.xs != self.queries).any(axis=-1))
 
+    @property
+    def before_noise(self) -> Array:
+        return self.clean if self.honest is None else self.honest
+
+    def seen_by(self, k: int) -> Array:
+        """`(prompts, points)`: the labels, of which query `k` sees the first `k`."""
+        return self.seen if self.placement is None else self.placement.labels(self.before_noise, k)
+
+    def corrupted_for(self, k: int) -> Mask:
+        """`(prompts, points)`: which demonstrations noise has changed, as query `k` sees them."""
+        changed: Mask = self.seen_by(k) != self.before_noise
+        return changed if self.displaced is None else changed | self.displaced
+
+    @property
+    def corrupted(self) -> Mask:
+        """`corrupted_for` the last query."""
+        return self.corrupted_for(self.seen.shape[1] - 1)
+
+    def parts(self) -> dict[str, Any]:
+        """Each field by name. All that are set have a row a prompt."""
+        return {one.name: getattr(self, one.name) for one in fields(Prompts)}
+
     def __getitem__(self, rows: slice) -> "Prompts":
-        queries = None if self.queries is None else self.queries[rows]
-        return Prompts(self.xs[rows], self.clean[rows], self.seen[rows], queries)
+        return Prompts(**{n: part[rows] for n, part in self.parts().items() if part is not None})
 
 
 @dataclass(frozen=True)
@@ -57,44 +88,69 @@ class Draw:
         return Draw(Prompts(self.prompts.xs, clean, clean), self.label_std, self.streams)
 
     def with_noise(self, noise: Noise | None, sigma: float) -> Prompts:
+        before = self.prompts
         if noise is None or sigma == 0:
-            return self.prompts
-        xs, clean, rng = self.prompts.xs, self.prompts.clean, self.streams.open(Part.NOISE)
+            return before
+        xs, labels, rng = before.xs, before.seen, self.streams.open(Part.NOISE)
+        if isinstance(noise, Positional):
+            placement = noise.place(xs, labels, sigma, self.label_std, rng)
+            seen = placement.labels(labels, xs.shape[1] - 1)
+            return replace(before, seen=seen, placement=placement)
         if self.undrawn:
-            whole = np.pad(clean, ((0, self.undrawn), (0, 0)))
-            return Prompts(xs, clean, noise.corrupt(whole, sigma, self.label_std, rng)[: len(xs)])
-        shown, seen = noise.corrupt_both(xs, clean, sigma, self.label_std, rng)
+            whole = np.pad(labels, ((0, self.undrawn), (0, 0)))
+            return replace(before, seen=noise.corrupt(whole, sigma, self.label_std, rng)[: len(xs)])
+        shown, seen = noise.corrupt_both(xs, labels, sigma, self.label_std, rng)
+        if np.shape(shown) != xs.shape or np.shape(seen) != labels.shape:
+            raise UserError(f"{noise.name} noise should keep the shapes of the inputs and labels")
         if shown is xs or np.array_equal(shown, xs):
-            return Prompts(xs, clean, seen)
-        return Prompts(shown, clean, seen, queries=xs)
+            return replace(before, seen=seen)
+        queries = xs if before.queries is None else before.queries
+        return replace(
+            before, xs=shown, seen=seen, queries=queries, displaced=(shown != xs).any(axis=-1)
+        )
 
 
-def draw(task: Task, count: int, stage: Stage, streams: Streams) -> Draw:
-    xs = np.zeros((count, stage.points, task.dim))
-    xs[..., : stage.dims] = streams.open(Part.INPUTS).standard_normal(
-        (count, stage.points, stage.dims)
-    )
-    # Cells share these arrays, so a task or a noise that writes to one must fail loudly.
-    xs.flags.writeable = False
-    clean = task.labels(xs, streams.open(Part.FUNCTIONS))
-    clean.flags.writeable = False
-    return Draw(Prompts(xs, clean, clean), math.sqrt(task.mean_square(stage.dims)), streams)
+def _read_only(array: Array) -> Array:
+    """Cells share these arrays, so a task or a noise that writes to one must fail loudly."""
+    array.flags.writeable = False
+    return array
 
 
-def drawn_at_once(task: Task, noises: Iterable[Noise | None], count: int) -> int:
+def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs = STANDARD) -> Draw:
+    base = streams.open(Part.INPUTS).standard_normal((count, stage.points, stage.dims))
+    shown, asked = inputs.shift(base, streams.open(Part.SHIFT))
+    both = shown if asked is shown else np.concatenate([shown, asked], axis=1)
+    xs = _read_only(np.pad(both, ((0, 0), (0, 0), (0, task.dim - stage.dims))))
+    labels = _read_only(task.labels(xs, streams.open(Part.FUNCTIONS)))
+    prompts = Prompts(xs, labels, labels)
+    if asked is not shown:
+        (xs, queries), (honest, clean) = (np.split(one, 2, axis=1) for one in (xs, labels))
+        prompts = Prompts(xs, clean, honest, queries, honest=honest)
+    return Draw(prompts, math.sqrt(mean_square(task, inputs, stage.dims)), streams)
+
+
+def drawn_at_once(
+    task: Task, noises: Iterable[Noise | None], count: int, inputs: Inputs = STANDARD
+) -> int:
     """How many prompts of a block are drawn: `count`, where the others cannot change those."""
     separable = all(noise is None or noise.is_known_to_leave_inputs for noise in noises)
-    return min(count, BLOCK) if separable and task.built_in else BLOCK
+    one_draw = type(task) in (Linear, Polynomial) and inputs == STANDARD
+    return min(count, BLOCK) if separable and one_draw else BLOCK
 
 
 def draw_test_blocks(
-    task: Task, count: int, points: int, seed: int, noises: Iterable[Noise | None] | None = None
+    task: Task,
+    count: int,
+    points: int,
+    seed: int,
+    noises: Iterable[Noise | None] | None = None,
+    inputs: Inputs = STANDARD,
 ) -> Iterator[tuple[Draw, int]]:
     """Blocks of test prompts, each with how many of them belong to the first `count`.
 
     If told which `noises` the prompts will get, it may leave the others undrawn.
     """
     for index, start in enumerate(range(0, count, BLOCK)):
-        rows = BLOCK if noises is None else drawn_at_once(task, noises, count - start)
-        block = draw(task, rows, Stage(task.dim, points), Streams(seed, Split.TEST, index))
+        rows = BLOCK if noises is None else drawn_at_once(task, noises, count - start, inputs)
+        block = draw(task, rows, Stage(task.dim, points), Streams(seed, Split.TEST, index), inputs)
         yield replace(block, undrawn=BLOCK - rows), min(BLOCK, count - start)

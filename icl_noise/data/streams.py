@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 class Split(IntEnum):
     TRAIN = 0
     TEST = 1
+    POOL = 2
+    UNITS = 3
 
 
 class Part(IntEnum):
@@ -19,6 +22,8 @@ class Part(IntEnum):
     FUNCTIONS = 1
     NOISE = 2
     VARIANCES = 3
+    SHIFT = 4
+    NETWORK = 5
 
 
 @dataclass(frozen=True)

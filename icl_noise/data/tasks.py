@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,22 @@ class Task(Component):
     """
 
     dim: Annotated[Count, Field(le=1_000)]
+    power_of_variance: ClassVar[int | None] = None
+    """For a built-in task: `E[f(x)^2]` goes as this power of the inputs' mean variance."""
+
+    @property
+    def demonstrations_needed(self) -> int:
+        """How many show the function well. By default a prompt has these, and a query."""
+        return 2 * self.unknowns
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the labels are the classes -1 and 1."""
+        return False
+
+    @property
+    def std_of_weights(self) -> float:
+        return 1.0
 
     @property
     def gaussian_weights(self) -> bool:
@@ -43,9 +59,30 @@ class Task(Component):
     def mean_square(self, live_dims: int) -> float:
         """The exact `E[f(x)^2]` when only the first `live_dims` inputs are not zero."""
 
+    def covariance(self, xs: Array) -> Array | None:
+        """`E[f(x) f(x')]` for each pair of a prompt's points, if it is known."""
+        if not self.gaussian_weights:
+            return None
+        features = self.features(xs)
+        return features @ features.mT
+
+    def training_loss(self, outputs: Any, targets: Any) -> Any:
+        """For each entry of two torch tensors: a network's outputs, and the labels."""
+        return (outputs - targets).square()
+
+    def predicted_label(self, outputs: Any) -> Any:
+        """From a torch tensor of a network's outputs to the labels that it expects."""
+        return outputs
+
+    def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
+        """By name, what results hold beside the squared error. Each is shaped like `targets`."""
+        return {}
+
 
 class Linear(Task):
     """`f(x) = w . x`."""
+
+    power_of_variance: ClassVar[int | None] = 1
 
     def mean_square(self, live_dims: int) -> float:
         return float(live_dims)

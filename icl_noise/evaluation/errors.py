@@ -1,60 +1,83 @@
 """Per-prompt errors of one predictor in cells that share their inputs."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_noise.data import WorstCase
 from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.predictions import predict_cells, why_not_causal
+from icl_noise.evaluation.predictions import answer_cells, why_not_causal
 from icl_noise.predictors import PosteriorMean, Predictor
+from icl_noise.predictors.base import PREDICTION, Answers
 from icl_noise.specs import EvalSpec
+from icl_noise.store.layout import Store
+from icl_noise.store.records import read_attack
 
 log = logging.getLogger(__name__)
 
+Ask = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
+
 
 class Scores(NamedTuple):
-    """Both are divided by `E[f(x)^2]`, and NaN at a k that the predictor did not choose."""
+    """All are NaN at a k that the predictor did not choose."""
 
     errors: NDArray[np.float32]
-    """`(prompts, points, cells)`"""
-    own_errors: Array | None
-    """`(points, cells)`: the posterior mean's mean squared distance from the exact one."""
+    """`(prompts, points, cells)`: squared, and divided by `E[f(x)^2]`."""
+    further: dict[str, NDArray[np.float32]]
+    """The task's own measures, in the same shape."""
+    notes: dict[str, Array]
+    """`(points, cells)`: the mean of each of the predictor's notes."""
 
 
-def blocks_of(cells: Sequence[EvalSpec]) -> Iterator[list[Prompts]]:
-    """The prompts of each cell, a block at a time."""
-    inputs = {(cell.task, cell.prompts, cell.points, cell.seed) for cell in cells}
-    if len(inputs) != 1:
+def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
+    """The prompts of each cell, a block at a time. `store` has the worst cases that were found."""
+    if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
         raise ValueError("cells evaluated together must differ in their noise and target alone")
-    for block, used in draw_test_blocks(*inputs.pop(), [cell.noise for cell in cells]):
-        yield [block.with_noise(cell.noise, cell.sigma)[:used] for cell in cells]
+    first, done = cells[0], 0
+    attacks = {c: read_attack(store, c) for c in cells if store and isinstance(c.noise, WorstCase)}
+    shared = (first.task, first.prompts, first.points, first.seed)
+    for block, used in draw_test_blocks(*shared, [cell.noise for cell in cells], first.inputs):
+        clean = block.prompts[:used]
+        yield [
+            replace(clean, seen=clean.seen + attacks[cell][done : done + used])
+            if cell in attacks
+            else block.with_noise(cell.noise, cell.sigma)[:used]
+            for cell in cells
+        ]
+        done += used
 
 
 def score(
-    predictor: Predictor, cells: Sequence[EvalSpec], blocks: Iterable[Sequence[Prompts]]
+    predictor: Predictor,
+    cells: Sequence[EvalSpec],
+    blocks: Iterable[Sequence[Prompts]],
+    ask: Ask = answer_cells,
 ) -> Scores:
-    task, points = cells[0].task, cells[0].points
-    errors = np.empty((cells[0].prompts, points, len(cells)), dtype=np.float32)
-    floor = predictor if type(predictor) is PosteriorMean else None
-    variances, done, unit = np.zeros(errors.shape[1:]), 0, task.mean_square(task.dim)
+    first, done = cells[0], 0
+    errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
+    further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
+    notes: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape[1:]))
     for block in blocks:
         pairs = list(zip(cells, block, strict=True))
         if not done and (why := why_not_causal(predictor, *pairs[0])):
             log.warning("  warning: %s", why)  # it may be an oracle on purpose
-        if floor is None:
-            predictions = predict_cells(predictor, cells, block)
-        else:
-            both = [floor.predict_in(cell, one.xs, one.seen) for cell, one in pairs]
-            predictions, variance = np.stack(both, axis=-1)
-            variances += variance.sum(axis=0)
-        targets = [one.seen if cell.target == "noisy" else one.clean for cell, one in pairs]
-        errors[done : done + len(predictions)] = (predictions - np.stack(targets, -1)) ** 2 / unit
-        done += len(predictions)
-    return Scores(errors, None if floor is None else variances / done / unit)
+        answers = ask(predictor, cells, block)
+        predictions, rows = answers.pop(PREDICTION), slice(done, done := done + len(block[0].xs))
+        targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
+        errors[rows] = (predictions - targets) ** 2 / first.unit()
+        for name, values in first.task.further_measures(predictions, targets).items():
+            further[name][rows] = np.where(np.isnan(predictions), np.nan, values)
+        for name, values in answers.items():
+            notes[name] += values.sum(axis=0) / first.prompts
+    if type(predictor) is PosteriorMean:  # where it is exact, it has made no note
+        notes["own_error"] = np.nan_to_num(notes["own_error"])
+    return Scores(errors, dict(further), dict(notes))
 
 
 def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:

@@ -6,28 +6,40 @@ from collections.abc import Sequence
 import numpy as np
 
 from icl_noise.data import Prompts
-from icl_noise.data.streams import Array
+from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, Predictor
-from icl_noise.predictors.base import FittedAtEachK
+from icl_noise.predictors.base import (
+    PREDICTION,
+    Answers,
+    Chains,
+    FittedAtEachK,
+    Noting,
+    ToldTheCell,
+)
 from icl_noise.specs import EvalSpec
 
 _PROMPTS_CHECKED = 4
 
 
 def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
-    return predictor.for_cell(cell) if isinstance(predictor, Baseline) else predictor
+    return predictor.for_cell(cell) if isinstance(predictor, ToldTheCell) else predictor
+
+
+def is_costly(predictor: Predictor) -> bool:
+    return getattr(predictor, "costly", False) is True
 
 
 def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
     if isinstance(predictor, Baseline):
-        return list(predictor.for_cell(cell).chosen_ks(cell.points))
-    return list(range(cell.points))
+        return [k for k in predictor.for_cell(cell).chosen_ks(cell.points) if k in cell.ks]
+    return list(cell.ks)
 
 
-def _inputs(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
+def inputs_for(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
     """A copy, like all that a task or a predictor is handed: cells and ks share their prompts."""
-    return cell.task.features(xs.copy()) if isinstance(predictor, Baseline) else xs.copy()
+    takes_features = isinstance(predictor, Baseline) and predictor.takes_features
+    return cell.task.features(xs.copy()) if takes_features else xs.copy()
 
 
 def _shaped_like(predictions: Array, seen: Array) -> Array:
@@ -38,64 +50,98 @@ def _shaped_like(predictions: Array, seen: Array) -> Array:
 
 
 def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
-    """Copies of the inputs and seen labels, in which point `k` has its true input."""
+    """Copies of the inputs and seen labels, as query `k` gets them."""
     end = max(k + 1, 2)
     xs = prompts.xs[:, :end].copy()
     if prompts.queries is not None:
         xs[:, k] = prompts.queries[:, k]
-    return xs, prompts.seen[:, :end].copy()
+    return xs, prompts.seen_by(k)[:, :end].copy()
+
+
+def _answer(running: Predictor, xs: Array, ys: Array) -> Answers:
+    if isinstance(running, Noting):
+        return running.answer(xs, ys.copy())
+    return {PREDICTION: _shaped_like(running.predict(xs, ys.copy()), ys)}
+
+
+def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
+    xs = inputs_for(running, cell, xs)
+    if isinstance(running, Chains):
+        return running.answer_last(xs[:, : k + 1], ys[:, : k + 1])
+    if isinstance(running, FittedAtEachK):
+        return {PREDICTION: running.predict_last(xs[:, : k + 1], ys[:, : k + 1])}
+    return {name: values[:, k] for name, values in _answer(running, xs, ys).items()}
 
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
     """For point `k` alone, whichever ks a baseline has chosen."""
-    running = in_cell(predictor, cell)
-    xs = _inputs(running, cell, xs)
-    if isinstance(running, FittedAtEachK):
-        return running.predict_last(xs[:, : k + 1], ys[:, : k + 1])
-    return _shaped_like(running.predict(xs, ys.copy()), ys)[:, k]
+    return _answer_at(in_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
+
+
+def _rows_asked_alone(running: Predictor, cell: EvalSpec, prompts: Prompts) -> dict[int, Mask]:
+    """By k, the prompts whose query a pass over the whole prompt would not answer.
+
+    That is where the query is not the input shown in its place, or sees other labels.
+    """
+    if prompts.queries is None and prompts.placement is None and len(cell.ks) == cell.points:
+        return {}
+    moved, shares_no_work = prompts.moved, isinstance(running, FittedAtEachK) or len(cell.ks) == 1
+    return {
+        k: moved[:, k] | (prompts.seen_by(k) != prompts.seen)[:, :k].any(axis=1) | shares_no_work
+        for k in chosen_ks(running, cell)
+    }
+
+
+def answer_cells(
+    predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
+) -> Answers:
+    """Each `(prompts, points, cells)`. Cells that have the same inputs share work on them."""
+    seen = np.stack([one.seen for one in prompts], axis=-1)
+    answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
+    running = [in_cell(predictor, cell) for cell in cells]
+    alone = [_rows_asked_alone(*one) for one in zip(running, cells, prompts, strict=True)]
+    alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
+    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+        if alone[i] and all(rows.all() for rows in alone[i].values()):
+            continue
+        if isinstance(own, Baseline) and not isinstance(own, Noting):
+            alike[own, -1 if one.displaced is None else i].append(i)
+            continue
+        for name, values in _answer(own, inputs_for(own, cell, one.xs), one.seen).items():
+            answers[name][..., i] = values
+    for (baseline, _), columns in alike.items():
+        xs, labels = inputs_for(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
+        answers[PREDICTION][..., columns] = _shaped_like(baseline.predict_many(xs, labels), labels)
+    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+        for k, rows in alone[i].items():
+            if rows.any():
+                xs, ys = up_to(one, k)
+                for name, values in _answer_at(own, cell, xs[rows], ys[rows], k).items():
+                    answers[name][rows, k, i] = values
+    return {PREDICTION: answers[PREDICTION], **answers}
 
 
 def predict_cells(
     predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
 ) -> Array:
-    """`(prompts, points, cells)`. Cells whose noise leaves the inputs alone share work on them."""
-    seen = np.stack([one.seen for one in prompts], axis=-1)
-    predictions = np.empty(seen.shape)
-    alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
-    for i, (cell, one) in enumerate(zip(cells, prompts, strict=True)):
-        if isinstance(predictor, Baseline):
-            alike[predictor.for_cell(cell), -1 if one.queries is None else i].append(i)
-        else:
-            found = predictor.predict(_inputs(predictor, cell, one.xs), one.seen.copy())
-            predictions[..., i] = _shaped_like(found, one.seen)
-    for (baseline, _), columns in alike.items():
-        features, labels = _inputs(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
-        predictions[..., columns] = _shaped_like(baseline.predict_many(features, labels), labels)
-    # A moved input is shown as a demonstration, but the query at its place is the true input.
-    for i, (cell, one) in enumerate(zip(cells, prompts, strict=True)):
-        moved = one.moved
-        for k in chosen_ks(predictor, cell):
-            if (rows := moved[:, k]).any():
-                xs, ys = up_to(one, k)
-                predictions[rows, k, i] = predict_at(predictor, cell, xs[rows], ys[rows], k)
-    return predictions
+    return answer_cells(predictor, cells, prompts)[PREDICTION]
 
 
 def why_not_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> str | None:
     """For a user's predictor that is seen to read the label it predicts, or a later one."""
-    if type(predictor).__module__.startswith("icl_noise."):
+    if type(predictor).__module__.startswith("icl_noise.") or is_costly(predictor):
         return None
-    running, few = in_cell(predictor, cell), prompts[:_PROMPTS_CHECKED]
-
-    def shifted_from(k: int) -> Array:
-        ys = few.seen + 10 * cell.label_std * (np.arange(cell.points) >= k)
-        return _shaped_like(running.predict(_inputs(running, cell, few.xs), ys), ys)
-
-    before = shifted_from(cell.points)
-    if not np.array_equal(before, shifted_from(cell.points), equal_nan=True):
+    running, few, points = in_cell(predictor, cell), prompts[:_PROMPTS_CHECKED], cell.points
+    starts = (points, points, points // 2, points - 1)
+    changed = -few.seen if cell.task.classifies else few.seen + 10 * cell.label_std
+    ys = np.concatenate([np.where(np.arange(points) >= k, changed, few.seen) for k in starts])
+    xs = inputs_for(running, cell, np.concatenate([few.xs] * len(starts)))
+    before, *others = np.split(_shaped_like(running.predict(xs, ys), ys), len(starts))
+    again, *moves = (np.abs(one - before) > 1e-3 * cell.label_std for one in others)
+    if again.any():
         return None  # a random predictor cannot be judged in this way
-    for k in (cell.points // 2, cell.points - 1):
-        if (np.abs(shifted_from(k) - before)[:, : k + 1] > 1e-3 * cell.label_std).any():
+    for k, moved in zip(starts[2:], moves, strict=True):
+        if moved[:, : k + 1].any():
             return (
                 f"{type(predictor).__name__} is not causal: its predictions up to k = {k} depend "
                 f"on ys[:, {k}:]. Point k may use xs[:, :k + 1] and ys[:, :k] alone"

@@ -1,4 +1,4 @@
-"""How a predictor treats labels: whether it shrinks all of them, or rejects the bad ones."""
+"""How a predictor treats labels: whether it shrinks all, rejects bad ones or favours the last."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,7 +8,8 @@ from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.evaluation.errors import blocks_of
-from icl_noise.evaluation.predictions import predict_at, up_to
+from icl_noise.evaluation.predictions import in_cell, predict_at, up_to
+from icl_noise.models.inside import Open
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.spectrum import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
@@ -96,7 +97,65 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
     return PUSHES, {"move": means[:, 0], "size": means[:, 1]}
 
 
-PROBES = {"shrinkage": shrinkage, "influence": influence}
+def position(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """The last query's error when one demonstration alone gets the noise, and its rise.
+
+    By how far back that demonstration is: 1 is the one just before the query.
+    """
+    k = cell.points - 1
+
+    def errors(prompts: Prompts) -> Array:
+        if prompts.displaced is not None:
+            raise UserError("study=position: is for labels, and this test_noise changes inputs")
+        xs, honest = up_to(prompts, k)[0], prompts.before_noise
+        spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
+        each = [honest, *(np.where(np.arange(k + 1) == j, spoilt, honest) for j in range(k)[::-1])]
+        found = np.stack([predict_at(predictor, cell, xs, ys, k) for ys in each], axis=1)
+        squares = (found - prompts.clean[:, -1:]) ** 2 / cell.unit()
+        return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
+
+    means = _means(cell, errors)
+    return range(1, k + 1), {"error": means[:, 0], "rise": means[:, 1]}
+
+
+def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """By layer, the last query's attention to a corrupted label, and to a clean one.
+
+    Both are means over heads and over the prompts that have labels of each kind. The unit is what
+    a token would get if all got the same.
+    """
+    running, k = in_cell(predictor, cell), cell.points - 1
+    assert isinstance(running, Open)
+
+    def of_one(prompt: Prompts) -> Array:
+        inside = running.inside(*up_to(prompt, k))
+        if inside.attention is None:
+            raise UserError("study=attention: this model has no attention")
+        query = inside.token_of_query[0, k]
+        weights = np.abs(inside.attention[0, :, :, query, : query + 1].astype(np.float64))
+        shares = (weights / weights.mean(axis=-1, keepdims=True).clip(min=1e-300)).mean(axis=1)
+        # A packed query's own token holds the last label, and is attended to for other reasons.
+        held = inside.label_in[0, :query]
+        kinds = [(held >= 0) & (prompt.corrupted[0, held] == bad) for bad in (True, False)]
+        if not all(kind.any() for kind in kinds):
+            return np.zeros((3, len(shares)))
+        found = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
+        return np.stack([*found, np.ones(len(shares))])
+
+    means = _means(cell, lambda p: np.array([of_one(p[i : i + 1]) for i in range(len(p.xs))]))
+    if not means[:, 2].all():
+        raise UserError("study=attention: too few prompts have both corrupted and clean labels")
+    corrupted, clean = means[:, 0] / means[:, 2], means[:, 1] / means[:, 2]
+    measures = {"corrupted": corrupted, "clean": clean, "ratio": corrupted / clean}
+    return range(1, means.shape[-1] + 1), measures
+
+
+PROBES = {
+    "shrinkage": shrinkage,
+    "influence": influence,
+    "position": position,
+    "attention": attention,
+}
 
 
 def run_probes(predictor: Predictor, folder: Folder, specs: Sequence[ProbeSpec]) -> None:

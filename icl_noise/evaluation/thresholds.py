@@ -112,7 +112,7 @@ class _Errors:
             case "satisfactory":
                 ratio = last / SATISFACTORY
             case "raw":
-                ratio = last * spec.task.mean_square(spec.task.dim) / SATISFACTORY
+                ratio = last * cell.unit() / SATISFACTORY
             case "comparable":
                 ratio = mean / (COMPARABLE * self._means(self._model, spec.cell(0.0))[1])
             case "beats_baselines":

@@ -1,8 +1,9 @@
 """An architecture builds the causal blocks between a network's read-in and its read-out."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -55,6 +56,14 @@ class Layout:
     init_std: float
     position_std: float
     seed: int
+    gives_weights: bool = False
+    """Whether the read-out gives a weight for each input, by which the query is multiplied."""
+    predicted_label: Callable[[Any], Any] = lambda outputs: outputs
+    """From the network's outputs to its predictions: the task's method of this name."""
+
+    @property
+    def tokens(self) -> int:
+        return self.points * self.tokens_a_point
 
     @property
     def tokens_a_point(self) -> int:
@@ -68,9 +77,31 @@ class Matrices(NamedTuple):
     columns: int
     """Each weight is cut into pieces this wide, and each piece is orthogonalised alone."""
     in_mlp: bool
+    transposed: bool = False
+    """Whether they are stored as (outputs, inputs) instead, as `nn.Linear` stores them."""
+
+
+class Layers(NamedTuple):
+    """The parts of a backbone that a look inside watches."""
+
+    blocks: "list[nn.Module]"
+    """Each returns the hidden states after one layer, alone or first in a tuple."""
+    attention: "list[nn.Module]"
+    """Each returns `(prompts, heads, tokens, tokens)` weights second in a tuple."""
+    last_norm: "Callable[[Tensor], Tensor]" = lambda hidden: hidden
+    """What lies between the last block and the read-out."""
 
 
 class Architecture(Component):
+    ignores: ClassVar[tuple[str, ...]] = ()
+    """Config keys that make no difference to it. A command that sets one is refused."""
+    has_attention: ClassVar[bool] = False
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether no code of a user's runs in it."""
+        return self.built_in
+
     @property
     def predictor(self) -> str:
         """What results and figures call a model of this architecture."""
@@ -89,9 +120,20 @@ class Architecture(Component):
         """The weights that Muon takes. Adam keeps all others."""
         return []
 
+    def layers(self, backbone: Any) -> Layers:
+        """By default the backbone's `blocks` and `last_norm`, if it has them."""
+        found = Layers(list(getattr(backbone, "blocks", [])), [])
+        return found._replace(last_norm=getattr(backbone, "last_norm", found.last_norm))
+
+    def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
+        """`run` in float32, in such a way that the attention modules return their weights."""
+        return self.run(backbone, tokens, tokens.dtype)
+
 
 class GPT2(Architecture):
     """Hugging Face's `GPT2Model`, without dropout."""
+
+    has_attention: ClassVar[bool] = True
 
     @property
     def predictor(self) -> str:
@@ -105,7 +147,18 @@ class GPT2(Architecture):
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
         from icl_noise.models import gpt2
 
-        return gpt2.run(backbone, tokens, dtype)
+        return gpt2.run(backbone, tokens, dtype, loops=self._loops(backbone))
+
+    def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
+        from icl_noise.models import gpt2
+
+        return gpt2.run(backbone, tokens, tokens.dtype, watched=True, loops=self._loops(backbone))
+
+    def _loops(self, backbone: Any) -> int:
+        return 1
+
+    def layers(self, backbone: Any) -> Layers:
+        return Layers(list(backbone.h), [block.attn for block in backbone.h], backbone.ln_f)
 
     def matrices(self, backbone: Any) -> list[Matrices]:
         blocks, width = backbone.h, backbone.config.n_embd

@@ -20,7 +20,7 @@ def build(layout: Layout) -> GPT2Model:
         n_head=size.heads,
         n_embd=size.width,
         n_inner=size.expansion * size.width,
-        n_positions=layout.points * layout.tokens_a_point,
+        n_positions=layout.tokens,
         resid_pdrop=0.0,
         embd_pdrop=0.0,
         attn_pdrop=0.0,
@@ -39,16 +39,23 @@ def build(layout: Layout) -> GPT2Model:
     return backbone
 
 
-def run(backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-    """`GPT2Model.forward` less its mask, which reads from the device and bars FlashAttention."""
+def run(
+    backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype, watched: bool = False, loops: int = 1
+) -> Tensor:
+    """`GPT2Model.forward` less its mask, which reads from the device and bars FlashAttention.
+
+    Each further loop goes through the blocks again, with the tokens added once more.
+    """
     length, mask = tokens.shape[1], None
     # The CPU's fused attention has a backward pass several times slower in bfloat16.
-    by_hand = tokens.device.type == "cpu" and dtype == torch.bfloat16
+    by_hand = watched or (tokens.device.type == "cpu" and dtype == torch.bfloat16)
     backbone.config._attn_implementation = "eager" if by_hand else "sdpa"
     if by_hand:
         mask = tokens.new_full((1, 1, length, length), -torch.inf, dtype=dtype).triu(1)
     hidden = tokens + backbone.wpe.weight[:length]
-    for block in backbone.h:
-        hidden = block(hidden, attention_mask=mask)
+    for loop in range(loops):
+        hidden = hidden + tokens if loop else hidden
+        for block in backbone.h:
+            hidden = block(hidden, attention_mask=mask)
     normalised: Tensor = backbone.ln_f(hidden)
     return normalised

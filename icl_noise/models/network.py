@@ -1,12 +1,16 @@
 """A network that reads prompts: a read-in, any architecture's backbone, and a read-out."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from icl_noise.data.streams import Array
 from icl_noise.models.architectures import Layout
+from icl_noise.models.inside import Inside, stacked, watching
 
 # Prediction runs on this many tokens at a time: little memory, and activations stay in cache.
 _TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 65_536}
@@ -34,7 +38,7 @@ class Network(nn.Module):
             torch.default_generator.manual_seed(layout.seed)
             self.backbone = layout.architecture.build(layout)
             self.read_in = nn.Linear(2 * layout.dim + 1 if layout.packed else layout.dim, width)
-            self.read_out = nn.Linear(width, 1)
+            self.read_out = nn.Linear(width, layout.dim if layout.gives_weights else 1)
 
     @property
     def device(self) -> torch.device:
@@ -47,24 +51,34 @@ class Network(nn.Module):
         """
         own, a_point = self.state_dict(), self.layout.tokens_a_point
         for name, given in weights.items():
+            if own[name].shape == given.shape:
+                continue
             if (further := len(own[name]) - len(given)) > 0:
                 copies = given[-a_point:].repeat(further // a_point, 1)
                 given = torch.cat([given, copies if repeat_last else own[name][len(given) :]])
             weights = weights | {name: given[: len(own[name])]}
         self.load_state_dict(weights)
 
-    def forward(self, xs: Tensor, ys: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The prediction at every point. `dtype` is the backbone's; the rest stays in float32."""
+    def _tokens(self, xs: Tensor, ys: Tensor) -> Tensor:
         layout = self.layout
-        tokens = self.read_in((pack if layout.packed else interleave)(xs, ys / layout.label_unit))
-        with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            hidden = layout.architecture.run(self.backbone, tokens, dtype)
-        predictions: Tensor = self.read_out(hidden[:, :: layout.tokens_a_point].float())
-        return predictions[..., 0] * layout.label_unit
+        tokens: Tensor = self.read_in(
+            (pack if layout.packed else interleave)(xs, ys / layout.label_unit)
+        )
+        return tokens
 
-    @torch.inference_mode()
-    def predict(self, xs: Array, ys: Array) -> Array:
-        """See `Predictor.predict`. Always in float32, however the model was trained."""
+    def _outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
+        outputs: Tensor = self.read_out(hidden[:, :: self.layout.tokens_a_point].float())
+        outputs = (outputs * xs).sum(dim=-1) if self.layout.gives_weights else outputs[..., 0]
+        return outputs * self.layout.label_unit
+
+    def forward(self, xs: Tensor, ys: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The output at every point. `dtype` is the backbone's; the rest stays in float32."""
+        tokens = self._tokens(xs, ys)
+        with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            hidden = self.layout.architecture.run(self.backbone, tokens, dtype)
+        return self._outputs(hidden, xs)
+
+    def _chunks(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
         tokens = _TOKENS_AT_ONCE["cpu" if self.device.type == "cpu" else "accelerator"]
         inputs, labels = (
             torch.tensor(array, dtype=torch.float32, device=self.device).split(
@@ -72,5 +86,68 @@ class Network(nn.Module):
             )
             for array in (xs, ys)
         )
-        predictions = torch.cat([self(x, y) for x, y in zip(inputs, labels, strict=True)])
-        return predictions.cpu().numpy().astype(np.float64)
+        return zip(inputs, labels, strict=True)
+
+    def _predictions(self, outputs: Tensor) -> Array:
+        found: Array = self.layout.predicted_label(outputs.cpu().double()).numpy()
+        return found
+
+    @torch.inference_mode()
+    def predict(self, xs: Array, ys: Array) -> Array:
+        """See `Predictor.predict`. Always in float32, however the model was trained."""
+        return self._predictions(torch.cat([self(x, y) for x, y in self._chunks(xs, ys)]))
+
+    def slopes(self, xs: Array, ys: Array) -> tuple[Array, Array]:
+        """The last prediction, and the gradient by each label of the output that it rises with."""
+        outputs, gradients = [], []
+        # cuDNN's recurrent kernels have no backward pass outside training.
+        with torch.backends.cudnn.flags(enabled=False):
+            for x, y in self._chunks(xs, ys):
+                last = self(x, y := y.clone().requires_grad_())[:, -1]
+                gradients.append(torch.autograd.grad(last.sum(), y)[0])
+                outputs.append(last.detach())
+        return self._predictions(torch.cat(outputs)), torch.cat(gradients).cpu().double().numpy()
+
+    @torch.inference_mode()
+    def inside(self, xs: Array, ys: Array) -> Inside:
+        architecture, parts = self.layout.architecture, []
+        layers = architecture.layers(self.backbone)
+        for x, y in self._chunks(xs, ys):
+            with watching(layers.blocks) as blocks, watching(layers.attention, 1) as attention:
+                last = architecture.run_watched(self.backbone, tokens := self._tokens(x, y))
+            read = [layers.last_norm(hidden) for hidden in blocks[:-1]] + [last]
+            predictions = [self._predictions(self._outputs(hidden, x)) for hidden in read]
+            parts.append(
+                Inside(
+                    stacked([tokens, *(blocks or [last])]),
+                    stacked(attention) if attention else None,
+                    np.stack(predictions, axis=1),
+                    *self._places(*x.shape[:2]),
+                )
+            )
+        return Inside.joined(parts)
+
+    def _places(self, prompts: int, points: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        step = self.layout.tokens_a_point
+        tokens = np.arange(points * step - step + 1)
+        labels = tokens - 1 if self.layout.packed else np.where(tokens % 2, tokens // 2, -1)
+        return np.tile(labels, (prompts, 1)), np.tile(tokens[::step], (prompts, 1))
+
+    def why_not_causal(self) -> str | None:
+        """For a user's backbone in which a token is seen to depend on a later one."""
+        layout, random = self.layout, torch.Generator().manual_seed(0)
+        length = layout.tokens - layout.tokens_a_point + 1
+        tokens = torch.randn(2, length, layout.size.width, generator=random).to(self.device)
+        was_training = self.training
+        with torch.backends.cudnn.flags(enabled=False):
+            self.eval()
+            hidden = layout.architecture.run(self.backbone, tokens.requires_grad_(), tokens.dtype)
+            self.train(was_training)
+            if not isinstance(hidden, Tensor) or hidden.shape != tokens.shape:
+                return f"it should return one tensor shaped like its tokens, {tuple(tokens.shape)}"
+            early = hidden[:, : length // 2]
+            weights = torch.randn(early.shape, generator=random).to(self.device)
+            sizes = torch.autograd.grad((early * weights).sum(), tokens)[0].abs()
+        # Not 0, since a convolution by FFT leaks its rounding errors.
+        leaks = sizes[:, length // 2 :].max() > 1e-4 * sizes.max()
+        return "it is not causal: a token's output depends on later tokens" if leaks else None

@@ -1,4 +1,4 @@
-"""The baselines and the floor: predictors that need no training and no torch."""
+"""The baselines and the floor: predictors that need no training."""
 
 from icl_noise.predictors.base import Baseline, Predictor
 from icl_noise.predictors.baselines import (
@@ -8,6 +8,9 @@ from icl_noise.predictors.baselines import (
     Ridge,
     Zero,
 )
+from icl_noise.predictors.classifiers import Logistic
+from icl_noise.predictors.exact import KernelRidge, PoolPosterior
+from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
 from icl_noise.predictors.posterior import PosteriorMean
 from icl_noise.predictors.robust import Huber, LeastAbsoluteDeviations, RidgeCV
 from icl_noise.predictors.scikit import Sklearn
@@ -15,10 +18,17 @@ from icl_noise.predictors.scikit import Sklearn
 __all__ = [
     "Averaging",
     "Baseline",
+    "Boosting",
+    "FittedNetwork",
+    "GreedyTree",
     "Huber",
+    "KernelRidge",
+    "Lasso",
     "LeastAbsoluteDeviations",
     "LeastSquares",
+    "Logistic",
     "NearestNeighbours",
+    "PoolPosterior",
     "PosteriorMean",
     "Predictor",
     "Ridge",

@@ -1,9 +1,9 @@
 """The interface that models and baselines share."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -13,6 +13,10 @@ from icl_noise.specs import EvalSpec
 from icl_noise.values import Component
 
 _DEFAULT_KS = 8
+
+PREDICTION = "prediction"
+Answers = dict[str, Array]
+"""The predictions under `PREDICTION`, and any notes on them. Results hold each note's mean."""
 
 
 def _as_set(ks: Any) -> Any:
@@ -37,8 +41,29 @@ class Predictor(Protocol):
         """
 
 
-class Baseline(Component):
-    """A `Predictor` that needs no training. It gets the task's features as its inputs."""
+class ToldTheCell(ABC):
+    """A predictor that is set up anew for each cell."""
+
+    @abstractmethod
+    def for_cell(self, cell: EvalSpec) -> Predictor:
+        """What runs in `cell`."""
+
+
+class Noting(ABC):
+    """A predictor that says something about each prediction, such as its own sampling error."""
+
+    @abstractmethod
+    def answer(self, xs: Array, ys: Array) -> Answers:
+        """`predict` and the notes, all of one shape."""
+
+
+class Baseline(Component, ToldTheCell):
+    """A `Predictor` that needs no training."""
+
+    takes_features: ClassVar[bool] = True
+    """Whether it gets the task's features, or else the inputs themselves."""
+    costly: ClassVar[bool] = False
+    """If so it is asked once for each prompt, a few at a time, and a stopped cell resumes."""
 
     @abstractmethod
     def predict(self, xs: Array, ys: Array) -> Array:
@@ -54,7 +79,6 @@ class Baseline(Component):
         return self
 
     def for_cell(self, cell: EvalSpec) -> "Baseline":
-        """What runs in `cell`."""
         return self.told(cell.noise_mean_square)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
@@ -110,3 +134,35 @@ class FittedAtEachK(WithKs):
         for k in self.chosen_ks(xs.shape[1]):
             predictions[:, k] = self.predict_last(xs[:, : k + 1], ys[:, : k + 1])
         return predictions
+
+
+class Chains(FittedAtEachK, Noting):
+    """The mean of independent Markov chains. Their spread gives its `own_error`."""
+
+    cell: EvalSpec
+    sweeps: int
+    chains: ClassVar[int] = 2
+    burn_in: ClassVar[float] = 0.2
+
+    @abstractmethod
+    def by_chain(self, xs: Array, ys: Array, queries: Array) -> Array:
+        """`(prompts, chains)`: like `fit_and_predict`, but `k` may be 0."""
+
+    def answer_last(self, xs: Array, ys: Array) -> Answers:
+        """With an estimate of the squared distance from the exact posterior mean."""
+        found = self.by_chain(xs[:, :-1], ys[:, :-1], xs[:, -1])
+        variance = found.var(axis=-1, ddof=1) / self.chains
+        return {PREDICTION: found.mean(axis=-1), "own_error": variance / self.cell.unit()}
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        return np.asarray(self.by_chain(xs, ys, queries).mean(axis=-1))
+
+    def answer(self, xs: Array, ys: Array) -> Answers:
+        answers = {name: np.full(ys.shape, np.nan) for name in (PREDICTION, "own_error")}
+        for k in self.chosen_ks(xs.shape[1]):
+            for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
+                answers[name][:, k] = values
+        return answers
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        return self.answer(xs, ys)[PREDICTION]

@@ -56,7 +56,7 @@ class LeastSquares(LinearBaseline):
 
 
 class Ridge(LinearBaseline):
-    """Ridge regression. Unless set, the penalty is the mean square of the cell's noise.
+    """Ridge regression. Unless set, the penalty is the noise's mean square over the weights'.
 
     That is `sigma^2` under Gaussian noise, where this is the best possible predictor.
     """
@@ -65,6 +65,9 @@ class Ridge(LinearBaseline):
 
     def told(self, noise_mean_square: float) -> Self:
         return type(self)(penalty=noise_mean_square) if self.penalty is None else self
+
+    def for_cell(self, cell: EvalSpec) -> Self:
+        return self.told(cell.noise_mean_square / cell.task.std_of_weights**2)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         if self.penalty is None and cell.noise and cell.infinite_variance:

@@ -1,4 +1,4 @@
-"""Gibbs samplers for `z ~ N(0, I)` given `ys = design @ z + noise`, one chain a row.
+"""Gibbs samplers for `z ~ N(0, I)` given `ys = design @ z + noise` or signs, one chain a row.
 
 `design` is `(rows, k, rank)`. Each sampler yields, for ever, an estimate of `E[z]` a sweep: a
 conditional mean, which has less variance than the draw.
@@ -115,3 +115,37 @@ def truncated(
                 z[j] += move
                 slacks -= np.multiply(slope, move, out=scratch)
             yield (axes @ middles.T[..., None])[..., 0]
+
+
+def great_circles(
+    points: Array, start: Array, chains: int, log_odds: float, rng: Generator
+) -> Iterator[Array]:
+    """For `w ~ N(0, I)`, weighted by `exp(log_odds)` for each of `points` with `w . point > 0`.
+
+    The last point has no weight, and its expected sign is yielded as `(rows, chains)`. Each step
+    draws exactly from the circle through `w` and a fresh draw of the prior: along that circle the
+    weight changes only where a sign does.
+    """
+    rows, count, dim = points.shape
+    margins = (points @ start[..., None])[..., 0].repeat(chains, axis=0)
+    every, counts = np.arange(len(margins)), np.arange(count) < count - 1
+    while True:
+        towards = (rng.standard_normal((rows, chains, dim)) @ points.mT).reshape(margins.shape)
+        signs = np.copysign(1.0, margins)
+        # Each sign changes once in half a turn, and the second half mirrors the first.
+        changes = np.arctan2(np.abs(margins), -signs * towards)
+        order = changes.argsort(axis=1)
+        edges = np.take_along_axis(changes, order, axis=1)
+        edges = np.concatenate([edges, edges[:, :1] + np.pi], axis=1)
+        voting = signs * counts
+        lead = voting.sum(axis=1, keepdims=True) / 2 - np.take_along_axis(voting, order, 1).cumsum(
+            1
+        )
+        top, widths = np.abs(lead).max(axis=1, keepdims=True), np.diff(edges, axis=1)
+        near, far = (widths * np.exp(log_odds * (side - top)) for side in (lead, -lead))
+        total = np.concatenate([near, far], axis=1).cumsum(axis=1)
+        last_sign = np.where(edges[:, :-1] >= changes[:, -1:], -signs[:, -1:], signs[:, -1:])
+        yield ((last_sign * (near - far)).sum(axis=1) / total[:, -1]).reshape(rows, chains)
+        half, arc = np.divmod((total < rng.random((len(every), 1)) * total[:, -1:]).sum(1), count)
+        angle = edges[every, arc] + widths[every, arc] * rng.random(len(every)) + np.pi * half
+        margins = margins * np.cos(angle)[:, None] + towards * np.sin(angle)[:, None]

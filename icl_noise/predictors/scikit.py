@@ -1,7 +1,8 @@
-"""Any scikit-learn regressor as a baseline."""
+"""Any scikit-learn regressor or classifier as a baseline."""
 
 import logging
 import warnings
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from pydantic import field_validator
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import FittedAtEachK
+from icl_noise.predictors.classifiers import why_not_classes
+from icl_noise.specs import EvalSpec
 
 log = logging.getLogger(__name__)
 
@@ -28,25 +31,65 @@ def _class_name(config: dict[str, Any]) -> str:
     return str(config["_target_"]).rsplit(".", 1)[-1]
 
 
-class Sklearn(FittedAtEachK):
+def _expected_class(estimator: Any, x: Array, y: Array, query: Array) -> float:
+    """Most classifiers refuse labels that are all alike, and can then predict nothing else."""
+    if (y == y[0]).all():
+        return float(y[0])
+    if not hasattr(estimator.fit(x, y), "predict_proba"):
+        return float(estimator.predict(query[None]).item())
+    return float(estimator.predict_proba(query[None])[0] @ estimator.classes_)
+
+
+def _regressed(estimator: Any, x: Array, y: Array, query: Array) -> float:
+    return float(estimator.fit(x, y).predict(query[None]).item())
+
+
+class FittedByScikit(FittedAtEachK):
+    """Fitted one prompt at a time."""
+
+    @abstractmethod
+    def unfitted(self, k: int, features: int) -> Any:
+        """The estimator for `k` demonstrations."""
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        from sklearn.base import clone, is_classifier
+
+        estimator, where = self.unfitted(*xs.shape[1:]), f"{self.name} at k = {xs.shape[1]}"
+        fit = _expected_class if is_classifier(estimator) else _regressed
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                predictions = [
+                    fit(clone(estimator), *prompt) for prompt in zip(xs, ys, queries, strict=True)
+                ]
+            except ValueError as error:
+                advice = "if it needs more demonstrations, choose its ks"
+                raise UserError(f"{where}: {' '.join(str(error).split())}; {advice}") from error
+        if caught:
+            first = str(caught[0].message).splitlines()[0]
+            log.warning("  %s: %d warnings in %d fits: %s", where, len(caught), len(xs), first)
+        return np.array(predictions)
+
+
+class Sklearn(FittedByScikit):
     """`estimator` is a `_target_` and its arguments, which may be estimators in the same form."""
 
     estimator: dict[str, Any]
 
     @field_validator("estimator")
     @classmethod
-    def _is_regressor(cls, config: dict[str, Any]) -> dict[str, Any]:
+    def _predicts(cls, config: dict[str, Any]) -> dict[str, Any]:
         from hydra.errors import InstantiationException
-        from sklearn.base import is_regressor
+        from sklearn.base import is_classifier, is_regressor
 
         try:
-            if is_regressor(_build(config)):
+            if is_regressor(built := _build(config)) or is_classifier(built):
                 return config
         except InstantiationException as error:
             raise ValueError(" ".join(str(error).split())) from error
         except AttributeError:
             pass
-        raise ValueError("should have a scikit-learn regressor as its _target_")
+        raise ValueError("should have a scikit-learn regressor or classifier as its _target_")
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -57,21 +100,10 @@ class Sklearn(FittedAtEachK):
         arguments = sorted(options.pop("estimator").items())
         return {key: value for key, value in arguments if key != "_target_"} | options
 
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        from sklearn.base import clone
+    def unfitted(self, k: int, features: int) -> Any:
+        return _build(self.estimator)
 
-        estimator, where = _build(self.estimator), f"{self.name} at k = {xs.shape[1]}"
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                predictions = [
-                    clone(estimator).fit(x, y).predict(query[None]).item()
-                    for x, y, query in zip(xs, ys, queries, strict=True)
-                ]
-            except ValueError as error:
-                advice = "if it needs more demonstrations, choose its ks"
-                raise UserError(f"{where}: {' '.join(str(error).split())}; {advice}") from error
-        if caught:
-            first = str(caught[0].message).splitlines()[0]
-            log.warning("  %s: %d warnings in %d fits: %s", where, len(caught), len(xs), first)
-        return np.array(predictions)
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        from sklearn.base import is_classifier
+
+        return why_not_classes(cell) if is_classifier(_build(self.estimator)) else None

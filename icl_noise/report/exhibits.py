@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from icl_noise.report import facets, markup, statistics, style, views
+from icl_noise.report.captions import costs
 from icl_noise.report.grid import Grid
 from icl_noise.report.views import View
 from icl_noise.specs.settings import differing, text
@@ -113,18 +114,21 @@ def _notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> list[st
     notes.append("Lines that leave a panel are beyond its range.")
     if medians and rows.infinite_variance.any():
         notes.append(statistics.MEDIAN_NOTE)
-    return notes + statistics.left_out(grid.jobs)
+    return [*notes, *statistics.text_notes(rows), *costs(grid), *statistics.left_out(grid.jobs)]
 
 
 def of_view(rows: pd.DataFrame, grid: Grid, view: View, caption: Callable[..., str]) -> Drawing:
     """`rows` are some of `grid.rows`. `caption` takes the jobs that are drawn, and then notes."""
-    medians = not view.against and (view.measure == "median" or bool(rows.infinite_variance.any()))
+    is_of_errors = view.measure in statistics.OF_EVERY_TASK and not view.against
+    medians = is_of_errors and (view.measure == "median" or bool(rows.infinite_variance.any()))
     drawn = views.ratios(rows, grid, view) if view.against else views.numbers(rows, view)
     saved = drawn.rename(columns={"error": "ratio"} if view.against else {})
     if view.measure == "excess":
         saved = statistics.without_false_intervals(drawn, medians).rename(
             columns={"error": "excess"}
         )
+    elif view.measure not in statistics.OF_EVERY_TASK:
+        saved = drawn.rename(columns={"error": view.measure})
     own = grid.of_rows(rows)
     words = caption(own, *_notes(rows, own, view, medians))
     return Drawing(saved, words, lambda: facets.facets(drawn, view, medians), view)
@@ -132,7 +136,7 @@ def of_view(rows: pd.DataFrame, grid: Grid, view: View, caption: Callable[..., s
 
 def of_losses(rows: pd.DataFrame, grid: Grid, caption: Callable[..., str]) -> Drawing:
     """`rows` come from `views.losses`."""
-    windows = text(sorted({views.window(steps) for steps in grid.values("train.steps")}))
+    windows = text(sorted({views.window(steps) for steps in grid.values("train.steps") if steps}))
     targets = " or ".join(grid.values("train.target"))
     notes = [
         f"The loss is against the {targets} label, and is the mean over k and {windows} steps."

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from icl_noise.report import style
+from icl_noise.report import statistics, style
 from icl_noise.report.labels import axis_label, literal, predictor_label, value_label
 from icl_noise.report.views import View
 from icl_noise.specs.settings import text
@@ -82,6 +82,12 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
         ax.axhline(1, color="black", linewidth=0.8)
     elif view.measure == "excess":
         style.excess_axis(ax, style.excess_label(medians), models)
+    elif view.measure not in statistics.OF_EVERY_TASK:
+        low, high = min(models.ci_low.min(), rows.error.min()), models.ci_high.max()
+        high = max(high, rows.error.max() if view.measure == "accuracy" else high)
+        margin = 0.05 * (high - low) or 0.05
+        ax.set_ylim(low - margin, high + margin)
+        style.label_left_edge(ax, literal(statistics.in_words(view.measure)))
     elif view.x == "sigma_test":
         # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
         ax.set_ylim(0, 1.25 * models.ci_high.max())
@@ -106,21 +112,29 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
     panels = [
         dict(zip(keys, one, strict=True)) for one in product(*(_values(rows, k) for k in keys))
     ]
-    columns = (len(_values(rows, view.col)) if view.col else 1) if view.row else None
+    columns = (len(_values(rows, view.col)) if view.col else 1) if view.row else view.columns
     figure, axes = style.panels(len(panels), columns)
     shared = getattr(view, view.one_range_for, None)
     for i, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         own = rows[(rows[keys] == pd.Series(panel, dtype=object)).all(axis=1)]
         lines(ax, own, x, hue, _values(rows, hue) if hue else None)
         ax.set_title(", ".join(value_label(*pair) for pair in panel.items()))
-        _y_axis(ax, rows[rows[shared] == panel[shared]] if shared else rows, view, medians)
+        alike = rows[rows[shared] == panel[shared]] if shared else rows
+        _y_axis(ax, own if view.one_range_for == "panel" and len(own) else alike, view, medians)
         if columns is None or i >= len(panels) - columns:
             ax.set_xlabel(axis_label(view.x))
         if x == "k":
-            style.k_axis(ax, xs[-1])
+            style.k_axis(
+                ax, int(own.k.max()) if view.one_range_for == "panel" and len(own) else xs[-1]
+            )
         elif names:
             ax.set_xticks(range(len(names)), [literal(text(name)) for name in names], rotation=30)
             ax.set_xlim(-0.5, len(names) - 0.5)
+        elif x == "step":
+            ax.set_xscale(
+                "symlog", linthresh=min(step for step in (*xs, 1e9) if step), linscale=0.5
+            )
+            ax.xaxis.set_major_formatter("{x:g}")
         elif 0 < 10 * xs[0] <= xs[-1]:
             ax.set_xscale("log")
     return figure

@@ -12,10 +12,11 @@ from icl_noise.data.streams import Array
 from icl_noise.report.statistics import SMALLEST
 from icl_noise.specs.settings import Settings, section, text
 from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
+from icl_noise.store.experiments import ALONG_THE_WAY
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.results import read_cells, read_history, table_of
-from icl_noise.store.sweeps import JobRecord
+from icl_noise.store.sweeps import JobRecord, SweepRecord
 
 MODEL = None
 """Stands for a job's model where a function takes the name of a baseline."""
@@ -37,7 +38,7 @@ class Source:
 
     def _folder(self, job: JobRecord, predictor: str | None) -> Folder:
         if predictor is MODEL:
-            return self.store.run(job.run_id)
+            return job.model(self.store)
         for folder, _ in job.cells(self.store):
             if folder.id not in self._names:
                 columns = folder.read_spec()["columns"]
@@ -55,7 +56,7 @@ class Source:
         return self.read(self._folder(job, predictor), cell_id)
 
     def history(self, job: JobRecord) -> pd.DataFrame:
-        return read_history(self.store.run(job.run_id))
+        return read_history(job.model(self.store)) if job.run_id else pd.DataFrame()
 
     def thresholds(self, job: JobRecord) -> dict[str, Any]:
         """The stored searches by criterion."""
@@ -72,9 +73,28 @@ class Grid:
     @classmethod
     def of(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
         """A value typed twice, as in `seed=0,0`, still counts once."""
+        finished = (job.at_its_end() for job in jobs)
         return cls(
-            sweep_name, tuple({(job.key, repr(job.settings)): job for job in jobs}.values()), source
+            sweep_name, tuple({(j.key, repr(j.settings)): j for j in finished}.values()), source
         )
+
+    @classmethod
+    def by_step(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
+        """If any model was tested along the way, each such test is a job with its own `step`."""
+        if any(job.snapshots for job in jobs):
+            jobs = [one for job in jobs for one in job.by_step()]
+        return cls.of(sweep_name, jobs, source)
+
+    @classmethod
+    def of_an_experiment(cls, sweep: SweepRecord, source: Source) -> Self:
+        return (cls.by_step if sweep.exhibit in ALONG_THE_WAY else cls.of)(
+            sweep.name, sweep.jobs, source
+        )
+
+    def at_the_end(self) -> Self:
+        """Without the tests along the way."""
+        last = (j for j in self.jobs if j.settings.get("step") in (None, j.settings["train.steps"]))
+        return self if len(jobs := tuple(last)) == len(self.jobs) else replace(self, jobs=jobs)
 
     @property
     def settings(self) -> Settings:

@@ -8,6 +8,11 @@ _PREDICTORS = {
     "huber": "Huber",
     "lad": "LAD",
     "posterior_mean": "posterior mean",
+    "lasso": "Lasso",
+    **{
+        n: n.replace("_", " ")
+        for n in ("fitted_network", "greedy_tree", "kernel_ridge", "pool_posterior")
+    },
 }
 _AXES = {
     "k": "demonstrations $k$",
@@ -21,7 +26,7 @@ _BEFORE_A_VALUE = {
     "test_noise.count": "outliers: ",
     "task.degree": "degree ",
     "task.dim": "$d$ = ",
-    **dict.fromkeys(("noise", "test_noise", "task", "model", "line"), ""),
+    **dict.fromkeys(("noise", "test_noise", "task", "model", "architecture", "line", "panel"), ""),
 }
 
 

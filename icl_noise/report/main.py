@@ -51,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=A,B",
         help="only these values; may be repeated, and KEY may be predictor",
     )
-    own.add_argument("--measure", choices=("error", "median", "excess"), help="default: error")
+    own.add_argument(
+        "--measure", help="error (the default), median, excess, or the task's own, such as accuracy"
+    )
     own.add_argument("--k", type=int, help="the number of demonstrations; default: the last")
     own.add_argument(
         "--against",

@@ -1,14 +1,18 @@
 """Which statistic of the errors a figure or table shows, and what it must say about that."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal
 
 import pandas as pd
 
 from icl_noise.errors import UserError
 from icl_noise.store.sweeps import JobRecord
 
-Measure = Literal["error", "median", "excess"]
+Measure = str
+"""One of `OF_EVERY_TASK`, or a task's own, such as accuracy."""
+OF_EVERY_TASK = ("error", "median", "excess")
+BETTER = {**dict.fromkeys((*OF_EVERY_TASK, "log_loss"), -1), "accuracy": 1}
+"""Which way is better. That of a user's own measure is not known."""
 
 FLOOR = "posterior_mean"
 MEDIAN_NOTE = "Where the noise's variance is infinite, these are medians over prompts, not means."
@@ -47,8 +51,40 @@ def without_false_intervals(rows: pd.DataFrame, medians: "bool | pd.Series[bool]
     return rows.assign(ci_low=rows.ci_low.mask(none), ci_high=rows.ci_high.mask(none))
 
 
+def further_measures(rows: pd.DataFrame) -> list[str]:
+    """The tasks' own, in the rows that have any."""
+    names = (key for key in rows.columns if f"{key}_low" in rows and key not in OF_EVERY_TASK)
+    return [name for name in names if rows[name].notna().any()]
+
+
+def measures_in(rows: pd.DataFrame) -> list[Measure]:
+    """Those that are shown unasked."""
+    has_an_excess = (rows.excess.notna() & (rows.predictor != FLOOR)).any()
+    return ["error", *["excess"] * int(has_an_excess), *further_measures(rows)]
+
+
+def check_measure(rows: pd.DataFrame, measure: Measure) -> None:
+    if measure not in (allowed := [*OF_EVERY_TASK, *further_measures(rows)]):
+        raise UserError(f"measure={measure!r}: should be one of {', '.join(allowed)}")
+    if measure == "excess" and rows.excess.isna().all():
+        raise UserError("there is no excess without a floor: run the sweep with eval=robust")
+
+
+def lowest(measure: Measure) -> float:
+    return 0 if measure in BETTER and measure != "excess" else -math.inf
+
+
+def in_words(measure: Measure) -> str:
+    return {"median": "median error", "excess": "excess over the floor"}.get(
+        measure, measure.replace("_", " ")
+    )
+
+
 def measured(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     """With the measure as `error`. One infinite variance makes all medians, so that none mix."""
+    if measure not in OF_EVERY_TASK:
+        rows, ends = rows[rows[measure].notna()], (f"{measure}_low", f"{measure}_high")
+        return rows.assign(error=rows[measure], ci_low=rows[ends[0]], ci_high=rows[ends[1]])
     if measure == "median" or rows.infinite_variance.any():
         rows = as_medians(rows)
     return as_excess(rows) if measure == "excess" else rows
@@ -60,6 +96,20 @@ def models_first(rows: pd.DataFrame) -> pd.DataFrame:
 
 def left_out(jobs: Sequence[JobRecord]) -> list[str]:
     return list(dict.fromkeys(one.note for job in jobs for one in job.left_out))
+
+
+def text_notes(rows: pd.DataFrame) -> list[str]:
+    """What befell each language model's prompts and answers, after at least one demonstration."""
+    if "no_number" not in rows:
+        return []
+    read = rows[rows.no_number.notna() & (rows.k > 0)]
+    shares = read.groupby(["predictor", "cell_id"])[["no_number", "clipped"]].mean()
+    return [
+        f"{name}: in its worst cell {most.no_number:.1%} of its likeliest answers were no label, "
+        f"and were scored by its chances among the labels; {most.clipped:.1%} of the labels shown "
+        "were clipped."
+        for name, most in shares.groupby("predictor").max().iterrows()
+    ]
 
 
 def loss_statistic(jobs: Sequence[JobRecord]) -> str:

@@ -38,6 +38,12 @@ _BASELINES: dict[str, Style] = {
     "huber": {"color": "#00757F", "linestyle": (0, (4, 1, 1, 1)), "marker": "+"},
     "lad": {"color": "#8A9A00", "linestyle": (0, (3, 1.5)), "marker": "1"},
     "posterior_mean": {"color": "black", "linestyle": "-", "linewidth": 0.8},
+    "lasso": {"color": "#7B3294", "linestyle": (0, (4, 1)), "marker": "x"},
+    "logistic": {"color": "#009E73", "linestyle": (0, (1, 1)), "marker": "2"},
+    "fitted_network": {"color": "#00757F", "linestyle": (0, (2, 1)), "marker": "3"},
+    "greedy_tree": {"color": "#8A9A00", "linestyle": (0, (5, 1)), "marker": "4"},
+    "boosting": {"color": "#E69F00", "linestyle": (0, (2, 1)), "marker": "+"},
+    "kernel_ridge": {"color": "0.25", "linestyle": (0, (1, 1))},
 }
 # Blue to red through orange: no pale middle, and the ends differ for every kind of colour vision.
 _RAMP = ["#08519C", "#56B4E9", "#E69F00", "#D55E00", "#A50F15"]

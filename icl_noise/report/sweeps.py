@@ -5,25 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from icl_noise.errors import UserError
-from icl_noise.report import exhibits, style, summary, views
+from icl_noise.report import exhibits, statistics, style, summary, views
 from icl_noise.report.captions import caption
 from icl_noise.report.exhibits import Drawing, Exhibit, Output
 from icl_noise.report.grid import NOT_OF_A_LINE, Grid, Source
 from icl_noise.report.statistics import Measure
 from icl_noise.report.views import View
-from icl_noise.specs.settings import describe, distinguishing, text, with_underscores
+from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, text, with_underscores
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import JobRecord, SweepRecord, find_sweep
 from icl_noise.values import digest
 
 _LONGEST_SUFFIX = 120
-_TITLES = {"error": "Error", "median": "Median error", "excess": "Excess over the floor"}
 
 Named = Iterator[tuple[str, Drawing]]
 Filter = Mapping[str, Sequence[Any]]
@@ -52,25 +51,27 @@ def groups_of(sweep: SweepRecord, store: Store) -> dict[str, Grid]:
     for job in sweep.jobs:
         members[describe(job.settings, keys)].append(job)
     return {
-        label: Grid.of(sweep.name, jobs, source)
+        label: Grid.by_step(sweep.name, jobs, source)
         for label, jobs in members.items()
         if not any(job.missing(store) for job in jobs)
     }
 
 
+def _joined(groups: Mapping[str, Grid]) -> Grid | None:
+    jobs = tuple(job for group in groups.values() for job in group.jobs)
+    return replace(next(iter(groups.values())), jobs=jobs) if groups else None
+
+
 def finished_part(sweep: SweepRecord, store: Store) -> Grid | None:
-    groups = list(groups_of(sweep, store).values())
-    jobs = [job for group in groups for job in group.jobs]
-    return Grid.of(sweep.name, jobs, groups[0].source) if groups else None
+    return _joined(groups_of(sweep, store))
 
 
 def _drawings(name: str, rows: pd.DataFrame, grid: Grid, view: View, label: str = "") -> Named:
-    title = _TITLES[view.measure]
+    statistics.check_measure(rows, view.measure)
+    title = statistics.in_words(view.measure).capitalize()
     if view.against:
         title = f"Error relative to {view.against[0]}={text(view.against[1])}"
         rows = views.paired(rows, grid, view)
-    elif view.measure == "excess" and rows.excess.isna().all():
-        raise UserError("there is no excess without a floor: run the sweep with eval=robust")
     for more, arranged, part in views.arranged(rows, grid, view):
         both = ", ".join(filter(None, [label, more]))
         yield name + _suffix(both), exhibits.of_view(part, grid, arranged, _titled(title, both))
@@ -82,23 +83,26 @@ def _losses(name: str, grid: Grid, keys: Sequence[str], label: str = "") -> Name
 
 
 def _of_a_group(grid: Grid, label: str) -> Named:
-    rows, view = grid.rows, View(hue="sigma_train", col="sigma_test", one_range_for="col")
-    yield from _drawings("error_by_k", rows, grid, view, label)
-    if rows.excess.notna().any():
-        yield from _drawings("excess_by_k", rows, grid, replace(view, measure="excess"), label)
-    last = int(rows.k.max())
-    some = rows[rows.k.isin([(last + 1) // 2, (3 * last + 3) // 4, last])]
-    view = View("sigma_test", "sigma_train", "k", one_range_for="col")
+    hue, last = "sigma_train" if grid.settings["train.steps"] else None, int(grid.rows.k.max())
+    some_ks = [(last + 1) // 2, (3 * last + 3) // 4, last]
+    if len(grid.at_the_end().jobs) < len(grid.jobs):
+        view = View("step", hue, "sigma_test", "k", one_range_for="col")
+        rows = grid.rows[grid.rows.k.isin(some_ks[::2])]
+        yield from _drawings("error_by_step", rows, grid, view, label)
+        grid = grid.at_the_end()
+    rows, view = grid.rows, View(hue=hue, col="sigma_test", one_range_for="col")
+    for measure in statistics.measures_in(rows):
+        yield from _drawings(f"{measure}_by_k", rows, grid, replace(view, measure=measure), label)
+    some, view = rows[rows.k.isin(some_ks)], View("sigma_test", hue, "k", one_range_for="col")
     yield from _drawings("error_by_sigma", some, grid, view, label)
     yield from _losses("training_curves", grid, ["sigma_train"], label)
 
 
 def _side_by_side(grid: Grid) -> Named:
     rows, view = grid.rows, views.side_by_side(grid)
-    yield from _drawings("compare_error", rows, grid, view)
-    if rows.excess.notna().any():
-        yield from _drawings("compare_excess", rows, grid, replace(view, measure="excess"))
-    of_tests = [*NOT_OF_A_LINE, "sigma_test", "test_noise", "eval"]
+    for measure in statistics.measures_in(rows):
+        yield from _drawings(f"compare_{measure}", rows, grid, replace(view, measure=measure))
+    of_tests = [*NOT_OF_A_LINE, *TEST_SECTIONS]
     if view.x == "k" and (keys := distinguishing([job.settings for job in grid.jobs], of_tests)):
         yield from _losses("compare_training", grid, keys)
 
@@ -114,7 +118,7 @@ def _summary(
     rows: pd.DataFrame, grid: Grid, output: Output, name: str, **options: Any
 ) -> list[Exhibit]:
     table, own = summary.summarise(rows, **options), grid.of_rows(rows)
-    notes = summary.notes(table, own.jobs)
+    notes = summary.notes(table, own)
     blocks = [Exhibit(one, caption(own, title, *notes)) for title, one in summary.blocks(table)]
     output.tables(name, table, blocks)
     return blocks
@@ -122,15 +126,18 @@ def _summary(
 
 def write_defaults(sweep: SweepRecord, store: Store, output: Output) -> list[Exhibit]:
     """Draw what is finished, and return what the sweep's page shows."""
-    if (grid := finished_part(sweep, store)) is None:
+    if (grid := _joined(groups := groups_of(sweep, store))) is None:
         return []
-    groups = groups_of(sweep, store)
-    leading = [*(_side_by_side(grid) if len(groups) > 1 else ()), *_against_least_noise(grid)]
+    final = grid.at_the_end()
+    leading = [*(_side_by_side(final) if len(groups) > 1 else ()), *_against_least_noise(final)]
     shown = [output.figure(*named) for named in leading]
     for label, group in {} if sweep.is_search and len(groups) > 1 else groups.items():
         own = [output.figure(*named) for named in _of_a_group(group, label)]
         shown = own + shown if len(groups) == 1 else shown
-    return [*_summary(grid.rows, grid, output, "summary"), *shown]
+    tables = _summary(grid.rows, grid, output, "summary")
+    for measure in statistics.further_measures(grid.rows):
+        tables += _summary(grid.rows, grid, output, f"summary_{measure}", measure=measure)
+    return [*tables, *shown]
 
 
 def _asked(
@@ -150,10 +157,6 @@ def _asked(
             raise UserError(f"{key} cannot be {axis}: choose a setting, such as sigma_train")
     if view.against:
         checked["against"] = views.known_key(view.against[0], rows), view.against[1]
-    if view.measure not in get_args(Measure):
-        raise UserError(
-            f"measure={view.measure!r}: should be one of {', '.join(get_args(Measure))}"
-        )
     return grid, rows, replace(view, **checked)
 
 

@@ -39,7 +39,9 @@ class View:
     """Where `k` is on no axis. By default the last."""
     against: tuple[str, Any] | None = None
     """A key and its value: draw ratios to the lines that have it."""
-    one_range_for: Literal["figure", "row", "col"] = "figure"
+    one_range_for: Literal["figure", "row", "col", "panel"] = "figure"
+    columns: int | None = None
+    """How many wrapped panels make a row, if not the usual number."""
 
     @property
     def keys(self) -> list[str]:
@@ -110,14 +112,14 @@ def numbers(rows: pd.DataFrame, view: View) -> pd.DataFrame:
     if view.measure == "median" or rows.infinite_variance.any():
         rows = rows.assign(best_possible=False)  # ridge has the lowest mean, not median
     rows = statistics.measured(rows, view.measure)
-    if view.hue and view.hue != "predictor" and not is_about_the_test(view.hue):
+    if view.hue and view.hue != "predictor" and not is_about_the_test(view.hue, ["test_task"]):
         place = [key for key in (view.row, view.col, view.x) if key]
         if view.hue != "k" and (rows.groupby(place).cell_id.nunique() <= 1).all():
             rows = rows.assign(**{view.hue: rows[view.hue].where(rows.is_model)})
     keys = list(dict.fromkeys([*view.keys, *PREDICTOR, "best_possible", view.x]))
     # Every job lists the same baseline results again, and they have no seed.
-    rows = rows.drop_duplicates([*keys, "subject"])
-    return over_seeds(rows, keys, lowest=-math.inf if view.measure == "excess" else 0)
+    rows = rows.drop_duplicates([*keys, "subject", "cell_id"])
+    return over_seeds(rows, keys, lowest=statistics.lowest(view.measure))
 
 
 def with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd.DataFrame:
@@ -161,8 +163,7 @@ def ratios(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
 
     @cache
     def log_errors(subject: str, cell_id: str, prompts: int) -> Array:
-        folder = store.run(subject) if store.run(subject).path.exists() else store.baseline(subject)
-        means = grid.source.read(folder, cell_id)
+        means = grid.source.read(store.subject(subject), cell_id)
         errors = leave_one_out(means, batch_sizes(prompts))
         return np.asarray(np.log(errors.clip(min=statistics.SMALLEST)))
 
@@ -183,7 +184,8 @@ def _loss_floor(rows: pd.DataFrame, s: Mapping[str, Any]) -> float:
     """Ridge's error averaged over k, if a job tested it on prompts like those of its training."""
     alike = [("train.points", "eval.points"), ("train.target", "eval.target")]
     alike += [("noise", "test_noise"), ("noise_options", "test_noise_options")]
-    if any(s[train] != s[test] for train, test in alike):
+    alike += [(k + o, f"test_{k}{o}") for k in ("task", "inputs") for o in ("", "_options")]
+    if any(s[train] != s[test] for train, test in alike if train in s and test in s):
         return math.nan
     return float(rows.error[rows.best_possible & (rows.sigma_test == s["sigma_train"])].mean())
 
@@ -197,8 +199,9 @@ def losses(grid: Grid, keys: Sequence[str]) -> pd.DataFrame:
     parts, hue = {}, keys[0] if len(keys) == 1 else "line"
     for (_, rows), job in zip(grid.rows.groupby("job"), grid.jobs, strict=True):
         line = job.settings.get(hue, "null") if len(keys) == 1 else describe(job.settings, keys)
-        history = grid.source.history(job).astype({"error": "float64"})
+        history = grid.source.history(job)
         if (key := (text(line), job.run_id)) not in parts and not history.empty:
+            history = history.astype({"error": "float64"})
             windows = history.groupby((history.step - 1) // window(len(history)))
             how = {"step": "max", "error": statistics.loss_statistic(grid.jobs), "dims": "min"}
             part = windows.agg(how).assign(floor=_loss_floor(rows, job.settings))

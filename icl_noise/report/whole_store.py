@@ -55,13 +55,13 @@ class _Drawer:
 
     def paper(self, sweeps: Mapping[str, SweepRecord], output: Output) -> Paper | None:
         source, drawn = Source(self.store), {}
-        grids = {name: Grid.of(sweep.name, sweep.jobs, source) for name, sweep in sweeps.items()}
+        grids = {name: Grid.of_an_experiment(sweep, source) for name, sweep in sweeps.items()}
         for name, grid in grids.items():
             with self.alone(sweeps[name]):
                 drawn[name] = WRITERS[name](grid, output)
         found = with_verdicts({n: grids[n] for n in drawn}, drawn, output) if drawn else None
         # Left by another report, a file would pass for part of this one.
-        for name, suffix in product([*WRITERS, "verdicts"], ("", "_excess", "_mixture")):
+        for name, suffix in product([*WRITERS, "verdicts"], ("", "_excess", "_mixture", "_table")):
             for path in set(output.folder.glob(f"{name}{suffix}.*")) - output.files:
                 path.unlink()
         if drawn:

@@ -50,8 +50,10 @@ def megabytes(run: Folder) -> float:
 
 
 def _clean_error(run: Folder) -> float | None:
-    """At the last k of the longest, then the largest, test without noise."""
+    """At the last k of the longest, then the largest, test without noise or shift."""
     cells = [read_json(path) for path in run.cells.glob("[!.]*-clean-*.json")]
+    own = run.read_spec()["spec"]
+    cells = [c for c in cells if all(c["spec"].get(k) == own.get(k) for k in ("task", "inputs"))]
     best = max(cells, key=lambda c: (c["spec"]["points"], c["spec"]["prompts"]), default=None)
     return best["by_k"]["error"][-1] if best else None
 
@@ -59,9 +61,12 @@ def _clean_error(run: Folder) -> float | None:
 def _settings(run: Folder) -> dict[str, Any]:
     """With names first, since a name hides the details that follow from it."""
     found = subject_settings(run)
-    # A model's names do not include its task's, but its id starts with that.
+    if "task.dim" not in found:  # a language model
+        return {key: found[key] for key in ("model", "model.revision")}
+    # In format 1 a model's names do not include its task's, but its id starts with that.
     names = {"task": run.id.split(f"{found['task.dim']}-")[0]}
-    names |= {key: found[key] for key in ("model", "noise", "recipe", "curriculum")}
+    names |= {key: found[key] for key in ("model", "inputs", "noise", "recipe", "curriculum")}
+    names |= {"at_step": found["step"]} if found["step"] < found["train.steps"] else {}
     return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
 
 

@@ -9,6 +9,7 @@ import yaml
 
 from icl_noise.errors import UserError
 from icl_noise.runs import inventory
+from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.subjects import kind_of
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -23,7 +24,7 @@ def _list(store: Store, args: argparse.Namespace) -> None:
 
 
 def _show(store: Store, args: argparse.Namespace) -> None:
-    from icl_noise.sweep.command.remake import overrides_for
+    from icl_noise.sweep.command.remake import overrides_for, overrides_for_a_language_model
 
     run = store.find(args.id)
     spec = run.read_spec()["spec"]
@@ -33,13 +34,18 @@ def _show(store: Store, args: argparse.Namespace) -> None:
         "state": inventory.state(store, run),
         "size": f"{inventory.megabytes(run):.1f} MB",
         "cells": len(run.cell_ids()),
-        "sweeps": [s.name for s in load_sweeps(store) if any(j.run_id == run.id for j in s.jobs)],
+        "sweeps": [
+            s.name for s in load_sweeps(store) if any(run in j.subjects(store) for j in s.jobs)
+        ],
         "fine-tuned into": [one.id for one in store.runs() if inventory.parent_of(one) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
     print(yaml.safe_dump(facts, sort_keys=False, allow_unicode=True), end="")
-    overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
+    if is_language_model(spec):
+        overrides = overrides_for_a_language_model(spec, read_json(run.done)["source"])
+    else:
+        overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
     print(f"command: {training_command(overrides, store)}")
 
 

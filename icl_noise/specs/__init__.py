@@ -5,6 +5,7 @@ Ids hash values, never differences from defaults. To keep stored ids:
 - raise `version` when the code computes something else from the same values.
 """
 
+from icl_noise.specs.language_models import LanguageModelSpec
 from icl_noise.specs.measurements import EvalSpec, ProbeSpec, ThresholdSpec
 from icl_noise.specs.subjects import BaselineSpec, ImportedSpec, PretrainedSpec, TrainSpec
 
@@ -12,6 +13,7 @@ __all__ = [
     "BaselineSpec",
     "EvalSpec",
     "ImportedSpec",
+    "LanguageModelSpec",
     "PretrainedSpec",
     "ProbeSpec",
     "ThresholdSpec",

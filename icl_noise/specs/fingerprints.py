@@ -6,6 +6,7 @@ import textwrap
 from contextlib import suppress
 from functools import cache
 
+from icl_noise.models import Module
 from icl_noise.values import Component, Value, digest
 
 
@@ -15,7 +16,8 @@ def _of_class(kind: type) -> str | None:
     own = (
         base
         for base in kind.__mro__
-        if issubclass(base, Component) and not base.__module__.startswith("icl_noise.")
+        if issubclass(base, Component) or not issubclass(kind, Component)
+        if not base.__module__.startswith(("icl_noise.", "torch.", "builtins"))
     )
     with suppress(OSError, TypeError):  # typed at a prompt, a class has no source to read
         return digest([ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(c)))) for c in own])
@@ -32,6 +34,8 @@ def fingerprints(*values: object) -> dict[str, str]:
             found |= fingerprints(*(field for _, field in value))
         if isinstance(value, Component) and not value.built_in and (own := _of_class(type(value))):
             found[value.import_path()] = own
+        if isinstance(value, Module) and (own := _of_class(value.users_class)):
+            found[value.module] = own
     return found
 
 

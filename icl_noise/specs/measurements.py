@@ -5,14 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
-from icl_noise.data import Noise, Task
-from icl_noise.values import Count, Seed, Sigma, Value
+from icl_noise.data import Inputs, Noise, ScaledWeights, Task, WorstCase
+from icl_noise.data.inputs import STANDARD
+from icl_noise.data.units import mean_square
+from icl_noise.values import Count, Seed, Sigma, Value, added_later
 
 Target = Literal["clean", "noisy"]
 Points = Annotated[Count, Field(ge=2, le=4_096)]
 PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
 Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
-Probe = Literal["shrinkage", "influence"]
+Probe = Literal["shrinkage", "influence", "position", "attention"]
+PROBED_ALONG = {"shrinkage": "k", "influence": "push", "position": "back", "attention": "layer"}
 
 
 class PromptSpec(Value):
@@ -24,6 +27,17 @@ class PromptSpec(Value):
     noise: SerializeAsAny[Noise] | None
     target: Target
     seed: Seed
+    inputs: SerializeAsAny[Inputs] = added_later(STANDARD)
+
+    @field_validator("inputs")
+    @classmethod
+    def _plainest_inputs(cls, inputs: Inputs) -> Inputs:
+        return inputs.plainest()
+
+    @field_validator("task")
+    @classmethod
+    def _plainest_task(cls, task: Task) -> Task:
+        return task.of if isinstance(task, ScaledWeights) and task.by == 1 else task
 
     @field_validator("noise", "target")
     @classmethod
@@ -34,9 +48,13 @@ class PromptSpec(Value):
             raise ValueError("a sigma above 0 needs a noise")
         return value
 
+    def unit(self, live_dims: int | None = None) -> float:
+        """`E[f(x)^2]` for its queries: what squared errors are divided by."""
+        return mean_square(self.task, self.inputs, live_dims or self.task.dim)
+
     @property
     def label_std(self) -> float:
-        return math.sqrt(self.task.mean_square(self.task.dim))
+        return math.sqrt(self.unit())
 
     @property
     def noise_mean_square(self) -> float:
@@ -60,6 +78,11 @@ class EvalSpec(PromptSpec):
     prompts: PromptCount
 
     @property
+    def ks(self) -> range:
+        """The queries that are scored. The worst case is found for the last alone."""
+        return range(self.points - 1 if isinstance(self.noise, WorstCase) else 0, self.points)
+
+    @property
     def id(self) -> str:
         return self.id_from(f"{self.task.name}{self.task.dim}", self.noise_word)
 
@@ -77,9 +100,10 @@ class ThresholdSpec(Value):
     prompts: PromptCount
     target: Target
     seed: Seed
+    inputs: SerializeAsAny[Inputs] = added_later(STANDARD)
 
     def cell(self, sigma: float) -> EvalSpec:
-        shared = ("task", "noise", "points", "prompts", "target", "seed")
+        shared = ("task", "noise", "points", "prompts", "target", "seed", "inputs")
         return EvalSpec(sigma=sigma, **{key: getattr(self, key) for key in shared})
 
     @property

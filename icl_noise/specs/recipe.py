@@ -30,6 +30,8 @@ class Muon(Value):
 
 class Recipe(Value):
     read_in: Literal["interleaved", "packed"]
+    read_out: Literal["label", "weights"] = added_later("label")
+    """The network gives the prediction itself, or weights that the query is then multiplied by."""
     batch_size: Annotated[Count, Field(le=65_536)]
     lr: Positive
     betas: tuple[Momentum, Momentum]

@@ -5,23 +5,26 @@ These functions read specs as stored JSON, so results open without the code of a
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 Settings = Mapping[str, Any]
 
+_STANDARD = "icl_noise.data.Standard"
 ADDED_LATER = {
     "architecture._target_": "icl_noise.models.GPT2",
+    "inputs._target_": _STANDARD,
     "model.expansion": 4,
+    "recipe.read_out": "label",
     "recipe.target": "label",
     "train.init_from": None,
 }
 """What a stored spec means by leaving a field out. See `values.added_later`."""
 
-_TEST_SECTIONS = ("task", "test_noise", "sigma_test", "eval")
-_TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed"}
-_TRAINING_GROUPS = ("task", "noise", "architecture", "model", "curriculum", "recipe")
-_CELL_RENAMED = {"task": "task", "noise": "test_noise", "sigma": "sigma_test"}
+TEST_SECTIONS = ("test_task", "test_inputs", "test_noise", "sigma_test", "eval")
+_TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed", "step": "step"}
+_TRAINING_GROUPS = ("task", "inputs", "noise", "architecture", "model", "curriculum", "recipe")
+_CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inputs", "noise")}}
 
 
 def flat(values: Mapping[str, Any], prefix: str = "", foreign: bool = False) -> dict[str, Any]:
@@ -48,7 +51,13 @@ def of_training(spec: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def of_cell(spec: Mapping[str, Any]) -> dict[str, Any]:
-    return flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+    """With its task under `task` too, which a model that was trained on another one replaces."""
+    found = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+    return flat(spec["task"], "task.") | {"test_inputs._target_": _STANDARD} | found
+
+
+def of_language_model(spec: Mapping[str, Any]) -> dict[str, Any]:
+    return flat(dict(spec), "model.")
 
 
 def of_baseline(spec: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -62,9 +71,12 @@ def section(key: str) -> str:
     return key.partition(".")[0].removesuffix("_options")
 
 
-def is_about_the_test(key: str) -> bool:
-    """Whether a setting decides the test prompts or their scoring, and so applies to baselines."""
-    return section(key) in _TEST_SECTIONS
+def is_about_the_test(key: str, keys: Container[str] = ()) -> bool:
+    """Whether a setting decides the test prompts or their scoring, and so applies to baselines.
+
+    `task` does, unless `test_task` is among the `keys` beside it.
+    """
+    return section(key) in TEST_SECTIONS or (section(key) == "task" and "test_task" not in keys)
 
 
 def with_underscores(key: str) -> str:
@@ -112,9 +124,14 @@ def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list
 
 
 def differing(rows: Sequence[Settings]) -> list[str]:
-    """Every key that varies, but for those that follow from earlier keys of their own section."""
+    """Every key that varies, but for those that follow from earlier keys of their own section.
+
+    A `test_task` that is the `task` throughout is left out too.
+    """
     chosen: list[str] = []
     for key in _varying(rows):
+        if section(key) == "test_task" and all(r.get(key) == r.get(key[5:]) for r in rows):
+            continue
         names = [one for one in chosen if section(one) == section(key) and "." not in one]
         if _count(rows, [*names, key]) > _count(rows, names):
             chosen.append(key)

@@ -10,7 +10,7 @@ from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
 from icl_noise.specs.measurements import Points, PromptSpec
 from icl_noise.specs.recipe import Recipe
-from icl_noise.values import Component, Count, Value, added_later
+from icl_noise.values import Component, Count, Value, Whole, added_later
 
 Steps = Annotated[Count, Field(le=100_000_000)]
 Precision = Literal["float32", "tf32", "bfloat16"]
@@ -59,6 +59,14 @@ class TrainSpec(PromptSpec):
         return self.model.name
 
     @property
+    def last_step(self) -> int:
+        """The steps that its weights have had."""
+        return self.steps
+
+    def at(self, step: int) -> "SnapshotSpec":
+        return SnapshotSpec(**{**dict(self), "step": step})
+
+    @property
     def positions(self) -> int:
         """The points that its weights have position embeddings for."""
         return self.points
@@ -72,16 +80,36 @@ class TrainSpec(PromptSpec):
             dim=dim,
             points=max(points or 0, self.positions),
             packed=recipe.read_in == "packed",
-            label_unit=(self.task.mean_square(dim) / dim) ** 0.5 if recipe.normalise else 1.0,
+            label_unit=(self.unit() / dim) ** 0.5 if recipe.normalise else 1.0,
             init_std=recipe.init_std,
             position_std=recipe.position_std,
             seed=self.seed,
+            gives_weights=recipe.read_out == "weights",
+            predicted_label=self.task.predicted_label,
         )
 
     @property
     def id(self) -> str:
         task, origin = f"{self.task.name}{self.task.dim}", self.origin or f"seed{self.seed}"
         return self.id_from(task, self.model.name, self.noise_word, origin)
+
+
+class SnapshotSpec(TrainSpec):
+    """A model part of the way through its training."""
+
+    step: Annotated[Whole, Field(ge=0)]
+
+    @property
+    def last_step(self) -> int:
+        return self.step
+
+    @property
+    def whole(self) -> TrainSpec:
+        return TrainSpec(**{key: value for key, value in self if key != "step"})
+
+    @property
+    def id(self) -> str:
+        return self.id_from(*super().id.split("-")[:-1], f"step{self.step}")
 
 
 class ImportedSpec(TrainSpec):
@@ -115,6 +143,8 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
     """Tells a stored model's spec from the others without importing the classes that it names."""
     if "tensors_sha256" in stored:
         return ImportedSpec
+    if "step" in stored:
+        return SnapshotSpec
     return PretrainedSpec if "weights_sha256" in stored else TrainSpec
 
 

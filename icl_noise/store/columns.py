@@ -5,7 +5,7 @@ A name comes from a class, so it is stored: results open without the code of a u
 
 from typing import Any
 
-from icl_noise.specs import BaselineSpec, EvalSpec, ImportedSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, ImportedSpec, LanguageModelSpec, TrainSpec
 from icl_noise.values import Component
 
 NO_NOISE = "none"
@@ -26,6 +26,8 @@ def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
         "predictor": spec.architecture.predictor,
         "predictor_options": "",
         "run_id": spec.id,
+        **named("task", spec.task),
+        **named("inputs", spec.inputs),
         "model": spec.model_name,
         **named("train_noise", spec.noise),
         "sigma_train": spec.sigma,
@@ -40,6 +42,11 @@ def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
     } | (unknown if isinstance(spec, ImportedSpec) else {})
 
 
+def of_language_model(spec: LanguageModelSpec) -> dict[str, Any]:
+    names = {"predictor": spec.short_name, "predictor_options": "", "model": spec.short_name}
+    return names | {"run_id": spec.id, **named("train_noise", None), "sigma_train": 0.0}
+
+
 def of_baseline(spec: BaselineSpec) -> dict[str, Any]:
     return named("predictor", spec.predictor)
 
@@ -49,6 +56,7 @@ def of_cell(spec: EvalSpec) -> dict[str, Any]:
         "cell_id": spec.id,
         **named("task", spec.task),
         "dim": spec.task.dim,
+        **named("test_inputs", spec.inputs),
         **named("test_noise", spec.noise),
         "sigma_test": spec.sigma,
         "target": spec.target,

@@ -22,8 +22,19 @@ STUDIES = {
     "transfer": (*TRAINING_NOISE, "test_noise", "test_noise_options"),
     "shrinkage": TRAINING_NOISE,
     "influence": TRAINING_NOISE,
+    "tasks": ("task", "sigma_train"),
+    "shift": ("sigma_train", "test_task", "test_inputs"),
+    "position": (*TRAINING_NOISE, "architecture", "model", "recipe.read_in"),
+    "worst_case": ("sigma_train", "test_noise.against"),
+    "architectures": ("architecture", "test_noise"),
+    "language_models": ("task", "model"),
+    "finetuning": ("sigma_train",),
+    "convergence": ("test_noise",),
+    "attention": (*TRAINING_NOISE, "architecture", "model", "recipe.read_in"),
 }
 """Ours. Their files set the key `study`, since a user's own experiment may have such a name."""
+ALONG_THE_WAY = ("finetuning", "convergence")
+"""The studies whose figures have the step as an axis."""
 
 
 def exhibit_of(settings: Settings) -> str | None:
@@ -37,9 +48,9 @@ def why_not_one_figure(jobs: Sequence[Settings]) -> str | None:
     if (name := exhibit_of(jobs[0])) is None:
         return None
     axes = (*(AXES | STUDIES)[name], "seed")
-    if absent := [axis for axis in axes if any(axis not in job for job in jobs)]:
+    if absent := [a for a in axes if name in AXES and any(a not in job for job in jobs)]:
         return f"experiment={name}: its figure needs {absent[0]}, which these jobs lack"
-    ordered = [{axis: job[axis] for axis in axes} | dict(job) for job in jobs]
+    ordered = [{axis: job.get(axis) for axis in axes} | dict(job) for job in jobs]
     if extra := ", ".join(key for key in distinguishing(ordered) if key not in axes):
         advice = "run it once for each"
         return f"experiment={name}: its figure cannot show several values of {extra}; {advice}"

@@ -81,6 +81,6 @@ def repair_results(folder: Folder, results: Iterable[Sequence[Path]]) -> None:
         # A cell that was merged in from an export has its batch means, and no per-prompt errors.
         merged = parts and not parts[0].exists() and mark.stem in read_exported(folder)
         _drop_if_damaged(mark, *([] if merged else parts))
-        if mark.exists() and from_other_weights(folder, read_json(mark)):
+        if mark.suffix == ".json" and mark.exists() and from_other_weights(folder, read_json(mark)):
             log.warning("  %s tested another copy of this model; computing it again", mark)
             mark.unlink()

@@ -22,6 +22,10 @@ class Folder:
         return self.path.name
 
     @property
+    def store(self) -> "Store":
+        return Store(self.path.parent.parent)
+
+    @property
     def spec(self) -> Path:
         return self.path / "spec.json"
 
@@ -62,10 +66,9 @@ class Folder:
         return [path.stem for path in sorted(self.cells.glob("[!.]*.json"))]
 
     def beside_cells(self) -> list[Path]:
-        """Its stored thresholds and probes."""
-        return [
-            path for part in ("thresholds", "probes") for path in self.path.glob(f"{part}/[!.]*")
-        ]
+        """Its stored thresholds, probes and attacks."""
+        parts = ("thresholds", "probes", "attacks")
+        return [path for part in parts for path in self.path.glob(f"{part}/[!.]*")]
 
     def errors(self, cell_id: str) -> Path:
         return self.cells / f"{cell_id}.parquet"
@@ -84,6 +87,14 @@ class Folder:
 
     def probe(self, probe_id: str) -> Path:
         return self.path / "probes" / f"{probe_id}.json"
+
+    def attack(self, cell_id: str) -> Path:
+        """The changes of labels that were found to hurt this predictor most."""
+        return self.path / "attacks" / f"{cell_id}.parquet"
+
+    def journal(self, name: str) -> Path:
+        """A costly predictor's answers so far, in a cell that is not finished."""
+        return self.path / "unfinished" / f"{name}.safetensors"
 
     def logged(self, key: str) -> Path:
         """Present once a job of this model has a finished W&B run."""
@@ -164,6 +175,10 @@ class Store:
 
     def baseline(self, baseline_id: str) -> Folder:
         return Folder(self.root / "baselines" / baseline_id)
+
+    def subject(self, subject_id: str) -> Folder:
+        run = self.run(subject_id)
+        return run if run.path.exists() else self.baseline(subject_id)
 
     def runs(self) -> list[Folder]:
         return self._folders("runs")

@@ -15,6 +15,11 @@ def _are_other_copies(ours: Folder, theirs: Folder) -> bool:
     return ours.done.exists() and theirs.done.exists() and weights_of(ours) != weights_of(theirs)
 
 
+def _is_a_snapshot_of(folder: Folder, whole: Folder) -> bool:
+    spec = folder.read_spec()["spec"] if "-step" in folder.id else {}
+    return spec.pop("step", None) is not None and spec == whole.read_spec()["spec"]
+
+
 def _add(ours: Folder, theirs: Folder, into_export: bool) -> int:
     """Each done mark is copied after what it vouches for. Returns the number of new cells."""
     read, cell_ids = BatchReader(), theirs.cell_ids()
@@ -40,9 +45,12 @@ def merge(root: Path, other: Store) -> list[str]:
         raise UserError(f"{other.root} is the store itself: name another one")
     store = Store.create(root, export=Store.exists(root) and Store.open(root).is_export)
     cells, left_out = 0, []
+    apart = [run for run in other.runs() if _are_other_copies(store.run(run.id), run)]
     for theirs in other.subjects():
         ours = Folder(store.root / theirs.path.relative_to(other.root))
         with store.lock(ours.id):
+            if any(_is_a_snapshot_of(theirs, whole) for whole in apart):
+                continue
             if _are_other_copies(ours, theirs):
                 left_out.append(f"kept this store's copy of {ours.id}, and that copy's results")
             else:

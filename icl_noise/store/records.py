@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from icl_noise.data import WorstCase
+from icl_noise.errors import UserError
+from icl_noise.specs import EvalSpec
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.store.files import atomic, read_json, write_json
-from icl_noise.store.layout import Folder
+from icl_noise.store.files import atomic, read_json, reading, write_json
+from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value
 
 _FINGERPRINT = "weights_sha256"
@@ -19,6 +23,16 @@ _FINGERPRINT = "weights_sha256"
 def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
     with atomic(path) as beside:
         pq.write_table(pa.table(table), beside, use_dictionary=False)
+
+
+def read_attack(store: Store, cell: EvalSpec) -> NDArray[np.float64]:
+    """`(prompts, points)`: what a worst case adds to each label."""
+    assert isinstance(cell.noise, WorstCase)
+    if not (path := store.subject(cell.noise.against).attack(cell.id)).exists():
+        why = "an export has none" if store.is_export else "repeat the command that makes it"
+        raise UserError(f"the worst case for {cell.noise.against} is not stored: {why}")
+    with reading(path):
+        return np.column_stack(pq.read_table(path).columns)
 
 
 def _code(*values: object) -> dict[str, dict[str, str]]:

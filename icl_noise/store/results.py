@@ -12,7 +12,8 @@ import pandas as pd
 
 from icl_noise.specs import settings
 from icl_noise.specs.fingerprints import changed_code
-from icl_noise.store.excess import with_excess
+from icl_noise.specs.language_models import is_language_model
+from icl_noise.store import excess
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
@@ -64,6 +65,11 @@ SHORT_NAMES = {
 }
 """Columns that repeat the column of a config key."""
 _BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
+_OTHER_COLUMNS = (
+    *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
+    *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
+    *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
+)
 _DTYPES = {bool: "boolean", int: "Int64", float: "float64", str: "str"}
 
 
@@ -90,7 +96,38 @@ def subject_settings(folder: Folder) -> dict[str, Any]:
     if "run_id" not in names:
         return names | {"baseline_id": folder.id} | settings.of_baseline(spec, names["predictor"])
     noise = {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
-    return names | noise | settings.of_training(spec) | {"seed": names["seed"]}
+    if is_language_model(spec):
+        return names | noise | settings.of_language_model(spec)
+    found = {"inputs": "standard", "inputs_options": "", "step": spec["steps"]} | names | noise
+    return found | settings.of_training(spec) | {"seed": names["seed"]}
+
+
+def is_a_column(name: str) -> bool:
+    """Whether a measure of this name would be taken for something else in results or figures."""
+    taken = (*_COLUMNS, *excess.COLUMNS, *_OTHER_COLUMNS)
+    return name in taken or name.endswith(("_low", "_high", "_options"))
+
+
+def _labelled(subject: settings.Settings, record: settings.Settings) -> dict[str, Any]:
+    """`task` is the one that a model was trained on, and for any other predictor the test's."""
+    names = record["columns"]
+    test = {"test_inputs": "standard", "test_inputs_options": "", **names}
+    test |= {"test_task": names["task"], "test_task_options": names["task_options"]}
+    test |= settings.of_cell(record["spec"])
+    # A run of format 1 has no name for its task, and is named after its cell where the two agree.
+    if "task._target_" in subject:
+        test = {key: value for key, value in test.items() if not key.startswith("task.")}
+        if "task" not in subject and _task_of(subject) != settings.flat(record["spec"]["task"]):
+            options = (
+                f"{k}={v}" for k, v in _task_of(subject).items() if k not in ("_target_", "dim")
+            )
+            name = subject["task._target_"].rsplit(".", 1)[-1].lower()
+            test |= {"task": name, "task_options": ", ".join(options)}
+    return {**subject, **test, **subject}
+
+
+def _task_of(subject: settings.Settings) -> dict[str, Any]:
+    return {key[5:]: value for key, value in subject.items() if key.startswith("task.")}
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
@@ -98,15 +135,16 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
 
     `heavy` has the ids of cells whose noise has an infinite variance, which format 1 did not store.
     """
-    labels, curves, subjects, code = [], [], cache(subject_settings), dict[str, str]()
+    labels, curves, folders = [], [], []
+    subjects, code = cache(subject_settings), dict[str, str]()
     for folder, cell_id in cells:
         record = read_json(folder.summary(cell_id))
-        cell = {"infinite_variance": cell_id in heavy, **record["columns"]}
-        label, doubts = subjects(folder) | cell | settings.of_cell(record["spec"]), []
+        label, doubts = _labelled(subjects(folder), record), []
+        label.setdefault("infinite_variance", cell_id in heavy)
         for made_by, own in record.get("code", {}).items():
             # With another option, such as a new `version`, other code is to be expected.
             parts = {settings.section(key) for key, value in label.items() if value == made_by}
-            key = repr([pair for pair in label.items() if settings.section(pair[0]) in parts])
+            key = repr(sorted(pair for pair in label.items() if settings.section(pair[0]) in parts))
             doubts += changed_code({made_by: own}, {made_by: code.setdefault(key, own)})
         if from_other_weights(folder, record):
             doubts.append(
@@ -116,15 +154,22 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
         for doubt in doubts:
             warnings.warn(doubt, stacklevel=3)
         by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
-        curves.append({name: by_k.get(name, [math.nan] * len(by_k["k"])) for name in _BY_K})
-        curves[-1]["folder"] = folder
+        curves.append(by_k)
+        folders.append(folder)
         labels.append(label)
-    numbers = pd.DataFrame(curves, columns=[*_BY_K, "folder"]).explode(_BY_K)
+    names = list(dict.fromkeys([*_BY_K, *(name for by_k in curves for name in by_k)]))
+    whole = [[by_k.get(name, [math.nan] * len(by_k["k"])) for name in names] for by_k in curves]
+    numbers = (
+        pd.DataFrame(whole, columns=names)
+        .assign(folder=pd.Series(folders, dtype=object))
+        .explode(names)
+    )
+    numbers = numbers.astype(dict.fromkeys(names[1:], "float64"))
     table = table_of(labels).reindex(numbers.index).assign(**numbers).reset_index(drop=True)
     always = {"baseline_id": "str", "infinite_variance": "bool"}
     more = [*always, *(key for key in table if key not in {*_COLUMNS, *always, "folder"})]
     table = table.reindex(columns=[*_COLUMNS, "folder", *more]).astype(_COLUMNS | always)
-    first = with_excess(table[[*_COLUMNS, "folder"]]).drop(columns="folder")
+    first = excess.with_excess(table[[*_COLUMNS, "folder"]]).drop(columns="folder")
     return pd.concat([first, table[more]], axis=1)
 
 

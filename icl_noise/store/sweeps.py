@@ -40,7 +40,8 @@ class LeftOut(Value):
 
 
 class JobRecord(Value):
-    run_id: str
+    run_id: str | None
+    """None if the job tests baselines alone."""
     cell_ids: tuple[str, ...]
     baseline_ids: tuple[str, ...]
     settings: dict[str, Any]
@@ -57,18 +58,38 @@ class JobRecord(Value):
     """One for each cell, or none."""
     unprobed_ids: tuple[str, ...] = added_later(())
     """The baselines that get no probes."""
+    snapshots: tuple[tuple[int, str], ...] = added_later(())
+    """Each step at which the model is also tested, with the id of its weights then."""
 
     @property
     def key(self) -> str:
         """Equal for jobs that ask for the same results in the same terms."""
         terms = [self.settings[name] for name in _NORMALISED]
         results = [self.run_id, self.cell_ids, sorted(self.baseline_ids)]
-        return digest([*results, terms, *self.threshold_ids, *self.probe_ids])
+        return digest([*results, terms, *self.threshold_ids, *self.probe_ids, *self.snapshots])
+
+    def model(self, store: Store) -> Folder:
+        assert self.run_id is not None
+        return store.run(self.run_id)
+
+    def subjects(self, store: Store) -> list[Folder]:
+        """The model, the model at earlier steps, and the baselines."""
+        models = filter(None, [self.run_id, *(run_id for _, run_id in self.snapshots)])
+        return [*map(store.run, models), *map(store.baseline, self.baseline_ids)]
+
+    def by_step(self) -> list["JobRecord"]:
+        """A job for each snapshot, and last one for the finished model, each with its `step`."""
+        steps = [*self.snapshots, (self.settings["train.steps"], self.run_id)]
+        changes = ({"run_id": one, "settings": self.settings | {"step": n}} for n, one in steps)
+        return [self.at_its_end().model_copy(update=change) for change in changes]
+
+    def at_its_end(self) -> "JobRecord":
+        return self.model_copy(update={"snapshots": ()})
 
     def cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""
         skipped = {(one.baseline_id, one.cell_id) for one in self.left_out}
-        for folder in [store.run(self.run_id), *map(store.baseline, self.baseline_ids)]:
+        for folder in self.subjects(store):
             for cell_id in self.cell_ids:
                 if (folder.id, cell_id) not in skipped:
                     yield folder, cell_id
@@ -80,7 +101,7 @@ class JobRecord(Value):
                 yield folder, cell_id, folder.probe(self.probe_ids[self.cell_ids.index(cell_id)])
 
     def thresholds(self, store: Store) -> list[Path]:
-        return list(map(store.run(self.run_id).threshold, self.threshold_ids))
+        return [self.model(store).threshold(one) for one in self.threshold_ids]
 
     def beside_cells(self, store: Store) -> list[Path]:
         return self.thresholds(store) + [path for _, _, path in self.probes(store)]

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     targets: Tensor
     """What the loss compares predictions with: `labels`, or their expectations."""
     weights: Tensor
-    """`(points,)`: what the mean squared error at each k counts for in the objective."""
+    """`(points,)`: what the mean loss at each k counts for in the objective."""
     scored: Tensor
     """`(prompts, points)`, of mean 1. 0 at an input that noise has moved, which is no query."""
 
@@ -44,13 +44,13 @@ def loss_weights(spec: TrainSpec, step: int) -> Array:
         unknowns = task.unknowns * stage.dims / task.dim
         irreducible = np.clip(1 - np.arange(stage.points) / unknowns, 0, None)
         weights /= irreducible + recipe.focus ** (step / spec.steps)
-    weights /= weights.sum() * (task.mean_square(stage.dims) if recipe.normalise else 1.0)
+    weights /= weights.sum() * (spec.unit(stage.dims) if recipe.normalise else 1.0)
     return weights
 
 
 def make_batch(spec: TrainSpec, step: int) -> Batch:
     streams = Streams(spec.seed, Split.TRAIN, step)
-    drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams)
+    drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams, spec.inputs)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
     targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
     if not (scored := ~prompts.moved).any():

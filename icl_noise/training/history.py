@@ -20,7 +20,7 @@ _ROW = np.dtype(
 
 
 class History:
-    """`loss` is the plain mean squared error; `error` is that over the live `E[f(x)^2]`."""
+    """`loss` is the plain mean of the task's loss; `error` is that over the live `E[f(x)^2]`."""
 
     def __init__(self, spec: TrainSpec) -> None:
         self._spec = spec
@@ -31,7 +31,7 @@ class History:
         spec = self._spec
         for step, loss in enumerate(losses, self.steps):
             stage = spec.stage(step)
-            error = loss / spec.task.mean_square(stage.dims)
+            error = loss / spec.unit(stage.dims)
             rate = spec.recipe.lr * spec.recipe.rate_factor(step, spec.steps)
             self._rows[step] = (step + 1, loss, error, *stage, rate)
         self.steps += len(losses)

@@ -2,8 +2,13 @@
 
 import hashlib
 import logging
+import math
 import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,6 +35,9 @@ log = logging.getLogger(__name__)
 # Losses stay on the device for this many steps, so that a step never waits for it.
 STEPS_A_REPORT = 10
 
+Snapshots = Mapping[int, Callable[[], AbstractContextManager[Folder]]]
+"""By the steps done: opens the folder in which the weights are then to be kept."""
+
 
 def _diverged(what: str, run: Folder, saved: int) -> UserError:
     kept = (
@@ -47,12 +55,25 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _finish(state: State, run: Folder, device: torch.device, parent: Path | None) -> None:
+def _finish(state: State, parent: Path | None, run: Folder, more: Mapping[str, Any]) -> None:
     save_tensors(run.weights, state.model.state_dict())
     write_table(run.history, state.history.columns())
     files = {"weights_sha256": run.weights, "parent_sha256": parent}
-    write_json(run.done, provenance(device) | {key: _sha256(f) for key, f in files.items() if f})
+    hashes = {key: _sha256(path) for key, path in files.items() if path}
+    parameters = sum(weight.numel() for weight in state.model.parameters() if weight.requires_grad)
+    write_json(
+        run.done, {**provenance(state.model.device), **hashes, **more, "parameters": parameters}
+    )
     run.checkpoint.unlink(missing_ok=True)
+
+
+def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> Network:
+    model = Network(spec.layout()).to(device)
+    if not spec.architecture.is_ours and (why := model.why_not_causal()):
+        raise UserError(f"architecture={spec.architecture.predictor}: {why}")
+    if parent:
+        model.take(load_tensors(parent), repeat_last=True)
+    return model
 
 
 def train(
@@ -62,11 +83,10 @@ def train(
     runtime: Runtime,
     on_history: OnHistory,
     parent: Path | None = None,
+    snapshots: Snapshots | None = None,
 ) -> None:
     """`parent` has the weights of `spec.init_from`. The caller holds the run's lock."""
-    model = Network(spec.layout()).to(device)
-    if parent:
-        model.take(load_tensors(parent), repeat_last=True)
+    model, snapshots, end = _new_network(spec, device, parent), snapshots or {}, spec.last_step
     state = State(model, Optimiser(model, spec), history := History(spec))
     if run.checkpoint.exists():
         state.restore(run.checkpoint)
@@ -77,16 +97,28 @@ def train(
     take_step = Stepper(spec, model, state.optimiser, runtime.compile)
     supply = batches(spec, history.steps, device)
 
-    with products_in(spec.precision, device), progress(history.steps, spec.steps) as show:
-        while history.steps < spec.steps:
+    finish, fastest = partial(_finish, state, parent), math.inf
+
+    def keep_snapshot() -> None:
+        if history.steps in snapshots:
+            with snapshots[history.steps]() as folder:
+                if not folder.done.exists():
+                    finish(folder, {})
+
+    keep_snapshot()
+    with products_in(spec.precision, device), progress(history.steps, end) as show:
+        while history.steps < end:
             # A signal takes its course after the save. If that does not end the job, it goes on.
             with held_back() as signals:
-                first, taken = history.steps, []
-                for step in range(first, min(first + STEPS_A_REPORT, spec.steps)):
+                first, taken, began = history.steps, [], time.perf_counter()
+                stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
+                for step in range(first, stop):
                     taken.append(take_step(step, next(supply)))
                     if signals:
                         break
                 losses = torch.stack(taken).cpu().numpy()
+                if spec.stage(first).points == spec.points:
+                    fastest = min(fastest, (time.perf_counter() - began) / len(taken))
                 if not np.isfinite(losses).all():
                     bad = int(np.isfinite(losses).argmin())
                     what = f"the loss was {losses[bad]} at step {first + bad + 1}"
@@ -95,16 +127,19 @@ def train(
                 show(history.steps, float(losses.mean()))
                 on_history(history.columns())
 
-                last = history.steps == spec.steps
+                keep_snapshot()
+                last = history.steps == end
                 if last or signals or time.monotonic() - saved_at >= runtime.checkpoint_seconds:
                     # A loss is measured before its update, so it cannot vouch for these weights.
                     if not all(weight.isfinite().all() for weight in model.parameters()):
                         what = f"weights were not finite at step {history.steps}"
                         raise _diverged(what, run, saved)
                     if last:
-                        _finish(state, run, device, parent)
+                        finish(run, {"step_seconds": fastest} if fastest < math.inf else {})
                     else:
                         state.save(run.checkpoint)
                     saved, saved_at = history.steps, time.monotonic()
                     if signals:
                         log.info("  saved at step %d", saved)
+    if not end:
+        finish(run, {})

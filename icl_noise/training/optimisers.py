@@ -33,13 +33,15 @@ class _MuonStack:
     def __init__(self, matrices: Matrices, muon: Muon, steps: int) -> None:
         self.weights, self._columns, self._muon = matrices.weights, matrices.columns, muon
         self._lr = muon.rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
+        self._transposed = matrices.transposed
         self._pieces = self._cut([weight.detach() for weight in self.weights])
         self.momentum = torch.zeros_like(torch.stack(self._pieces))
-        # Weights are (inputs, outputs), the transpose of what Muon's usual scaling assumes.
-        self._scale = max(1.0, self._columns / len(self.weights[0])) ** 0.5
+        # Pieces are (inputs, outputs), the transpose of what Muon's usual scaling assumes.
+        self._scale = max(1.0, self._columns / len(self._pieces[0])) ** 0.5
 
     def _cut(self, matrices: list[Tensor]) -> list[Tensor]:
-        return [piece for matrix in matrices for piece in matrix.split(self._columns, dim=1)]
+        turned = (matrix.T if self._transposed else matrix for matrix in matrices)
+        return [piece for matrix in turned for piece in matrix.split(self._columns, dim=1)]
 
     def step(self, factor: float, dtype: torch.dtype) -> None:
         gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))

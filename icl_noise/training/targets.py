@@ -9,7 +9,16 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from icl_noise.data import Cauchy, Gaussian, Laplace, Mixture, Noise, StudentT
+from icl_noise.data import (
+    Cauchy,
+    Gaussian,
+    Laplace,
+    Mixture,
+    Noise,
+    Positional,
+    RandomSigma,
+    StudentT,
+)
 from icl_noise.data.curricula import Stage
 from icl_noise.data.prompts import Draw, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
@@ -27,11 +36,13 @@ def why_invalid(spec: TrainSpec) -> str | None:
     noise, target = spec.noise, spec.recipe.target
     if noise is None or target == "label":
         return None
+    noise = noise.kind if isinstance(noise, Positional) and target == "given_clean" else noise
     kinds = noise.kinds if type(noise) is Mixture else (noise,)
     if target == "given_seen":
         if not spec.task.gaussian_weights:
             return f"the prior of the task {spec.task.name} is not known to be Gaussian"
-        if others := [kind.name for kind in kinds if type(kind) not in _GAUSSIAN_GIVEN_A_VARIANCE]:
+        others = [kind.name for kind in kinds if type(kind) not in _GAUSSIAN_GIVEN_A_VARIANCE]
+        if others and type(noise) is not RandomSigma:
             return f"it would teach ridge, which is not the best under {others[0]} noise"
     elif not all(kind.built_in for kind in kinds) and _looks_ahead(spec):
         return f"{noise.name} noise shows later labels in earlier ones; use recipe.target=label"
@@ -71,10 +82,13 @@ def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
             parts = noise.parts(len(seen), spec.sigma, drawn.streams.open(Part.NOISE))
             pairs = zip(parts, errors, strict=True)
             variances = np.array([_variances(*part, row, rng) for part, row in pairs])
+        elif isinstance(noise, RandomSigma):
+            sigmas = noise.sigmas(len(seen), spec.sigma, drawn.streams.open(Part.NOISE))
+            variances += sigmas**2
         else:
             variances = _variances(noise, spec.sigma, errors, rng)
     features = torch.tensor(spec.task.features(drawn.prompts.xs), dtype=torch.float64)
-    kernel = features @ features.mT
+    kernel = features @ features.mT * spec.task.std_of_weights**2
     diagonal = kernel.diagonal(dim1=1, dim2=2)
     diagonal += torch.from_numpy(variances) + _JITTER * diagonal + 1e-300
     # With L L' the covariance of the labels and L z = y, label k is L_kk z_k from its expectation.

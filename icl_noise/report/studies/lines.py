@@ -1,4 +1,4 @@
-"""What the three figures share: their captions, and how they name and draw a predictor."""
+"""What the studies share: their captions, and how they name and draw a predictor."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +14,7 @@ from icl_noise.report.grid import Grid
 from icl_noise.report.intervals import Interval
 from icl_noise.report.labels import predictor_label, with_options
 from icl_noise.report.statistics import models_first
-from icl_noise.specs.settings import text
+from icl_noise.specs.settings import describe, distinguishing, text
 from icl_noise.store.columns import NO_NOISE
 from icl_noise.store.files import read_json
 
@@ -22,18 +22,30 @@ TITLES = {
     "transfer": "Transfer. Training noise by test noise",
     "shrinkage": "Shrinkage. The ridge penalty that is closest to each model",
     "influence": "Influence. How one label moves the prediction",
+    "tasks": "Tasks. Noisy training on four further tasks",
+    "shift": "Shift. Tests that differ from training, with and without noise",
+    "position": "Position. How much one bad label hurts, by its distance from the query",
+    "worst_case": "Worst case. Labels that are changed at random, or where they hurt most",
+    "architectures": "Architectures. Clean-trained networks under noise",
+    "language_models": "Language models. Prompts as text, beside a trained network",
+    "finetuning": "Fine-tuning. How many noisy steps make the converged model robust",
+    "convergence": "Convergence. Robustness as clean training goes on",
+    "attention": "Attention. Corrupted labels against clean ones",
 }
 LINE = ["predictor", "predictor_options", "train_noise", "train_noise_options", "sigma_train"]
 """The columns that tell predictors apart, whatever their seed."""
+_SHAPE = ("architecture", "model", "recipe.read_in")
 
 
 def label_of(row: Mapping[Any, Any]) -> str:
     if not row["is_model"]:
         return predictor_label(row["predictor"], row["predictor_options"])
-    if row["train_noise"] == NO_NOISE:
-        return "trained clean"
     noise = with_options(row["train_noise"], row["train_noise_options"])
-    return f"trained on {noise} {text(row['sigma_train'])}"
+    trained = "clean" if noise == NO_NOISE else f"on {noise} {text(row['sigma_train'])}"
+    kind = row.get("kind") or ""
+    return (
+        kind if kind == row["predictor"] else ", ".join(filter(None, [kind, f"trained {trained}"]))
+    )
 
 
 def caption(grid: Grid, *notes: str) -> str:
@@ -43,10 +55,15 @@ def caption(grid: Grid, *notes: str) -> str:
 def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) -> pd.DataFrame:
     """A row a predictor, `sigma_test`, place and measure, over all seeds. The models come first."""
     lines: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+    shapes = distinguishing([{k: j.settings.get(k) for k in _SHAPE} for j in grid.jobs])
     for job in grid.jobs:
+        # A language model goes by its name, and a network by what tells it from the others.
+        kind = (
+            describe(job.settings, shapes) if job.settings["train.steps"] else job.settings["model"]
+        )
         for folder, _, path in job.probes(grid.source.store):
             columns, record = folder.read_spec()["columns"], read_json(path)
-            line = (*map(columns.get, LINE), "run_id" in columns)
+            line = (*map(columns.get, LINE), kind * ("run_id" in columns), "run_id" in columns)
             lines[*line, record["spec"]["cell"]["sigma"]][folder.id] = record
 
     def rows() -> Iterator[tuple[Any, ...]]:
@@ -56,8 +73,9 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
                 for i, place in enumerate(next(iter(by_seed.values()))["at"]):
                     yield *line, place, measure, *interval(values[..., i])
 
-    names = [*LINE, "is_model", "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
-    return models_first(pd.DataFrame(rows(), columns=names))
+    names = [*LINE, "kind", "is_model", "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
+    found = models_first(pd.DataFrame(rows(), columns=names))
+    return found if (found.kind != "").any() else found.drop(columns="kind")
 
 
 def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:

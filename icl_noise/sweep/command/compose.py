@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import WithKs
-from icl_noise.store.experiments import why_not_one_figure
+from icl_noise.store.experiments import AXES, why_not_one_figure
 from icl_noise.sweep.command import overrides
 from icl_noise.sweep.command.grid import Asked, Composer, axes_of, combinations, is_search, unread
 from icl_noise.sweep.command.hydra_private import use_config_dir
@@ -99,13 +99,21 @@ def _idle(jobs: Sequence[Job], unread_keys: set[str]) -> dict[str, str]:
         for one in job.baselines.values()
     ):
         idle["eval.ks"] = "is for the costly baselines, and none here takes it; add eval=robust"
+    for key in jobs[0].config.architecture.ignores:
+        if all(key in job.config.architecture.ignores for job in jobs):
+            idle[key] = f"makes no difference to architecture={jobs[0].config.architecture.name}"
     return idle
 
 
 def _overruled(jobs: Sequence[Job], typed: Sequence[str]) -> Iterator[str]:
-    if all(job.train.origin for job in jobs):
+    specs = [job.train for job in jobs if job.config.trains]
+    if len(specs) < len(jobs) and jobs[0].experiment in AXES:
+        yield f"experiment={jobs[0].experiment}: the paper's claims are about trained networks"
+    if not specs:
+        yield from stored_models.overruled_without_training(typed)
+    elif all(spec.origin for spec in specs):
         yield from stored_models.overruled_by_a_stored_model(typed, jobs[0].experiment)
-    elif all(job.train.init_from for job in jobs):
+    elif all(spec.init_from for spec in specs):
         yield from stored_models.overruled_by_a_parent(typed)
 
 

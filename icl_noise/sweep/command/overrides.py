@@ -20,6 +20,7 @@ from icl_noise.errors import UserError
 from icl_noise.store.experiments import AXES
 
 MAX_JOBS = 10_000
+_FOLLOWING = ("test_task", "test_inputs", "test_noise")
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")
 # A choice that starts with the first words needs that extra, which installs that plugin.
 _EXTRAS = (
@@ -43,7 +44,7 @@ def choices_of(key: str, loader: ConfigLoader) -> list[str]:
     """Empty unless `key` is a config group."""
     own = loader.get_group_options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
     # Its file is optional in the defaults list (see conf/config.yaml), so Hydra never objects.
-    return own + loader.get_group_options("noise") if key == "test_noise" else own
+    return own + loader.get_group_options(key[5:]) if key in _FOLLOWING else own
 
 
 def values_of(override: Override, loader: ConfigLoader) -> list[Any]:
@@ -172,5 +173,8 @@ def explained(error: BaseException, loader: ConfigLoader) -> UserError:
         defaults: Any = OmegaConf.to_container(loader.load_configuration("config", [], RunMode.RUN))
         del defaults["hydra"]
         offer = _offer(unknown[1], set(_keys(defaults)) - {unknown[1]})
+        group, name, *_ = f"{unknown[1]}.".split(".")
+        if group == "baseline" and name in set(choices_of(group, loader)) - set(defaults[group]):
+            offer = f"; to set an option of {name}, also type +baseline={name}"
         return UserError(f"{unknown[1]}: no such key with these choices{offer}")
     return explained(error.__cause__, loader) if error.__cause__ and not said else UserError(said)

@@ -1,7 +1,7 @@
 """Commands that repeat earlier work: from a stored model's spec, or from a job's saved config."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,13 @@ from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.jobs.config import resolved
 
 # For a class from outside the package, start from the choice that has the fewest options.
-_PLAINEST = {"task": "linear", "noise": "gaussian", "curriculum": "none", "architecture": "gpt2"}
+_PLAINEST = {
+    "task": "linear",
+    "inputs": "standard",
+    "noise": "gaussian",
+    "curriculum": "none",
+    "architecture": "gpt2",
+}
 
 
 def _typed(value: Any) -> str:
@@ -44,10 +50,18 @@ def _differences(wanted: dict[str, Any], given: Any, prefix: str = "") -> Iterat
     for key, value in wanted.items():
         if key not in given:
             yield f"+{prefix}{key}={_typed(value)}"
-        elif isinstance(value, dict) and given[key] is not None:
+        elif isinstance(value, dict) and isinstance(given[key], Mapping):
             yield from _differences(value, given[key], f"{prefix}{key}.")
         elif value != given[key]:
             yield f"{prefix}{key}={_typed(value)}"
+
+
+def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[str]:
+    wanted = {key: value for key, value in spec.items() if key != "version"} | {"name": source}
+    if Path(source).is_absolute():
+        del wanted["revision"]
+    choice = "model=language_model"
+    return [choice, *_differences({"model": wanted}, compose_config(choice))]
 
 
 def overrides_for(spec: dict[str, Any]) -> list[str]:
@@ -66,6 +80,7 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
     }
     if parent:
         del wanted["model"], recipe["read_in"], recipe["normalise"]
+        recipe.pop("read_out", None)
         choices = [word for word in choices if not word.startswith("architecture=")]
         wanted.pop("architecture", None)
         wanted["train"]["init_from"] = parent
@@ -74,6 +89,7 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
         *choices,
         *_differences(wanted, compose_config(*choices)),
         f"train.steps={spec['steps']}",
+        *([f"eval.at_steps=[{spec['step']}]"] if "step" in spec else []),
     ]
 
 

@@ -35,7 +35,7 @@ def _failures(sweep: SweepRecord, store: Store, logs: Path) -> list[str]:
     keys, lines = sweep.swept, {int(one[1]): line for line in said if (one := _TITLE.match(line))}
     for number, job in enumerate(sweep.jobs, 1):
         if number not in lines and job.missing(store):
-            what = describe(job.settings, keys) or job.run_id
+            what = describe(job.settings, keys) or job.run_id or "baselines"
             lines[number] = f"job {number} of {len(sweep.jobs)}: did not finish [{what}]"
     return [lines[number] for number in sorted(lines)]
 

@@ -1,5 +1,6 @@
 """The shape of a composed config, so that every bad value is reported under its own key."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,21 +17,24 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from icl_noise.data import Curriculum, Noise, NoNoise, Task
+from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Task
+from icl_noise.data.inputs import STANDARD
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2, Architecture, ModelSize
 from icl_noise.predictors import Baseline
 from icl_noise.predictors.base import Ks
 from icl_noise.specs import ImportedSpec, PretrainedSpec
+from icl_noise.specs.language_models import LanguageModelConfig
 from icl_noise.specs.measurements import Criterion, Points, PromptCount, Target
 from icl_noise.specs.recipe import Recipe
 from icl_noise.specs.subjects import Precision, Steps
-from icl_noise.sweep.jobs import stored_models
+from icl_noise.store.experiments import STUDIES
+from icl_noise.sweep.jobs import implied, stored_models
 from icl_noise.sweep.tracking.runs import WandbConfig
 from icl_noise.training.runtime import Runtime
-from icl_noise.values import Seed, Sigma, Value
+from icl_noise.values import Seed, Sigma, Value, Whole
 
-_FOLLOWS = "_same_as_noise_"
+_UNTRAINED = "_untrained_"
 _PRETRAINED = "_pretrained_"
 _FEWEST_DEFAULT_POINTS = 11
 ONLY_REFERRED_TO = ("scale", "conventions")
@@ -57,6 +61,9 @@ class EvalConfig(Value):
     extrapolate: bool
     ks: Ks = None
     """The costly baselines refer to it."""
+    at_steps: Annotated[
+        tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=1_000), BeforeValidator(_listed)
+    ] = ()
 
 
 class ThresholdConfig(Value):
@@ -67,6 +74,9 @@ class ThresholdConfig(Value):
 
 class Config(Value):
     task: SerializeAsAny[Task]
+    test_task: SerializeAsAny[Task]
+    inputs: SerializeAsAny[Inputs] = STANDARD
+    test_inputs: SerializeAsAny[Inputs] = STANDARD
     noise: SerializeAsAny[Noise]
     test_noise: SerializeAsAny[Noise]
     sigma_train: Sigma
@@ -80,7 +90,11 @@ class Config(Value):
     eval: EvalConfig
     threshold: ThresholdConfig = ThresholdConfig()
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
-    study: Literal["transfer", "shrinkage", "influence"] | None = None
+    study: Literal[*STUDIES] | None = None  # type: ignore[valid-type]
+    language_model: LanguageModelConfig | None = None
+    trains: bool = True
+    """False for a language model, or none. `model` and the training keys then mean nothing."""
+    points_are_default: bool = False
     imported: ImportedSpec | PretrainedSpec | None = None
     runtime: Runtime
     wandb: WandbConfig
@@ -102,12 +116,13 @@ class Config(Value):
         if "train" in info.data:
             points = info.data["train"].points
         elif "task" in info.data and info.field_name == "train":
-            points = max(points, 2 * info.data["task"].unknowns + 1)
+            points = max(points, info.data["task"].demonstrations_needed + 1)
         return {**section, "points": points}
 
 
 def _describe(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    key = re.sub("^language_model", "model", key)
     if error["type"] == "missing":
         return f"{key}: needs a value"
     if error["type"] == "extra_forbidden":
@@ -124,11 +139,7 @@ def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
     for error in errors:
         first, *rest = error["loc"]
         fault = (
-            *(
-                ["ks"]
-                if rest[-1:] == ["ks"]
-                else ["noise" if first == "test_noise" else first, *rest]
-            ),
+            *(["ks"] if rest[-1:] == ["ks"] else [str(first).removeprefix("test_"), *rest]),
             error["type"],
             repr(error["input"]),
         )
@@ -157,17 +168,27 @@ def parse(values: dict[str, Any], typed: Sequence[str], store: Path | None = Non
     def section(key: str) -> dict[str, Any]:
         return dict(values[key]) if isinstance(values.get(key), dict) else {}
 
-    if (test_noise := section("test_noise")).pop(_FOLLOWS, False):
-        values = values | {"test_noise": section("noise") | test_noise}
+    if internal := values.keys() & {"language_model", "trains", "points_are_default"}:
+        raise UserError(f"{min(internal)}: no such key")
+    values = implied.with_the_tasks_defaults(values, typed)
+    values = implied.following(values, "noise")
+    if (model := section("model")).pop(_UNTRAINED, False):
+        unused = ModelSize(layers=1, width=1, heads=1)
+        values = values | {"model": unused, "trains": False, "language_model": model or None}
     root, parent = store or Path(str(values.get("store"))), section("train").get("init_from")
     if section("model").get(_PRETRAINED):
         if values.get("imported") is not None:
             raise UserError("imported: model=pretrained names another model")
         values = values | {"imported": PretrainedSpec.origin}
+    if not values.get("trains", True) and (parent, values.get("imported")) != (None, None):
+        key = "imported" if parent is None else "train.init_from"
+        raise UserError(f"{key}: a job with a language model, or with none, trains nothing")
     if values.get("imported") is not None:
         values = values | stored_models.in_place_of_training(str(values["imported"]), root)
     elif parent is not None and section("task") and section("recipe"):
         values = values | stored_models.continuing(values, root, typed)
+    values = implied.with_the_test_task(implied.following(values, "inputs"), typed)
+    values["points_are_default"] = section("train").get("points") is None
     try:
         return Config.model_validate(values)
     except ValidationError as error:

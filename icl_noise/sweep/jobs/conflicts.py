@@ -3,11 +3,20 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
-from icl_noise.data import Noise
-from icl_noise.data.prompts import drawn_at_once
+import numpy as np
+
+from icl_noise.data import Noise, Positional, Task, WorstCase
+from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import asks_elsewhere
+from icl_noise.data.prompts import draw, drawn_at_once
+from icl_noise.data.streams import Split, Streams
+from icl_noise.data.units import why_wrong_unit
+from icl_noise.models import GPT2
 from icl_noise.predictors.base import WithKs
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec
+from icl_noise.specs.measurements import Probe
 from icl_noise.store import columns
 from icl_noise.sweep.jobs.config import Config
 from icl_noise.training.targets import why_invalid
@@ -45,50 +54,119 @@ def _baseline_problems(config: Config) -> Iterator[str]:
             yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
 
 
-def config_problems(config: Config, train: TrainSpec) -> list[str]:
-    test = config.eval
-    problems = noise_problems(("noise", "sigma_train"), config.noise, train.sigma, train.points)
-    for sigma in config.sigma_test:
-        problems += noise_problems(
-            ("test_noise", "sigma_test"), config.test_noise, sigma, test.points
+def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
+    test, noise = config.eval, train.noise
+    if isinstance(noise, Positional) and noise.where != "first":
+        yield (
+            f"noise.where={noise.where}: each query sees other labels, and training shows all its "
+            "queries one prompt; use it as test_noise, or train with where=first or noise=outliers"
+        )
+    elif isinstance(noise, WorstCase):
+        yield "noise=worst_case: is found for a finished model; use it as test_noise"
+    elif can_draw and (why := why_invalid(train)):
+        yield f"recipe.target={train.recipe.target}: {why}"
+    if asks_elsewhere(train.inputs):
+        yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
+    if train.task.classifies != config.test_task.classifies:
+        yield f"test_task={config.test_task.name}: classes and numbers need different models"
+    if train.precision == "tf32" and config.runtime.device in ("cpu", "mps"):
+        yield f"train.precision=tf32: needs CUDA, not {config.runtime.device}"
+    if test.at_steps and train.origin:
+        yield "eval.at_steps: an imported or pretrained model has only its final weights"
+    elif test.at_steps and max(test.at_steps) > train.steps:
+        yield f"eval.at_steps: {max(test.at_steps)} is past train.steps={train.steps}"
+    reached = train.stage(train.steps - 1)
+    if train.origin and test.points > train.positions:
+        yield f"eval.points={test.points}: this model has {train.positions} positions"
+    if test.extrapolate:
+        return
+    if test.points > train.points:
+        yield (
+            f"eval.points={test.points}: longer than train.points={train.points}; "
+            "add eval.extrapolate=true to test past the trained length"
+        )
+    elif config.imported and reached.dims < train.task.dim:
+        yield (
+            f"imported: this model's training got only to {reached.dims} of {train.task.dim} "
+            "dimensions; add eval.extrapolate=true to test it on all"
+        )
+    elif reached.dims < train.task.dim:
+        yield (
+            f"train.steps={train.steps}: curriculum={train.curriculum.name} gets only to "
+            f"{reached.dims} of {train.task.dim} dimensions and {reached.points} points; train "
+            "longer, use curriculum=proportional, or add eval.extrapolate=true"
+        )
+
+
+def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
+    """A class must stay a class."""
+    if not (task.classifies and sigma):
+        return []
+    if isinstance(noise, WorstCase):
+        return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
+    drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
+    if (np.abs(drawn.with_noise(noise, sigma).seen) == 1).all():
+        return []
+    flips = f"{key}.kind" if isinstance(noise, Positional) else key
+    return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
+
+
+def _test_problems(config: Config) -> Iterator[str]:
+    test, noise, is_noisy = config.eval, config.test_noise, any(config.sigma_test)
+    has_model = config.trains or config.language_model is not None
+    if (
+        test.target == "noisy"
+        and is_noisy
+        and (noise.is_aimed or asks_elsewhere(config.test_inputs))
+    ):
+        yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
+    if not (has_model or any(config.baseline.values())):
+        yield "model=none: there is no baseline either, so nothing would be tested"
+    if not has_model and (config.threshold.criteria or config.study):
+        yield f"model=none: {'study' if config.study else 'threshold.criteria'} is about a model"
+    if isinstance(noise, WorstCase):
+        if config.threshold.criteria or config.study in get_args(Probe):
+            yield "test_noise=worst_case: thresholds and probes need a noise that is drawn"
+        for key, one in config.baseline.items():
+            if isinstance(one, WithKs) and test.points - 1 not in one.chosen_ks(test.points):
+                yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
+    if config.study in ("position", "attention") and 0 in config.sigma_test:
+        yield f"sigma_test: study={config.study} follows corrupted labels, so leave out 0"
+    architecture = config.architecture
+    if config.study == "attention" and architecture.built_in and not architecture.has_attention:
+        yield f"study=attention: the architecture {architecture.name} has none"
+    if config.study in ("shrinkage", "influence") and config.test_task.classifies:
+        yield f"study={config.study}: compares with least squares, and is not for classes"
+
+
+def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
+    test, problems = config.eval, []
+    noises = [
+        (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
+    ]
+    uses = [(*one, config.test_task, test.points) for one in noises]
+    if train:
+        uses.insert(
+            0, (("noise", "sigma_train"), config.noise, train.sigma, train.task, train.points)
         )
     if config.threshold.criteria:
         low, high = config.threshold.low, highest_threshold(config)
         if low >= high:
             problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
         keys = ("test_noise", "threshold.high")
-        problems += noise_problems(keys, config.test_noise, high, test.points)
+        uses.append((keys, config.test_noise, high, config.test_task, test.points))
+    for keys, noise, sigma, task, points in uses:
+        found = noise_problems(keys, noise, sigma, points)
+        problems += found or label_problems(keys[0], task, noise, sigma, points)
+    for task, key in {config.test_task: "test_task", config.task: "task"}.items():
+        if why := why_wrong_unit(task, test.points):
+            problems.append(f"{key}={task.name}: {why}")
     if test.prompts * test.points > MAX_ERRORS:
         problems.append(
             f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
         )
-    problems += _baseline_problems(config)
-    if not problems and (why := why_invalid(train)):
-        problems.append(f"recipe.target={train.recipe.target}: {why}")
-    if train.precision == "tf32" and config.runtime.device in ("cpu", "mps"):
-        problems.append(f"train.precision=tf32: needs CUDA, not {config.runtime.device}")
-    reached = train.stage(train.steps - 1)
-    if train.origin and test.points > train.positions:
-        problems.append(f"eval.points={test.points}: this model has {train.positions} positions")
-    if test.extrapolate:
-        return problems
-    if test.points > train.points:
-        problems.append(
-            f"eval.points={test.points}: longer than train.points={train.points}; "
-            "add eval.extrapolate=true to test past the trained length"
-        )
-    elif config.imported and reached.dims < train.task.dim:
-        problems.append(
-            f"imported: this model's training got only to {reached.dims} of {train.task.dim} "
-            "dimensions; add eval.extrapolate=true to test it on all"
-        )
-    elif reached.dims < train.task.dim:
-        problems.append(
-            f"train.steps={train.steps}: curriculum={train.curriculum.name} gets only to "
-            f"{reached.dims} of {train.task.dim} dimensions and {reached.points} points; train "
-            "longer, use curriculum=proportional, or add eval.extrapolate=true"
-        )
-    return problems
+    problems += [*_baseline_problems(config), *_test_problems(config)]
+    return problems + list(_training_problems(config, train, not problems) if train else ())
 
 
 def tail_problems(
@@ -118,10 +196,12 @@ def _memory() -> float:
 
 def memory_problems(config: Config) -> Iterator[str]:
     """From lower bounds, so that nothing is refused which would fit."""
-    task, size, test = config.task, config.model, config.eval
-    rows = drawn_at_once(task, [config.test_noise], test.prompts)
-    batch = 0 if config.imported else config.recipe.batch_size * config.train.points
-    weights = size.layers * (4 + 2 * size.expansion) * size.width**2
+    task, size, test = config.test_task, config.model, config.eval
+    rows = drawn_at_once(task, [config.test_noise], test.prompts, config.test_inputs)
+    trains = config.trains and not config.imported
+    batch = config.recipe.batch_size * config.train.points if trains else 0
+    blocks = size.layers if type(config.architecture) is GPT2 else 1
+    weights = blocks * (4 + 2 * size.expansion) * size.width**2
     kept = (
         batch * size.layers * size.width * (8 + size.expansion) * (config.runtime.device == "cpu")
     )

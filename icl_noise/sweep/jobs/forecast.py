@@ -12,7 +12,7 @@ import pandas as pd
 from icl_noise.store.layout import Store
 from icl_noise.sweep.jobs.job import Job
 from icl_noise.sweep.jobs.measurements import Threshold
-from icl_noise.sweep.jobs.subjects import Price, Timings
+from icl_noise.sweep.jobs.subjects import Price, Snapshot, Timings, Trained
 
 _KINDS = ("trainings", "model cells", "baseline cells", "thresholds")
 
@@ -30,12 +30,13 @@ def _pieces(jobs: Sequence[Job], store: Store) -> Iterator[tuple[tuple[str, str]
     seen = set()
     for subject, wanted in (work for job in jobs for work in job.work):
         folder = subject.folder(store)
-        if subject.kind == "model" and (key := (subject.id, "")) not in seen:
+        if isinstance(subject, Trained) and (key := (subject.id, "")) not in seen:
             seen.add(key)
             price = partial(subject.price_to_make, store)
-            yield key, _Piece("trainings", folder.done.exists(), price)
+            kind = "snapshots" if isinstance(subject, Snapshot) else "trainings"
+            yield key, _Piece(kind, folder.done.exists(), price)
         for one in wanted:
-            if (key := (subject.id, one.id)) not in seen:
+            if (key := (subject.id, f"{type(one).__name__} {one.id}")) not in seen:
                 seen.add(key)
                 kind = "thresholds" if isinstance(one, Threshold) else f"{subject.kind} cells"
                 stored = one.files(folder)[0].exists()

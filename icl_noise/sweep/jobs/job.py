@@ -1,46 +1,87 @@
 """From a checked config to one job: its subjects, and the measurements of each."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from icl_noise.data import Gaussian
+from icl_noise.data import Gaussian, Task, WorstCase
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, PosteriorMean
+from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
-from icl_noise.specs.settings import flat, of_training
-from icl_noise.store import columns
+from icl_noise.specs.measurements import Probe as ProbeKind
 from icl_noise.store.sweeps import JobRecord, LeftOut
 from icl_noise.sweep.jobs.config import Config
 from icl_noise.sweep.jobs.conflicts import config_problems, highest_threshold, tail_problems
-from icl_noise.sweep.jobs.measurements import Errors, Measurement, Probe, Threshold
-from icl_noise.sweep.jobs.subjects import MODELS, Subject, Untrained
+from icl_noise.sweep.jobs.hub import language_model_of
+from icl_noise.sweep.jobs.job_settings import settings_of
+from icl_noise.sweep.jobs.measurements import Attack, Errors, Measurement, Probe, Threshold
+from icl_noise.sweep.jobs.subjects import MODELS, Reading, Subject, Trained, Untrained
 
-_OF_EXPERIMENTS = ("conventions", "experiment")
+Work = tuple[Subject, list[Measurement]]
+
+
+def _training_of(config: Config) -> TrainSpec:
+    shared = ("task", "inputs", "noise", "seed", "architecture", "model", "recipe", "curriculum")
+    values = {key: getattr(config, key) for key in shared}
+    return config.imported or TrainSpec(sigma=config.sigma_train, **values, **dict(config.train))
+
+
+def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Trained:
+    names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
+    at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
+    return MODELS[train.origin](train, config.runtime, config.eval.points, *names, at_steps)
+
+
+def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
+    """The subject that `test_noise=worst_case` is found for."""
+    assert isinstance(config.test_noise, WorstCase)
+    against, baselines = config.test_noise.against, config.baseline
+    if against == "model" and isinstance(model, Trained):
+        return model
+    against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
+    if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is Trained:
+        other = config.model_copy(update={"seed": int(seed[1])})
+        return replace(_subject(other, _training_of(other), choices), at_steps=())
+    linear = {key: one for key, one in baselines.items() if isinstance(one, LinearBaseline)}
+    if against in linear:
+        return Untrained(BaselineSpec(predictor=linear[against]), linear[against])
+    models = ["model"] * isinstance(model, Trained) + ["another_seed", "seedN"] * (
+        type(model) is Trained
+    )
+    allowed = ", ".join([*models, *linear, "nobody"])
+    typed = config.test_noise.against
+    raise UserError(f"test_noise.against={typed}: needs a gradient; here it can be {allowed}")
 
 
 @dataclass(frozen=True)
 class Job:
     config: Config
-    train: TrainSpec
+    model: Subject | None
     cells: tuple[EvalSpec, ...]
     thresholds: tuple[ThresholdSpec, ...]
     choices: Mapping[str, Any]
     """The name chosen in each config group."""
+    victim: Subject | None = None
 
     @classmethod
     def of(cls, config: Config, choices: Mapping[str, Any]) -> Self:
-        shared = ("task", "noise", "seed", "architecture", "model", "recipe", "curriculum")
-        train = config.imported or TrainSpec(
-            sigma=config.sigma_train,
-            **{key: getattr(config, key) for key in shared},
-            **dict(config.train),
-        )
+        train = _training_of(config) if config.trains else None
         if problems := config_problems(config, train):
             raise UserError("\n".join(problems))
-        test = dict(config.eval, task=config.task, noise=config.test_noise)
-        del test["extrapolate"], test["ks"]
+        model: Subject | None = _subject(config, train, choices) if train else None
+        if config.language_model:
+            model = Reading(*language_model_of(config.language_model), config.runtime)
+        noise, victim = config.test_noise, None
+        if isinstance(noise, WorstCase) and noise.against == "nobody":
+            noise = noise.at_random(config.test_task.classifies)
+        elif isinstance(noise, WorstCase):
+            victim = _victim(config, model, choices)
+            noise = noise.model_copy(update={"against": victim.id})
+        test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
+        test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
         cells = tuple(EvalSpec(sigma=sigma, **test) for sigma in sorted(set(config.sigma_test)))
         low, high = config.threshold.low, highest_threshold(config)
         thresholds = tuple(
@@ -49,15 +90,31 @@ class Job:
         )
         if problems := list(tail_problems(config, cells, thresholds)):
             raise UserError("\n".join(problems))
-        return cls(config, train, cells, thresholds, choices)
+        return cls(config, model, cells, thresholds, choices, victim)
+
+    @property
+    def train(self) -> TrainSpec:
+        """For a job whose config `trains`."""
+        assert isinstance(self.model, Trained)
+        return self.model.spec
 
     @property
     def experiment(self) -> str | None:
         return self.choices.get("experiment")
 
-    @property
-    def _recipe(self) -> str:
-        return self.train.origin or str(self.choices.get("recipe"))
+    def warnings(self) -> Iterator[str]:
+        task, config = self.config.task, self.config
+        is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
+        if (
+            is_guessed
+            and config.points_are_default
+            and not (task.gaussian_weights or task.built_in)
+        ):
+            yield (
+                f"the task {task.name} does not say how many demonstrations it needs, so it gets "
+                f"{config.train.points - 1}, as a linear one would. Set train.points, or give its "
+                "class the property demonstrations_needed"
+            )
 
     @cached_property
     def baselines(self) -> dict[str, Baseline]:
@@ -66,87 +123,74 @@ class Job:
         return {key: one for one, key in chosen.items()}
 
     @cached_property
-    def work(self) -> list[tuple[Subject, list[Measurement]]]:
-        """The one list that running, repair and `--plan` walk. The model comes first."""
-        config, kind = self.config, self.config.study
-        errors = [Errors(cell, cell.id) for cell in self.cells]
-        probed = [ProbeSpec(kind=kind, cell=c) for c in self.cells if kind and kind != "transfer"]
-        probes = [Probe(spec, spec.id) for spec in probed]
-        thresholds = [Threshold(spec, spec.id) for spec in self.thresholds]
-        names = self._recipe, str(self.choices.get("scale"))
-        model = MODELS[self.train.origin](self.train, config.runtime, config.eval.points, *names)
-        work: list[tuple[Subject, list[Measurement]]] = [(model, [*errors, *thresholds, *probes])]
+    def _errors(self) -> list[Measurement]:
+        return [Errors(cell, cell.id) for cell in self.cells]
+
+    @cached_property
+    def _probes(self) -> list[Measurement]:
+        kind = self.config.study
+        specs = [ProbeSpec(kind=kind, cell=c) for c in self.cells if kind in get_args(ProbeKind)]
+        return [Probe(spec, spec.id) for spec in specs]
+
+    @cached_property
+    def _snapshots(self) -> dict[int, Subject]:
+        """The latest first: if its training has to be repeated, that passes all the others."""
+        model = self.model
+        return {n: model.at(n) for n in model.at_steps[::-1]} if isinstance(model, Trained) else {}
+
+    @cached_property
+    def _baseline_work(self) -> list[Work]:
+        work: list[Work] = []
         for baseline in self.baselines.values():
-            # A probe pushes a label to where the posterior mean may hold it impossible.
-            wanted = [*errors, *([] if isinstance(baseline, PosteriorMean) else probes)]
+            # A probe changes labels to what the posterior mean may hold impossible.
+            probed = not (isinstance(baseline, PosteriorMean) or self.config.study == "attention")
+            wanted = [*self._errors, *(self._probes if probed else [])]
             exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
             work.append((Untrained(BaselineSpec(predictor=baseline), baseline), exists))
         return work
 
-    def _settings(self) -> dict[str, Any]:
-        """Names first, since labels use the earliest keys that tell jobs apart."""
-        config, origin = self.config, self.train.origin
-        asked = config.model_dump(
-            mode="json",
-            include={"task", "noise", "test_noise", "model", "curriculum", "recipe", "train"}
-            | {"architecture", "eval", *["threshold"] * bool(self.thresholds)},
-            exclude={"eval": {"extrapolate", "ks"}},
-        )
-        training = {key: asked.pop(key) for key in ("model", "recipe")}
-        return {
-            **{key: self.choices.get(key) for key in _OF_EXPERIMENTS if self.experiment},
-            **({"study": config.study} if config.study else {}),
-            **({"imported": self.train.id.rsplit("-", 1)[-1]} if origin == "imported" else {}),
-            **columns.named("task", config.task),
-            "task.dim": config.task.dim,
-            **columns.named("noise", config.noise),
-            "sigma_train": config.sigma_train,
-            **columns.named("test_noise", config.test_noise),
-            "sigma_test": [cell.sigma for cell in self.cells],
-            "train.init_from": config.train.init_from,
-            **columns.named("architecture", config.architecture),
-            "model": self.train.model_name,
-            "seed": config.seed,
-            "scale": str(self.choices.get("scale")),
-            "recipe": self._recipe,
-            "curriculum": "fixed" if origin == "imported" else config.curriculum.name,
-            **flat({key: asked[key] for key in ("task", "noise", "test_noise")}),
-            **of_training(training) | {"train.init_from": config.train.init_from},
-            **flat(asked),
-            "baseline": sorted(self.baselines),
-            **flat({key: one.as_json() for key, one in self.baselines.items()}, "baseline."),
-        }
+    @cached_property
+    def work(self) -> list[Work]:
+        """The one list that running, repair and `--plan` walk."""
+        attacks: list[Measurement] = [Attack(cell, cell.id) for cell in self.cells if cell.sigma]
+        searches = [Threshold(spec, spec.id) for spec in self.thresholds]
+        work: list[Work] = [(self.victim, attacks)] if self.victim and attacks else []
+        if self.model:
+            work.append((self.model, [*self._errors, *searches, *self._probes]))
+        work += [(one, [*self._errors, *self._probes]) for one in self._snapshots.values()]
+        return work + self._baseline_work
 
     @cached_property
     def record(self) -> JobRecord:
         """Its work as ids, which can be read without the code of a user's classes."""
-        (model, wanted), *baselines = self.work
-        cells, probes = ([one for one in wanted if type(one) is kind] for kind in (Errors, Probe))
+        cells, baselines = {one.id: one.cell for one in self._errors}, self._baseline_work
+        trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
-            run_id=model.id,
-            cell_ids=tuple(one.id for one in cells),
+            run_id=self.model and self.model.id,
+            cell_ids=tuple(cells),
             baseline_ids=tuple(subject.id for subject, _ in baselines),
-            threshold_ids=tuple(one.id for one in wanted if type(one) is Threshold),
-            settings=self._settings(),
+            threshold_ids=tuple(spec.id for spec in self.thresholds),
+            settings=settings_of(self.config, self.choices, self.model, self.baselines),
             floor_cell_ids=tuple(
-                one.id
-                for one in cells
-                if one.cell.task.gaussian_weights and one.cell.noise in (None, Gaussian())
+                cell_id
+                for cell_id, cell in cells.items()
+                if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
             ),
             left_out=tuple(
                 LeftOut(
-                    baseline_id=subject.id, cell_id=one.id, note=f"{b.name} is left out: {why}."
+                    baseline_id=subject.id, cell_id=cell_id, note=f"{b.name} is left out: {why}."
                 )
                 for (subject, _), b in zip(baselines, self.baselines.values(), strict=True)
-                for one in cells
-                if (why := b.why_left_out(one.cell))
+                for cell_id, cell in cells.items()
+                if (why := b.why_left_out(cell))
             ),
-            median_cell_ids=tuple(one.id for one in cells if one.cell.infinite_variance),
-            median_loss=self.train.target == "noisy" and self.train.infinite_variance,
-            probe_ids=tuple(one.id for one in probes),
+            median_cell_ids=tuple(key for key, cell in cells.items() if cell.infinite_variance),
+            median_loss=trains_on_noise and self.train.infinite_variance,
+            probe_ids=tuple(one.id for one in self._probes),
             unprobed_ids=tuple(
                 subject.id
                 for subject, own in baselines
-                if probes and not any(type(one) is Probe for one in own)
+                if self._probes and not any(type(one) is Probe for one in own)
             ),
+            snapshots=tuple(sorted((step, one.id) for step, one in self._snapshots.items())),
         )

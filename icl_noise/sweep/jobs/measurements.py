@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from icl_noise.data import Positional, WorstCase
+from icl_noise.data.inputs import asks_elsewhere
+from icl_noise.evaluation.attacks import find_attacks
 from icl_noise.evaluation.cells import evaluate
 from icl_noise.evaluation.errors import prompt_errors
 from icl_noise.evaluation.predictions import chosen_ks
@@ -50,6 +53,8 @@ class Measurement(ABC):
 
     def rehearse(self, predictor: Predictor, cell: EvalSpec) -> object:
         """Its work on a cell of a few prompts, for `--plan` to time. Nothing is stored."""
+        if isinstance(cell.noise, WorstCase):  # none has been found for these prompts
+            cell = cell.model_copy(update={"noise": None, "sigma": 0.0})
         return prompt_errors(predictor, [cell])
 
     def size(self, predictor: Predictor | None) -> int:
@@ -60,12 +65,18 @@ class Measurement(ABC):
 class Errors(Measurement):
     """A cell's per-prompt errors and their statistics."""
 
-    passes, run = 1, staticmethod(evaluate)
+    run = staticmethod(evaluate)
+    spec: EvalSpec
 
     @property
     def cell(self) -> EvalSpec:
-        cell: EvalSpec = self.spec
-        return cell
+        return self.spec
+
+    @property
+    def passes(self) -> float:
+        """Each query may need a pass of its own, which is half as long on average."""
+        by_query = isinstance(self.spec.noise, Positional) or asks_elsewhere(self.spec.inputs)
+        return self.spec.points / 2 if by_query else 1
 
     def files(self, folder: Folder) -> list[Path]:
         return [folder.summary(self.id), folder.errors(self.id)]
@@ -77,6 +88,30 @@ class Errors(Measurement):
     def size(self, predictor: Predictor | None) -> int:
         ks = len(chosen_ks(predictor, self.cell)) if predictor else self.cell.points
         return ks * (4 * self.cell.prompts + _BYTES_A_K)
+
+
+class Attack(Measurement):
+    """The worst case for one predictor, on which every subject of its job is then tested."""
+
+    run = staticmethod(find_attacks)
+    spec: EvalSpec
+
+    @property
+    def cell(self) -> EvalSpec:
+        return self.spec
+
+    @property
+    def passes(self) -> float:
+        """A gradient costs about three passes, and the search goes both ways."""
+        assert isinstance(self.spec.noise, WorstCase)
+        return 3 * (3 + 2 * self.spec.noise.steps)
+
+    def files(self, folder: Folder) -> list[Path]:
+        return [folder.attack(self.id)]
+
+    @staticmethod
+    def doing(specs: Sequence[EvalSpec]) -> str:
+        return f"finding the worst case at sigma_test {', '.join(f'{c.sigma:g}' for c in specs)}"
 
 
 class Threshold(Measurement):
@@ -106,7 +141,8 @@ class Probe(Measurement):
 
     @property
     def passes(self) -> float:
-        return {"shrinkage": 1.75, "influence": len(PUSHES)}[self.spec.kind]
+        passes = {"shrinkage": 1.75, "influence": len(PUSHES), "position": self.cell.points}
+        return passes.get(self.spec.kind, 3)
 
     def files(self, folder: Folder) -> list[Path]:
         return [folder.probe(self.id)]

@@ -26,7 +26,7 @@ def _stale(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) -> l
     """Warnings about stored results that a user's class made before its source changed."""
     now = fingerprints(subject.spec, *(one.spec for one in wanted))
     marks = [folder.spec, *(one.files(folder)[0] for one in wanted)] if now else []
-    records = (read_json(mark) for mark in marks if mark.exists())
+    records = (read_json(mark) for mark in marks if mark.suffix == ".json" and mark.exists())
     return [line for record in records for line in changed_code(record.get("code", {}), now)]
 
 
@@ -53,8 +53,12 @@ def _complete(
 def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(job.config.runtime.threads, user_api="blas"):
-        stale = [line for work in job.work for line in _complete(*work, store, on_history)]
-    for line in dict.fromkeys(stale):
+        warnings = list(job.warnings())
+        for subject, wanted in job.work:
+            # W&B gets the curves of the job's own model, and of no other that the job trains.
+            report = on_history if subject.id == job.record.run_id else lambda history: None
+            warnings += _complete(subject, wanted, store, report)
+    for line in dict.fromkeys(warnings):
         log.warning("  warning: %s", line)
     for note in dict.fromkeys(one.note for one in job.record.left_out):
         log.info("  %s", note)

@@ -9,13 +9,20 @@ from icl_noise.data import Gaussian
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2, pretrained
 from icl_noise.specs import PretrainedSpec
+from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.subjects import kind_of
 from icl_noise.store.experiments import AXES
 from icl_noise.store.layout import Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
-_TRAINING_KEYS = (*_TRAINING_GROUPS, "noise", "sigma_train", "train")
-_SHAPED_BY_A_PARENT = ("architecture", "model", "recipe.read_in", "recipe.normalise")
+_TRAINING_KEYS = (*_TRAINING_GROUPS, "inputs", "noise", "sigma_train", "train")
+_SHAPED_BY_A_PARENT = (
+    "architecture",
+    "model",
+    "recipe.read_in",
+    "recipe.read_out",
+    "recipe.normalise",
+)
 _ONE_MODEL = [name for name, axes in AXES.items() if not {"sigma_train", "task.dim"} & set(axes)]
 
 
@@ -23,20 +30,22 @@ def key_of(word: str) -> str:
     return re.split(r"[=@]", word.lstrip("+~"))[0]
 
 
-def _is_pretrained(name: str) -> bool:
+def is_pretrained(name: str) -> bool:
     return name in ("pretrained", pretrained.record()["id"])
 
 
 def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
     """The id, the spec and the weights of a finished model, or of the one inside the package."""
-    if _is_pretrained(name):
+    if is_pretrained(name):
         return pretrained.record()["id"], pretrained.record()["spec"], pretrained.WEIGHTS
     store = Store.open(root)
     run = store.find(name)
+    if is_language_model(spec := run.read_spec()["spec"]):
+        raise UserError(f"{run.id} is a language model, which is tested and never trained")
     if not (run.done.exists() and run.weights.exists()):
         why = "an export has none" if store.is_export else "repeat the command that makes it"
         raise UserError(f"{run.id} has no finished weights: {why}")
-    return run.id, run.read_spec()["spec"], run.weights
+    return run.id, spec, run.weights
 
 
 def parent_weights(name: str, store: Store) -> Path:
@@ -46,7 +55,7 @@ def parent_weights(name: str, store: Store) -> Path:
 def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
     """What to put in a config's values, for it to describe an imported or the pretrained model."""
     try:
-        run = None if _is_pretrained(name) else Store.open(root).find(name)
+        run = None if is_pretrained(name) else Store.open(root).find(name)
         stored = run.read_spec()["spec"] if run else pretrained.record()["spec"]
     except UserError as error:
         raise UserError(f"imported: {error}") from error
@@ -82,7 +91,8 @@ def continuing(values: Mapping[str, Any], root: Path, typed: Sequence[str]) -> d
         "architecture": parent.get("architecture", GPT2().as_json()),
         "model": parent["model"],
         "recipe": values["recipe"]
-        | {key: parent["recipe"][key] for key in ("read_in", "normalise")},
+        | {key: parent["recipe"][key] for key in ("read_in", "normalise")}
+        | {"read_out": parent["recipe"].get("read_out", "label")},
         "train": values["train"] | {"init_from": parent_id},
     }
 
@@ -93,16 +103,31 @@ def overruled_by_a_parent(typed: Sequence[str]) -> Iterator[str]:
             yield f"{word}: with train.init_from, the parent decides this"
 
 
+def _in_vain(word: str, why: str) -> str:
+    instead = {"noise": "test_noise", "sigma_train": "sigma_test", "seed": "eval.seed"}
+    instead |= {"inputs": "test_inputs", "task": "test_task", "train.points": "eval.points"}
+    key = key_of(word) if key_of(word) in instead else key_of(word).partition(".")[0]
+    is_offered = key in instead and key_of(word) != "task.dim"
+    return f"{word}: {why}" + (f"; did you mean {instead[key]}?" if is_offered else "")
+
+
 def overruled_by_a_stored_model(typed: Sequence[str], experiment: str | None) -> Iterator[str]:
     """What a command asks for in vain, once it trains no model."""
     for word in typed:
         key = key_of(word).partition(".")[0]
         if key in _TRAINING_KEYS and word != f"model={PretrainedSpec.origin}":
-            instead = {"noise": "test_noise", "sigma_train": "sigma_test", "seed": "eval.seed"}
-            advice = f"; did you mean {instead[key]}?" if key in instead else ""
-            yield f"{word}: an imported or pretrained model is trained already{advice}"
+            yield _in_vain(word, "an imported or pretrained model is trained already")
     if experiment in AXES and experiment not in _ONE_MODEL:
         yield (
             f"experiment={experiment}: compares ways of training; with an imported or pretrained "
             f"model, the paper's experiments are {', '.join(_ONE_MODEL)}"
         )
+
+
+def overruled_without_training(typed: Sequence[str]) -> Iterator[str]:
+    """For a command whose every job has a language model, or no model."""
+    for word in typed:
+        key = key_of(word).partition(".")[0]
+        is_for_training = key in _TRAINING_KEYS or key_of(word) == "eval.at_steps"
+        if is_for_training and key not in ("task", "model"):
+            yield _in_vain(word, "no job of this command trains a model")

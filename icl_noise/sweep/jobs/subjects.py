@@ -5,21 +5,28 @@ Torch is imported late throughout: a job that the store can serve never pays for
 
 import logging
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
+import numpy as np
+
+from icl_noise.data.inputs import STANDARD
 from icl_noise.data.prompts import BLOCK
+from icl_noise.evaluation.errors import prompt_errors
 from icl_noise.models import pretrained
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import WithKs
-from icl_noise.specs import BaselineSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec
+from icl_noise.specs.subjects import SnapshotSpec
 from icl_noise.store import columns
-from icl_noise.store.files import copy_file, write_json
+from icl_noise.store.files import copy_file, read_json, write_json
 from icl_noise.store.health import check_imported, repair_model
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register, write_table
+from icl_noise.store.results import read_history
 from icl_noise.sweep.jobs.measurements import Errors, Measurement
 from icl_noise.sweep.jobs.stored_models import parent_weights
 from icl_noise.training.runtime import OnHistory, Runtime
@@ -36,7 +43,7 @@ Timings = dict[Any, Any]
 
 
 class Subject(ABC):
-    spec: TrainSpec | BaselineSpec
+    spec: TrainSpec | LanguageModelSpec | BaselineSpec
     kind: ClassVar[str]
 
     @cached_property
@@ -74,7 +81,23 @@ class Trained(Subject):
     test_points: int
     recipe: str
     scale: str
+    at_steps: tuple[int, ...] = ()
+    """The steps at which its training also keeps the weights."""
     kind = "model"
+
+    def at(self, step: int) -> "Snapshot":
+        earlier = tuple(one for one in self.at_steps if one < step)
+        return Snapshot(
+            self.spec.at(step), self.runtime, self.test_points, self.recipe, self.scale, earlier
+        )
+
+    @contextmanager
+    def _opened(self, store: Store, step: int) -> Iterator[Folder]:
+        """Locks are taken from later steps to earlier ones, so no two jobs wait for each other."""
+        snapshot = self.at(step)
+        with store.lock(snapshot.id):
+            snapshot._register(folder := snapshot.folder(store))
+            yield folder
 
     @property
     def announced_as(self) -> str:
@@ -105,9 +128,9 @@ class Trained(Subject):
         from icl_noise.training.loop import train
 
         parent = parent_weights(self.spec.init_from, store) if self.spec.init_from else None
-        train(
-            self.spec, self.folder(store), prepare(self.runtime), self.runtime, on_history, parent
-        )
+        snapshots = {step: partial(self._opened, store, step) for step in self.at_steps}
+        run, device = self.folder(store), prepare(self.runtime)
+        train(self.spec, run, device, self.runtime, on_history, parent, snapshots)
 
     def load(self, store: Store) -> Predictor:
         from icl_noise.training.checkpoints import load_model
@@ -140,6 +163,32 @@ class Trained(Subject):
         return seconds, 4 * cost.parameters + _BYTES_A_STEP * steps
 
 
+class Snapshot(Trained):
+    """A model at an earlier step. Unless its training kept it, that is repeated up to the step."""
+
+    spec: SnapshotSpec
+
+    @property
+    def announced_as(self) -> str:
+        return f"the model at step {self.spec.step}"
+
+    def _make(self, store: Store, on_history: OnHistory) -> None:
+        super()._make(store, on_history)
+        whole = read_history(store.run(self.spec.whole.id)).loss[: self.spec.step]
+        if not whole.equals(read_history(self.folder(store)).loss):
+            log.warning(
+                "  warning: training again did not repeat the stored model's losses, as on other "
+                "hardware or threads. Its earlier steps will differ from it as another seed would"
+            )
+
+    def price_to_make(self, store: Store, timings: Timings) -> Price:
+        """One repeat serves all the steps, so each pays for the way from the one before."""
+        cost, spec, start = self._cost(timings), self.spec, max(self.at_steps, default=0)
+        repeated = store.run(spec.whole.id).done.exists()
+        seconds = cost.training(spec, start) - cost.training(spec, spec.step) if repeated else 0
+        return seconds, 4 * cost.parameters + _BYTES_A_STEP * spec.step
+
+
 class Pretrained(Trained):
     """The model inside the package. Making it is copying it."""
 
@@ -166,6 +215,46 @@ MODELS = {None: Trained, "pretrained": Pretrained, "imported": Imported}
 
 
 @dataclass(frozen=True)
+class Reading(Subject):
+    """A pretrained language model. Its folder holds its results, and its weights stay elsewhere."""
+
+    spec: LanguageModelSpec
+    source: str
+    """Its name on the hub, or its folder."""
+    runtime: Runtime
+    kind = "model"
+
+    @property
+    def announced_as(self) -> str:
+        return self.spec.short_name
+
+    def folder(self, store: Store) -> Folder:
+        return store.run(self.id)
+
+    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+        register(run := self.folder(store), self.spec, columns.of_language_model(self.spec))
+        done = {"device": None, "source": self.source}  # a folder may have moved
+        if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
+            write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))
+            write_json(run.done, done)
+
+    def load(self, store: Store | None = None) -> Predictor:
+        from icl_noise.predictors.language_model import LanguageModel
+        from icl_noise.training.devices import prepare
+
+        return LanguageModel.load(self.spec, self.source, prepare(self.runtime))
+
+    def price_of(self, measurement: Measurement, timings: Timings) -> Price:
+        from icl_noise.training.timing import seconds_a_call
+
+        cell = measurement.cell
+        if (shape := (self.id, cell.task, cell.points)) not in timings:
+            few = EvalSpec(**dict(cell, prompts=2, sigma=0, inputs=STANDARD))
+            timings[shape] = seconds_a_call(partial(prompt_errors, self.load(), [few]), 0) / 2
+        return timings[shape] * cell.prompts * measurement.passes, measurement.size(None)
+
+
+@dataclass(frozen=True)
 class Untrained(Subject):
     """A baseline."""
 
@@ -175,7 +264,8 @@ class Untrained(Subject):
 
     @property
     def announced_as(self) -> str | None:
-        return self.baseline.name if isinstance(self.baseline, WithKs) else None
+        is_slow = isinstance(self.baseline, WithKs) or self.baseline.costly
+        return self.baseline.name if is_slow else None
 
     def folder(self, store: Store) -> Folder:
         return store.baseline(self.id)
@@ -190,11 +280,14 @@ class Untrained(Subject):
         from icl_noise.training.timing import seconds_a_call
 
         baseline, cell = self.baseline, measurement.cell
-        sampled = type(cell.noise) if isinstance(baseline, PosteriorMean) else None
-        work = getattr(measurement.spec, "kind", None)
-        if (shape := (self.id, cell.task.unknowns, cell.points, sampled, work)) not in timings:
+        sampled = (type(cell.noise), cell.task) if isinstance(baseline, PosteriorMean) else None
+        work = getattr(measurement.spec, "kind", None), measurement.passes
+        if (
+            shape := (self.id, cell.task.dim, cell.task.unknowns, cell.points, sampled, work)
+        ) not in timings:
             cheap = isinstance(measurement, Errors) and not isinstance(baseline, WithKs)
             count = min(cell.prompts, BLOCK if cheap else _PROMPTS_TIMED_IF_COSTLY)
+            count = 2 if baseline.costly else count
             few = cell.model_copy(update={"prompts": count})
             timings[shape] = seconds_a_call(partial(measurement.rehearse, baseline, few), 0) / count
         return timings[shape] * cell.prompts, measurement.size(baseline)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icl_noise.report.statistics import as_excess, as_medians
+from icl_noise.report.statistics import as_excess, as_medians, further_measures, measured
+from icl_noise.specs.measurements import PROBED_ALONG
 
 if TYPE_CHECKING:
     import wandb
@@ -51,8 +52,20 @@ class Mirror:
             self._run.log({"step": end, **row})
             self._sent = end
 
+    def _along_the_way(self, rows: pd.DataFrame) -> None:
+        """The model at the last k, against the step."""
+        self._run.define_metric("by_step/*", step_metric="step")
+        for row in rows.sort_values("step").to_dict("records"):
+            name = "median_" * row["infinite_variance"] + section(row["sigma_test"])
+            values = {name: row["median" if row["infinite_variance"] else "error"]}
+            values |= {section(row["sigma_test"], m): row[m] for m in further_measures(rows)}
+            self._run.log({"step": row["step"], **{f"by_step/{k}": v for k, v in values.items()}})
+
     def results(self, table: pd.DataFrame) -> None:
         """A mean that may not exist is never logged: those cells get medians, under other names."""
+        if "step" in table and (is_early := (table.step < self._steps).fillna(False)).any():
+            self._along_the_way(table[table.step.notna() & (table.k == table.k.max())])
+            table = table[~is_early]
         sections = table.sigma_test.map(section)
         names = (table.predictor + " " + table.predictor_options).str.strip().map(_word)
         table = table.assign(section=sections, name=names)
@@ -60,9 +73,11 @@ class Mirror:
         means, others = table[~medians], as_medians(table[medians])
         both = pd.concat([means, others.assign(section="median_" + others.section)])
         excess = as_excess(both)
-        curves = pd.concat(
-            [both, excess.assign(section=excess.section.str.replace("error", "excess"))]
-        )
+        parts = [both, excess.assign(section=excess.section.str.replace("error", "excess"))]
+        for name in further_measures(table):
+            own = measured(table, name)
+            parts.append(own.assign(section=own.section.str.replace("error", name)))
+        curves = pd.concat(parts)
         curves = curves.assign(metric=curves.section + "/" + curves.name)
         for metric in curves.metric.unique():
             self._run.define_metric(metric, step_metric="k")
@@ -76,14 +91,14 @@ class Mirror:
             name = "median_" * row["infinite_variance"] + row["name"]
             self._run.log({"sigma_test": row["sigma_test"], f"last_k/{name}": row["error"]})
         self._run.summary.update(dict(zip(last.section, last.error, strict=True)))
-        if not medians.any():
+        if len(last) and not medians.any():
             self._run.summary["error_mean"] = float(last.error.mean())
 
     def probes(self, records: Sequence[Mapping[str, Any]]) -> None:
-        """The model's probes: `shrinkage` against k, and `influence` against the push."""
+        """The model's probes, each against its own axis."""
         for record in records:
             kind, sigma = record["spec"]["kind"], record["spec"]["cell"]["sigma"]
-            axis, name = {"shrinkage": "k", "influence": "push"}[kind], section(sigma, kind)
+            axis, name = PROBED_ALONG[kind], section(sigma, kind)
             self._run.define_metric(f"{name}/*", step_metric=axis)
             for i, at in enumerate(record["at"]):
                 measures = {f"{name}/{key}": rows[0][i] for key, rows in record["measures"].items()}

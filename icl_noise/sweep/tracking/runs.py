@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -172,11 +173,11 @@ def mirrored(
 ) -> Iterator[OnHistory]:
     """Wrap a job in its W&B run, unless this sweep has already logged that job in full."""
     mode = os.environ.get("WANDB_MODE", "auto") if config.mode == "auto" else config.mode
-    folder, log_dir = store.run(job.run_id), place.job_logs
+    folder, log_dir = job.subjects(store)[0], place.job_logs
     entity = config.entity or os.environ.get("WANDB_ENTITY")
     elsewhere = [os.environ[name] for name in _DESTINATION if os.environ.get(name)]
     mark = folder.logged(digest([place.sweep_id, job.key, config.project, entity, *elsewhere]))
-    with store.lock(f"job-{mark.stem}", f"this same job, with {job.run_id}"):
+    with store.lock(f"job-{mark.stem}", f"this same job, with {folder.id}"):
         if mode == "disabled" or mark.exists():
             yield _ignore
             return
@@ -188,7 +189,8 @@ def mirrored(
         courier = _Courier(start, job.settings["train.steps"], log_dir)
         try:
             yield lambda history: courier.send(lambda mirror: mirror.training(history))
-            steps, table = read_history(folder), read_cells(job.cells(store), job.median_cell_ids)
+            steps = read_history(folder) if job.run_id else pd.DataFrame({"loss": []})
+            table = read_cells(job.cells(store), job.median_cell_ids)
             probes = [read_json(path) for one, _, path in job.probes(store) if one == folder]
         except BaseException as error:
             stopping = not isinstance(error, Exception)

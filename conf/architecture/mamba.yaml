@@ -1,0 +1,2 @@
+_target_: icl_noise.models.Mamba
+state: 16

@@ -1,0 +1,5 @@
+greedy_tree:
+  _target_: icl_noise.predictors.GreedyTree
+  depth: 2
+  signs: false
+  ks: ${oc.select:eval.ks,null}

@@ -1,0 +1,2 @@
+kernel_ridge:
+  _target_: icl_noise.predictors.KernelRidge

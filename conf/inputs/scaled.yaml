@@ -1,0 +1,2 @@
+_target_: icl_noise.data.ScaledInputs
+by: 2.0

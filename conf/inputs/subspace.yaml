@@ -1,0 +1,2 @@
+_target_: icl_noise.data.Subspace
+share: 0.5

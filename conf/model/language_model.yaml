@@ -1,0 +1,11 @@
+# A causal model from Hugging Face, which reads the prompts as text. Nothing is trained.
+_untrained_: true
+name: HuggingFaceTB/SmolLM2-360M  # or a folder
+revision: null  # the hub's main branch
+preamble: ""
+template: "{x} -> {y}"
+separator: " "
+x_digits: 2
+y_digits: 1
+span: 3.0
+classes: [A, B]

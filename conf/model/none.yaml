@@ -1,0 +1,2 @@
+# Tests the baselines alone.
+_untrained_: true

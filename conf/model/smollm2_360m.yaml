@@ -1,0 +1,4 @@
+defaults:
+  - language_model
+
+name: HuggingFaceTB/SmolLM2-360M

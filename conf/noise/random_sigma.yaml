@@ -1,0 +1,2 @@
+_target_: icl_noise.data.RandomSigma
+low: 0.0

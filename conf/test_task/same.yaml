@@ -1,0 +1,2 @@
+# Whatever task is, options included.
+_same_as_task_: true

@@ -1,0 +1,4 @@
+_target_: icl_noise.models.Module
+module: convolutions.Convolutions
+arguments:
+  kernel: 3

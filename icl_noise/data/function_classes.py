@@ -1,0 +1,145 @@
+"""Garg et al.'s other tasks. Each draws its function inside the curriculum's live dimensions."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field, ValidationInfo, field_validator
+
+from icl_noise.data.streams import Array
+from icl_noise.data.tasks import Task
+from icl_noise.values import Count
+
+LEAST_PROBABILITY = 1e-4
+"""Log loss takes no probability as smaller: one sure mistake would make its mean infinite."""
+
+
+def _live_dims(xs: Array) -> int:
+    """A curriculum sets the later inputs to zero."""
+    return max(1, int(xs.any(axis=(0, 1)).sum()))
+
+
+class Sparse(Task):
+    """`f(x) = w . x`, with all but `nonzero` of the weights set to 0."""
+
+    power_of_variance: ClassVar[int | None] = 1
+    nonzero: Count = 3
+
+    @field_validator("nonzero")
+    @classmethod
+    def _fits(cls, nonzero: int, info: ValidationInfo) -> int:
+        if nonzero > info.data.get("dim", nonzero):
+            raise ValueError(f"should be at most task.dim, which is {info.data['dim']}")
+        return nonzero
+
+    @property
+    def unknowns(self) -> int:
+        """One more demonstration than there are weights tells which are not 0."""
+        return min(self.dim, self.nonzero + 1)
+
+    @property
+    def demonstrations_needed(self) -> int:
+        return 2 * self.dim
+
+    def labels(self, xs: Array, rng: Generator) -> Array:
+        weights, order = rng.standard_normal((len(xs), self.dim)), rng.random((len(xs), self.dim))
+        order[:, _live_dims(xs) :] = np.inf
+        kept = order.argsort(axis=1).argsort(axis=1) < self.nonzero
+        return np.asarray((xs @ (weights * kept)[..., None])[..., 0])
+
+    def mean_square(self, live_dims: int) -> float:
+        return float(min(self.nonzero, live_dims))
+
+
+class Relu(Task):
+    """`f(x) = sqrt(2 / hidden) a . relu(W x)`, with all weights from N(0, 1)."""
+
+    power_of_variance: ClassVar[int | None] = 1
+    hidden: Annotated[Count, Field(le=1_000)] = 100
+
+    @property
+    def demonstrations_needed(self) -> int:
+        return 5 * self.dim
+
+    def labels(self, xs: Array, rng: Generator) -> Array:
+        weights = rng.standard_normal((len(xs), self.dim + 1, self.hidden))
+        outputs = np.maximum(xs @ weights[:, 1:], 0) @ weights[:, :1].mT
+        return np.asarray(outputs[..., 0] * (2 / self.hidden) ** 0.5)
+
+    def mean_square(self, live_dims: int) -> float:
+        return float(live_dims)
+
+    def covariance(self, xs: Array) -> Array:
+        """The arc-cosine kernel, whatever the number of hidden units."""
+        norms = np.linalg.norm(xs, axis=-1, keepdims=True)
+        sizes = norms * norms.mT
+        cosines = (xs @ xs.mT / sizes.clip(min=1e-300)).clip(-1, 1)
+        return np.asarray(sizes * (np.sqrt(1 - cosines**2) + np.arccos(-cosines) * cosines) / np.pi)
+
+
+class Tree(Task):
+    """A full binary tree. Each node tests the sign of a random input; leaves are from N(0, 1)."""
+
+    power_of_variance: ClassVar[int | None] = 0
+    depth: Annotated[Count, Field(le=12)] = 4
+
+    @property
+    def demonstrations_needed(self) -> int:
+        """Garg's 100 for 16 leaves, up to the longest prompt that is allowed."""
+        return min(4_095, 100 * int(2**self.depth) // 16)
+
+    def labels(self, xs: Array, rng: Generator) -> Array:
+        leaves = 2**self.depth
+        values = rng.standard_normal((len(xs), leaves))
+        tested = (rng.random((len(xs), leaves)) * _live_dims(xs)).astype(int)
+        node = np.ones(xs.shape[:2], dtype=int)  # the children of node n are 2n and 2n + 1
+        for _ in range(self.depth):
+            column = np.take_along_axis(tested, node, axis=1)[..., None]
+            node = 2 * node + (np.take_along_axis(xs, column, axis=2)[..., 0] > 0)
+        return np.take_along_axis(values, node - leaves, axis=1)
+
+    def mean_square(self, live_dims: int) -> float:
+        return 1.0
+
+    def covariance(self, xs: Array) -> Array:
+        """The chance that two points reach the same leaf."""
+        signs = np.where(xs > 0, 1.0, -1.0)
+        return np.asarray(((1 + signs @ signs.mT / self.dim) / 2) ** self.depth)
+
+
+class Classification(Task):
+    """The sign of `w . x`. A network's output is the log odds of the class 1.
+
+    A prediction is the expected label, `2 p - 1`, so its squared error is four Brier scores.
+    """
+
+    power_of_variance: ClassVar[int | None] = 0
+
+    @property
+    def demonstrations_needed(self) -> int:
+        return 4 * self.dim
+
+    @property
+    def classifies(self) -> bool:
+        return True
+
+    def labels(self, xs: Array, rng: Generator) -> Array:
+        return np.where(super().labels(xs, rng) >= 0, 1.0, -1.0)
+
+    def mean_square(self, live_dims: int) -> float:
+        return 1.0
+
+    def training_loss(self, outputs: Any, targets: Any) -> Any:
+        """Cross-entropy."""
+        return (-outputs * targets).logaddexp(outputs.new_zeros(()))
+
+    def predicted_label(self, outputs: Any) -> Any:
+        return (outputs / 2).tanh()
+
+    def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
+        """A prediction of 0 is half right."""
+        agreement = predictions * targets
+        return {
+            "accuracy": (1 + np.sign(agreement)) / 2,
+            "log_loss": -np.log(((1 + agreement) / 2).clip(LEAST_PROBABILITY, 1)),
+        }

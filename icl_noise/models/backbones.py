@@ -1,0 +1,96 @@
+"""The torch code of the architectures that transformers lacks, or runs slowly on a CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from icl_noise.models.architectures import Layout
+
+
+class UnnormalisedAttention(nn.Module):
+    """The mean, over the tokens so far, of `(query . key) value`."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.project = heads, nn.Linear(width, 3 * width)
+
+    def forward(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        parts = self.project(hidden).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = parts
+        seen = torch.arange(1, hidden.shape[1] + 1, device=hidden.device)[:, None]
+        weights = (query @ key.mT).tril() / (seen * query.shape[-1] ** 0.5)
+        return (weights @ value).transpose(1, 2).flatten(2), weights
+
+
+class Block(nn.Module):
+    """GPT-2's, with any `mixer` of tokens that returns a tuple."""
+
+    def __init__(self, mixer: nn.Module, width: int, expansion: int) -> None:
+        super().__init__()
+        self.mixer, self.mixed = mixer, nn.Linear(width, width)
+        self.before_mixer, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.up, self.down = (
+            nn.Linear(width, expansion * width),
+            nn.Linear(expansion * width, width),
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        hidden = hidden + self.mixed(self.mixer(self.before_mixer(hidden))[0])
+        widened = nn.functional.gelu(self.up(self.before_mlp(hidden)), approximate="tanh")
+        return torch.add(hidden, self.down(widened))
+
+
+class Stack(nn.Module):
+    """With GPT-2's learnt positions, and its initial weights for all linear maps."""
+
+    def __init__(self, layout: Layout, mixer: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        size = layout.size
+        blocks = [Block(mixer(), size.width, size.expansion) for _ in range(size.layers)]
+        self.blocks, self.last_norm = nn.ModuleList(blocks), nn.LayerNorm(size.width)
+        into_the_stream = {linear for block in blocks for linear in (block.mixed, block.down)}
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                smaller = (2 * size.layers) ** 0.5 if module in into_the_stream else 1
+                nn.init.normal_(module.weight, std=layout.init_std / smaller)
+                nn.init.zeros_(module.bias)
+        self.positions = nn.Parameter(layout.position_std * torch.randn(layout.tokens, size.width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        hidden = tokens + self.positions[: tokens.shape[1]]
+        for block in self.blocks:
+            hidden = block(hidden)
+        normalised: Tensor = self.last_norm(hidden)
+        return normalised
+
+
+def mamba_mix(mixer: Any, hidden: Tensor) -> Tensor:
+    """What Hugging Face's `MambaMixer` computes, without its GPU kernels.
+
+    Its own fallback indexes the time axis, whose backward pass takes time in the length squared.
+    """
+    inputs, gate = mixer.in_proj(hidden).chunk(2, dim=-1)
+    inputs = nn.functional.silu(mixer.conv1d(inputs.mT)[..., : hidden.shape[1]].mT)
+    sizes = [mixer.time_step_rank, mixer.ssm_state_size, mixer.ssm_state_size]
+    low_rank, writes, reads = mixer.x_proj(inputs).split(sizes, dim=-1)
+    steps = nn.functional.softplus(mixer.dt_proj(low_rank))
+    rates, state, outputs = -mixer.A_log.exp().T.contiguous(), hidden.new_zeros(()), []
+    by_token = (part.unbind(1) for part in (steps, steps * inputs, writes, reads))
+    for step, value, write, read in zip(*by_token, strict=True):
+        state = ((step[:, None] * rates).exp() * state).addcmul(write[..., None], value[:, None])
+        outputs.append((read[..., None] * state).sum(dim=1))
+    mixed: Tensor = mixer.out_proj(
+        (torch.stack(outputs, dim=1) + inputs * mixer.D) * nn.functional.silu(gate)
+    )
+    return mixed
+
+
+def mix_by_hand_on_a_cpu(mixer: Any) -> None:
+    usual = mixer.forward
+
+    def forward(hidden: Tensor, **options: Any) -> Any:
+        return mamba_mix(mixer, hidden) if hidden.is_cpu else usual(hidden, **options)
+
+    mixer.forward = forward

@@ -1,0 +1,234 @@
+"""A causal language model as a predictor. It predicts the mean of the labels that it may write.
+
+Where every label is one token, one pass over a prompt gives every k. Otherwise the likeliest first
+token is followed up in a further pass for each k, and each other stands for the mean of its labels.
+"""
+
+import inspect
+import logging
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.models.inside import Inside, stacked
+from icl_noise.predictors.base import PREDICTION, Answers, Noting, ToldTheCell
+from icl_noise.predictors.text import Spelling, Tokenised, Tokens, Writer
+from icl_noise.specs import EvalSpec, LanguageModelSpec
+
+log = logging.getLogger(__name__)
+
+_TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 16_384}
+_LINES_SHOWN = 4
+_LAST_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm", "final_norm")
+
+
+def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
+    """Only code inside transformers runs: none from the model's files, no pickle, no hub kernel."""
+    import transformers
+
+    transformers.utils.logging.disable_progress_bar()
+    safe: Any = {
+        "trust_remote_code": False,
+        "revision": spec.revision if source == spec.name else None,
+    }
+    try:
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            source,
+            use_safetensors=True,
+            attn_implementation="eager",
+            dtype=torch.float32,
+            output_loading_info=True,
+            **safe,
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **safe)
+    except (OSError, ValueError, ImportError) as error:
+        said = " ".join(str(error).split())
+        if "trust_remote_code" in said:
+            said = "it needs code of its own, and downloaded code is never run"
+        raise UserError(f"model.name={source}: {said}") from error
+    network, report = loaded
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"model.name={source}: its files lack weights, such as {missing[0]}")
+    if not tokenizer.is_fast:
+        raise UserError(f"model.name={source}: its tokenizer does not say where each token is")
+    return network.eval(), tokenizer
+
+
+@dataclass(frozen=True)
+class LanguageModel(ToldTheCell):
+    spec: LanguageModelSpec
+    network: Any = field(repr=False)
+    tokenizer: Any = field(repr=False)
+    shown: set[str] = field(default_factory=set, repr=False)
+    """The ids of the cells whose text is in the log."""
+    costly = True
+
+    @classmethod
+    def load(cls, spec: LanguageModelSpec, source: str, device: Any) -> Self:
+        network, tokenizer = _from_pretrained(spec, source)
+        with torch.inference_mode():
+            pair = torch.tensor([[1, 2, 3], [1, 2, 4]], device=device)
+            logits = network.to(device)(input_ids=pair, use_cache=False).logits[:, :2]
+        if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-3):
+            raise UserError(f"model.name={source}: is not causal, so it would see each answer")
+        return cls(spec, network, tokenizer)
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    def for_cell(self, cell: EvalSpec) -> "Reader":
+        """It is told how large inputs and clean labels are, so that its digits can cover them."""
+        input_std = (cell.inputs.variance or 1.0) ** 0.5
+        writer = Writer(self.spec, input_std, cell.label_std, cell.task.classifies)
+        return Reader(self, Spelling(writer, self.tokenizer, cell.task.dim), cell.id)
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        raise UserError("a language model must be told the task: use icl_noise.predict")
+
+    def padded(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """On the right, where no earlier token sees the padding."""
+        longest, config = max(map(len, rows)), self.network.config.get_text_config()
+        if longest > (limit := getattr(config, "max_position_embeddings", None) or longest):
+            raise UserError(
+                f"a prompt is {longest:,} tokens long, and {self.spec.short_name} takes {limit:,}; "
+                "lower eval.points, task.dim or model.x_digits, or shorten model.template"
+            )
+        filled = [[*row, *[0] * (longest - len(row))] for row in rows]
+        return torch.tensor(filled, device=self.network.device)
+
+    @torch.inference_mode()
+    def logits(
+        self, rows: Sequence[Sequence[int]], places: Sequence[Sequence[int]]
+    ) -> Iterator[Tensor]:
+        """For each row of tokens, `(its places, vocabulary)`: of the token after each place."""
+        tokens = self.padded(rows)
+        at_once = _TOKENS_AT_ONCE["cpu" if tokens.is_cpu else "accelerator"] // tokens.shape[1] or 1
+        can_skip = "logits_to_keep" in inspect.signature(self.network.forward).parameters
+        for start in range(0, len(rows), at_once):
+            some = slice(start, start + at_once)
+            kept = np.unique(places[some]) if can_skip else np.arange(tokens.shape[1])
+            skip = {"logits_to_keep": torch.tensor(kept, device=tokens.device)} if can_skip else {}
+            batch = tokens[some, : max(map(len, rows[some]))]
+            logits = self.network(input_ids=batch, use_cache=False, **skip).logits
+            for row, own in zip(logits, places[some], strict=True):
+                yield row[np.searchsorted(kept, own)].cpu()
+
+
+@dataclass
+class _Guess:
+    """A prediction, as far as it has been followed."""
+
+    context: list[int]
+    mean: float = 0.0
+    chance: float = 1.0
+    """Of the tokens in `begun`. What the other tokens stand for is in `mean`."""
+    begun: Tokens = ()
+    is_open: bool = True
+    no_number: bool = False
+
+
+@dataclass(frozen=True)
+class Reader(Noting):
+    """A language model in one cell."""
+
+    model: LanguageModel
+    spelling: Spelling
+    cell_id: str
+
+    def text(self, xs: Array, ys: Array) -> list[str]:
+        """What it reads of each prompt, up to where the last label would stand."""
+        writer, texts = self.spelling.writer, []
+        for x, labels in zip(xs, writer.labels(ys), strict=True):
+            text, ends = writer.write(x, labels)
+            texts.append(text[: ends[-1] - len(writer.words[labels[-1]])])
+        return texts
+
+    def _show(self, xs: Array, ys: Array) -> None:
+        if self.cell_id not in self.model.shown:
+            self.model.shown.add(self.cell_id)
+            (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
+            log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
+
+    @cached_property
+    def _next(self) -> dict[Tokens, dict[int, float]]:
+        """For each start of a label: each token that may follow, and the mean label it leads to."""
+        found: dict[Tokens, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for tokens, value in zip(self.spelling.answers, self.spelling.writer.values, strict=True):
+            for i, token in enumerate(tokens):
+                found[tokens[:i]][token].append(value)
+        return {
+            start: {t: float(np.mean(v)) for t, v in own.items()} for start, own in found.items()
+        }
+
+    def _follow(self, guess: _Guess, logits: Tensor) -> None:
+        tokens, means = map(list, zip(*self._next[guess.begun].items(), strict=True))
+        chances = guess.chance * logits[tokens].double().softmax(0).numpy()
+        guess.no_number |= int(logits.argmax()) not in tokens
+        best = int(chances.argmax())
+        guess.begun += (tokens[best],)
+        guess.chance, guess.is_open = chances[best], guess.begun in self._next
+        guess.mean += chances @ means - guess.is_open * chances[best] * means[best]
+
+    def answer(self, xs: Array, ys: Array) -> Answers:
+        """`no_number`: its likeliest token was no label. `clipped`: a share of the labels seen."""
+        self._show(xs, ys)
+        prompts = [self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True)]
+        guesses = [_Guess(one.tokens[:start]) for one in prompts for start in one.starts]
+        rows = [one.tokens[: one.starts[-1]] for one in prompts]
+        found = self.model.logits(rows, [[start - 1 for start in one.starts] for one in prompts])
+        for guess, logits in zip(guesses, (one for row in found for one in row), strict=True):
+            self._follow(guess, logits)
+        while unfinished := sorted((g for g in guesses if g.is_open), key=lambda g: len(g.context)):
+            rows = [[*guess.context, *guess.begun] for guess in unfinished]
+            found = self.model.logits(rows, [[len(row) - 1] for row in rows])
+            for guess, (logits,) in zip(unfinished, found, strict=True):
+                self._follow(guess, logits)
+        clipped = np.pad(self.spelling.writer.clipped(ys).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
+        return {
+            PREDICTION: np.reshape([guess.mean for guess in guesses], ys.shape),
+            "no_number": np.reshape([float(guess.no_number) for guess in guesses], ys.shape),
+            "clipped": clipped / np.arange(ys.shape[1]).clip(min=1),
+        }
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        return self.answer(xs, ys)[PREDICTION]
+
+    def _inside_one(self, prompt: Tokenised) -> Inside:
+        network, queries = self.model.network, np.array([prompt.starts]) - 1
+        tokens = self.model.padded([prompt.tokens[: prompt.starts[-1]]])
+        found = network(
+            input_ids=tokens, use_cache=False, output_hidden_states=True, output_attentions=True
+        )
+        base = network.get_decoder()
+        if not (norms := [getattr(base, name) for name in _LAST_NORMS if hasattr(base, name)]):
+            raise UserError(f"the last norm of {self.model.spec.short_name} is not known")
+        *hidden, _ = (states[0, queries[0]] for states in found.hidden_states[1:])
+        head, (firsts, means) = (
+            network.get_output_embeddings(),
+            zip(*self._next[()].items(), strict=True),
+        )
+        logits = [*(head(norms[0](states)) for states in hidden), found.logits[0, queries[0]]]
+        chances = torch.stack(logits)[..., list(firsts)].double().softmax(-1).cpu().numpy()
+        label_in = np.full(tokens.shape, -1)
+        for index, (start, end) in enumerate(zip(prompt.starts, prompt.ends, strict=True)):
+            label_in[0, start:end] = index
+        attention = stacked(found.attentions) if getattr(found, "attentions", None) else None
+        return Inside(
+            stacked(found.hidden_states), attention, chances[None] @ means, label_in, queries
+        )
+
+    @torch.inference_mode()
+    def inside(self, xs: Array, ys: Array) -> Inside:
+        """Each layer's prediction is from a label's first token alone."""
+        prompts = (self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
+        return Inside.joined([self._inside_one(prompt) for prompt in prompts])

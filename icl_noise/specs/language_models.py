@@ -1,0 +1,66 @@
+"""A pretrained language model, and the way in which prompts are written out for it."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from icl_noise.values import Count, Positive, Value
+
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+Digits = Annotated[Count, Field(le=3)]
+
+
+class TextFormat(Value):
+    preamble: Text
+    """The lines before the first demonstration."""
+    template: Text
+    """One demonstration. A line break follows it."""
+    separator: Annotated[Text, Field(min_length=1)]
+    """Between the entries of an input."""
+    x_digits: Digits
+    y_digits: Digits
+    span: Positive
+    """The digits cover this many standard deviations either side of 0."""
+    classes: tuple[Text, Text]
+    """The words for the labels -1 and 1."""
+
+    @field_validator("template")
+    @classmethod
+    def _input_then_label(cls, template: str) -> str:
+        if re.findall(r"\{[xy]\}", template) != ["{x}", "{y}"]:
+            raise ValueError("should hold {x} once, and after it {y} once")
+        return template
+
+    @field_validator("classes")
+    @classmethod
+    def _two_words(cls, classes: tuple[str, str]) -> tuple[str, str]:
+        if classes[0].startswith(classes[1]) or classes[1].startswith(classes[0]):
+            raise ValueError("should be two words, of which neither starts with the other")
+        return classes
+
+
+class LanguageModelConfig(TextFormat):
+    name: Annotated[Text, Field(min_length=1)]
+    revision: Text | None
+
+
+class LanguageModelSpec(TextFormat):
+    version: Literal[1] = 1
+    name: str
+    """On the hub, or else the last part of its folder's path."""
+    revision: str
+    """The hub's commit, or a hash of the folder's files."""
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rsplit("/", 1)[-1]
+
+    @property
+    def id(self) -> str:
+        return self.id_from("text", self.short_name)
+
+
+def is_language_model(stored: Mapping[str, Any]) -> bool:
+    return "template" in stored
