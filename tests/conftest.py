@@ -1,6 +1,10 @@
+import copy
+import gc
 import os
+from functools import cache
 
 import pytest
+import yaml
 from hypothesis import settings
 
 from icl_noise.sweep.command.hydra_private import use_config_dir
@@ -20,6 +24,27 @@ def no_wandb_account(tmp_path_factory):
         patch.setenv("NETRC", str(folder / "netrc"))
         for name in ("CONFIG", "CACHE", "DATA"):
             patch.setenv(f"WANDB_{name}_DIR", str(folder))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quicker_compositions():
+    """Each of a thousand compositions would parse the same files, and set off collections."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    load, loaders = yaml.load, {}
+
+    @cache
+    def parsed(text, loader_name):
+        return load(text, loaders[loader_name])
+
+    def cached(stream, Loader):
+        loaders[Loader.__name__] = Loader  # OmegaConf makes its class anew for each file
+        text = stream.read() if hasattr(stream, "read") else stream
+        return copy.deepcopy(parsed(text, Loader.__name__))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "load", cached)
         yield
 
 

@@ -4,8 +4,9 @@ from functools import cache
 from pathlib import Path
 
 import torch
+import yaml
 
-from icl_noise.data import Gaussian, Linear
+from icl_noise.data import Gaussian, Linear, Noise
 from icl_noise.report.grid import Grid, Source
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
@@ -35,6 +36,11 @@ SPECK = (
 @cache
 def job(*overrides):
     return compose_job("scale=smoke", "runtime.device=cpu", *overrides)
+
+
+def noise_named(name):
+    """As its config file gives it, without Hydra's slow composition."""
+    return Noise.model_validate(yaml.safe_load((ROOT / "conf/noise" / f"{name}.yaml").read_text()))
 
 
 def run(root, *overrides, on_history=lambda history: None):
@@ -72,7 +78,7 @@ def grids_in(root):
     """The store's sweeps, by experiment."""
     store = Store.open(root)
     source = Source(store)
-    return {sweep.experiment: Grid.of(sweep.id, sweep.jobs, source) for sweep in load_sweeps(store)}
+    return {sweep.experiment: Grid.of_an_experiment(sweep, source) for sweep in load_sweeps(store)}
 
 
 def command(*arguments, program=TRAIN, timeout=300, **options):

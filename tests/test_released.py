@@ -99,7 +99,9 @@ def test_a_checkpoint_resumes(store, caplog):
 def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch, unrendered):
     monkeypatch.setattr("icl_noise.report.style.with_legend", lambda figure, width: None)
     monkeypatch.setattr("icl_noise.report.facets.facets", lambda *given: None)
-    grids, output = grids_in(REFERENCE), Output(tmp_path)
+    released = {path.stem for path in RELEASED.glob("csv/*.csv")}
+    grids = {name: one for name, one in grids_in(REFERENCE).items() if name in released}
+    output = Output(tmp_path)
     with_verdicts(grids, {name: WRITERS[name](one, output) for name, one in grids.items()}, output)
     for path in RELEASED.glob("csv/*.csv"):
         was = pd.read_csv(path, index_col="row").rename_axis(None)

@@ -15,6 +15,7 @@ train:
 eval:
   prompts: ${scale.linear.attacked_prompts}
 test_noise:
+  where: random
   count: 2
   kind: plus_minus
 sigma_test: 6

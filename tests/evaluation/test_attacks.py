@@ -74,7 +74,6 @@ def test_a_models_worst_case_keeps_its_budget_and_is_tried_on_the_others(tmp_pat
 @pytest.mark.parametrize(
     ("words", "why"),
     [
-        ("noise=worst_case sigma_train=1", "use it as test_noise"),
         ("test_noise=worst_case test_noise.against=huber eval=robust", "needs a gradient"),
         ("test_noise=worst_case eval=robust eval.ks=[3]", "should hold the last k"),
         ("test_noise=worst_case threshold.criteria=[raw]", "a noise that is drawn"),

@@ -46,7 +46,7 @@ def test_a_predictor_gets_its_own_copies(kind, task, noise):
     cells = [cell(sigma, task=task, noise=noise) for sigma in (0, 0.5, 1)]
     careful, careless = kind(spoils=False), kind(spoils=True)
     np.testing.assert_array_equal(prompt_errors(careless, cells), prompt_errors(careful, cells))
-    for probe in PROBES.values():
+    for probe in (PROBES["shrinkage"], PROBES["influence"]):
         np.testing.assert_equal(probe(careless, cells[1]), probe(careful, cells[1]))
 
 

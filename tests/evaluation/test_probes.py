@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from icl_noise.data import Linear
-from icl_noise.evaluation.probes import PUSHES, influence, shrinkage
+from icl_noise.data import Linear, PlusMinus, Positional
+from icl_noise.evaluation.probes import PROBES, PUSHES, influence, shrinkage
+from icl_noise.models.inside import Inside
 from icl_noise.predictors import Averaging, Huber, LeastSquares, Ridge, Zero
 from tests.helpers import cell
 
@@ -40,3 +41,31 @@ def test_least_squares_is_a_line_and_huber_is_bounded():
     np.testing.assert_allclose(line, np.array(PUSHES) * line[-1] / 16, atol=1e-12)
     assert huber[-1] == pytest.approx(huber[PUSHES.index(6)], rel=0.01)
     assert 0 < huber[-1] < line[-1] / 10
+
+
+def test_position_counts_back_from_the_query():
+    class Copies:
+        """Predicts the label two demonstrations back."""
+
+        def predict(self, xs, ys):
+            return np.pad(ys, ((0, 0), (2, 0)))[:, :-2]
+
+    back, found = PROBES["position"](Copies(), cell(100, noise=PlusMinus(), points=5))
+    assert list(back) == [1, 2, 3, 4]
+    np.testing.assert_allclose(found["rise"][0], [0, 100**2 / 5, 0, 0], rtol=0.03)
+
+
+def test_attention_tells_corrupted_labels_from_clean_ones():
+    class Wary:
+        """Packed tokens. A label that is huge gets a third of the attention of any other token."""
+
+        def inside(self, xs, ys):
+            held = np.arange(ys.shape[1]) - 1
+            weights = np.where((held >= 0) & (np.abs(ys[0, held]) > 100), 1, 3.0)
+            attention = np.tile(weights / weights.sum(), (1, 1, 2, len(held), 1))
+            return Inside(None, attention, None, held[None], held[None] + 1)
+
+    noise = Positional(count=2, where="random", kind="plus_minus")
+    layers, found = PROBES["attention"](Wary(), cell(1_000, noise=noise, points=6))
+    assert list(layers) == [1]
+    np.testing.assert_allclose([found[key][0, 0] for key in found], [6 / 14, 18 / 14, 1 / 3])

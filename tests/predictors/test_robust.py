@@ -109,7 +109,7 @@ def test_a_random_regressor_gives_the_same_numbers_twice():
 
 def test_what_is_no_regressor_or_cannot_be_fitted_is_named():
     with pytest.raises(ValueError, match="should have a scikit-learn regressor"):
-        Sklearn(estimator={"_target_": "sklearn.svm.SVC"})
+        Sklearn(estimator={"_target_": "sklearn.decomposition.PCA"})
     five = Sklearn(estimator={"_target_": "sklearn.neighbors.KNeighborsRegressor"}, ks=2)
     with pytest.raises(UserError, match=r"sklearn_kneighborsregressor at k = 2: .* choose its ks"):
         predict(five, prompts_of(3, 6, data.Gaussian()))

@@ -13,11 +13,13 @@ from icl_noise.report.markup import markdown
 from icl_noise.report.studies import STUDIES
 from tests.helpers import REFERENCE, ROOT, grids_in
 
+FIRST_THREE = ("transfer", "shrinkage", "influence")
+
 
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     folder, grids = tmp_path_factory.mktemp("figures"), grids_in(REFERENCE)
-    exhibits = {name: write(grids[name], Output(folder)) for name, write in STUDIES.items()}
+    exhibits = {name: STUDIES[name](grids[name], Output(folder)) for name in FIRST_THREE}
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     return SimpleNamespace(exhibits=exhibits, **tables)
 

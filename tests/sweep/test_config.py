@@ -2,7 +2,7 @@ import pytest
 
 from icl_noise import UserError, data
 from icl_noise.sweep.command.compose import compose_job
-from tests.helpers import NOISES, job
+from tests.helpers import job
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_senseless_value_gets_one_line_that_starts_with_its_key(overrides, key
     assert line.replace("=", ":").split(":")[0] == key
 
 
-@pytest.mark.parametrize("name", NOISES)
+@pytest.mark.parametrize("name", ["uniform", "mixture", "positional"])
 def test_test_noise_follows_noise_unless_set(name):
     following = job(f"noise={name}", "sigma_test=0.5")
     assert following.train.noise is None

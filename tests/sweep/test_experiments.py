@@ -95,7 +95,7 @@ def test_the_authors_conventions():
         ("experiment=fig7 seed=0 model=tiny,small", "cannot show several values of model"),
         ("experiment=fig7 seed=0 sigma_test=0,1", "cannot show several values of sigma_test"),
         ("experiment=table1 test_noise=uniform threshold.high=2,16", "values of threshold.high"),
-        ("experiment=fig9", "experiment='fig9': should be one of fig1"),
+        ("experiment=fig9", "experiment='fig9': should be one of .*fig1"),
         ("threshold.criteria=[best]", "threshold.criteria='best': should be 'satisfactory'"),
         ("threshold.criteria=raw threshold.low=2 noise=salt_pepper", "threshold.low=2: should"),
     ],

@@ -19,7 +19,7 @@ from icl_noise.sweep.command.grid import Composer
 from icl_noise.sweep.jobs import conflicts
 from icl_noise.sweep.jobs.config import resolved
 from tests.forked import Train
-from tests.helpers import NOISES, QUIET, SPECK, grid, job
+from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
 
 GROUPS = sorted({path.name for path in CONF.iterdir() if path.is_dir()} - {"hydra", "baseline"})
 
@@ -40,7 +40,12 @@ def test_a_group_that_is_deleted_is_named(group):
 
 def test_a_glob_of_test_noises_is_every_noise():
     jobs = grid("-m", "test_noise=glob(*,exclude=none)").jobs
-    assert sorted(one.cells[1].noise.name for one in jobs) == NOISES
+    assert sorted(one.cells[1].noise.name for one in jobs) == [*NOISES, "worst_case"]
+
+
+def test_a_glob_of_everything_trains():
+    sizes = [one.train.model.name for one in grid("-m", "model=glob(*)").jobs]
+    assert sizes == ["deep", "small", "standard", "tiny"]
 
 
 @pytest.mark.parametrize(
@@ -138,14 +143,12 @@ def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path):
 
 
 @pytest.mark.parametrize("name", NOISES)
-@pytest.mark.parametrize("task", ["linear", "polynomial"])
+@pytest.mark.parametrize("task", [data.Polynomial(dim=3, degree=2), data.Sparse(dim=4)], ids=str)
 def test_a_few_prompts_are_the_first_of_their_block(name, task):
-    wanted = job(
-        f"task={task}", f"noise={name}", "task.dim=3", "train.steps=3", "sigma_test=0.5"
-    ).cells[0]
-    few = sample_prompts(wanted.task, 11, wanted.noise, 0.5, prompts=3)
-    ((block, _),) = draw_test_blocks(wanted.task, 256, 11, 0)
-    whole = block.with_noise(wanted.noise, 0.5)[:3]
+    noise = noise_named(name)
+    few = sample_prompts(task, 11, noise, 0.5, prompts=3)
+    ((block, _),) = draw_test_blocks(task, 256, 11, 0)
+    whole = block.with_noise(noise, 0.5)[:3]
     np.testing.assert_array_equal([few.seen, few.xs[..., 0]], [whole.seen, whole.xs[..., 0]])
 
 

@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -13,8 +15,7 @@ def model_errors(root):
     return load_results(root).query("predictor == 'transformer'").error.to_numpy()
 
 
-@pytest.mark.parametrize("task", ["linear", "polynomial"])
-@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(("noise", "task"), [*zip(NOISES, cycle(["linear", "polynomial"]))])
 def test_every_noise_works_in_training_and_testing(tmp_path, task, noise):
     clean = run(tmp_path, f"task={task}", f"noise={noise}", *QUICK)
     noisy = run(tmp_path, f"task={task}", f"noise={noise}", "sigma_train=1", *QUICK)

@@ -14,6 +14,7 @@ from icl_noise import load_results
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.sweep.dashboard import workspace
+from icl_noise.sweep.jobs.pipeline import run_job
 from icl_noise.sweep.tracking import runs as tracking
 from icl_noise.sweep.tracking.mirror import Mirror
 from tests.forked import group_is_gone
@@ -169,3 +170,27 @@ def test_long_histories_are_sent_as_window_means_each_once_however_they_arrive()
     assert live == replayed
     assert live[0] == {"step": 3, "train/loss": 2.0, "train/error": 1.0, "train/dims": 0}
     assert [row["step"] for row in live] == [*range(3, 1_201, 3), 1_201]
+
+
+def logged(fake):
+    return [call.args[0] for call in fake.run.log.call_args_list]
+
+
+def test_tests_along_the_way_and_a_tasks_measures_are_logged(tmp_path, fake):
+    run_mirrored(tmp_path, "task=classification", "eval.at_steps=[5]", "wandb.mode=offline")
+    results = load_results(tmp_path).query("run_id.notna() and sigma_test == 0 and k == 10")
+    curve = {
+        row["step"]: row[key] for row in logged(fake) if (key := "by_step/error_sigma_0") in row
+    }
+    assert curve == dict(zip(results.step, results.error, strict=True))
+    by_k = [row[key] for row in logged(fake) if (key := "accuracy_sigma_0/transformer") in row]
+    assert (len(by_k), by_k[-1]) == (11, results.accuracy[results.step == 20].item())
+
+
+def test_a_job_without_a_model_is_logged(tmp_path, fake):
+    one, store = job("model=none", "task.dim=2", "wandb.mode=offline"), Store.create(tmp_path)
+    place = tracking.Place("sweep", tmp_path, tmp_path, None)
+    with tracking.mirrored(one.record, store, one.config.wandb, place) as on_history:
+        run_job(one, store, on_history)
+    assert sum("error_sigma_1/ridge" in row for row in logged(fake)) == 11
+    fake.run.finish.assert_called_once_with(0)

@@ -10,10 +10,11 @@ from icl_noise.predictors import LeastSquares, Ridge
 from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import make_batch
 from icl_noise.training.targets import why_invalid
-from tests.helpers import NOISES, job
+from tests.helpers import NOISES, job, noise_named
 
 SMALL = ("recipe=precise", "task.dim=2", "train.points=6", "model.layers=1", "model.width=8")
 TIGHT = ["gaussian", "laplace", "student_t", "cauchy"]
+EXACT = [*TIGHT, "random_sigma"]
 
 
 def spec_of(*overrides, **changes):
@@ -62,11 +63,11 @@ def largest_bias(spec):
 
 @pytest.mark.parametrize(
     ("noise", "target"),
-    [*((name, "given_clean") for name in NOISES), *((name, "given_seen") for name in TIGHT)],
+    [*((name, "given_clean") for name in NOISES), *((name, "given_seen") for name in EXACT)],
 )
 def test_a_valid_target_leaves_the_expected_gradient(noise, target):
     recipe = {"target": target, "batch_size": 2_000 if noise == "mixture" else 20_000}
-    noise = job(f"noise={noise}", "sigma_test=0.5").cells[0].noise
+    noise = noise_named(noise)
     assert largest_bias(spec_of(noise=noise, sigma=0.5, recipe=recipe)) < 4
 
 
@@ -101,10 +102,15 @@ def test_a_networks_gradient_has_the_same_mean_and_less_noise():
     assert expected.var(axis=0).sum() < 0.8 * label.var(axis=0).sum()
 
 
-@pytest.mark.parametrize("noise", sorted(set(NOISES) - set(TIGHT)))
+@pytest.mark.parametrize("noise", sorted(set(NOISES) - set(EXACT)))
 def test_the_tighter_target_is_refused_where_it_would_teach_ridge(noise):
+    spec = spec_of(noise=noise_named(noise), sigma=0.5, recipe={"target": "given_seen"})
+    assert "it would teach ridge" in why_invalid(spec)
+
+
+def test_a_job_with_such_a_target_is_refused():
     with pytest.raises(UserError, match=r"recipe\.target=given_seen: it would teach ridge"):
-        job(*SMALL, f"noise={noise}", "sigma_train=0.5", "recipe.target=given_seen")
+        job(*SMALL, "noise=uniform", "sigma_train=0.5", "recipe.target=given_seen")
 
 
 class Shuffled(data.Noise):

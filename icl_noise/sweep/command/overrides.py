@@ -21,6 +21,14 @@ from icl_noise.store.experiments import AXES
 
 MAX_JOBS = 10_000
 _FOLLOWING = ("test_task", "test_inputs", "test_noise")
+# Each would make a sweep over `glob(*)` fail, download a model, or run for days.
+_NOT_IN_ALL: tuple[str, ...] = (
+    "model=pretrained",
+    "model=none",
+    "model=language_model",
+    "model=smollm2_",
+)
+_NOT_IN_ALL += ("baseline=of_task", "baseline=pool_posterior")
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")
 # A choice that starts with the first words needs that extra, which installs that plugin.
 _EXTRAS = (
@@ -50,7 +58,9 @@ def choices_of(key: str, loader: ConfigLoader) -> list[str]:
 def values_of(override: Override, loader: ConfigLoader) -> list[Any]:
     """Stops just past `MAX_JOBS`, so that a huge range is refused without being listed."""
     if isinstance(value := override.value(), Glob):
-        return value.filter([n for n in choices_of(override.key_or_group, loader) if n != "same"])
+        group, unasked = override.key_or_group, _NOT_IN_ALL if value.include == ["*"] else ()
+        names = (name for name in choices_of(group, loader) if name != "same")
+        return value.filter([n for n in names if not f"{group}={n}".startswith(unasked)])
     if not (override.is_sweep_override() and override.is_discrete_sweep()):
         return [value]
     values = list(islice(override.sweep_iterator(), MAX_JOBS + 1))
