@@ -32,6 +32,7 @@ TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
     "checking": [evaluation.checking],
     "robust": [robust.cells],
+    "robust_tasks": [robust.tasks],
     "long": [training.long],
     "sizes": [recipe.sizes],
     "choices": [recipe.choices],
@@ -39,7 +40,7 @@ TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
     "gpu": [training.gpu],
 }
 SLOW = ["long", "sizes", "choices", "agreement"]
-SLOW += ["garg", "floor", "heavy_tails", "converged_agreement"]
+SLOW += ["robust_tasks", "garg", "floor", "heavy_tails", "converged_agreement"]
 
 
 def main() -> None:

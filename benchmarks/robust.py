@@ -7,6 +7,7 @@ from benchmarks.common import Row, timed
 from icl_noise import evaluate, sample_prompts
 from icl_noise.data import Cauchy, Exponential, Gaussian, Laplace, Linear, StudentT, Uniform
 from icl_noise.predictors import Huber, LeastAbsoluteDeviations, PosteriorMean, RidgeCV
+from icl_noise.sweep.command.compose import compose_job
 
 
 def cells(prompts: int = 1_280) -> Iterator[Row]:
@@ -22,3 +23,25 @@ def cells(prompts: int = 1_280) -> Iterator[Row]:
             "under 60 s",
             seconds + others < 60,
         )
+
+
+def tasks(prompts: int = 1_280) -> Iterator[Row]:
+    """Each task's own baselines and those of `eval=robust`, at its default size."""
+    for name in ("sparse", "relu", "tree", "classification", "pool"):
+        job = compose_job(f"task={name}", "eval=robust", "sigma_test=0.2")
+        (spec,) = job.cells
+        cell = sample_prompts(spec.task, spec.points, spec.noise, spec.sigma, prompts=prompts)
+        running = {key: one for key, one in job.baselines.items() if not one.why_left_out(spec)}
+        found = {key: timed(partial(evaluate, one, cell)) for key, one in running.items()}
+        slowest, total = (
+            max(found, key=lambda key: found[key][1]),
+            sum(s for _, s in found.values()),
+        )
+        result = f"{total:.0f} s, of which {slowest} takes {found[slowest][1]:.0f} s"
+        if name == "classification":
+            floor = found["posterior_mean"][0]
+            result += (
+                f"; the floor's own error is at most {(floor.own_error / floor.error).max():.1%}"
+            )
+        what = f"{name}: {prompts:,} prompts, d = 20, {spec.points} points, sigma 0.2"
+        yield Row(what, result, "under 60 s", total < 60)

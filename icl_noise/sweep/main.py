@@ -20,8 +20,8 @@ from icl_noise.sweep.command.hydra_private import skip_second_check
 from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.command.overrides import one_experiment_each
 from icl_noise.sweep.command.remake import repeating_a_saved_job
-from icl_noise.sweep.jobs.conflicts import memory_problems
 from icl_noise.sweep.jobs.launch import JOB_FILE, Launch, fit_joblib, log_root
+from icl_noise.sweep.jobs.memory import memory_problems
 from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main
 from icl_noise.sweep.jobs.sweep_record import record_of
 from icl_noise.sweep.tracking import exiting

@@ -16,7 +16,7 @@ from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.command.compose import CONF, compose_config, compose_job
 from icl_noise.sweep.command.grid import Composer
-from icl_noise.sweep.jobs import conflicts
+from icl_noise.sweep.jobs import memory
 from icl_noise.sweep.jobs.config import resolved
 from tests.forked import Train
 from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
@@ -161,7 +161,7 @@ def test_memory_follows_the_number_of_prompts():
 
 
 def _six_gigabytes():
-    conflicts._memory = lambda: 6e9
+    memory._memory = lambda: 6e9
 
 
 def test_what_cannot_fit_is_refused_first(tmp_path):
@@ -169,9 +169,7 @@ def test_what_cannot_fit_is_refused_first(tmp_path):
     assert refused.code == 1
     assert "a block of 256 test prompts at task.dim=1000 needs at least 8.2 GB" in refused.err
     assert not list(tmp_path.iterdir())
-    assert not list(
-        conflicts.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config)
-    )
+    assert not list(memory.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config))
 
 
 def test_optuna_minimises_the_error_that_a_job_returns(tmp_path):

@@ -138,6 +138,8 @@ def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
     seen = set()
     for error in errors:
         first, *rest = error["loc"]
+        if rest[1:2] == ["pool"]:  # the task's own pool, as `pool_posterior` gets it
+            first, rest = "task", rest[2:]
         fault = (
             *(["ks"] if rest[-1:] == ["ks"] else [str(first).removeprefix("test_"), *rest]),
             error["type"],

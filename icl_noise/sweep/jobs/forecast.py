@@ -12,7 +12,8 @@ import pandas as pd
 from icl_noise.store.layout import Store
 from icl_noise.sweep.jobs.job import Job
 from icl_noise.sweep.jobs.measurements import Threshold
-from icl_noise.sweep.jobs.subjects import Price, Snapshot, Timings, Trained
+from icl_noise.sweep.jobs.networks import Snapshot, Trained
+from icl_noise.sweep.jobs.subjects import Price, Timings
 
 _KINDS = ("trainings", "model cells", "baseline cells", "thresholds")
 

@@ -15,10 +15,11 @@ from icl_noise.specs.measurements import Probe as ProbeKind
 from icl_noise.store.sweeps import JobRecord, LeftOut
 from icl_noise.sweep.jobs.config import Config
 from icl_noise.sweep.jobs.conflicts import config_problems, highest_threshold, tail_problems
-from icl_noise.sweep.jobs.hub import language_model_of
 from icl_noise.sweep.jobs.job_settings import settings_of
+from icl_noise.sweep.jobs.language_models import Reading, language_model_of
 from icl_noise.sweep.jobs.measurements import Attack, Errors, Measurement, Probe, Threshold
-from icl_noise.sweep.jobs.subjects import MODELS, Reading, Subject, Trained, Untrained
+from icl_noise.sweep.jobs.networks import MODELS, Trained
+from icl_noise.sweep.jobs.subjects import Subject, Untrained
 
 Work = tuple[Subject, list[Measurement]]
 

@@ -7,7 +7,9 @@ from icl_noise.predictors import Baseline
 from icl_noise.specs.settings import flat, of_language_model, of_training
 from icl_noise.store import columns
 from icl_noise.sweep.jobs.config import Config
-from icl_noise.sweep.jobs.subjects import Reading, Subject, Trained
+from icl_noise.sweep.jobs.language_models import Reading
+from icl_noise.sweep.jobs.networks import Trained
+from icl_noise.sweep.jobs.subjects import Subject
 
 _OF_EXPERIMENTS = ("conventions", "experiment")
 _DATA = ("task", "noise", "test_noise", "test_task", "inputs", "test_inputs")

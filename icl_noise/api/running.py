@@ -1,0 +1,81 @@
+"""Running a predictor on those prompts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from icl_noise.api.models import Model
+from icl_noise.api.prompts import PromptSet
+from icl_noise.data import Prompts
+from icl_noise.data.prompts import BLOCK
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.evaluation.cells import summaries
+from icl_noise.evaluation.errors import score
+from icl_noise.evaluation.predictions import (
+    chosen_ks,
+    in_cell,
+    predict_cells,
+    up_to,
+    why_not_causal,
+)
+from icl_noise.models.inside import Inside, Open
+from icl_noise.predictors import Baseline, Predictor
+
+MAX_BYTES_INSIDE = 2_000_000_000
+
+
+def _check_whole(prompts: PromptSet) -> None:
+    if not isinstance(prompts, PromptSet):
+        raise UserError("prompts should come whole from sample_prompts or load_prompts")
+
+
+def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
+    """Cut as `icl-train` cuts them, so that even a sampler gives the stored numbers."""
+    _check_whole(prompts)
+    if isinstance(predictor, Model) and predictor.task.classifies != prompts.cell.task.classifies:
+        raise UserError("classes and numbers need different models")
+    if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
+        raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
+    if why := why_not_causal(predictor, prompts.cell, prompts):
+        raise UserError(why)
+    return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
+
+
+def predict(predictor: Predictor, prompts: PromptSet) -> Array:
+    """`(prompts, points)`, with NaN at a k that a costly baseline did not choose."""
+    blocks = _blocks(predictor, prompts)
+    return np.concatenate([predict_cells(predictor, [prompts.cell], b)[..., 0] for b in blocks])
+
+
+def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
+    """A row a k, with the statistics that `load_results` has under the same names."""
+    blocks, cells = _blocks(predictor, prompts), [prompts.cell]
+    (summary,) = summaries(
+        predictor, type(predictor).__name__, cells, score(predictor, cells, blocks)
+    )
+    return pd.DataFrame(summary).iloc[chosen_ks(predictor, cells[0])].rename_axis("k").reset_index()
+
+
+def look_inside(model: Predictor, prompts: PromptSet) -> Inside:
+    """Hidden states, attention and each layer's prediction, on prompts as the last query's."""
+    _check_whole(prompts)
+    if not isinstance(running := in_cell(model, prompts.cell), Open):
+        raise UserError("only a model from load_model can be looked into")
+    xs, ys = up_to(prompts, prompts.cell.points - 1)
+    one = sum(part.nbytes for part in running.inside(xs[:1], ys[:1]) if part is not None)
+    if one * len(xs) > MAX_BYTES_INSIDE:
+        raise UserError(
+            f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // one} prompts"
+        )
+    return running.inside(xs, ys)
+
+
+def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
+    """What a language model reads of each prompt before its last answer."""
+    _check_whole(prompts)
+    if not hasattr(running := in_cell(model, prompts.cell), "text"):
+        raise UserError("only a language model reads text")
+    texts: list[str] = running.text(*up_to(prompts, prompts.cell.points - 1))
+    return texts
