@@ -3,7 +3,7 @@
 defaults:
   - override /recipe: precise
   - override /curriculum: none
-  - override /baseline: [posterior_mean]
+  - override /baseline: [posterior_mean, zero]
 
 study: language_models
 task:

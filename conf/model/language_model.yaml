@@ -5,7 +5,7 @@ revision: null  # the hub's main branch
 preamble: ""
 template: "{x} -> {y}"
 separator: " "
-x_digits: 2
+x_digits: 1
 y_digits: 1
 span: 3.0
-classes: [A, B]
+classes: ["0", "1"]

@@ -106,4 +106,7 @@ def _origin(grid: Grid) -> str:
 
 def caption(grid: Grid, title: str, *notes: str) -> str:
     facts = f"{', '.join(_settings(grid))}, {_origin(grid)}; sweep {grid.sweep_name}"
+    told = (j.settings["task"] for j in grid.jobs if j.settings.get("recipe.read_out") == "weights")
+    if tasks := ", ".join(dict.fromkeys(told)):
+        notes = (f"With recipe.read_out=weights on {tasks}.", *notes)
     return " ".join([f"{title}. Scale {text(grid.values('scale'))}: {facts}.", *notes])

@@ -15,6 +15,7 @@ from icl_noise.specs.settings import text
 _FLOOR = "ridge (best possible)"
 _LOWEST = 1e-5
 _LARGEST_RATIO = 1e3
+_MOST_TICKS = 8
 
 
 def _values(rows: pd.DataFrame, key: str) -> list[Any]:
@@ -88,6 +89,9 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
         margin = 0.05 * (high - low) or 0.05
         ax.set_ylim(low - margin, high + margin)
         style.label_left_edge(ax, literal(statistics.in_words(view.measure)))
+    elif view.linear_up_to:
+        ax.set_ylim(-0.02 * view.linear_up_to, view.linear_up_to)
+        style.label_left_edge(ax, style.error_label(medians))
     elif view.x == "sigma_test":
         # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
         ax.set_ylim(0, 1.25 * models.ci_high.max())
@@ -130,10 +134,10 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
         elif names:
             ax.set_xticks(range(len(names)), [literal(text(name)) for name in names], rotation=30)
             ax.set_xlim(-0.5, len(names) - 0.5)
-        elif x == "step":
-            ax.set_xscale(
-                "symlog", linthresh=min(step for step in (*xs, 1e9) if step), linscale=0.5
-            )
+        elif x == "step" and xs[0] == 0 < xs[-1]:
+            ax.set_xscale("symlog", linthresh=xs[1], linscale=0.4)
+            ax.set_xlim(0, 1.1 * xs[-1])
+            ax.set_xticks(xs[:: -(-len(xs) // _MOST_TICKS)])
             ax.xaxis.set_major_formatter("{x:g}")
         elif 0 < 10 * xs[0] <= xs[-1]:
             ax.set_xscale("log")

@@ -42,6 +42,8 @@ class View:
     one_range_for: Literal["figure", "row", "col", "panel"] = "figure"
     columns: int | None = None
     """How many wrapped panels make a row, if not the usual number."""
+    linear_up_to: float | None = None
+    """Makes the error's axis linear, and gives its top."""
 
     @property
     def keys(self) -> list[str]:

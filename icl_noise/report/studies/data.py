@@ -34,6 +34,10 @@ def _against_baselines(row: str, rows: pd.DataFrame, grid: Grid) -> Iterator[Ent
     for name, best in list(rivals.items())[:1]:
         yield mean(row, "best baseline", best, name)
         yield from over(row, "better model / best baseline", models[better], best)
+    if "least squares" in rivals:
+        yield from over(
+            row, "better model / least squares", models[better], rivals["least squares"]
+        )
     if floor is not None:
         yield mean(row, "floor", floor)
 
@@ -54,7 +58,7 @@ def tasks(grid: Grid, output: Output) -> list[Exhibit]:
     rows = grid.rows
     names = rows.task + ", d = " + rows["task.dim"].map(text)
     rank = rows.groupby("task").sigma_test.rank(method="dense")
-    rows = rows.assign(panel=names + ", test noise " + rows.sigma_test.map(text), rank=rank)
+    rows = rows.assign(panel=names + "\ntest noise " + rows.sigma_test.map(text), rank=rank)
     lines = rows.sigma_train.map(trained)
     if (rows[rows.sigma_train > 0].groupby("task").sigma_train.nunique() == 1).all():
         lines = lines.where(rows.sigma_train == 0, "trained noisy")
@@ -88,7 +92,10 @@ def worst_case(grid: Grid, output: Output) -> list[Exhibit]:
     against = rows.get("test_noise.against", rows.test_noise)
     names = against.map(lambda name: _AGAINST.get(name, f"worst for {name.replace('_', ' ')}"))
     view = View("sigma_test", "sigma_train", "panel")
-    budget = "sigma_test is the most that a label may move."
+    budget = (
+        "sigma_test is the most that a label may move. A baseline has the colour of the models "
+        "whose prompts it got."
+    )
     figure = comparisons.figure(grid, output, rows.assign(panel=names), view, budget)
     is_noisy = (rows.sigma_test > 0) | (not rows.sigma_test.any())
     return [figure, _table(grid, output, rows[is_noisy], names[is_noisy])]

@@ -14,7 +14,10 @@ from icl_noise.specs.settings import text
 
 
 def _beside_the_floor(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows.is_model | rows.predictor.isin([statistics.FLOOR, "ridge", "least_squares"])]
+    """Without noise every floor is known, and one point is no line."""
+    is_floor = rows.predictor == statistics.FLOOR
+    is_floor &= rows.test_noise.isin(rows.test_noise[is_floor & (rows.sigma_test > 0)])
+    return rows[rows.is_model | is_floor | rows.predictor.isin(["ridge", "least_squares"])]
 
 
 def _by_noise(name: str, own: pd.DataFrame, rows: pd.DataFrame, grid: Grid) -> Iterator[Entry]:
@@ -55,24 +58,33 @@ def _late(row: str, rows: pd.DataFrame, grid: Grid, ks: Sequence[int]) -> Iterat
         yield mean(row, f"error, {tested}", errors(own, grid, ks))
         if "accuracy" in statistics.further_measures(own):
             yield Entry(row, f"accuracy, {tested}", own.accuracy.mean())
-    if len(by_sigma) == 2 and 0 in by_sigma:
+    if len(by_sigma) == 2 and 0 in by_sigma and rows.is_model.any():
         clean, noisy = (errors(own, grid, ks) for own in by_sigma.values())
         yield from over(row, "noisy / clean", noisy, clean)
 
 
 def language_models(grid: Grid, output: Output) -> list[Exhibit]:
     rows = grid.rows
-    rows = rows[rows.is_model | (rows.predictor == statistics.FLOOR)]
+    rows = rows[rows.is_model | rows.predictor.isin([statistics.FLOOR, "zero"])]
     later = rows[rows.k > rows.k.max() / 2]
     ks = sorted(set.intersection(*(set(own.k) for _, own in later.groupby(["subject", "cell_id"]))))
-    names = rows.task + ", " + rows.model.where(rows.is_model, "floor")
+    names = (
+        rows.task
+        + ", "
+        + rows.model.where(rows.is_model, rows.predictor.replace(statistics.FLOOR, "floor"))
+    )
     entries = [
         e for row, own in rows.groupby(names, sort=False) for e in _late(str(row), own, grid, ks)
     ]
     panels = rows.task + ", " + rows.test_noise + " " + rows.sigma_test.map(text)
-    view = View(hue="model", col="panel", one_range_for="panel")
+    view = View(hue="model", col="panel", linear_up_to=1.6)
     figure = comparisons.figure(grid, output, rows.assign(panel=panels), view)
-    return [figure, comparisons.table(grid, output, entries, f"Means over k = {text(ks)}.")]
+    return [
+        figure,
+        comparisons.table(
+            grid, output, entries, f"Means over {len(ks)} values of k, from {ks[0]} to {ks[-1]}."
+        ),
+    ]
 
 
 def _along_the_way(grid: Grid) -> pd.DataFrame:
