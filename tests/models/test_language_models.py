@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
 
 
 def words(folder, *more):
-    return "model=language_model", f"model.name='{folder}'", *more
+    return "model=language_model", f"model.name='{folder}'", "model.x_digits=2", *more
 
 
 def loaded(folder, *more):

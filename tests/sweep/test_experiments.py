@@ -40,6 +40,11 @@ NARROW = {
     "table1": "test_noise=gaussian conventions=ours",
 }
 
+COMMITS = {
+    "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+    "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
+}
+
 
 @cache
 def grid(arguments):
@@ -60,7 +65,8 @@ def test_every_axis_is_whole(name):
 
 
 @pytest.mark.parametrize("name", [*AXES, *STUDIES])
-def test_the_reference_holds_what_scale_laptop_asks_for(name):
+def test_the_reference_holds_what_scale_laptop_asks_for(name, monkeypatch):
+    monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
     jobs, store = grid(f"experiment={name} seed=0"), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record.missing(store)] == []
 
