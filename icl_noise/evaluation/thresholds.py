@@ -21,6 +21,9 @@ COMPARABLE = 1.1
 _BASELINES = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
 # The widest gaps, as ratios, that are interpolated: at the estimate and at the interval's ends.
 _GAPS = (1.05, 1.2, 1.2)
+# An error grows at most as sigma squared, and a halving leaves no sigma further than a factor
+# sqrt(2) from a probe. So a probe beside a window misses by less than a factor 2.
+_NEAR = math.log(2)
 
 Margin = Callable[[float], Array]
 """From sigma to log(error / limit), for the prompts and then each resample. Met if at most 0."""
@@ -60,16 +63,18 @@ def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
     return None
 
 
-def _beside_closest(sigmas: Array, margins: Array) -> float | None:
-    """Where no sigma meets the criterion, a narrow window may lie beside the closest miss."""
-    if (margins <= 0).any():
-        return None
-    closest = int(margins.argmin())
-    around = sigmas[max(0, closest - 1) : closest + 2]
-    gaps = around[1:] / around[:-1]
-    if not (gaps > _GAPS[0]).any():
-        return None
-    return float(around[gaps.argmax()] * math.sqrt(gaps.max()))
+def _beside_a_near_miss(sigmas: Array, margins: Array) -> float | None:
+    """Above the last sigma that meets the criterion, a narrow window may lie beside a near miss."""
+    (met,) = np.nonzero(margins <= 0)
+    padded = np.pad(margins, 1, constant_values=np.inf)
+    is_dip = (margins < padded[:-2]) & (margins <= padded[2:]) & (margins < _NEAR)
+    misses = [i for i in np.flatnonzero(is_dip)[::-1] if i > max(met, default=-1)]
+    for miss in misses if len(met) else [margins.argmin(), *misses]:
+        around = sigmas[max(0, miss - 1) : miss + 2]
+        gaps = around[1:] / around[:-1]
+        if (gaps > _GAPS[0]).any():
+            return float(around[gaps.argmax()] * math.sqrt(gaps.max()))
+    return None
 
 
 def search(margin: Margin, low: float, high: float) -> Found:
@@ -84,7 +89,7 @@ def search(margin: Margin, low: float, high: float) -> Found:
         sigmas = np.array(sorted(probes))
         margins = np.array([probes[s] for s in sigmas])
         crossings = _last_crossings(sigmas, margins)
-        sigma = _next_probe(sigmas, crossings, low) or _beside_closest(sigmas, margins[:, 0])
+        sigma = _next_probe(sigmas, crossings, low) or _beside_a_near_miss(sigmas, margins[:, 0])
     crossings = crossings.clip(sigmas[0], sigmas[-1])
     ratios = {s: math.exp(probes[s][0]) for s in sorted(probes)}
     return Found(float(crossings[0]), crossings[1:], ratios)

@@ -54,6 +54,20 @@ def test_a_window_narrower_than_the_halving_is_found(top, width):
     assert search(window, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
 
 
+@pytest.mark.parametrize("top", [1.5, 3.1, 5.3, 13])
+@pytest.mark.parametrize("first", [0.01, 0.3])
+def test_a_second_narrow_window_above_the_first_is_found(first, top):
+    both = exact(lambda s: min(s / first, max(top / 1.12 / s, s / top)))
+    assert search(both, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
+
+
+def test_a_far_miss_costs_no_probes():
+    with_a_dip = exact(lambda s: min(s / 0.1, 3 * max(4 / s, s / 4)))
+    assert search(with_a_dip, LOW, HIGH).probes.keys() == {
+        *search(exact(lambda s: s / 0.1), LOW, HIGH).probes
+    }
+
+
 def test_the_ends_of_the_interval_are_searched_for_too():
     truths = np.concatenate([[1.01], np.geomspace(0.3, 2.5, 1_000)])
     result = search(lambda s: np.log(0.9 + 0.1 * (s / truths) ** 2), LOW, HIGH)
