@@ -74,11 +74,12 @@ def cell(sigma=0.0, **changes):
     return EvalSpec(**{**fields, "sigma": sigma, "seed": 0, "target": "clean", **changes})
 
 
-def grids_in(root):
-    """The store's sweeps, by experiment."""
+def grids_in(root, scale=None):
+    """The store's sweeps, or those of one scale, by experiment."""
     store = Store.open(root)
     source = Source(store)
-    return {sweep.experiment: Grid.of_an_experiment(sweep, source) for sweep in load_sweeps(store)}
+    sweeps = [s for s in load_sweeps(store) if scale in (None, s.jobs[0].settings["scale"])]
+    return {sweep.experiment: Grid.of_an_experiment(sweep, source) for sweep in sweeps}
 
 
 def command(*arguments, program=TRAIN, timeout=300, **options):

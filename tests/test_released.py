@@ -100,10 +100,20 @@ def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch, unrendered):
     monkeypatch.setattr("icl_noise.report.style.with_legend", lambda figure, width: None)
     monkeypatch.setattr("icl_noise.report.facets.facets", lambda *given: None)
     released = {path.stem for path in RELEASED.glob("csv/*.csv")}
-    grids = {name: one for name, one in grids_in(REFERENCE).items() if name in released}
+    grids = {name: one for name, one in grids_in(REFERENCE, "laptop").items() if name in released}
     output = Output(tmp_path)
     with_verdicts(grids, {name: WRITERS[name](one, output) for name, one in grids.items()}, output)
-    for path in RELEASED.glob("csv/*.csv"):
+    for path in set(RELEASED.glob("csv/*.csv")) - {RELEASED / "csv" / "verdicts.csv"}:
         was = pd.read_csv(path, index_col="row").rename_axis(None)
         now = pd.read_csv(tmp_path / path.name).loc[was.index]
         pd.testing.assert_frame_equal(now, was, check_dtype=False, rtol=1e-6, obj=path.name)
+
+    # The released verdicts were unsafe. Their effects stand, as each claim's first reading.
+    was, now = (pd.read_csv(one / "verdicts.csv") for one in (RELEASED / "csv", tmp_path))
+    assert list(now.columns[: len(was.columns) - 1]) == list(was.columns[1:])
+    first = now[now.reading == now.groupby("claim").reading.transform("first")]
+    # That of (j) had zero among the baselines, which is now (j+zero).
+    both = was.replace({"claim": {"j": "j+zero"}}).merge(first, on=["claim", "check"])
+    assert set(both.claim) >= {*"abdeghiklm", "j+zero"}
+    for column in ("effect", "ci_low", "ci_high"):
+        np.testing.assert_allclose(both[f"{column}_x"], both[f"{column}_y"], rtol=1e-5, atol=1e-9)

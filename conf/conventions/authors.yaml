@@ -3,6 +3,7 @@
 conventions:
   uniform: positive
   criteria: [raw]  # what experiment=table1 searches for
+  points: ${oc.select:scale.thresholds.authors_points,null}  # and with how many points
 train:
   target: noisy
 eval:

@@ -8,6 +8,8 @@ task:
 train:
   points: ${scale.main.points}
   steps: ${scale.main.steps}
+baseline:
+  robust_fit: ${oc.select:scale.main.huber,null}
 sigma_test: [0, 0.1, 1, 10, 100]  # 0 is not drawn: it shows whether the model is strong enough to judge
 hydra:
   mode: MULTIRUN

@@ -5,6 +5,8 @@ task:
 train:
   points: ${scale.main.points}
   steps: ${scale.main.steps}
+eval:
+  points: ${oc.select:conventions.points,null}
 sigma_test: 0
 threshold:
   criteria: ${conventions.criteria}

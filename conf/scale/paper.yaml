@@ -7,9 +7,9 @@ defaults:
 
 scale:
   # What each experiment gets.
-  main: {model: standard, dim: 20, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
+  main: {model: standard, dim: 20, points: 101, authors_points: 41, steps: 500000, seeds: "0,1,2,3,4"}
   training: {steps: "${scale.main.steps}", seeds: "0,1,2,3,4"}
-  thresholds: {seeds: "0,1,2,3,4"}
+  thresholds: {authors_points: null, seeds: "0,1,2,3,4"}
   sizes: {dim: 20, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
   polynomials: {model: standard, points: 101, steps: 500000, prompts: 10000, seeds: "0,1,2,3,4"}
   dimensions: {model: standard, points: 101, steps: 500000, seeds: "0,1,2,3,4"}

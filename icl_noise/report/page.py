@@ -12,14 +12,14 @@ from icl_noise.report.claims.verdicts import Verdict
 from icl_noise.report.exhibits import Exhibit
 from icl_noise.report.markup import Best
 from icl_noise.report.paper.layouts import TITLES
-from icl_noise.report.paper.tables import check_table, verdict_table
+from icl_noise.report.paper.tables import reading_table, verdict_table
 from icl_noise.report.studies.lines import TITLES as STUDY_TITLES
 
 
 class Paper(NamedTuple):
     """The named experiments' part of the page."""
 
-    scale: str
+    scales: Sequence[str]
     exhibits: Mapping[str, Sequence[Exhibit]]
     verdicts: Sequence[Verdict]
 
@@ -36,7 +36,7 @@ def page(paper: Paper | None, sweeps: Sequence[SweepPage] = ()) -> str:
     loader = PackageLoader("icl_noise.report", "")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"base64": lambda data: base64.b64encode(data).decode()}
-    pages.filters |= {"checks": check_table, "verdicts": verdict_table}
+    pages.filters |= {"readings": reading_table, "verdicts": verdict_table}
     pages.tests["table"] = lambda body: isinstance(body, pd.DataFrame)
     pages.tests["best"] = lambda cell: isinstance(cell, Best)
     template = pages.get_template("page.html.jinja")

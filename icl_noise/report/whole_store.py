@@ -17,7 +17,9 @@ from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 
 # A user's own scale ranks between smoke and laptop.
-_RANKS = {"smoke": -1, "laptop": 1, "paper": 2}
+_RANKS = {"smoke": -1, "laptop": 1, "overnight": 2, "paper": 3}
+_BUILT_ON = {"overnight": "laptop"}
+"""The second scale's results stand in for the experiments that the first lacks."""
 
 
 def _scale_of(sweep: SweepRecord) -> str:
@@ -25,14 +27,18 @@ def _scale_of(sweep: SweepRecord) -> str:
 
 
 def _chosen(finished: Sequence[SweepRecord], scale: str | None) -> dict[str, SweepRecord]:
-    """For each experiment the last one launched, all at one scale: the largest unless given."""
+    """For each experiment the last one launched at one scale: the largest unless given."""
     scales = sorted(set(map(_scale_of, finished)), key=lambda name: (_RANKS.get(name, 0), name))
     if scale is not None and scale not in scales:
         raise UserError(
             f"no experiment is finished at scale {scale}; there are: {', '.join(scales) or 'none'}"
         )
     in_order = sorted(finished, key=lambda sweep: sweep.launched or "")
-    return {str(s.exhibit): s for s in in_order if _scale_of(s) == (scale or scales[-1])}
+    scale, chosen = scale or "".join(scales[-1:]), dict[str, SweepRecord]()
+    for one in (scale, _BUILT_ON.get(scale)):
+        of_it = {str(s.exhibit): s for s in in_order if _scale_of(s) == one}
+        chosen |= {name: sweep for name, sweep in of_it.items() if name not in chosen}
+    return chosen
 
 
 @dataclass
@@ -116,7 +122,7 @@ def draw_store(
         output.text("report.html", page(paper, pages))
         print(output.folder / "report.html")
     if paper and (absent := ",".join(name for name in AXES if name not in chosen)):
-        command = training_command([f"experiment={absent}", f"scale={paper.scale}"], store)
+        command = training_command([f"experiment={absent}", f"scale={paper.scales[0]}"], store)
         print(f"The report lacks {absent}. Run: {command}", file=sys.stderr)
     if drawer.failures:
         raise UserError("\n".join(drawer.failures))

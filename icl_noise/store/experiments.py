@@ -10,6 +10,7 @@ AXES = {
     "fig3": ("model", "sigma_train"),
     "fig4": ("test_noise",),
     "fig5": ("test_noise.count",),
+    "fig5_authors": ("test_noise.count",),
     "fig6": ("sigma_train", "task.degree"),
     "fig7": ("task.dim",),
     "fig8": ("sigma_train", "task.dim"),

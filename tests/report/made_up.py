@@ -16,10 +16,14 @@ from icl_noise.store.sweeps import JobRecord
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 GRIDS = {
     "fig1": (SIX, {"test_noise": PAPER}),
-    "fig2": ([0], {"sigma_train": SIX}),
+    "fig2": (SIX, {"sigma_train": SIX}),
     "fig3": (SIX, {"model": ["standard", "small", "tiny"], "sigma_train": SIX}),
     "fig4": ([0, 0.2, 0.5, 1], {"test_noise": PAPER}),
     "fig5": ([0, 0.1, 1, 10, 100], {"test_noise": ["outliers"], "test_noise.count": [1, 4, 16]}),
+    "fig5_authors": (
+        [0, 0.1, 1, 10, 100],
+        {"test_noise": ["batch_outliers"], "test_noise.count": [1, 4, 16]},
+    ),
     "fig6": (
         [0, 0.1, 0.5],
         {
@@ -42,6 +46,7 @@ SETTINGS = {
         "conventions": "ours",
     },
     **{"noise": "gaussian", "test_noise": "gaussian"},
+    **{"eval.target": "clean", "train.target": "clean"},
     **{"eval.points": 41, "eval.prompts": 640, "train.steps": 2_000},
 }
 K = np.arange(41)

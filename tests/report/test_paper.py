@@ -56,9 +56,19 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, ca
     assert pictures == {"fig7.png", "earlier/fig7.png", "smoke4/fig4.png"}
     advice = capsys.readouterr().err
     assert "unfinished lacks 1 results" in advice
-    assert "icl-train experiment=fig1,fig2,fig3,fig4,fig5,fig6,fig8,table1 scale=laptop" in advice
+    assert "experiment=fig1,fig2,fig3,fig4,fig5,fig5_authors,fig6,fig8,table1 scale=lap" in advice
     with pytest.raises(UserError, match="at scale paper; there are: smoke, laptop"):
         draw_store(store, scale="paper")
+
+
+def test_laptop_stands_in_for_what_overnight_lacks(store, unrendered):
+    save(store, "large7", "1", *FIG7, scale="overnight")
+    save(store, "small7", "2", *FIG7, scale="laptop")
+    save(store, "small4", "3", *FIG4, scale="laptop")
+    draw_store(store)
+    pictures = {str(path.relative_to(store.figures)) for path in store.figures.rglob("*.png")}
+    assert pictures == {"fig7.png", "fig4.png", "small7/fig7.png"}
+    assert "at scale overnight and laptop" in (store.figures / "report.html").read_text("utf-8")
 
 
 def departing(*overrides, seeds=5):

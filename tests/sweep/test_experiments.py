@@ -22,6 +22,7 @@ PAPERS_AXES = {
     "fig3": ({"model": ["standard", "small", "tiny"], "sigma_train": SIX}, SIX),
     "fig4": ({"test_noise": NOISES}, [0, 0.2, 0.5, 1]),
     "fig5": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
+    "fig5_authors": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
     "fig6": ({"sigma_train": [0.1, 0.2, 0.5], "task.degree": [2, 3, 4, 5]}, [0, 0.1, 0.2, 0.5]),
     "fig7": ({"task.dim": [3, 5, 10]}, SIX),
     "fig8": ({"sigma_train": SIX, "task.dim": [3, 5, 10]}, SIX),
@@ -34,6 +35,7 @@ NARROW = {
     "fig3": "model=standard sigma_train=0",
     "fig4": "test_noise=gaussian",
     "fig5": "test_noise.count=16",
+    "fig5_authors": "test_noise.count=16",
     "fig6": "task.degree=5 sigma_train=0.5",
     "fig7": "task.dim=10",
     "fig8": "task.dim=10 sigma_train=0",
@@ -77,7 +79,8 @@ def test_scale_paper_is_the_paper_in_full(name):
     assert [one.train.seed for one in jobs] == [0, 1, 2, 3, 4]
     spec, cell = jobs[0].train, jobs[0].cells[0]
     assert (spec.model.name, spec.recipe, spec.steps) == ("standard", garg.recipe, 500_000)
-    assert (spec.points, cell.points, cell.prompts) == (101, 101, 10_000)
+    assert (spec.points, cell.prompts) == (101, 10_000)
+    assert cell.points == (41 if name == "fig5_authors" else 101)
     # All that is at d = 20 shares one clean-trained model.
     assert (spec.id == garg.id) == (name not in ("fig6", "fig7", "fig8"))
 
@@ -119,7 +122,7 @@ def test_several_experiments_are_a_whole_grid_each(typed):
     assert {one.jobs[0].experiment: len(one.jobs) for one in grids} == {"fig7": 3, "fig8": 18}
 
 
-def test_all_is_the_papers_nine():
+def test_all_is_every_experiment_of_the_paper():
     with loader_for(Command.parse([])) as loader:
         each = one_experiment_each(["experiment=all", "seed=1"], loader)
     assert each == [[f"experiment={name}", "seed=1"] for name in PAPERS_AXES]

@@ -23,13 +23,13 @@ from icl_noise.store.layout import Store
 from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in, stamps
 
-FIGURES = [f"fig{n}" for n in range(1, 9)]
+FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors")]
 # Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
 GRIDS = (
     "experiment=fig7",
     "experiment=fig1,fig4,table1 test_noise=gaussian,salt_pepper",
     "experiment=fig2,fig3,fig8 sigma_train=0,0.6",
-    "experiment=fig5 test_noise.count=1,16",
+    "experiment=fig5,fig5_authors test_noise.count=1,16",
     "experiment=fig6 task.degree=2,5 sigma_train=0.1,0.5",
 )
 
@@ -74,7 +74,7 @@ def paper(tmp_path_factory):
 
 
 def test_grids_share_their_models(paper):
-    # fig2 2, fig3 6, fig6 4 and fig8 6; the other five grids train nothing of their own.
+    # fig2 2, fig3 6, fig6 4 and fig8 6; the other six grids train nothing of their own.
     assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 18
 
 
@@ -96,14 +96,14 @@ def test_every_file_is_written(paper):
 
 def test_the_page_holds_everything_and_loads_nothing(paper):
     page = (paper.figures / "report.html").read_text("utf-8")
-    assert page.count('src="data:image/png;base64,') == 8
-    assert page.count("<details>") == 18
-    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 9
+    assert page.count('src="data:image/png;base64,') == 9
+    assert page.count("<details>") == len(CLAIMS)
+    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 10
     assert {url[0] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"d", "#"}
 
 
 def test_models_that_learnt_nothing_get_no_verdict(paper):
-    assert set(pd.read_csv(paper.figures / "verdicts.csv").verdict) == {"inconclusive"}
+    assert set(pd.read_csv(paper.figures / "verdicts.csv").verdict) == {"too weak a model"}
 
 
 def test_the_plotted_numbers_are_the_stored_ones(paper):
@@ -137,5 +137,5 @@ def test_an_export_is_small_and_gives_the_same_report(paper, tmp_path):
             WRITERS[name](grids[name], Output(tmp_path / "drawn"))
     for name in ("fig2.png", "fig2.csv", "fig7.pdf", "fig7.csv", "table1.tex", "table1.csv"):
         assert (tmp_path / "drawn" / name).read_bytes() == (paper.figures / name).read_bytes(), name
-    checks = check_numbers([judge(claim, grids[claim.experiment]) for claim in CLAIMS])
+    checks = check_numbers([judge(claim, grids) for claim in CLAIMS])
     assert markup.csv(checks) == (paper.figures / "verdicts.csv").read_text("utf-8")

@@ -1,146 +1,137 @@
-"""Claims (a) to (f) and (j): a clean-trained model under noise that it has never seen."""
+"""Claims (a) to (e) and (j): a clean-trained model under noise that it has never seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from icl_noise.data.streams import Array
-from icl_noise.report.claims.measures import (
-    BASELINES,
-    Panel,
-    against,
-    clean_error,
-    lines,
-    noisy,
-    pooled,
-    score,
+from icl_noise.report.claims import measures
+from icl_noise.report.claims.checks import Check
+from icl_noise.report.claims.measures import BASELINES, Panel, against, lines, noisy, pooled, score
+from icl_noise.report.claims.readings import (
+    Early,
+    Fast,
+    Growth,
+    Heavy,
+    Pooling,
+    Reading,
+    Rival,
+    Spike,
 )
-from icl_noise.report.claims.verdicts import Check
 from icl_noise.report.grid import MODEL, Absent, Grid
-from icl_noise.report.intervals import Interval, ratio
-from icl_noise.report.thresholds import PAPER, threshold
+from icl_noise.report.intervals import ratio
 
 ADDITIVE = ("gaussian", "uniform", "exponential", "poisson")
-_CLOSE = (1 / 1.25, 1.25)
-_RAW_FLOOR = 0.1
+CLOSE = (1 / 1.25, 1.25)
+SALT_AND_PEPPER = "the paper gives no salt and pepper values"
 
 
-def _level(line: Grid, predictor: str | None, ks: range) -> Array:
-    """The logarithm of the mean error over `ks`, pooled over the noisy cells."""
-    if not ks or ks[-1] >= line.settings["eval.points"] or ks[0] < 1:
-        raise Absent("d of at least 2 with at least 2d demonstrations")
-    return pooled(np.log(line.errors(s, predictor)[..., ks].mean(axis=-1)) for s in noisy(line))
-
-
-def _at(k: int) -> range:
-    return range(k, k + 1)
-
-
-def tracks(grid: Grid) -> list[Check]:
-    early, checks = range(1, 3 * grid.settings["task.dim"] // 4 + 1), []
+def _additive(grid: Grid, reading: Reading) -> Iterator[tuple[str, list[Panel]]]:
     for noise in ADDITIVE:
-        line = grid.where(test_noise=noise)
-        gap = _level(line, MODEL, early) - _level(line, "least_squares", early)
-        checks.append(Check(f"{noise}: model / least squares", ratio(gap), *_CLOSE))
-    return checks
+        yield from measures.panels_of(noise, grid.where(test_noise=noise), reading).items()
 
 
-def no_spike(grid: Grid) -> list[Check]:
+def _level(
+    panels: Sequence[Panel], predictor: str | None, reading: Reading, first: int, last: int = 0
+) -> Array:
+    """The logarithm of the mean error from k = `first` to `last`, or at `first` alone."""
+    last = last or first
+    if not 1 <= first <= last < panels[0][0].settings["eval.points"]:
+        raise Absent("d of at least 3 with at least 2d demonstrations")
+    curves = (measures.curve(panel, predictor, reading) for panel in panels)
+    return pooled(np.log(errors[..., first : last + 1].mean(axis=-1)) for errors in curves)
+
+
+def tracks(grid: Grid, reading: Reading) -> list[Check]:
     d, checks = grid.settings["task.dim"], []
-    for noise in ADDITIVE:
-        line = grid.where(test_noise=noise)
-        solver, model = (
-            ratio(_level(line, name, range(d - 1, d + 2)) - _level(line, name, _at(d // 2)))
-            for name in ("least_squares", MODEL)
-        )
-        checks += [
-            Check(f"{noise}: least squares near d / at d/2", solver, least=2),
-            Check(f"{noise}: model near d / at d/2", model, most=1),
-        ]
+    last = d - 2 if Early.ALL in reading else 3 * d // 4
+    for what, panels in _additive(grid, reading):
+        model, solver = (_level(panels, one, reading, 1, last) for one in (MODEL, "least_squares"))
+        checks.append(Check(f"{what}: model / least squares", ratio(model - solver), *CLOSE))
     return checks
 
 
-def improves(grid: Grid) -> list[Check]:
+def no_spike(grid: Grid, reading: Reading) -> list[Check]:
     d, checks = grid.settings["task.dim"], []
-    for noise in ADDITIVE:
-        line = grid.where(test_noise=noise)
-        fall = _level(line, MODEL, _at(2 * d)) - _level(line, MODEL, _at(d))
-        checks.append(Check(f"{noise}: model at 2d / at d", ratio(fall), most=0.5))
+    for what, panels in _additive(grid, reading):
+        near = _level(panels, MODEL, reading, d - 1, d + 1)
+        half = _level(panels, MODEL, reading, d // 2)
+        if Spike.ANY_RISE in reading:
+            before = (_level(panels, MODEL, reading, k) for k in range(1, max(2, d - 1)))
+            lowest = min(before, key=lambda level: level[:, 0].mean())
+            checks.append(
+                Check(f"{what}: model near d / lowest before", ratio(near - lowest), most=1)
+            )
+        else:
+            most = 2 if Spike.TWICE in reading else 1
+            checks.append(Check(f"{what}: model near d / at d/2", ratio(near - half), most=most))
+        # The true mean is infinite. One panel's sample mean is too unsteady to show that.
+        if Pooling.POOLED in reading:
+            solver = _level(panels, "least_squares", reading, d - 1, d + 1)
+            spike = ratio(solver - _level(panels, "least_squares", reading, d // 2))
+            checks.append(Check(f"{what}: least squares near d / at d/2", spike, least=2))
     return checks
 
 
-def _panels(grid: Grid, noises: Sequence[str]) -> dict[str, list[Panel]]:
-    return {
-        f"{noise} {sigma:g}": [(grid.where(test_noise=noise), sigma)]
-        for noise in noises
-        for sigma in noisy(grid)
-    }
+def improves(grid: Grid, reading: Reading) -> list[Check]:
+    d, checks = grid.settings["task.dim"], []
+    k = max(2 * d, grid.settings["eval.points"] - 1) if Fast.LAST in reading else 2 * d
+    for what, panels in _additive(grid, reading):
+        fall = _level(panels, MODEL, reading, k) - _level(panels, MODEL, reading, d)
+        checks.append(Check(f"{what}: model at k = {k} / at d", ratio(fall), most=0.5))
+    return checks
 
 
-def beats(grid: Grid, rivals: Sequence[str] = BASELINES) -> list[Check]:
-    return [against(what, p, rivals, wins=True) for what, p in _panels(grid, ADDITIVE).items()]
+def beats(grid: Grid, reading: Reading) -> list[Check]:
+    return [against(what, panels, BASELINES, reading) for what, panels in _additive(grid, reading)]
 
 
-def loses(grid: Grid) -> list[Check]:
-    return [
-        against(what, panel, rivals, wins=False)
-        for what, panel in _panels(grid, ("multiplicative", "salt_pepper")).items()
-        for rivals in (BASELINES[:-1], ["zero"])
-    ]
+def matches_ridge(grid: Grid, reading: Reading) -> list[Check]:
+    return [measures.near_ridge(*named, reading) for named in _additive(grid, reading)]
 
 
-def beats_with_outliers(grid: Grid, rivals: Sequence[str] = BASELINES) -> list[Check]:
-    sizes = noisy(grid)
-    return [
-        against(f"{line.settings['test_noise.count']} of size {s:g}", [(line, s)], rivals, True)
-        for line in lines(grid)
-        for s in sizes
-    ]
+def loses(grid: Grid, reading: Reading) -> list[Check]:
+    sigmas, checks = noisy(grid), []
+    for noise in ("multiplicative", "salt_pepper"):
+        for sigma in sigmas[-1:] if Heavy.LARGEST in reading else sigmas:
+            panels = [(grid.where(test_noise=noise), sigma)]
+            rivals = measures.finite(BASELINES, panels, reading)
+            if Rival.WORST in reading:
+                rivals = [max(rivals, key=lambda name: score(panels, name, reading)[0, 0])]
+            for names in (rivals, ["zero"]):
+                check = against(f"{noise} {sigma:g}", panels, names, reading, wins=False)
+                is_ours = noise == "salt_pepper"
+                checks.append(check.doubted("not specified", SALT_AND_PEPPER) if is_ours else check)
+    return checks
 
 
-def outliers(grid: Grid) -> list[Check]:
+def _with_outliers(grid: Grid, reading: Reading) -> Iterator[tuple[str, list[Panel]]]:
+    for line in lines(grid):
+        name = f"{line.settings['test_noise.count']} of size"
+        for what, panels in measures.panels_of(name, line, reading).items():
+            yield (f"{name} any" if what == name else what), panels
+
+
+def beats_with_outliers(
+    grid: Grid, reading: Reading, rivals: Sequence[str] = BASELINES
+) -> list[Check]:
+    return [against(*named, rivals, reading) for named in _with_outliers(grid, reading)]
+
+
+def outliers(grid: Grid, reading: Reading, rivals: Sequence[str] = BASELINES) -> list[Check]:
     counts, sizes = lines(grid), noisy(grid)
     if len(counts) < 2 or len(sizes) < 2:
         raise Absent("two counts and two magnitudes of outliers")
 
     def lead(panels: Sequence[Panel]) -> Array:
-        def one(panel: Panel) -> Array:
-            rivals = (score([panel], name) for name in BASELINES)
-            return score([panel], MODEL) - min(rivals, key=lambda rival: rival[0, 0])
+        return pooled(
+            score([one], MODEL, reading) - measures.hardest([one], rivals, reading)[1]
+            for one in panels
+        )
 
-        return pooled(map(one, panels))
-
-    more = lead([(counts[-1], s) for s in sizes]) - lead([(counts[0], s) for s in sizes])
+    what, checks = "model / best baseline, with the", beats_with_outliers(grid, reading, rivals)
+    if Growth.SIZE not in reading:
+        more = lead([(counts[-1], s) for s in sizes]) - lead([(counts[0], s) for s in sizes])
+        checks.append(Check(f"{what} most outliers / the fewest", ratio(more), most=1))
     larger = lead([(c, sizes[-1]) for c in counts]) - lead([(c, sizes[0]) for c in counts])
-    return [
-        *beats_with_outliers(grid),
-        Check("model / best baseline, with the most outliers / the fewest", ratio(more), most=1),
-        Check("model / best baseline, with the largest / the smallest", ratio(larger), most=1),
-    ]
-
-
-def _thresholds(grid: Grid, criterion: str, noises: Sequence[str]) -> list[Check]:
-    checks = []
-    for noise in noises:
-        found = threshold(grid.where(test_noise=noise), criterion)
-        value, low, high = found.sigma
-        # Beyond the searched range, all that is known is a bound.
-        bounded = (value, min(low, found.high), max(high, found.low))
-        effect = Interval(*(sigma / PAPER[noise] for sigma in bounded))
-        checks.append(Check(f"{criterion}, {noise}: ours / the paper's", effect, *_CLOSE))
-    return checks
-
-
-def table(grid: Grid) -> list[list[Check]]:
-    described = ("satisfactory", "beats_baselines", "comparable")
-    return [_thresholds(grid, criterion, list(PAPER)) for criterion in described]
-
-
-def table_by_raw_error(grid: Grid, noises: Sequence[str] = tuple(PAPER)) -> list[Check]:
-    checks = _thresholds(grid, "raw", noises)
-    # The model's own error uses up part of the 0.5, and so lowers every threshold.
-    own = clean_error(lines(grid)[0]) * grid.settings["task.dim"]
-    if own > _RAW_FLOOR:
-        reason = f"too weak a model: raw error {own:.3g} on clean prompts, above {_RAW_FLOOR}"
-        return [check.doubted(reason) for check in checks]
-    return checks
+    return [*checks, Check(f"{what} largest / the smallest", ratio(larger), most=1)]

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from icl_noise.data.streams import Array
-from icl_noise.report.claims.verdicts import Check
+from icl_noise.report.claims.checks import Check
+from icl_noise.report.claims.readings import Label, Panels, Pooling, Reading, Summary
 from icl_noise.report.grid import MODEL, Absent, Grid
 from icl_noise.report.intervals import ratio
 from icl_noise.report.labels import predictor_label
 from icl_noise.store.experiments import AXES
 
-BASELINES = ("least_squares", "knn", "averaging", "zero")
+BASELINES = ("least_squares", "knn", "averaging")
+"""The paper's three."""
 Panel = tuple[Grid, float]
 """One line of a figure, and a `sigma_test`."""
 
@@ -39,52 +41,102 @@ def lines(grid: Grid) -> list[Grid]:
     return parts
 
 
-def clean_error(line: Grid) -> float:
-    """The error on clean prompts at the last k, for the worst seed."""
-    return float(line.errors(0)[:, 0, -1].max())
+def panels_of(name: str, line: Grid, reading: Reading) -> dict[str, list[Panel]]:
+    """A line's noisy panels by name, apart or together."""
+    if Pooling.POOLED in reading or Panels.POOLED in reading:
+        return {name: [(line, sigma) for sigma in noisy(line)]}
+    return {f"{name} {sigma:g}": [(line, sigma)] for sigma in noisy(line)}
 
 
-def worst_clean_error(grid: Grid) -> float:
-    return max(map(clean_error, lines(grid.where(sigma_train=0))))
+def label_noise(line: Grid, sigma: float, reading: Reading, target: str = "eval.target") -> float:
+    """What a reading adds to every stored error.
+
+    Additive noise of standard deviation sigma on the scored label adds `sigma^2 / d` to the mean.
+    """
+    if Label.CLEAN in reading and line.settings[target] != "clean":
+        raise Absent(f"{target}=clean")
+    if Label.NOISY not in reading or line.settings[target] == "noisy":
+        return 0.0
+    if line.settings.get("test_noise_options"):
+        raise Absent("the paper's noises with their default options")
+    return float(sigma**2 / line.settings["task.dim"])
+
+
+def curve(panel: Panel, predictor: str | None, reading: Reading) -> Array:
+    line, sigma = panel
+    return line.errors(sigma, predictor) + label_noise(line, sigma, reading)
 
 
 def unknowns(line: Grid) -> int:
     return int(line.settings["task.dim"] * line.settings.get("task.degree", 1))
 
 
-def settled_ks(line: Grid, start: float = 0.0) -> list[int]:
-    """The ks past a share `start` of the prompt, less 0 and those where least squares spikes."""
+def _ks(line: Grid, reading: Reading, start: float) -> list[int]:
+    """The ks that are summarised, of those past a share `start` of the prompt."""
     last = line.settings["eval.points"] - 1
-    ks = [k for k in range(1, last + 1) if k > start * last and abs(k - unknowns(line)) > 1]
+    ks = [k for k in range(1, last + 1) if k > start * last]
+    if Summary.WITH_THE_SPIKE not in reading:
+        ks = [k for k in ks if abs(k - unknowns(line)) > 1]
     if not ks:
         raise Absent("prompts of more points")
-    return ks
+    return ks[-1:] if Summary.LAST in reading else ks
 
 
-def score(panels: Sequence[Panel], predictor: str | None, start: float = 0.0) -> Array:
-    """The mean height of a predictor's curves on a logarithmic plot."""
-    return pooled(
-        np.log(line.errors(sigma, predictor)[..., settled_ks(line, start)]).mean(axis=-1)
-        for line, sigma in panels
+def score(
+    panels: Sequence[Panel], predictor: str | None, reading: Reading, start: float = 0.0
+) -> Array:
+    """The logarithm of the height of a predictor's curves."""
+
+    def height(panel: Panel) -> Array:
+        errors = curve(panel, predictor, reading)[..., _ks(panel[0], reading, start)]
+        if Summary.GEOMETRIC in reading:
+            return np.asarray(np.log(errors).mean(axis=-1))
+        return np.asarray(np.log(errors.mean(axis=-1)))
+
+    return pooled(map(height, panels))
+
+
+def finite(
+    rivals: Sequence[str], panels: Sequence[Panel], reading: Reading, start: float = 0.0
+) -> list[str]:
+    """Near its spike the mean error of least squares is infinite, whatever a sample's mean is."""
+    spikes = any(
+        abs(k - unknowns(line)) <= 1 for line, _ in panels for k in _ks(line, reading, start)
     )
+    return [name for name in rivals if not (spikes and name == "least_squares")]
+
+
+def hardest(
+    panels: Sequence[Panel], rivals: Sequence[str], reading: Reading, start: float = 0.0
+) -> tuple[str, Array]:
+    """The rival with the lowest curves, and its score."""
+    names = finite(rivals, panels, reading, start)
+    scores = ((name, score(panels, name, reading, start)) for name in names)
+    return min(scores, key=lambda pair: pair[1][0, 0])
 
 
 def against(
-    what: str, panels: Sequence[Panel], rivals: Sequence[str], wins: bool, start: float = 0.0
+    what: str,
+    panels: Sequence[Panel],
+    rivals: Sequence[str],
+    reading: Reading,
+    wins: bool = True,
+    start: float = 0.0,
 ) -> Check:
-    """A check that the model beats every rival or, if not `wins`, that every rival beats it."""
-    scores = {name: score(panels, name, start) for name in rivals}
-    hardest = (min if wins else max)(scores, key=lambda name: scores[name][0, 0])
-    effect = ratio(score(panels, MODEL, start) - scores[hardest])
-    what = f"{what}: model / {predictor_label(hardest)}"
+    """A check that the model beats the best rival or, if not `wins`, loses to that rival."""
+    name, theirs = hardest(panels, rivals, reading, start)
+    effect = ratio(score(panels, MODEL, reading, start) - theirs)
+    what = f"{what}: model / {predictor_label(name)}"
     check = Check(what, effect, most=1) if wins else Check(what, effect, least=1)
 
     # A loss says something about noise only if the model would not lose without it too.
-    # No training could help against ridge where it is the best possible predictor.
-    unbeatable = hardest == "ridge" and all(
-        line.settings["test_noise"] == "gaussian" for line, _ in panels
-    )
-    unhindered = score([(line, 0.0) for line, _ in panels], MODEL, start)
-    if effect.low > 1 and not unbeatable and (unhindered - scores[hardest])[:, 0].mean() > 0:
-        return check.doubted("too weak a model: it would lose even if its own labels were clean")
+    plain = tuple(choice for choice in reading if not isinstance(choice, Label))
+    unhindered = score([(line, 0.0) for line, _ in panels], MODEL, plain, start)
+    if effect.low > 1 and (unhindered - score(panels, name, plain, start))[:, 0].mean() > 0:
+        return check.doubted("too weak a model", "it would lose even if its own labels were clean")
     return check
+
+
+def near_ridge(what: str, panels: Sequence[Panel], reading: Reading, start: float = 0.0) -> Check:
+    gap = score(panels, MODEL, reading, start) - score(panels, "ridge", reading, start)
+    return Check(f"{what}: model / ridge", ratio(gap), most=1.1)

@@ -56,7 +56,7 @@ def departures(grid: Grid) -> list[str]:
         found.append(f"curriculum={s['curriculum']}, not Garg's")
     if (demonstrations := s["eval.points"] - 1) != 100:
         found.append(f"{demonstrations} demonstrations, not 100")
-    if s["eval.prompts"] < (prompts := 1_280 if name in ("fig3", "fig5") else 10_000):
+    if s["eval.prompts"] < (prompts := 1_280 if name.startswith(("fig3", "fig5")) else 10_000):
         found.append(f"{s['eval.prompts']:,} prompts, not {prompts:,}")
     if (seeds := len(grid.values("seed"))) < 5:
         found.append(f"{seeds} seed{'s' * (seeds > 1)}, not 5")

@@ -59,8 +59,9 @@ WRITERS: dict[str, Callable[[Grid, Output], list[Exhibit]]] = {
 def with_verdicts(
     grids: Mapping[str, Grid], drawn: Mapping[str, list[Exhibit]], output: Output
 ) -> Paper:
-    """`grids` are finished, all at one scale, and keyed by experiment."""
-    verdicts = [judge(claim, grids.get(claim.experiment)) for claim in CLAIMS]
+    """`grids` are finished and keyed by experiment, with those of the report's own scale first."""
+    verdicts = [judge(claim, grids) for claim in CLAIMS]
     output.text("verdicts.md", markup.markdown(tables.verdict_table(verdicts)))
     output.text("verdicts.csv", markup.csv(tables.check_numbers(verdicts)))
-    return Paper(next(iter(grids.values())).settings["scale"], drawn, verdicts)
+    scales = dict.fromkeys(grid.settings["scale"] for grid in grids.values())
+    return Paper(list(scales), drawn, verdicts)

@@ -10,6 +10,7 @@ TITLES = {
     "fig3": "Figure 3. Model size and noisy training",
     "fig4": "Figure 4. The model against the baselines",
     "fig5": "Figure 5. Outliers",
+    "fig5_authors": "Figure 5b. Outliers, as the authors' code places and scores them",
     "fig6": "Figure 6. Polynomials",
     "fig7": "Figure 7. Input dimension, with clean training",
     "fig8": "Figure 8. Input dimension, with noisy training",
@@ -27,11 +28,13 @@ class Layout:
     """The `sigma_train` to draw, or failing that the nearest."""
 
 
+_OUTLIERS = Layout(View(col="sigma_test", row="test_noise.count", one_range_for="col"), None, True)
 LAYOUTS = {
     "fig1": Layout(View(col="test_noise", hue="sigma_test")),
     "fig3": Layout(View(col="sigma_test", row="model", hue="sigma_train")),
     "fig4": Layout(View(col="sigma_test", row="test_noise", one_range_for="row"), None, True),
-    "fig5": Layout(View(col="sigma_test", row="test_noise.count", one_range_for="col"), None, True),
+    "fig5": _OUTLIERS,
+    "fig5_authors": _OUTLIERS,
     "fig6": Layout(
         View(col="sigma_test", row="sigma_train", hue="task.degree"), ("least_squares", "knn")
     ),

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from icl_noise.report.claims.verdicts import Check, Verdict
+from icl_noise.report.claims.checks import Check
+from icl_noise.report.claims.verdicts import Judged, Verdict
 from icl_noise.report.grid import Grid
 from icl_noise.report.thresholds import CRITERIA, PAPER, Threshold, threshold
 
@@ -56,36 +57,56 @@ def _effect(check: Check) -> str:
     return f"{value} [{low}, {high}]"
 
 
+def _deciding(judged: Judged) -> str:
+    check = judged.decisive
+    effect = [f"{check.what} = {_effect(check)}, needs {check.needs}"] if check else []
+    return "; ".join(filter(None, [*effect, judged.note]))
+
+
 def _tally(verdict: Verdict) -> str:
-    outcomes = [check.outcome for check in verdict.checks]
-    return " / ".join(str(outcomes.count(kind)) for kind in ("holds", "fails", "inconclusive"))
+    outcomes = [one.outcome for one in verdict.readings if one.outcome != "unfair"]
+    held, failed = outcomes.count("holds"), outcomes.count("fails")
+    return f"{held} / {failed} / {len(outcomes) - held - failed}"
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    rows = []
-    for verdict in verdicts:
-        check, claim = verdict.decisive, verdict.claim
-        effect = [f"{check.what} = {_effect(check)}, needs {check.needs}"] if check else []
-        why = "; ".join(filter(None, [*effect, verdict.note]))
-        rows.append((claim.name, claim.says, verdict.outcome, _tally(verdict), why))
-    header = ["claim", "says", "verdict", "checks: hold / fail / open", "deciding effect [90%]"]
+    rows = [
+        (
+            v.claim.name,
+            v.claim.says,
+            v.outcome,
+            v.note,
+            _tally(v),
+            str(max(one.trainings for one in v.readings)),
+        )
+        for v in verdicts
+    ]
+    header = ["claim", "says", "verdict", "why", "readings: hold / fail / open", "seeds"]
     return pd.DataFrame(rows, columns=header)
 
 
-def check_table(verdict: Verdict) -> pd.DataFrame:
-    rows = [
-        (check.what, _effect(check), check.needs, check.outcome, check.doubt)
-        for check in (*verdict.checks, *verdict.others)
-    ]
-    table = pd.DataFrame(rows, columns=["check", "effect [90%]", "needs", "outcome", "note"])
-    return table if table.note.any() else table.drop(columns="note")
+def reading_table(verdict: Verdict) -> pd.DataFrame:
+    rows = [(one.name or "the only one", one.outcome, _deciding(one)) for one in verdict.readings]
+    return pd.DataFrame(rows, columns=["reading", "outcome", "deciding effect [90%]"])
 
 
 def check_numbers(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     rows = [
-        (v.claim.name, v.outcome, c.what, *c.effect, c.least, c.most, c.outcome, c.doubt)
+        (
+            v.claim.name,
+            v.outcome,
+            c.what,
+            *c.effect,
+            c.least,
+            c.most,
+            c.outcome,
+            c.note,
+            one.name,
+            one.outcome,
+        )
         for v in verdicts
-        for c in (*v.checks, *v.others)
+        for one in v.readings
+        for c in one.checks
     ]
-    effect = ["effect", "ci_low", "ci_high", "at_least", "at_most"]
-    return pd.DataFrame(rows, columns=["claim", "verdict", "check", *effect, "outcome", "note"])
+    check = ["check", "effect", "ci_low", "ci_high", "at_least", "at_most", "outcome", "note"]
+    return pd.DataFrame(rows, columns=["claim", "verdict", *check, "reading", "reading_outcome"])
