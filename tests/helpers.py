@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
-import yaml
+from omegaconf import OmegaConf
 
 from icl_noise.data import Gaussian, Linear, Noise
 from icl_noise.report.grid import Grid, Source
@@ -40,7 +40,8 @@ def job(*overrides):
 
 def noise_named(name):
     """As its config file gives it, without Hydra's slow composition."""
-    return Noise.model_validate(yaml.safe_load((ROOT / "conf/noise" / f"{name}.yaml").read_text()))
+    config = OmegaConf.load(ROOT / "conf/noise" / f"{name}.yaml")
+    return Noise.model_validate(OmegaConf.to_container(config, resolve=True))
 
 
 def run(root, *overrides, on_history=lambda history: None):

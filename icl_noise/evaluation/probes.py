@@ -1,11 +1,13 @@
 """How a predictor treats labels: whether it shrinks all, rejects bad ones or favours the last."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from icl_noise.data import Prompts
-from icl_noise.data.streams import Array
+from icl_noise.data import Prompts, RandomSigma
+from icl_noise.data.prompts import BLOCK, draw_test_blocks
+from icl_noise.data.streams import Array, Part
 from icl_noise.errors import UserError
 from icl_noise.evaluation.errors import blocks_of
 from icl_noise.evaluation.predictions import in_cell, predict_at, up_to
@@ -150,11 +152,34 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     return range(1, means.shape[-1] + 1), measures
 
 
+def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """Half the last query's raw squared error, less that of ridge told each prompt's sigma.
+
+    That ridge is the target's mean given all that it is told. So the difference has the mean of
+    half the squared distance between the two predictions, which varies far less.
+    """
+    noise, k = cell.noise, cell.points - 1
+    assert isinstance(noise, RandomSigma)
+    drawn = draw_test_blocks(cell.task, cell.prompts, cell.points, cell.seed)
+    sigmas = chain.from_iterable(
+        noise.sigmas(BLOCK, cell.sigma, block.streams.open(Part.NOISE))[:count, 0]
+        for block, count in drawn
+    )
+
+    def loss(prompts: Prompts) -> Array:
+        xs, ys = up_to(prompts, k)
+        told = _spectrum(cell, xs).ridge_each(ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2)
+        return np.asarray((predict_at(predictor, cell, xs, ys, k) - told)[:, None] ** 2 / 2)
+
+    return [k], {"loss": _means(cell, loss)}
+
+
 PROBES = {
     "shrinkage": shrinkage,
     "influence": influence,
     "position": position,
     "attention": attention,
+    "mixed_noise": mixed_noise,
 }
 
 

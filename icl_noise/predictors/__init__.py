@@ -12,10 +12,11 @@ from icl_noise.predictors.classifiers import Logistic
 from icl_noise.predictors.exact import KernelRidge, PoolPosterior
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
 from icl_noise.predictors.posterior import PosteriorMean
-from icl_noise.predictors.robust import Huber, LeastAbsoluteDeviations, RidgeCV
+from icl_noise.predictors.robust import AdaptiveRidge, Huber, LeastAbsoluteDeviations, RidgeCV
 from icl_noise.predictors.scikit import Sklearn
 
 __all__ = [
+    "AdaptiveRidge",
     "Averaging",
     "Baseline",
     "Boosting",

@@ -34,6 +34,19 @@ class RidgeCV(FittedAtEachK):
         return np.asarray(spectrum.ridge(ys, PENALTIES)[np.arange(len(xs)), best])
 
 
+class AdaptiveRidge(FittedAtEachK):
+    """Ridge whose penalty is least squares' estimate of the noise's variance; 0 up to k = d."""
+
+    name: ClassVar[str] = "adaptive_ridge"
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        spectrum, (k, dim) = Spectrum.of(xs, queries), xs.shape[1:]
+        if k <= dim:
+            return spectrum.ridge(ys, np.zeros(1))[:, 0]
+        fitted = (spectrum.left @ (spectrum.left.mT @ ys[..., None]))[..., 0]
+        return spectrum.ridge_each(ys, ((ys - fitted) ** 2).sum(axis=1) / (k - dim))
+
+
 def _robust_prediction(xs: Array, ys: Array, queries: Array, epsilon: float) -> Array:
     spectrum = Spectrum.of(xs, queries)
     return spectrum.ridge(robust_fit(spectrum.left, ys, epsilon), np.zeros(1))[:, 0]

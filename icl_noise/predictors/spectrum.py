@@ -33,3 +33,7 @@ class Spectrum(NamedTuple):
     def ridge(self, ys: Array, penalties: Array) -> Array:
         """`(prompts, penalties)`. Penalty 0 gives the least-squares solution of smallest norm."""
         return (self.weights_of_labels(penalties) @ ys[..., None])[..., 0]
+
+    def ridge_each(self, ys: Array, penalties: Array) -> Array:
+        """`(prompts,)`, with a penalty for each prompt."""
+        return (self.weights_of_labels(penalties[:, None]) @ ys[..., None])[:, 0, 0]

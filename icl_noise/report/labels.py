@@ -13,6 +13,7 @@ _PREDICTORS = {
         n: n.replace("_", " ")
         for n in ("fitted_network", "greedy_tree", "kernel_ridge", "pool_posterior")
     },
+    "adaptive_ridge": "adaptive ridge",
 }
 _AXES = {
     "k": "demonstrations $k$",

@@ -18,6 +18,7 @@ from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 
 # A user's own scale ranks between smoke and laptop.
 _RANKS = {"smoke": -1, "laptop": 1, "overnight": 2, "paper": 3}
+_SUFFIXES = ("", "_excess", "_mixture", "_table", "_loss")
 _BUILT_ON = {"overnight": "laptop"}
 """The second scale's results stand in for the experiments that the first lacks."""
 
@@ -67,7 +68,7 @@ class _Drawer:
                 drawn[name] = WRITERS[name](grid, output)
         found = with_verdicts({n: grids[n] for n in drawn}, drawn, output) if drawn else None
         # Left by another report, a file would pass for part of this one.
-        for name, suffix in product([*WRITERS, "verdicts"], ("", "_excess", "_mixture", "_table")):
+        for name, suffix in product([*WRITERS, "verdicts"], _SUFFIXES):
             for path in set(output.folder.glob(f"{name}{suffix}.*")) - output.files:
                 path.unlink()
         if drawn:

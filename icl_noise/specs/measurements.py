@@ -14,8 +14,14 @@ Target = Literal["clean", "noisy"]
 Points = Annotated[Count, Field(ge=2, le=4_096)]
 PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
 Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
-Probe = Literal["shrinkage", "influence", "position", "attention"]
-PROBED_ALONG = {"shrinkage": "k", "influence": "push", "position": "back", "attention": "layer"}
+Probe = Literal["shrinkage", "influence", "position", "attention", "mixed_noise"]
+PROBED_ALONG = {
+    "shrinkage": "k",
+    "influence": "push",
+    "position": "back",
+    "attention": "layer",
+    "mixed_noise": "k",
+}
 
 
 class PromptSpec(Value):

@@ -32,6 +32,9 @@ STUDIES = {
     "finetuning": ("sigma_train",),
     "convergence": ("test_noise",),
     "attention": (*TRAINING_NOISE, "architecture", "model", "recipe.read_in"),
+    "fig3_finetuned": ("sigma_train",),
+    "fig3_authors": ("sigma_train",),
+    "mixed_noise": ("sigma_train",),
 }
 """Ours. Their files set the key `study`, since a user's own experiment may have such a name."""
 ALONG_THE_WAY = ("finetuning", "convergence")

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from icl_noise.data import Linear, PlusMinus, Positional
-from icl_noise.evaluation.probes import PROBES, PUSHES, influence, shrinkage
+from icl_noise.data import Linear, PlusMinus, Positional, RandomSigma
+from icl_noise.evaluation.probes import PROBES, PUSHES, influence, mixed_noise, shrinkage
 from icl_noise.models.inside import Inside
-from icl_noise.predictors import Averaging, Huber, LeastSquares, Ridge, Zero
+from icl_noise.predictors import AdaptiveRidge, Averaging, Huber, LeastSquares, Ridge, Zero
+from icl_noise.report.studies.mixed_noise import PUBLISHED
 from tests.helpers import cell
 
 
@@ -18,6 +19,14 @@ def test_ridge_is_closest_to_its_own_penalty(penalty):
     assert ks == [5, 10, 20]
     np.testing.assert_allclose(found["penalty"], penalty, rtol=0.01)
     assert found["distance"].max() < 1e-5
+
+
+def test_adaptive_ridge_has_its_published_loss_under_mixed_noise():
+    theirs = cell(5, task=Linear(dim=10), noise=RandomSigma(), points=21, prompts=25_600)
+    ks, found = mixed_noise(AdaptiveRidge(ks=20), theirs)
+    assert ks == [20]
+    # The standard error is 3%.
+    assert found["loss"][0, 0] == pytest.approx(PUBLISHED["adaptive ridge"][5], rel=0.09)
 
 
 def test_a_predictor_that_is_no_ridge_stays_far_from_all():

@@ -9,6 +9,7 @@ from sklearn import linear_model
 
 from icl_noise import UserError, data, predict, sample_prompts
 from icl_noise.predictors import (
+    AdaptiveRidge,
     Huber,
     LeastAbsoluteDeviations,
     LeastSquares,
@@ -29,6 +30,19 @@ def each(prompts, fit):
     """`fit` gives weights."""
     pairs = zip(prompts.xs, prompts.seen, strict=True)
     return [fit(xs[:-1], ys[:-1]) @ xs[-1] for xs, ys in pairs]
+
+
+@pytest.mark.parametrize("k", [3, 5, 12])
+def test_adaptive_ridge_takes_its_penalty_from_the_residuals(k):
+    def fit(xs, ys):
+        weights, residual, *_ = np.linalg.lstsq(xs, ys)
+        if k <= 5:
+            return weights
+        return linear_model.Ridge(residual[0] / (k - 5), fit_intercept=False).fit(xs, ys).coef_
+
+    prompts = prompts_of(5, k, data.Gaussian())
+    found = predict(AdaptiveRidge(ks=k), prompts)[:, k]
+    np.testing.assert_allclose(found, each(prompts, fit), atol=1e-4)
 
 
 @pytest.mark.parametrize(("dim", "k"), [(1, 4), (5, 3), (5, 5), (5, 12), (20, 40)])

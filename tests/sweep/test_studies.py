@@ -1,4 +1,4 @@
-"""The three studies at scale=smoke, from the command to the report, with a few of their noises."""
+"""Some studies at scale=smoke, from the command to the report, with a few of their noises."""
 
 from unittest.mock import patch
 
@@ -15,6 +15,7 @@ GRIDS = (
     "experiment=transfer noise=gaussian,cauchy,mixture test_noise=gaussian,cauchy",
     "experiment=shrinkage noise=mixture sigma_train=1",
     "experiment=influence noise=cauchy,mixture",
+    "experiment=mixed_noise sigma_train=3",
 )
 
 
@@ -29,8 +30,8 @@ def store(tmp_path_factory):
     return folder / "outputs"
 
 
-def test_they_share_their_models_and_each_has_a_figure(store):
-    assert load_results(store).run_id.nunique() == 3
+def test_the_first_three_share_their_models_and_each_has_a_figure(store):
+    assert load_results(store).run_id.nunique() == 3 + 1
     drawn = {path.stem for path in store.glob("figures/*.png")}
     assert drawn == {"transfer", "shrinkage", "influence"}
     page = (store / "figures" / "report.html").read_text("utf-8")
@@ -42,3 +43,9 @@ def test_the_penalty_found_for_ridge_is_its_own(store):
     rows = rows.query("predictor == 'ridge' and measure == 'penalty' and sigma_test > 0")
     assert rows.sigma_test.nunique() == 7
     np.testing.assert_allclose(rows.value, rows.sigma_test**2, rtol=0.01)
+
+
+def test_the_benchmark_sets_the_model_beside_the_published_figures(store):
+    loss = pd.read_csv(store / "figures" / "mixed_noise_table.csv").set_index("row").value
+    assert loss["published: adaptive ridge"] == 0.034
+    assert loss["our model, trained on that noise"] > 10 * loss["adaptive ridge"] > 0

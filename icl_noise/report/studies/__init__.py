@@ -1,6 +1,15 @@
 """The figures and tables of the experiments that go beyond the paper."""
 
-from icl_noise.report.studies import data, influence, models, probes, shrinkage, transfer
+from icl_noise.report.studies import (
+    data,
+    influence,
+    mixed_noise,
+    models,
+    noisy_training,
+    probes,
+    shrinkage,
+    transfer,
+)
 
 STUDIES = {
     "transfer": transfer.write,
@@ -15,4 +24,7 @@ STUDIES = {
     "finetuning": models.finetuning,
     "convergence": models.convergence,
     "attention": probes.attention,
+    "fig3_finetuned": noisy_training.write,
+    "fig3_authors": noisy_training.write,
+    "mixed_noise": mixed_noise.write,
 }

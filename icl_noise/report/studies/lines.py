@@ -31,6 +31,9 @@ TITLES = {
     "finetuning": "Fine-tuning. How many noisy steps make the converged model robust",
     "convergence": "Convergence. Robustness as clean training goes on",
     "attention": "Attention. Corrupted labels against clean ones",
+    "fig3_finetuned": "Noisy fine-tuning. Figures 2 and 3 for the converged model",
+    "fig3_authors": "The authors' setting. Figures 2 and 3 as their configs train",
+    "mixed_noise": "Mixed noise. A published benchmark",
 }
 LINE = ["predictor", "predictor_options", "train_noise", "train_noise_options", "sigma_train"]
 """The columns that tell predictors apart, whatever their seed."""

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from icl_noise.data import Noise, Positional, Task, WorstCase
+from icl_noise.data import Linear, Noise, Positional, RandomSigma, Task, WorstCase
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import asks_elsewhere
 from icl_noise.data.prompts import draw
@@ -128,13 +128,16 @@ def _test_problems(config: Config) -> Iterator[str]:
         for key, one in config.baseline.items():
             if isinstance(one, WithKs) and test.points - 1 not in one.chosen_ks(test.points):
                 yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
-    if config.study in ("position", "attention") and 0 in config.sigma_test:
+    if config.study in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
         yield f"sigma_test: study={config.study} follows corrupted labels, so leave out 0"
     architecture = config.architecture
     if config.study == "attention" and architecture.built_in and not architecture.has_attention:
         yield f"study=attention: the architecture {architecture.name} has none"
     if config.study in ("shrinkage", "influence") and config.test_task.classifies:
         yield f"study={config.study}: compares with least squares, and is not for classes"
+    is_plain = type(config.test_task) is Linear and type(noise) is RandomSigma
+    if config.study == "mixed_noise" and not (is_plain and test.target == "clean"):
+        yield "study=mixed_noise: needs task=linear, test_noise=random_sigma and eval.target=clean"
 
 
 def config_problems(config: Config, train: TrainSpec | None) -> list[str]:

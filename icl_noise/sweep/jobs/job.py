@@ -143,8 +143,11 @@ class Job:
     def _baseline_work(self) -> list[Work]:
         work: list[Work] = []
         for baseline in self.baselines.values():
-            # A probe changes labels to what the posterior mean may hold impossible.
-            probed = not (isinstance(baseline, PosteriorMean) or self.config.study == "attention")
+            # Most probes change labels to what the posterior mean may hold impossible.
+            study = self.config.study
+            probed = study == "mixed_noise" or not (
+                isinstance(baseline, PosteriorMean) or study == "attention"
+            )
             wanted = [*self._errors, *(self._probes if probed else [])]
             exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
             work.append((Untrained(BaselineSpec(predictor=baseline), baseline), exists))

@@ -142,7 +142,7 @@ class Probe(Measurement):
     @property
     def passes(self) -> float:
         passes = {"shrinkage": 1.75, "influence": len(PUSHES), "position": self.cell.points}
-        return passes.get(self.spec.kind, 3)
+        return (passes | {"attention": 3}).get(self.spec.kind, 1)
 
     def files(self, folder: Folder) -> list[Path]:
         return [folder.probe(self.id)]
