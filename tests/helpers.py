@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 from icl_noise.data import Gaussian, Linear, Noise
 from icl_noise.report.grid import Grid, Source
 from icl_noise.specs import EvalSpec
+from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.command.compose import compose_grids, compose_job
@@ -31,6 +32,11 @@ SPECK = (
     "sigma_test=[0,0.5]",
     "baseline=[zero]",
 )
+
+
+SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name != "fig5_authors"]
+SHIPPED += [(name, "overnight") for name in ("fig1", "fig4", "fig5", "fig5_authors")]
+"""The experiments in the reference, with their scales."""
 
 
 @cache

@@ -69,6 +69,7 @@ class Grid:
     sweep_name: str
     jobs: tuple[JobRecord, ...]
     source: Source
+    _errors: dict[Any, Array] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def of(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
@@ -173,6 +174,10 @@ class Grid:
         """`(seeds, 1 + batches, k)`, ready for `intervals.jackknife`."""
         if sigma not in self.settings["sigma_test"]:
             raise Absent(f"sigma_test={text(sigma)}")
-        sizes = batch_sizes(self.settings["eval.prompts"])
-        means = (self.source.batch_means(job, predictor, sigma) for job in self.by_seed())
-        return np.array([leave_one_out(one, sizes) for one in means]).clip(min=SMALLEST)
+        if (sigma, predictor) not in self._errors:
+            sizes = batch_sizes(self.settings["eval.prompts"])
+            means = (self.source.batch_means(job, predictor, sigma) for job in self.by_seed())
+            found = np.array([leave_one_out(one, sizes) for one in means]).clip(min=SMALLEST)
+            found.flags.writeable = False
+            self._errors[sigma, predictor] = found
+        return self._errors[sigma, predictor]

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from types import SimpleNamespace
 
@@ -68,6 +69,11 @@ def spelt(job):
     return {with_underscores(key): value for key, value in job.settings.items()}
 
 
+@cache
+def _wobble(scatter, shape, key):
+    return np.exp(scatter * np.random.default_rng(zlib.crc32(key.encode())).standard_normal(shape))
+
+
 @dataclass
 class MadeUp:
     """Stands in for a store. `formula` gets the settings and gives what the experiment stores."""
@@ -76,8 +82,7 @@ class MadeUp:
     scatter: float
 
     def _wobble(self, shape, *key):
-        rng = np.random.default_rng(zlib.crc32(repr(key).encode()))
-        return np.exp(self.scatter * rng.standard_normal(shape))
+        return _wobble(self.scatter, shape, repr(key))
 
     def batch_means(self, job, predictor, sigma):
         s = SimpleNamespace(**spelt(job), predictor=predictor, sigma=sigma)

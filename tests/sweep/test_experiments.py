@@ -12,7 +12,7 @@ from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.command.overrides import one_experiment_each
 from tests import helpers
 from tests.forked import Train
-from tests.helpers import REFERENCE, job
+from tests.helpers import REFERENCE, SHIPPED, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
@@ -41,6 +41,12 @@ NARROW = {
     "fig8": "task.dim=10 sigma_train=0",
     "table1": "test_noise=gaussian conventions=ours",
 }
+PART = {
+    "transfer": "test_noise=cauchy",
+    "shift": "test_task=scaled sigma_train=1",
+    "architectures": "test_noise=poisson",
+    "worst_case": "sigma_train=1",
+}
 
 COMMITS = {
     "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
@@ -66,10 +72,11 @@ def test_every_axis_is_whole(name):
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
 
 
-@pytest.mark.parametrize("name", [*AXES, *STUDIES])
-def test_the_reference_holds_what_scale_laptop_asks_for(name, monkeypatch):
+@pytest.mark.parametrize(("name", "scale"), SHIPPED)
+def test_the_reference_holds_what_its_scale_asks_for(name, scale, monkeypatch):
     monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
-    jobs, store = grid(f"experiment={name} seed=0"), Store.open(REFERENCE)
+    words = f"scale={scale} {NARROW[name]}" if scale != "laptop" else f"seed=0 {PART.get(name, '')}"
+    jobs, store = grid(f"experiment={name} {words}".strip()), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record.missing(store)] == []
 
 
