@@ -15,5 +15,5 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: ${scale.finetuning.seeds}
+      seed: ${scale.finetuned_grid.seeds}
       sigma_train: 0,0.2,0.4,0.6,0.8,1
