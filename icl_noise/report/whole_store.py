@@ -18,7 +18,7 @@ from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 
 # A user's own scale ranks between smoke and laptop.
 _RANKS = {"smoke": -1, "laptop": 1, "overnight": 2, "paper": 3}
-_SUFFIXES = ("", "_excess", "_mixture", "_table", "_loss")
+_SUFFIXES = ("", "_excess", "_mixture", "_table", "_loss", "_by_degree", "_median")
 _BUILT_ON = {"overnight": "laptop"}
 """The second scale's results stand in for the experiments that the first lacks."""
 

@@ -23,6 +23,7 @@ STUDIES = {
     "transfer": (*TRAINING_NOISE, "test_noise", "test_noise_options"),
     "shrinkage": TRAINING_NOISE,
     "influence": TRAINING_NOISE,
+    "mixture_control": (*TRAINING_NOISE, "test_noise"),
     "tasks": ("task", "sigma_train"),
     "shift": ("sigma_train", "test_task", "test_inputs"),
     "position": (*TRAINING_NOISE, "architecture", "model", "recipe.read_in"),

@@ -28,7 +28,8 @@ def _errors(grid: Grid, output: Output) -> list[Exhibit]:
         rows = rows[
             rows.is_model | chosen | (rows.best_possible & (not rows.infinite_variance.any()))
         ]
-    wanted_views = {name: layout.view}
+    wanted_views = {name + suffix: view for suffix, view in layout.clearer.items()}
+    wanted_views[name] = layout.view
     if rows.excess.notna().any():
         wanted_views[f"{name}_excess"] = replace(layout.view, measure="excess")
     return [

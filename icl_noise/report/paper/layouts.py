@@ -1,6 +1,7 @@
 """How the paper arranges each figure of error against k."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from icl_noise.report.views import View
 
@@ -26,9 +27,12 @@ class Layout:
     only_noisy: bool = False
     drawn_at: float | None = None
     """The `sigma_train` to draw, or failing that the nearest."""
+    clearer: Mapping[str, View] = field(default_factory=dict)
+    """Views that come before the paper's own, by the suffix of their files."""
 
 
 _OUTLIERS = Layout(View(col="sigma_test", row="test_noise.count", one_range_for="col"), None, True)
+_BY_DEGREE = View(col="sigma_test", row="task.degree", hue="sigma_train", one_range_for="row")
 LAYOUTS = {
     "fig1": Layout(View(col="test_noise", hue="sigma_test")),
     "fig3": Layout(View(col="sigma_test", row="model", hue="sigma_train")),
@@ -36,7 +40,9 @@ LAYOUTS = {
     "fig5": _OUTLIERS,
     "fig5_authors": _OUTLIERS,
     "fig6": Layout(
-        View(col="sigma_test", row="sigma_train", hue="task.degree"), ("least_squares", "knn")
+        View(col="sigma_test", row="sigma_train", hue="task.degree"),
+        ("least_squares", "knn"),
+        clearer={"_by_degree": _BY_DEGREE, "_median": replace(_BY_DEGREE, measure="median")},
     ),
     "fig7": Layout(View(col="sigma_test", hue="task.dim")),
     "fig8": Layout(View(col="sigma_test", hue="task.dim"), drawn_at=0.6),

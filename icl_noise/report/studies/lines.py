@@ -22,6 +22,7 @@ TITLES = {
     "transfer": "Transfer. Training noise by test noise",
     "shrinkage": "Shrinkage. The ridge penalty that is closest to each model",
     "influence": "Influence. How one label moves the prediction",
+    "mixture_control": "Mixture control. Training on varied kinds, varied sigmas, both or neither",
     "tasks": "Tasks. Noisy training on four further tasks",
     "shift": "Shift. Tests that differ from training, with and without noise",
     "position": "Position. How much one bad label hurts, by its distance from the query",

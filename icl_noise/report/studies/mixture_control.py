@@ -1,0 +1,32 @@
+"""Which of the mixture's two changes matters: that of the noise's kind, or that of its sigma?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from icl_noise.report.exhibits import Exhibit, Output
+from icl_noise.report.grid import Grid
+from icl_noise.report.studies import comparisons, lines
+from icl_noise.report.studies.comparisons import Entry, errors, mean
+from icl_noise.report.views import View
+from icl_noise.specs.settings import text
+
+
+def _entries(models: pd.DataFrame, grid: Grid) -> Iterator[Entry]:
+    for (noise, sigma, line), own in models.groupby(["test_noise", "sigma_test", "line"]):
+        yield mean(f"{noise} {text(sigma)}", str(line), errors(own, grid, [int(own.k.max())]))
+
+
+def write(grid: Grid, output: Output) -> list[Exhibit]:
+    rows = grid.rows[grid.rows.k == grid.rows.k.max()]
+    labels = [lines.label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
+    rows = rows.assign(line=pd.array(labels))
+    drawn = rows if rows.infinite_variance.all() else rows[~rows.infinite_variance]
+    words = (
+        "Mean error at the last k, a row a test noise and its sigma. A model's predictions are "
+        "bounded, so its mean error exists under every noise."
+    )
+    return [
+        comparisons.figure(grid, output, drawn, View("sigma_test", "line", "test_noise")),
+        comparisons.table(grid, output, list(_entries(rows[rows.is_model], grid)), words),
+    ]
