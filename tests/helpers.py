@@ -35,7 +35,7 @@ SPECK = (
 
 
 SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name != "fig5_authors"]
-SHIPPED += [(name, "overnight") for name in ("fig1", "fig4", "fig5", "fig5_authors")]
+SHIPPED += [(name, "overnight") for name in ("fig1", "fig4", "fig5", "fig5_authors", "table1")]
 """The experiments in the reference, with their scales."""
 
 

@@ -15,5 +15,5 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: ${scale.finetuned_grid.seeds}
+      seed: ${scale.finetuning.seeds}
       sigma_train: 0,0.2,0.4,0.6,0.8,1

@@ -13,8 +13,6 @@ scale:
     huber: {_target_: icl_noise.predictors.Huber, ks: "${eval.ks}"}
   thresholds: {authors_points: 41}
   training: {model: small, points: 41}
-  finetuned_grid: {seeds: "0,1,2"}
-  authors: {seeds: "0,1,2"}
   mixed_noise: {seeds: "0,1,2"}
 eval:
   prompts: 10000

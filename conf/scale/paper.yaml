@@ -22,7 +22,6 @@ scale:
      at_steps: [500, 1000, 2000, 5000, 10000, 20000]}
   architectures: {model: standard, dim: 20, points: 41, steps: 50000, seeds: "0,1,2,3,4"}
   finetuning: {points: 101, steps: 1024, at_steps: [0, 4, 16, 64, 256], seeds: "0,1,2,3,4"}
-  finetuned_grid: {seeds: "0,1,2,3,4"}
   authors: {model: standard, steps: 5001, seeds: "0,1,2,3,4"}
   mixed_noise: {model: standard, steps: 50000, prompts: 100000, seeds: "0,1,2,3,4"}
   language_models:

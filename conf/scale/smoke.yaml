@@ -14,7 +14,6 @@ scale:
   linear: {model: tiny, dim: 2, points: 7, steps: 4, attacked_prompts: 64, seeds: "0", at_steps: [2]}
   architectures: {model: tiny, dim: 2, points: 7, steps: 4, seeds: "0"}
   finetuning: {points: 21, steps: 2, at_steps: [0], seeds: "0"}
-  finetuned_grid: {seeds: "0"}
   authors: {model: tiny, steps: 4, seeds: "0"}
   mixed_noise: {model: tiny, steps: 4, prompts: 64, seeds: "0"}
   language_models: {models: "smollm2_135m,tiny", dim: 1, points: 5, steps: 4, prompts: 4, seeds: "0"}

@@ -63,7 +63,7 @@ def model_styles(count: int) -> list[Style]:
 
 
 def error_label(medians: bool) -> str:
-    return f"median {ERROR}" if medians else ERROR
+    return f"median\n{ERROR}" if medians else ERROR
 
 
 def excess_label(medians: bool) -> str:

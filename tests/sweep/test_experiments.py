@@ -46,6 +46,7 @@ PART = {
     "shift": "test_task=scaled sigma_train=1",
     "architectures": "test_noise=poisson",
     "worst_case": "sigma_train=1",
+    "mixture_control": "test_noise=cauchy",
 }
 
 COMMITS = {
@@ -76,6 +77,7 @@ def test_every_axis_is_whole(name):
 def test_the_reference_holds_what_its_scale_asks_for(name, scale, monkeypatch):
     monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
     words = f"scale={scale} {NARROW[name]}" if scale != "laptop" else f"seed=0 {PART.get(name, '')}"
+    words += " eval.prompts=1280" * (name == "table1")
     jobs, store = grid(f"experiment={name} {words}".strip()), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record.missing(store)] == []
 

@@ -43,7 +43,11 @@ def threshold_note(grid: Grid) -> str:
     used = {criterion for _, _, criterion, _ in _searches(grid)}
     meanings = " ".join(f"{name}: {CRITERIA[name]}." for name in CRITERIA if name in used)
     if "authors" in grid.values("conventions"):
-        meanings += " (authors): scored against the noisy label, with uniform noise U(0, sigma)."
+        shown = grid.where(conventions="authors").settings["eval.points"] - 1
+        meanings += (
+            " (authors): scored against the noisy label, with uniform noise U(0, sigma) and "
+            f"{shown} demonstrations."
+        )
     return (
         f"{meanings} Brackets are 90% intervals over {grid.covered}. < marks a criterion met "
         "nowhere in the searched range, and > one still met at its top."
