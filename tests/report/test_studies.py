@@ -26,7 +26,7 @@ def drawn(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stored():
-    return load_results(REFERENCE).query("prompts == 10240 and k == 20")
+    return load_results(REFERENCE, "transfer").query("k == 20")
 
 
 def test_the_heat_map_has_the_stored_errors_less_the_floor(drawn, stored):
