@@ -14,6 +14,16 @@ FIGURE = re.compile(r"(?<![\d.])(?:0\.0*[1-9]\d\d|[1-9]\.\d\d|[1-9]\d\.\d)(?!\d)
 INTERVAL = "value ci_low ci_high"
 
 
+def tasks():
+    each = {"sparse, d = 10": 0.5, "relu, d = 4": 1, "tree, d = 4": 0.5}
+    for task, sigma in (each | {"classification, d = 5": 0.2}).items():
+        noisy, clean = (f"{task}, sigma_test {one}" for one in (sigma, 0))
+        yield entry("tasks", noisy, "noisy / clean", INTERVAL)
+        yield entry("tasks", [noisy, clean], "better model / best baseline")
+    yield entry("tasks", [clean, "relu, d = 4, sigma_test 0"], "noisy / clean")
+    yield entry("tasks", "sparse, d = 10, sigma_test 0", "better model / least squares", INTERVAL)
+
+
 def shift():
     shapes = ["standard", "skewed", "subspace", "orthants", "scaled (by=2.0)"]
     rows = [f"linear, {one} inputs, sigma_test 1" for one in shapes]
@@ -74,6 +84,7 @@ def attention():
 
 
 SECTIONS = {
+    ("docs/studies.md", "Tasks"): tasks,
     ("docs/studies.md", "Shift"): shift,
     ("docs/studies.md", "Position"): position,
     ("docs/studies.md", "Worst case"): worst_case,

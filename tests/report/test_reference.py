@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from icl_noise.report.claims.measures import lines
+from icl_noise.report.claims.measures import lines, score
+from icl_noise.report.claims.readings import Length, Summary
 from icl_noise.report.claims.strength import clean_error
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
@@ -35,3 +36,10 @@ def test_its_baselines_have_their_closed_forms(noise, sigma):
     exact = {"least_squares": sigma**2 / (k - 21), "averaging": (21 + sigma**2) / k, "zero": 1}
     for name, error in exact.items():
         assert np.mean(line.errors(sigma, name)[0, 0, k] / error) == pytest.approx(1, rel=0.03)
+
+
+@pytest.mark.parametrize(("length", "k"), [(Length.TEXT, 100), (Length.CODE, 40)])
+def test_the_authors_reading_stops_at_40_demonstrations(length, k):
+    line = grids()["fig4"].where(test_noise="gaussian")
+    found = score([(line, 1)], "zero", (Summary.LAST, length))
+    np.testing.assert_allclose(found, np.log(line.errors(1, "zero")[..., k]))

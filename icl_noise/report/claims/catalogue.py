@@ -25,8 +25,8 @@ RULES = (
     "over k leave out that spike; the mean with the spike keeps it, and so least squares loses. "
     "The noisy label, which the authors' code scores against, adds sigma^2 / d to every error.",
     "Each claim's first reading was fixed before any result was seen. The others were added after "
-    "the results of half-trained models were seen. The last six rows are our questions, not the "
-    "paper's claims.",
+    "the results of half-trained models were seen, and the authors' 40 demonstrations in (d) and "
+    "(e) after the converged model's. The last six rows are our questions, not the paper's claims.",
 )
 
 _CLEAN = {"task": "linear", "sigma_train": 0}
@@ -71,7 +71,7 @@ PAPER_CLAIMS = (
         "The model beats the baselines under the four additive noises.",
         f"{_FOUR} the model's curve is lower than every baseline's.",
         inference.beats,
-        (Summary, Panels, Label),
+        (Summary, Panels, Label, readings.Length),
     ),
     _claim(
         "e",
@@ -80,7 +80,7 @@ PAPER_CLAIMS = (
         "The model's curve is higher than the baselines' and than zero's. Salt and pepper is "
         "shown, but cannot decide, since its values are ours.",
         inference.loses,
-        (Summary, readings.Rival, readings.Heavy),
+        (Summary, readings.Rival, readings.Heavy, readings.Length),
     ),
     _claim(
         "f",

@@ -6,7 +6,7 @@ import numpy as np
 
 from icl_noise.data.streams import Array
 from icl_noise.report.claims.checks import Check
-from icl_noise.report.claims.readings import Label, Panels, Pooling, Reading, Summary
+from icl_noise.report.claims.readings import Label, Length, Panels, Pooling, Reading, Summary
 from icl_noise.report.grid import MODEL, Absent, Grid
 from icl_noise.report.intervals import ratio
 from icl_noise.report.labels import predictor_label
@@ -74,6 +74,7 @@ def unknowns(line: Grid) -> int:
 def _ks(line: Grid, reading: Reading, start: float) -> list[int]:
     """The ks that are summarised, of those past a share `start` of the prompt."""
     last = line.settings["eval.points"] - 1
+    last = min(last, 40) if Length.CODE in reading else last
     ks = [k for k in range(1, last + 1) if k > start * last]
     if Summary.WITH_THE_SPIKE not in reading:
         ks = [k for k in ks if abs(k - unknowns(line)) > 1]

@@ -69,6 +69,13 @@ class Fast(Choice):
     LAST = "by the last k"
 
 
+class Length(Choice):
+    """the number of demonstrations"""
+
+    TEXT = "all demonstrations"
+    CODE = "the first 40, as in the authors' code"
+
+
 class Rival(Choice):
     """which baseline must win"""
 
