@@ -140,7 +140,7 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
             ax.set_xticks(xs[:: -(-len(xs) // _MOST_TICKS)])
             ax.xaxis.set_major_formatter("{x:g}")
         elif 0 < 10 * xs[0] <= xs[-1]:
-            ax.set_xscale("log")
+            style.log_x_axis(ax, xs)
     return figure
 
 

@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -134,6 +134,15 @@ def log_axis(ax: Axes, label: str, low: float, high: float) -> None:
     elif high / low < 100:
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     label_left_edge(ax, label)
+
+
+def log_x_axis(ax: Axes, xs: Sequence[float]) -> None:
+    """Over a short range, matplotlib would label minor ticks, and those labels overlap."""
+    ax.set_xscale("log")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    if xs[-1] / xs[0] < 100:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set_major_formatter("{x:g}")
 
 
 def label_left_edge(ax: Axes, label: str) -> None:

@@ -7,11 +7,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from icl_noise import UserError, load_results, plot, summarise
 from icl_noise.report import main as figures
-from icl_noise.report import summary
+from icl_noise.report import style, summary
 from icl_noise.report.intervals import over_seeds
 from icl_noise.report.sweeps import groups_of
 from icl_noise.report.whole_store import draw_store
@@ -62,6 +63,15 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     assert figure.axes[1].get_ylim()[1] < drawn["least squares"].max()
     parts = ("by-hand", "Scale smoke", "seeds 0,1", "128 prompts")
     assert all(part in figure.get_label() for part in parts)
+
+
+def test_a_short_log_axis_has_few_and_plain_labels():
+    ax = Figure().add_subplot()
+    ax.plot(xs := [0.25, 1, 3], xs)
+    style.log_x_axis(ax, xs)
+    ax.figure.draw_without_rendering()
+    inside = [t for t in ax.get_xticklabels(which="both") if 0.25 <= t.get_position()[0] <= 3]
+    assert [t.get_text() for t in inside if t.get_text()] == ["0.3", "1", "3"]
 
 
 def test_any_key_goes_on_any_axis(store, rates, results):

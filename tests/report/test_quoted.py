@@ -1,6 +1,7 @@
 """The docs give a measured figure to three digits, and a setting to fewer. Here is each figure."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -83,7 +84,95 @@ def attention():
     yield min(clean), max(clean), max(noisy)
 
 
+def check(claim, what, reading, columns="effect"):
+    return found("verdicts", columns, claim=claim, check=what, reading=reading)
+
+
+def against_least_squares(summary, length="all demonstrations"):
+    reading = f"{summary}, sigmas pooled, clean label, {length}"
+    return check("d", "gaussian: model / least squares", reading)
+
+
+def outliers(count, size, predictor, name="fig5", k=100):
+    return found(name, test_noise__count=count, sigma_test=size, k=k, predictor=predictor)
+
+
+def findings():
+    yield model("fig1", test_noise="gaussian", sigma_test=1, k=[10, 20])
+    yield against_least_squares("last k")
+    yield outliers(1, 100, ["transformer", "least_squares"])
+    yield entry("fig3_finetuned", ["trained at 1", "ridge"], "sigma_test 1, k = 20")
+    yield entry("fig3_finetuned", ["trained at 1", "trained clean"], "sigma_test 0, k = 20")
+    yield model("convergence", test_noise="gaussian", k=8, sigma_test=1, step=[200, 2500])
+    rows = ["worst for the model, sigma_test 3", "at random, sigma_test 3"]
+    yield entry("worst_case", rows, "trained clean")
+    accuracies = ["accuracy, clean", "accuracy, noisy"]
+    yield entry("language_models", "classification, SmolLM2-360M", accuracies)
+    yield entry("language_models", "classification, floor", accuracies[1])
+
+
+def clean_trained():
+    yield model("fig1", test_noise="gaussian", sigma_test=0, k=[20, 40])
+    yield model("fig1", test_noise="gaussian", sigma_test=1, k=[10, 20])
+    yield found("fig4", test_noise="gaussian", sigma_test=1, k=20, predictor="ridge")
+    for summary in ("geometric mean", "plain mean", "last k"):
+        yield against_least_squares(summary)
+        yield against_least_squares(summary, "the first 40, as in the authors' code")
+    yield check("d+ridge", "gaussian 1: model / ridge", "plain mean")
+    yield model("fig4", test_noise="multiplicative", sigma_test=[1, 0.2], k=[20, 100])
+    yield outliers(1, 100, ["transformer", "least_squares", "ridge"])
+    yield outliers(16, 1, ["transformer", "least_squares"])
+    yield outliers(16, 10, ["transformer", "huber", "least_squares"], "fig5_authors", 40)
+
+
+def table_1():
+    yield found("table1", "sigma", criterion="raw", test_noise=["gaussian", "uniform"])
+
+
+def noisy_training():
+    losses = [f"sigma_train {sigma}: final loss / clean" for sigma in (0.2, 0.4)]
+    yield check("g", losses, "ratio of losses, clean label")
+    columns = [f"sigma_test {sigma}, k = {k}" for sigma in (1, 0) for k in (20, 40)]
+    yield entry("fig3_finetuned", ["trained clean", "trained at 0.4", "trained at 1"], columns)
+    yield entry("fig3_finetuned", "ridge", columns[:2])
+    what, reading = "standard: noisy-trained / clean-trained", "last k, trained at the test's sigma"
+    yield check("h", what, reading, "effect ci_low ci_high")
+
+
+def polynomials():
+    yield model("fig6_by_degree", sigma_train=0.1, sigma_test=0, k=40, task__degree=[2, 5])
+
+
+def dimension():
+    yield model("fig7", sigma_test=0, task__dim=10, k=10)
+
+
+def beyond_the_paper():
+    def over_the_floor(noise, **who):
+        excess, floor = found("transfer", "excess posterior_mean", test_noise=noise, k=20, **who)
+        return 1 + excess / floor
+
+    yield [over_the_floor(n, train_noise=n) for n in ("gaussian", "laplace", "exponential")]
+    yield [over_the_floor(noise, predictor="huber") for noise in ("laplace", "student_t")]
+    for fixed in (" (kinds=gaussian, spread=0.0)", " (kinds=gaussian)", " (spread=0.0)", ""):
+        tests = ["gaussian 1", "gaussian 3", "uniform 1", "cauchy 1"]
+        yield entry("mixture_control", tests, f"trained on mixture{fixed} 1")
+    penalty = {"measure": "penalty", "k": 20, "sigma_train": 1, "sigma_test": [0.5, 1, 3]}
+    yield model("shrinkage", "value", train_noise=["gaussian", "mixture"], **penalty)
+    move = {"measure": "move", "push": 8}
+    yield found("influence", "value", predictor=["least_squares", "huber"], **move)
+    yield model("influence", "value", train_noise=["gaussian", "none", "cauchy", "mixture"], **move)
+    yield model("influence", "value", train_noise="none", measure="size", push=8)
+
+
 SECTIONS = {
+    ("README.md", "Findings"): findings,
+    ("docs/results.md", "A clean-trained model under noise"): clean_trained,
+    ("docs/results.md", "Table 1"): table_1,
+    ("docs/results.md", "Noisy training"): noisy_training,
+    ("docs/results.md", "Polynomials"): polynomials,
+    ("docs/results.md", "Dimension"): dimension,
+    ("docs/results.md", "Beyond the paper"): beyond_the_paper,
     ("docs/studies.md", "Tasks"): tasks,
     ("docs/studies.md", "Shift"): shift,
     ("docs/studies.md", "Position"): position,
@@ -99,5 +188,38 @@ SECTIONS = {
 @pytest.mark.parametrize(("page", "heading"), SECTIONS)
 def test_a_section_quotes_the_shipped_results(page, heading):
     text = (ROOT / page).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    # The report writes these two tables, and other tests compare them whole.
+    text = re.sub(r"\| (noise \| paper|test noise \| specialist) .*?\n\n", "", text, flags=re.S)
     expected = [f"{value:#.3g}" for values in SECTIONS[page, heading]() for value in values]
     assert FIGURE.findall(text) == expected
+
+
+def test_the_results_page_has_the_reports_own_tables():
+    page = (ROOT / "docs" / "results.md").read_text("utf-8")
+    for table in (
+        verdict_table(shipped.verdicts()),
+        *map(shipped.table, ("table1", "mixed_noise")),
+    ):
+        assert markdown(table) in page
+
+
+def test_the_readme_counts_the_verdicts():
+    of_the_paper = shipped.verdicts()[:13]
+    counts = Counter(verdict.outcome for verdict in of_the_paper)
+    assert counts == {"one seed": 3, "depends": 4, "not specified": 1, "too weak a model": 5}
+    assert {v.note for v in of_the_paper if v.outcome == "one seed"} == {"every reading holds"}
+    readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
+    quoted = re.search(r"13 claims, (\d+) hold .*? (\d+) depend .*? for (\d+) claims", readme)
+    outcomes = ("one seed", "depends", "too weak a model")
+    assert [int(number) for number in quoted.groups()] == [counts[one] for one in outcomes]
+
+
+def test_the_findings_that_have_no_figure():
+    counts, sizes = [1, 2, 4, 8, 16], [0.1, 1, 10, 100]
+    assert max(outliers(counts, sizes, "huber")) < 1e-6
+    median = {"task__degree": 5, "sigma_train": 0.1, "sigma_test": 0, "k": 40}
+    assert model("fig6_median", **median) > found("fig6_median", predictor="knn", **median)
+    for top in (1, 3, 5, 7):
+        rows = ["our model, trained on that noise", "adaptive ridge", "published: adaptive ridge"]
+        trained, adaptive, published = entry("mixed_noise", rows, f"sigma up to {top}")
+        assert trained > adaptive == pytest.approx(published, rel=0.1)

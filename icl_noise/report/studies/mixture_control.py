@@ -26,7 +26,8 @@ def write(grid: Grid, output: Output) -> list[Exhibit]:
         "Mean error at the last k, a row a test noise and its sigma. A model's predictions are "
         "bounded, so its mean error exists under every noise."
     )
+    key = "In the legend, kinds=gaussian fixes the kind of noise, and spread=0.0 fixes its sigma."
     return [
-        comparisons.figure(grid, output, drawn, View("sigma_test", "line", "test_noise")),
+        comparisons.figure(grid, output, drawn, View("sigma_test", "line", "test_noise"), key),
         comparisons.table(grid, output, list(_entries(rows[rows.is_model], grid)), words),
     ]
