@@ -21,7 +21,7 @@ scale:
   # architectures and position share these.
   architectures: {model: tiny, dim: 5, points: 16, steps: 1500, seeds: "0,1,2"}
   finetuning: {points: 41, steps: 128, at_steps: [0, 2, 4, 8, 16, 32, 64], seeds: "0,1,2"}
-  authors: {model: tiny, steps: 5001, seeds: "0,1,2"}
+  authors: {model: tiny, steps: 5001, seeds: "0"}
   mixed_noise: {model: deep, steps: 3000, prompts: 51200, seeds: "0"}
   language_models:
     {models: "smollm2_135m,smollm2_360m,tiny", dim: 1, points: 25, steps: 400, prompts: 128, seeds: "0,1,2"}

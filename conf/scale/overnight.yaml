@@ -13,6 +13,7 @@ scale:
     huber: {_target_: icl_noise.predictors.Huber, ks: "${eval.ks}"}
   thresholds: {authors_points: 41}
   training: {model: small, points: 41}
+  authors: {seeds: "0,1,2"}
   mixed_noise: {seeds: "0,1,2"}
 eval:
   prompts: 10000
