@@ -137,6 +137,7 @@ def noisy_training():
     yield entry("fig3_finetuned", "ridge", columns[:2])
     what, reading = "standard: noisy-trained / clean-trained", "last k, trained at the test's sigma"
     yield check("h", what, reading, "effect ci_low ci_high")
+    yield entry("fig3_authors", ["trained clean", "trained at 1"], "sigma_test 0, k = 10")
 
 
 def polynomials():
@@ -217,8 +218,9 @@ def test_the_readme_counts_the_verdicts():
 def test_the_findings_that_have_no_figure():
     counts, sizes = [1, 2, 4, 8, 16], [0.1, 1, 10, 100]
     assert max(outliers(counts, sizes, "huber")) < 1e-6
-    median = {"task__degree": 5, "sigma_train": 0.1, "sigma_test": 0, "k": 40}
-    assert model("fig6_median", **median) > found("fig6_median", predictor="knn", **median)
+    median = {"task__degree": 5, "sigma_test": 0, "k": 40}
+    (knn,) = found("fig6_median", predictor="knn", **median)
+    assert min(model("fig6_median", sigma_train=[0.1, 0.2, 0.5], **median)) > knn
     for top in (1, 3, 5, 7):
         rows = ["our model, trained on that noise", "adaptive ridge", "published: adaptive ridge"]
         trained, adaptive, published = entry("mixed_noise", rows, f"sigma up to {top}")

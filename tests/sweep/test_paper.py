@@ -23,7 +23,7 @@ from icl_noise.store.layout import Store
 from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in, stamps
 
-FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors")]
+FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors", "6_by_degree", "6_median")]
 # Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
 GRIDS = (
     "experiment=fig7",
@@ -96,9 +96,9 @@ def test_every_file_is_written(paper):
 
 def test_the_page_holds_everything_and_loads_nothing(paper):
     page = (paper.figures / "report.html").read_text("utf-8")
-    assert page.count('src="data:image/png;base64,') == 9
+    assert page.count('src="data:image/png;base64,') == 11
     assert page.count("<details>") == len(CLAIMS)
-    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 10
+    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 12
     assert {url[0] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"d", "#"}
 
 

@@ -1,4 +1,4 @@
-"""The paper's figures, its table and the verdicts, and beside them the three studies."""
+"""The paper's figures, its table and the verdicts, and beside them the studies."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

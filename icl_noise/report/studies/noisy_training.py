@@ -24,7 +24,7 @@ def _entries(grid: Grid) -> Iterator[Entry]:
                 yield mean(name, column, values)
     for sigma_train in grid.values("sigma_train")[1:] if 0 in models else ():
         own, clean = (errors(models[one], grid, [last]) for one in (sigma_train, 0))
-        yield from over(trained(sigma_train), "that over trained clean", own, clean)
+        yield from over(trained(sigma_train), f"{column}, over trained clean", own, clean)
 
 
 def write(grid: Grid, output: Output) -> list[Exhibit]:
