@@ -128,24 +128,29 @@ def great_circles(
     """
     rows, count, dim = points.shape
     margins = (points @ start[..., None])[..., 0].repeat(chains, axis=0)
-    every, counts = np.arange(len(margins)), np.arange(count) < count - 1
+    every, running = np.arange(len(margins)), np.triu(np.ones((count, count)))
     while True:
         towards = (rng.standard_normal((rows, chains, dim)) @ points.mT).reshape(margins.shape)
-        signs = np.copysign(1.0, margins)
         # Each sign changes once in half a turn, and the second half mirrors the first.
+        signs = np.copysign(1.0, margins)
         changes = np.arctan2(np.abs(margins), -signs * towards)
-        order = changes.argsort(axis=1)
-        edges = np.take_along_axis(changes, order, axis=1)
-        edges = np.concatenate([edges, edges[:, :1] + np.pi], axis=1)
-        voting = signs * counts
-        lead = voting.sum(axis=1, keepdims=True) / 2 - np.take_along_axis(voting, order, 1).cumsum(
-            1
-        )
-        top, widths = np.abs(lead).max(axis=1, keepdims=True), np.diff(edges, axis=1)
-        near, far = (widths * np.exp(log_odds * (side - top)) for side in (lead, -lead))
-        total = np.concatenate([near, far], axis=1).cumsum(axis=1)
-        last_sign = np.where(edges[:, :-1] >= changes[:, -1:], -signs[:, -1:], signs[:, -1:])
-        yield ((last_sign * (near - far)).sum(axis=1) / total[:, -1]).reshape(rows, chains)
-        half, arc = np.divmod((total < rng.random((len(every), 1)) * total[:, -1:]).sum(1), count)
+        # A point's vote, plus 1, rides in its angle's two lowest bits: sorting beats argsort.
+        keys = changes.view(np.int64)
+        keys &= ~3
+        keys[:, :-1] |= (signs[:, :-1] > 0) * 2
+        keys[:, -1] |= 1
+        ordered = np.sort(keys, axis=1)
+        edges, passed = ordered.view(np.float64), ((ordered & 3) - 1.0) @ running
+        lead = log_odds * (passed[:, -1:] / 2 - passed)
+        top = np.abs(lead).max(axis=1, keepdims=True)
+        widths = np.diff(edges, axis=1, append=edges[:, :1] + np.pi)
+        near, far = widths * np.exp(lead - top), widths * np.exp(-lead - top)
+        first, second = near @ running[:, -1], far @ running[:, -1]
+        after = np.einsum("pi,pi->p", near - far, (ordered >= keys[:, -1:]).astype(float))
+        yield (signs[:, -1] * (first - second - 2 * after) / (first + second)).reshape(rows, chains)
+        drawn = rng.random(len(every)) * (first + second)
+        half = drawn > first
+        near[half] = far[half]
+        arc = (near @ running < (drawn - first * half)[:, None]).sum(axis=1).clip(max=count - 1)
         angle = edges[every, arc] + widths[every, arc] * rng.random(len(every)) + np.pi * half
         margins = margins * np.cos(angle)[:, None] + towards * np.sin(angle)[:, None]
