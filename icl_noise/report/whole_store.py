@@ -11,6 +11,7 @@ from icl_noise.report.exhibits import Output
 from icl_noise.report.grid import Grid, Source
 from icl_noise.report.page import Paper, SweepPage, page
 from icl_noise.report.paper.exhibits import WRITERS, with_verdicts
+from icl_noise.report.paper.layouts import LAYOUTS
 from icl_noise.report.sweeps import write_defaults
 from icl_noise.store.experiments import AXES, why_not_one_figure
 from icl_noise.store.layout import Store
@@ -18,7 +19,8 @@ from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
 
 # A user's own scale ranks between smoke and laptop.
 _RANKS = {"smoke": -1, "laptop": 1, "overnight": 2, "paper": 3}
-_SUFFIXES = ("", "_excess", "_mixture", "_table", "_loss", "_by_degree", "_median")
+_CLEARER = {suffix for layout in LAYOUTS.values() for suffix in layout.clearer}
+_SUFFIXES = ("", "_excess", "_mixture", "_table", "_loss", *_CLEARER)
 _BUILT_ON = {"overnight": "laptop"}
 """The second scale's results stand in for the experiments that the first lacks."""
 

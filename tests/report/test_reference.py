@@ -8,8 +8,13 @@ from icl_noise.report.claims.readings import Length, Summary
 from icl_noise.report.claims.strength import clean_error
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import REFERENCE, SHIPPED
+from tests.helpers import REFERENCE, SHIPPED, grids_in
 from tests.report.shipped import grids
+
+
+@pytest.fixture(scope="module")
+def laptop():
+    return grids_in(REFERENCE, "laptop")
 
 
 def test_it_is_one_finished_sweep_an_experiment_and_scale_and_small():
@@ -29,13 +34,22 @@ def test_the_main_model_is_converged(name):
         assert clean_error(line, 40) < 0.0006  # Garg et al.'s
 
 
+@pytest.mark.parametrize("name", ["fig1", "fig2", "fig4", "fig5", "table1"])
+def test_the_main_models_of_the_laptop_are_strong_at_the_last_k(laptop, name):
+    for line in lines(laptop[name].where(sigma_train=0)):
+        assert (line.settings["task.dim"], line.settings["eval.points"]) == (20, 41)
+        assert clean_error(line) <= 0.02
+
+
 @pytest.mark.parametrize("noise", ["gaussian", "uniform", "exponential", "poisson"])
 @pytest.mark.parametrize("sigma", [0.2, 0.5, 1])
-def test_its_baselines_have_their_closed_forms(noise, sigma):
-    line, k = grids()["fig4"].where(test_noise=noise), np.arange(28, 101)
-    exact = {"least_squares": sigma**2 / (k - 21), "averaging": (21 + sigma**2) / k, "zero": 1}
-    for name, error in exact.items():
-        assert np.mean(line.errors(sigma, name)[0, 0, k] / error) == pytest.approx(1, rel=0.03)
+def test_its_baselines_have_their_closed_forms(laptop, noise, sigma):
+    for grid, points, within in ((laptop["fig4"], 41, 0.06), (grids()["fig4"], 101, 0.03)):
+        line, k = grid.where(test_noise=noise), np.arange(28, points)
+        exact = {"least_squares": sigma**2 / (k - 21), "averaging": (21 + sigma**2) / k, "zero": 1}
+        for name, error in exact.items():
+            ratios = line.errors(sigma, name)[0, 0, k] / error
+            assert np.mean(ratios) == pytest.approx(1, rel=within)
 
 
 @pytest.mark.parametrize(("length", "k"), [(Length.TEXT, 100), (Length.CODE, 40)])

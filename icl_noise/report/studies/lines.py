@@ -82,7 +82,12 @@ def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) ->
     return found if (found.kind != "").any() else found.drop(columns="kind")
 
 
+def named(rows: pd.DataFrame) -> pd.DataFrame:
+    """With each model's label as `line`. A baseline has none."""
+    names = [label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
+    return rows.assign(line=pd.array(names))
+
+
 def draw(ax: Axes, rows: pd.DataFrame, x: str) -> None:
     """A line of `value` for each predictor."""
-    names = [label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
-    facets.lines(ax, rows.assign(error=rows.value, line=pd.array(names)), x, "line")
+    facets.lines(ax, named(rows).assign(error=rows.value), x, "line")

@@ -18,9 +18,7 @@ def _entries(models: pd.DataFrame, grid: Grid) -> Iterator[Entry]:
 
 
 def write(grid: Grid, output: Output) -> list[Exhibit]:
-    rows = grid.rows[grid.rows.k == grid.rows.k.max()]
-    labels = [lines.label_of(row) if row["is_model"] else None for row in rows.to_dict("records")]
-    rows = rows.assign(line=pd.array(labels))
+    rows = lines.named(grid.rows[grid.rows.k == grid.rows.k.max()])
     drawn = rows if rows.infinite_variance.all() else rows[~rows.infinite_variance]
     words = (
         "Mean error at the last k, a row a test noise and its sigma. A model's predictions are "
