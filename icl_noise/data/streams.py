@@ -24,6 +24,7 @@ class Part(IntEnum):
     VARIANCES = 3
     SHIFT = 4
     NETWORK = 5
+    CANDIDATES = 6
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from icl_noise.data.prompts import Draw, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.predictors.chains import laplace_precisions, student_precisions
 from icl_noise.specs import TrainSpec
+from icl_noise.training.candidates import EDGED, draw_candidates, expected_labels
 
 # By exact type: a subclass may draw its noise in another way.
 _GAUSSIAN_GIVEN_A_VARIANCE = (Gaussian, Laplace, StudentT, Cauchy)
@@ -41,7 +42,8 @@ def why_invalid(spec: TrainSpec) -> str | None:
     if target == "given_seen":
         if not spec.task.gaussian_weights:
             return f"the prior of the task {spec.task.name} is not known to be Gaussian"
-        others = [kind.name for kind in kinds if type(kind) not in _GAUSSIAN_GIVEN_A_VARIANCE]
+        known = (*_GAUSSIAN_GIVEN_A_VARIANCE, *EDGED)
+        others = [kind.name for kind in kinds if type(kind) not in known]
         if others and type(noise) is not RandomSigma:
             return f"it would teach ridge, which is not the best under {others[0]} noise"
     elif not all(kind.built_in for kind in kinds) and _looks_ahead(spec):
@@ -63,7 +65,7 @@ def _looks_ahead(spec: TrainSpec) -> bool:
 
 def _variances(noise: Noise, sigma: float, errors: Array, rng: Generator) -> Array:
     """Each label's hidden variance, drawn given the noise that the label got."""
-    if isinstance(noise, Gaussian):
+    if isinstance(noise, (Gaussian, *EDGED)):  # `surprises` replaces the edged prompts
         return np.full(errors.shape, sigma**2)
     if isinstance(noise, Laplace):
         return 1 / laplace_precisions(sigma * math.sqrt(0.5))(errors, rng)
@@ -73,6 +75,23 @@ def _variances(noise: Noise, sigma: float, errors: Array, rng: Generator) -> Arr
 
 def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     """`f(x_k)` less its expectation given the demonstrations before point k, at every k."""
+    found, noise = _to_ridge(spec, drawn, seen), spec.noise
+    if spec.recipe.target != "given_seen" or noise is None:
+        return found
+    parts = [(noise, spec.sigma)] * len(seen)
+    if isinstance(noise, Mixture):
+        parts = list(noise.parts(len(seen), spec.sigma, drawn.streams.open(Part.NOISE)))
+    edged = {i: (kind, sigma) for i, (kind, sigma) in enumerate(parts) if isinstance(kind, EDGED)}
+    if edged:
+        candidates = draw_candidates(spec.task, drawn.streams.open(Part.CANDIDATES))
+        features, clean = spec.task.features(drawn.prompts.xs), drawn.prompts.clean
+        for i, part in edged.items():
+            found[i] = clean[i] - expected_labels(*part, features[i], clean[i], seen[i], candidates)
+    return found
+
+
+def _to_ridge(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
+    """The surprises of ridge, which weights each label by its hidden variance."""
     import torch
 
     given, variances = drawn.prompts.clean, np.zeros(seen.shape)

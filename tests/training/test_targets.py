@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 
 from icl_noise import UserError, data
 from icl_noise.models.network import Network
 from icl_noise.predictors import LeastSquares, Ridge
 from icl_noise.specs import TrainSpec
-from icl_noise.training.batches import make_batch
+from icl_noise.training.batches import Batch, make_batch
 from icl_noise.training.targets import why_invalid
 from tests.helpers import NOISES, job, noise_named
 
 SMALL = ("recipe=precise", "task.dim=2", "train.points=6", "model.layers=1", "model.width=8")
 TIGHT = ["gaussian", "laplace", "student_t", "cauchy"]
-EXACT = [*TIGHT, "random_sigma"]
+EXACT = [*TIGHT, "random_sigma", "uniform", "exponential", "mixture"]
 
 
 def spec_of(*overrides, **changes):
@@ -46,12 +47,12 @@ def test_the_targets_are_least_squares_on_clean_labels_or_ridge_on_seen_ones(tas
         torch.testing.assert_close(one[:3], plain[:3], rtol=0, atol=0)
 
 
-def largest_bias(spec):
+def largest_bias(spec, steps=1):
     """Of the gradient of a readout of the seen labels, in standard errors.
 
     The gradient's change is the mean of (label - target) times a function of what the model sees.
     """
-    batch = make_batch(spec, 0)
+    batch = Batch(*map(torch.cat, zip(*(make_batch(spec, i) for i in range(steps)), strict=True)))
     xs, seen = arrays(batch)
     change = ((batch.labels - batch.targets) * batch.scored).double().numpy()
     views = [
@@ -66,7 +67,8 @@ def largest_bias(spec):
     [*((name, "given_clean") for name in NOISES), *((name, "given_seen") for name in EXACT)],
 )
 def test_a_valid_target_leaves_the_expected_gradient(noise, target):
-    recipe = {"target": target, "batch_size": 2_000 if noise == "mixture" else 20_000}
+    slow = noise == "mixture" or (target == "given_seen" and noise in ("uniform", "exponential"))
+    recipe = {"target": target, "batch_size": 2_000 if slow else 20_000}
     noise = noise_named(noise)
     assert largest_bias(spec_of(noise=noise, sigma=0.5, recipe=recipe)) < 4
 
@@ -79,6 +81,37 @@ def test_a_mixture_of_such_noises_may_use_the_tighter_target():
     )
     assert why_invalid(spec) is None
     assert largest_bias(spec) < 4
+
+
+EDGED = [
+    (data.Uniform(), stats.uniform(-0.5 * 3**0.5, 3**0.5)),
+    (data.Uniform(form="positive"), stats.uniform(0, 0.5)),
+    (data.Exponential(), stats.expon(-0.5, 0.5)),
+    (data.Exponential(centred=False), stats.expon(0, 0.5)),
+]
+
+
+@pytest.mark.parametrize(("noise", "density"), EDGED)
+def test_with_one_unknown_candidates_give_the_posterior_mean(noise, density):
+    batch = make_batch(
+        spec_of("task.dim=1", noise=noise, sigma=0.5, recipe={"target": "given_seen"}), 0
+    )
+    xs, seen = arrays(batch)
+    weights = np.linspace(-5, 5, 4001)
+    labels = xs * weights
+    mass = np.cumprod(density.pdf(seen[..., None] - labels), axis=1) * stats.norm.pdf(weights)
+    exact = (mass[:, :-1] * labels[:, 1:]).sum(axis=-1) / mass[:, :-1].sum(axis=-1)
+    targets, clean = batch.targets[:, 1:].numpy(), batch.labels[:, 1:].numpy()
+    assert np.mean((targets - exact) ** 2) < 0.01 * np.mean((clean - exact) ** 2)
+    assert not batch.targets[:, 0].any()
+
+
+@pytest.mark.parametrize("noise", [data.Uniform(), data.Exponential()])
+def test_few_candidates_leave_the_expected_gradient_too(noise, monkeypatch):
+    monkeypatch.setattr("icl_noise.training.candidates._CANDIDATES", 3)
+    spec = spec_of(noise=noise, sigma=0.5, recipe={"target": "given_seen", "batch_size": 1})
+    # A batch shares its candidates, so the batches are independent and their prompts are not.
+    assert largest_bias(spec, steps=2_000) < 4
 
 
 def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
@@ -110,7 +143,7 @@ def test_the_tighter_target_is_refused_where_it_would_teach_ridge(noise):
 
 def test_a_job_with_such_a_target_is_refused():
     with pytest.raises(UserError, match=r"recipe\.target=given_seen: it would teach ridge"):
-        job(*SMALL, "noise=uniform", "sigma_train=0.5", "recipe.target=given_seen")
+        job(*SMALL, "noise=poisson", "sigma_train=0.5", "recipe.target=given_seen")
 
 
 class Shuffled(data.Noise):
