@@ -19,3 +19,4 @@ position_std: 0.15
 normalise: true
 focus: 0.03
 target: label
+stretch: null

@@ -13,3 +13,4 @@ position_std: 0.02
 normalise: false
 focus: null
 target: label
+stretch: null

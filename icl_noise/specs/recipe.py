@@ -45,6 +45,8 @@ class Recipe(Value):
     focus: Annotated[Share, Field(gt=0)] | None
     target: Literal["label", "given_clean", "given_seen"] = added_later("label")
     """The query's label, or its expectation given the clean or the seen demonstrations."""
+    stretch: Annotated[Real, Field(ge=1, le=10)] | None = added_later(None)
+    """Training inputs are multiplied by this, and a query's loss is divided by its size."""
 
     def rate_factor(self, step: int, steps: int) -> float:
         """A linear warm-up, a plateau at 1, and a linear decay that ends just above 0."""

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icl_noise.data.prompts import draw
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
 from icl_noise.specs import TrainSpec
+from icl_noise.training.stretch import query_weights, training_draw
 from icl_noise.training.targets import surprises
 
 _AHEAD = 8
@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     """`(points,)`: what the mean loss at each k counts for in the objective."""
     scored: Tensor
     """`(prompts, points)`, of mean 1. 0 at an input that noise has moved, which is no query."""
+    counted: Tensor
+    """`(prompts, points)`: what each query counts for in the objective."""
 
 
 def loss_weights(spec: TrainSpec, step: int) -> Array:
@@ -50,7 +52,7 @@ def loss_weights(spec: TrainSpec, step: int) -> Array:
 
 def make_batch(spec: TrainSpec, step: int) -> Batch:
     streams = Streams(spec.seed, Split.TRAIN, step)
-    drawn = draw(spec.task, spec.recipe.batch_size, spec.stage(step), streams, spec.inputs)
+    drawn = training_draw(spec, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
     targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
     if not (scored := ~prompts.moved).any():
@@ -58,7 +60,9 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     if spec.recipe.target != "label":
         targets = labels - surprises(spec, drawn, prompts.seen)
     weights = loss_weights(spec, step)
-    arrays = (prompts.xs, prompts.seen, labels, targets, weights, scored / scored.mean())
+    shares = scored / scored.mean()
+    counted = shares * query_weights(spec, drawn)
+    arrays = (prompts.xs, prompts.seen, labels, targets, weights, shares, counted)
     return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
 
 

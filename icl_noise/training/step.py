@@ -37,7 +37,7 @@ class Stepper:
         # Only whole prompts go through the compiled model, so it sees a single shape.
         forward = self._whole if batch.xs.shape[1] == spec.points else self._model
         outputs, loss = forward(batch.xs, batch.seen, self._dtype), spec.task.training_loss
-        errors = (loss(outputs, batch.targets) * batch.scored).mean(dim=0)
+        errors = (loss(outputs, batch.targets) * batch.counted).mean(dim=0)
         (errors * batch.weights).sum().backward()
         self._optimiser.step(spec.recipe.rate_factor(step, spec.steps), self._dtype)
         on_labels: Tensor = loss(outputs.detach(), batch.labels) * batch.scored

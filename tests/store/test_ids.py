@@ -78,6 +78,7 @@ def test_every_meaningful_value_moves_the_model_id():
         "recipe.muon.weight_decay=0.1",
         "recipe.target=given_clean",
         "recipe.target=given_seen",
+        "recipe.stretch=1.5",
         "model.expansion=1",
         "train.precision=tf32 runtime.device=auto",
         "recipe.muon.tuned_for_steps=null",

@@ -17,6 +17,7 @@ from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec
 from icl_noise.specs.measurements import Probe
 from icl_noise.store import columns
 from icl_noise.sweep.jobs.config import Config
+from icl_noise.training import stretch
 from icl_noise.training.targets import why_invalid
 
 # One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
@@ -63,6 +64,8 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         yield "noise=worst_case: is found for a finished model; use it as test_noise"
     elif can_draw and (why := why_invalid(train)):
         yield f"recipe.target={train.recipe.target}: {why}"
+    if why := stretch.why_invalid(train):
+        yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
     if asks_elsewhere(train.inputs):
         yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
     if train.task.classifies != config.test_task.classifies:
