@@ -10,6 +10,7 @@ from icl_noise.errors import UserError
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
 from icl_noise.store.files import atomic, copy_file, reading
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.merge import are_other_copies
 from icl_noise.store.sweeps import SweepRecord
 
 
@@ -46,6 +47,11 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
         for folder, cell_id in job.cells(source):
             cells[folder].add(cell_id)
     with target.lock("export"):
+        if apart := [one.id for one in cells if are_other_copies(Folder(twin(one.path)), one)]:
+            raise UserError(
+                f"{path} holds results of another training of {apart[0]}, whose weights differ: "
+                "choose a new folder"
+            )
         for folder, cell_ids in cells.items():
             read, there = BatchReader(), Folder(twin(folder.path))
             means = {cell_id: read(folder, cell_id) for cell_id in cell_ids}

@@ -10,7 +10,7 @@ from icl_noise.store.records import weights_of
 from icl_noise.store.sweeps import load_sweeps
 
 
-def _are_other_copies(ours: Folder, theirs: Folder) -> bool:
+def are_other_copies(ours: Folder, theirs: Folder) -> bool:
     """Two machines train different weights under one id, and their results must not mix."""
     return ours.done.exists() and theirs.done.exists() and weights_of(ours) != weights_of(theirs)
 
@@ -45,13 +45,13 @@ def merge(root: Path, other: Store) -> list[str]:
         raise UserError(f"{other.root} is the store itself: name another one")
     store = Store.create(root, export=Store.exists(root) and Store.open(root).is_export)
     cells, left_out = 0, []
-    apart = [run for run in other.runs() if _are_other_copies(store.run(run.id), run)]
+    apart = [run for run in other.runs() if are_other_copies(store.run(run.id), run)]
     for theirs in other.subjects():
         ours = Folder(store.root / theirs.path.relative_to(other.root))
         with store.lock(ours.id):
             if any(_is_a_snapshot_of(theirs, whole) for whole in apart):
                 continue
-            if _are_other_copies(ours, theirs):
+            if are_other_copies(ours, theirs):
                 left_out.append(f"kept this store's copy of {ours.id}, and that copy's results")
             else:
                 cells += _add(ours, theirs, store.is_export)

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from icl_noise.report.whole_store import draw_store
 from icl_noise.runs.main import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
-from tests.helpers import run
+from tests.helpers import run, stamps
 
 
 @pytest.fixture
@@ -37,6 +38,16 @@ def test_nothing_is_overwritten(store, tmp_path):
         with pytest.raises(SystemExit, match=reason):
             export(store, tmp_path / name)
     assert [path.name for path in (tmp_path / "thesis").iterdir()] == ["draft.tex"]
+
+
+def test_results_of_two_trainings_with_one_id_never_mix(store, tmp_path):
+    export(store, tmp_path / "out")
+    export(store, tmp_path / "out")
+    before, done = stamps(tmp_path / "out", "runs/**/*.*"), next(store.glob("runs/*/done.json"))
+    done.write_text(json.dumps(json.loads(done.read_text()) | {"weights_sha256": "0" * 64}))
+    with pytest.raises(SystemExit, match=f"another training of {done.parent.name}"):
+        export(store, tmp_path / "out")
+    assert stamps(tmp_path / "out", "runs/**/*.*") == before
 
 
 def test_an_unfinished_or_unknown_sweep_is_named(store, tmp_path, capsys):
