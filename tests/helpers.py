@@ -34,8 +34,11 @@ SPECK = (
 )
 
 
-SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name != "fig5_authors"]
-SHIPPED += [(name, "overnight") for name in ("fig1", "fig4", "fig5", "fig5_authors", "table1")]
+_ONLY_OVERNIGHT = ("fig5_authors", "fig6_wide", "mixture_control")
+_ALSO_OVERNIGHT = ("fig1", "fig2", "fig3", "fig4", "fig5", "fig6", "table1")
+_ALSO_OVERNIGHT += ("transfer", "shrinkage", "influence")
+SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name not in _ONLY_OVERNIGHT]
+SHIPPED += [(name, "overnight") for name in _ONLY_OVERNIGHT + _ALSO_OVERNIGHT]
 """The experiments in the reference, with their scales."""
 
 

@@ -1,5 +1,7 @@
 # @package _global_
 # Training loss under Gaussian noise.
+scale:
+  budget: sizes
 task:
   dim: ${scale.main.dim}
 train:

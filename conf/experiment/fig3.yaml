@@ -1,5 +1,7 @@
 # @package _global_
 # Model size by training noise by test noise.
+scale:
+  budget: sizes
 task:
   dim: ${scale.sizes.dim}
 train:

@@ -3,6 +3,8 @@
 defaults:
   - override /task: polynomial
 
+scale:
+  budget: polynomials
 train:
   points: ${scale.polynomials.points}
   steps: ${scale.polynomials.steps}

@@ -5,6 +5,8 @@ defaults:
   - override /baseline: [least_squares, huber, posterior_mean]
 
 study: influence
+scale:
+  budget: studies
 task:
   dim: ${scale.studies.dim}
 train:

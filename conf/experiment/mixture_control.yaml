@@ -6,6 +6,8 @@ defaults:
   - override /baseline: [ridge]
 
 study: mixture_control
+scale:
+  budget: studies
 task:
   dim: ${scale.studies.dim}
 train:

@@ -5,6 +5,8 @@ defaults:
   - override /baseline: [ridge, ridge_cv, posterior_mean]
 
 study: shrinkage
+scale:
+  budget: studies
 task:
   dim: ${scale.studies.dim}
 train:

@@ -4,6 +4,8 @@ defaults:
   - override /eval: robust
 
 study: transfer
+scale:
+  budget: studies
 task:
   dim: ${scale.studies.dim}
 train:

@@ -11,7 +11,8 @@ scale:
   training: {steps: "${scale.main.steps}", seeds: "0,1,2,3,4"}
   thresholds: {authors_points: null, seeds: "0,1,2,3,4"}
   sizes: {dim: 20, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
-  polynomials: {model: standard, points: 101, steps: 500000, prompts: 10000, seeds: "0,1,2,3,4"}
+  polynomials:
+    {model: standard, wide_dim: 20, points: 101, steps: 500000, prompts: 10000, seeds: "0,1,2,3,4"}
   dimensions: {model: standard, points: 101, steps: 500000, seeds: "0,1,2,3,4"}
   noisy_dimensions: {seeds: "0,1,2,3,4"}
   studies:

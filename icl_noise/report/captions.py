@@ -59,8 +59,10 @@ def _settings(grid: Grid) -> Iterator[str]:
             continue
         if f"{key}_options" in grid.settings:
             for name, options in _named(grid, key):
-                if options or len(values) == 1:
+                if len(values) == 1:
                     yield phrase.format(with_options(name, options))
+                elif options:
+                    yield phrase.format(f"such as {with_options(name, options)}")
         elif len(values) == 1 and None not in values:
             yield phrase.format(*values)
 

@@ -12,6 +12,7 @@ AXES = {
     "fig5": ("test_noise.count",),
     "fig5_authors": ("test_noise.count",),
     "fig6": ("sigma_train", "task.degree"),
+    "fig6_wide": ("sigma_train", "task.degree"),
     "fig7": ("task.dim",),
     "fig8": ("sigma_train", "task.dim"),
     "table1": ("conventions", "test_noise"),

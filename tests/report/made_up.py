@@ -38,6 +38,7 @@ GRIDS = {
     "fig8": (SIX, {"task.dim": [3, 5, 10], "sigma_train": SIX}),
     "table1": ([0], {"conventions": ["ours", "authors"], "test_noise": PAPER}),
 }
+GRIDS["fig6_wide"] = (GRIDS["fig6"][0], GRIDS["fig6"][1] | {"task.dim": [2]})
 SETTINGS = {
     **{
         "task": "linear",

@@ -16,6 +16,7 @@ from tests.helpers import REFERENCE, SHIPPED, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
+POLYNOMIALS = {"sigma_train": [0.1, 0.2, 0.5], "task.degree": [2, 3, 4, 5]}
 PAPERS_AXES = {
     "fig1": ({"test_noise": NOISES}, SIX),
     "fig2": ({"sigma_train": SIX}, SIX),
@@ -23,7 +24,8 @@ PAPERS_AXES = {
     "fig4": ({"test_noise": NOISES}, [0, 0.2, 0.5, 1]),
     "fig5": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
     "fig5_authors": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
-    "fig6": ({"sigma_train": [0.1, 0.2, 0.5], "task.degree": [2, 3, 4, 5]}, [0, 0.1, 0.2, 0.5]),
+    "fig6": (POLYNOMIALS, [0, 0.1, 0.2, 0.5]),
+    "fig6_wide": (POLYNOMIALS, [0, 0.1, 0.2, 0.5]),
     "fig7": ({"task.dim": [3, 5, 10]}, SIX),
     "fig8": ({"sigma_train": SIX, "task.dim": [3, 5, 10]}, SIX),
     "table1": ({"conventions": ["ours", "authors"], "test_noise": NOISES}, [0]),
@@ -37,6 +39,7 @@ NARROW = {
     "fig5": "test_noise.count=16",
     "fig5_authors": "test_noise.count=16",
     "fig6": "task.degree=5 sigma_train=0.5",
+    "fig6_wide": "task.degree=5 sigma_train=0.5",
     "fig7": "task.dim=10",
     "fig8": "task.dim=10 sigma_train=0",
     "table1": "test_noise=gaussian conventions=ours",
@@ -76,7 +79,7 @@ def test_every_axis_is_whole(name):
 @pytest.mark.parametrize(("name", "scale"), SHIPPED)
 def test_the_reference_holds_what_its_scale_asks_for(name, scale, monkeypatch):
     monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
-    words = f"scale={scale} {NARROW[name]}" if scale != "laptop" else f"seed=0 {PART.get(name, '')}"
+    words = f"scale={scale} seed=0 {(PART if scale == 'laptop' else PART | NARROW).get(name, '')}"
     words += " eval.prompts=1280" * (name == "table1")
     jobs, store = grid(f"experiment={name} {words}".strip()), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record.missing(store)] == []
@@ -91,7 +94,7 @@ def test_scale_paper_is_the_paper_in_full(name):
     assert (spec.points, cell.prompts) == (101, 10_000)
     assert cell.points == (41 if name == "fig5_authors" else 101)
     # All that is at d = 20 shares one clean-trained model.
-    assert (spec.id == garg.id) == (name not in ("fig6", "fig7", "fig8"))
+    assert (spec.id == garg.id) == (name not in ("fig6", "fig6_wide", "fig7", "fig8"))
 
 
 def test_the_command_line_overrides_an_experiment():

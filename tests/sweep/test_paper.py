@@ -23,7 +23,8 @@ from icl_noise.store.layout import Store
 from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in, stamps
 
-FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors", "6_by_degree", "6_median")]
+FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors", "6_wide")]
+FIGURES += [f"fig{n}_{view}" for n in (6, "6_wide") for view in ("by_degree", "median")]
 # Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
 GRIDS = (
     "experiment=fig7",
@@ -31,6 +32,7 @@ GRIDS = (
     "experiment=fig2,fig3,fig8 sigma_train=0,0.6",
     "experiment=fig5,fig5_authors test_noise.count=1,16",
     "experiment=fig6 task.degree=2,5 sigma_train=0.1,0.5",
+    "experiment=fig6_wide task.degree=2 sigma_train=0.1",
 )
 
 
@@ -74,8 +76,8 @@ def paper(tmp_path_factory):
 
 
 def test_grids_share_their_models(paper):
-    # fig2 2, fig3 6, fig6 4 and fig8 6; the other six grids train nothing of their own.
-    assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 18
+    # fig2 2, fig3 6, fig6 4, fig6_wide 1 and fig8 6; the other six grids train nothing.
+    assert paper.said.count("  training ") == len(Store.open(paper.store).runs()) == 19
 
 
 def test_the_plan_counts_what_is_stored_and_prices_the_rest(paper):
@@ -96,9 +98,9 @@ def test_every_file_is_written(paper):
 
 def test_the_page_holds_everything_and_loads_nothing(paper):
     page = (paper.figures / "report.html").read_text("utf-8")
-    assert page.count('src="data:image/png;base64,') == 11
+    assert page.count('src="data:image/png;base64,') == 14
     assert page.count("<details>") == len(CLAIMS)
-    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 12
+    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 15
     assert {url[0] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"d", "#"}
 
 

@@ -141,7 +141,8 @@ PAPER_CLAIMS = (
         "those of least squares and 3-NN at degrees 2 and 3, and over the last quarter of k at 4. "
         "At 5 it is higher than one of them.",
         functions.polynomials,
-        (Summary,),
+        (Summary, readings.Inputs),
+        elsewhere={readings.Inputs.SEVERAL: "fig6_wide"},
         unspecified="the paper gives no number of inputs, and its formula mixes up its indices",
     ),
     _claim(

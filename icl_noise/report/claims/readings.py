@@ -156,6 +156,13 @@ class Outliers(Choice):
     CODE = "the authors' code"
 
 
+class Inputs(Choice):
+    """the number of inputs"""
+
+    ONE = "one input"
+    SEVERAL = "several inputs"
+
+
 class Unit(Choice):
     """whether error is divided by d"""
 

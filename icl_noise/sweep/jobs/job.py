@@ -130,6 +130,8 @@ class Job:
     @cached_property
     def _probes(self) -> list[Measurement]:
         kind = self.config.study
+        if kind == "mixture_control" and type(self.config.test_noise) is Gaussian:
+            kind = "shrinkage"
         specs = [ProbeSpec(kind=kind, cell=c) for c in self.cells if kind in get_args(ProbeKind)]
         return [Probe(spec, spec.id) for spec in specs]
 
