@@ -92,7 +92,7 @@ def floor() -> Iterator[Row]:
 def heavy_tails() -> Iterator[Row]:
     """The transfer study's prompts, floor and specialists are read from the shipped results."""
     reference = ROOT / "outputs" / "reference"
-    study = load_results(reference, "transfer").query("k == 20")
+    study = load_results(reference, "transfer-laptop").query("k == 20")
     for noise in ("laplace", "student_t", "cauchy"):
         rows, statistic = (
             study[study.test_noise == noise],

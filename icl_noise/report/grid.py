@@ -49,7 +49,7 @@ class Source:
 
     def batch_means(self, job: JobRecord, predictor: str | None, sigma: float) -> Means:
         cell_id = job.cell_ids[job.settings["sigma_test"].index(sigma)]
-        # A model's predictions are bounded, so against the clean label its mean error exists.
+        # A model's outputs are bounded, so against the clean label its mean error exists.
         bounded = predictor is MODEL and job.settings["eval.target"] == "clean"
         if cell_id in job.median_cell_ids and not bounded:
             raise Absent(f"a finite mean error of {predictor or 'the model'}")

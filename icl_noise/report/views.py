@@ -128,7 +128,7 @@ def with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd.
     """The rows that have a reference that is alike in all else, with that reference's ids."""
     if key != "predictor":
         rows = rows[rows.is_model]
-    # A model's predictions are bounded, so against the clean label its mean error exists.
+    # A model's outputs are bounded, so against the clean label its mean error exists.
     has_a_mean = ~rows.infinite_variance | (rows.is_model & (rows["eval.target"] == "clean"))
     is_reference = has_value(rows, key, [value])
     own, references = rows[has_a_mean & ~is_reference], rows[has_a_mean & is_reference]

@@ -181,7 +181,7 @@ def _read(path: Path) -> SweepRecord:
 
 
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
-    """All that can be read, or those named in `only` by id, by hash or by experiment."""
+    """All that can be read, or those named in `only` by id, hash, experiment or experiment-scale."""
     every = []
     for path in sorted(store.sweeps.glob("[!.]*.json")):
         try:
@@ -189,16 +189,22 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
             log.warning("%s. %s", str(error).splitlines()[0], remedy)
-    names = {one.id: {one.id, one.id.rsplit("-", 1)[-1], one.experiment} for one in every}
+    names = {one.id: {one.id, *one.id.rsplit("-", 1), one.experiment} for one in every}
     if unknown := [name for name in only if not any(name in own for own in names.values())]:
         known = ", ".join(sweep.name for sweep in every) or "none"
         raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")
     return [sweep for sweep in every if not only or names[sweep.id] & set(only)]
 
 
-def find_sweep(store: Store, name: str) -> SweepRecord:
-    if len(found := load_sweeps(store, [name])) > 1:
-        raise UserError(f"{name!r} could be {', '.join(sweep.id for sweep in found)}")
+def find_sweep(store: Store, name: str, exact: bool = False) -> SweepRecord:
+    if len(found := load_sweeps(store, [name])) == 1:
+        return found[0]
+    choices = f"{name!r} could be {', '.join(sweep.id for sweep in found)}"
+    # The shipped results have some experiments at two scales, and programs rely on laptop's.
+    names = [sweep.id.rsplit("-", 1)[0] for sweep in found]
+    if exact or names != [f"{name}-laptop", f"{name}-overnight"]:
+        raise UserError(choices)
+    log.warning("%s: taking the first. Ask for %s-laptop or %s-overnight", choices, name, name)
     return found[0]
 
 

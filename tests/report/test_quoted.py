@@ -200,6 +200,7 @@ def test_the_results_page_has_the_reports_own_tables():
     for table in (
         verdict_table(shipped.verdicts()),
         *map(shipped.table, ("table1", "mixed_noise")),
+        shipped.table("transfer").drop(columns="trained on"),
     ):
         assert markdown(table) in page
 

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from icl_noise import UserError, load_results
 from icl_noise.report.claims.measures import lines, score
 from icl_noise.report.claims.readings import Length, Summary
 from icl_noise.report.claims.strength import clean_error
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import load_sweeps
+from icl_noise.store.sweeps import find_sweep, load_sweeps
 from tests.helpers import REFERENCE, SHIPPED, grids_in
 from tests.report.shipped import grids
 
@@ -24,6 +25,15 @@ def test_it_is_one_finished_sweep_an_experiment_and_scale_and_small():
     assert not any(sweep.missing(store) for sweep in sweeps)
     files = [path for path in REFERENCE.rglob("*.*") if store.figures not in path.parents]
     assert sum(path.stat().st_size for path in files) < 35e6
+
+
+def test_an_experiments_name_gives_the_laptops_results_and_says_so(caplog):
+    assert set(load_results(REFERENCE, "influence-overnight").steps.dropna()) == {6000}
+    assert not caplog.text
+    assert set(load_results(REFERENCE, "influence").steps.dropna()) == {3000}
+    assert "influence-overnight" in caplog.text
+    with pytest.raises(UserError, match="could be influence-laptop"):
+        find_sweep(Store.open(REFERENCE), "influence", exact=True)
 
 
 @pytest.mark.parametrize("name", ["fig1", "fig4", "fig5", "fig5_authors", "table1"])

@@ -1,4 +1,4 @@
-"""The three studies, drawn from `outputs/reference`, and what the docs say of them."""
+"""The three studies, drawn from the three seeds of `scale=laptop` in `outputs/reference`."""
 
 from types import SimpleNamespace
 
@@ -9,16 +9,15 @@ from scipy import stats
 
 from icl_noise import load_results
 from icl_noise.report.exhibits import Output
-from icl_noise.report.markup import markdown
 from icl_noise.report.studies import STUDIES
-from tests.helpers import REFERENCE, ROOT, grids_in
+from tests.helpers import REFERENCE, grids_in
 
 FIRST_THREE = ("transfer", "shrinkage", "influence")
 
 
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
-    folder, grids = tmp_path_factory.mktemp("figures"), grids_in(REFERENCE)
+    folder, grids = tmp_path_factory.mktemp("figures"), grids_in(REFERENCE, "laptop")
     exhibits = {name: STUDIES[name](grids[name], Output(folder)) for name in FIRST_THREE}
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     return SimpleNamespace(exhibits=exhibits, **tables)
@@ -26,7 +25,7 @@ def drawn(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stored():
-    return load_results(REFERENCE, "transfer").query("k == 20")
+    return load_results(REFERENCE, "transfer-laptop").query("k == 20")
 
 
 def test_the_heat_map_has_the_stored_errors_less_the_floor(drawn, stored):
@@ -51,7 +50,7 @@ def test_nothing_is_below_the_floor(drawn):
     assert drawn.transfer.query("statistic == 'mean'").ci_high.min() >= 0
 
 
-def test_the_mixture_is_paired_with_each_specialist_as_the_docs_show(drawn, stored):
+def test_the_mixture_is_paired_with_each_specialist(drawn, stored):
     for row in drawn.transfer_mixture.itertuples():
         errors = (
             stored[stored.test_noise == row.test_noise].set_index(["train_noise", "seed"]).error
@@ -60,9 +59,7 @@ def test_the_mixture_is_paired_with_each_specialist_as_the_docs_show(drawn, stor
         low, high = stats.ttest_1samp(differences, 0).confidence_interval(0.9)
         assert row.difference == pytest.approx(differences.mean(), rel=1e-4)
         assert row.ci_low < low < high < row.ci_high  # the prompts add to it
-    table = drawn.exhibits["transfer"][1].body.drop(columns="trained on")
-    assert len(table) == 6
-    assert markdown(table) in (ROOT / "docs" / "results.md").read_text("utf-8")
+    assert len(drawn.exhibits["transfer"][1].body) == 6
 
 
 def test_the_penalty_of_ridge_is_sigma_squared(drawn):
@@ -78,7 +75,7 @@ def test_least_squares_follows_a_push_and_huber_stops(drawn):
     assert huber[16] == pytest.approx(huber[6], rel=0.01)
 
 
-def test_the_findings_that_the_docs_put_in_bold(drawn):
+def test_the_findings_that_the_docs_say_the_weaker_models_share(drawn):
     def models(rows, at):
         rows = rows.query("predictor == 'transformer' and sigma_train in [0, 1]")
         return rows.set_index(["train_noise", at]).sort_index()

@@ -32,7 +32,7 @@ def write(grid: Grid, output: Output) -> list[Exhibit]:
     rows = lines.named(grid.rows[grid.rows.k == grid.rows.k.max()])
     drawn = rows if rows.infinite_variance.all() else rows[~rows.infinite_variance]
     words = (
-        "Mean error at the last k, a row a test noise and its sigma. A model's predictions are "
+        "Mean error at the last k, a row a test noise and its sigma. A model's outputs are "
         "bounded, so its mean error exists under every noise. A penalty is that of the ridge whose "
         "predictions are closest to the model's."
     )

@@ -125,7 +125,7 @@ def _against_specialists(grid: Grid, output: Output) -> list[Exhibit]:
         for _, row in rows.iterrows()
     )
     words = (
-        f"Mean error at the last k, with intervals over {grid.covered}. A model's predictions are "
+        f"Mean error at the last k, with intervals over {grid.covered}. A model's outputs are "
         "bounded, so its mean error exists under every noise."
     )
     return [Exhibit(table, words)]
