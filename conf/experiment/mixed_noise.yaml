@@ -2,11 +2,13 @@
 # The benchmark of Vladymyrov et al. (arXiv 2402.14180): each prompt's sigma is uniform up to a maximum.
 defaults:
   - override /noise: random_sigma
-  - override /recipe: precise
+  - override /recipe: overnight
   - override /curriculum: none
   - override /baseline: [adaptive_ridge, posterior_mean]
 
 study: mixed_noise
+scale:
+  budget: mixed_noise
 task:
   dim: 10
 train:

@@ -24,7 +24,7 @@ scale:
   studies:
     {model: compact, steps: 6000, seeds: "0", target: given_seen, read_out: weights, focus: 0.05}
   authors: {seeds: "0,1,2"}
-  mixed_noise: {seeds: "0,1,2"}
+  mixed_noise: {model: compact, steps: 5000, target: given_seen, read_out: weights, focus: 0.05}
 train:
   precision: ${oc.select:scale.chosen.precision,float32}
 eval:

@@ -111,7 +111,8 @@ def sweep_listing(store: Store) -> str:
 def remove_sweep(store: Store, name: str) -> str:
     """Its record and its figures. Its models stay, since other sweeps may share them."""
     on_disk = [path.stem for path in store.sweeps.glob("*.json")]
-    sweep_id = name if name in on_disk else find_sweep(store, name, exact=True).id  # even if it is unreadable
+    # A record that cannot be read is still found by its id.
+    sweep_id = name if name in on_disk else find_sweep(store, name, exact=True).id
     shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
     (store.sweeps / f"{sweep_id}.json").unlink()
     return sweep_id

@@ -107,10 +107,12 @@ def _together(claim: Claim, readings: Sequence[Judged]) -> tuple[Outcome, str]:
     by_outcome = {one.outcome: one for one in reversed(readings)}
     if set(_SETTLED) <= set(by_outcome):
         return "depends", _turns_on(claim, [one for one in readings if not one.lacks])
-    unsettled: Iterable[Outcome] = ("too weak a model", "not run", "not specified", "inconclusive")
+    unsettled: Iterable[Outcome] = ("too weak a model", "not run", "not specified")
     for outcome in unsettled:
         if outcome in by_outcome:
             return outcome, by_outcome[outcome].note
+    if "inconclusive" in by_outcome and (check := by_outcome["inconclusive"].decisive):
+        return "inconclusive", f"an interval spans its bound, for {check.what}"
     (agreed,) = by_outcome
     if agreed == "fails" and claim.unspecified:
         return "not specified", f"every reading fails, but {claim.unspecified}"
