@@ -68,7 +68,7 @@ def found(name, column="error", **where):
     return [rows[one].item() for one in column.split()]
 
 
-def model(name, column="error", **where):
+def model(name, column="error", /, **where):
     return found(name, column, predictor="transformer", **where)
 
 

@@ -13,6 +13,7 @@ from tests.report.shipped import entry, found, model
 
 FIGURE = re.compile(r"(?<![\d.])(?:0\.0*[1-9]\d\d|[1-9]\.\d\d|[1-9]\d\.\d)(?!\d)")
 INTERVAL = "value ci_low ci_high"
+HUBER = {"predictor": "huber"}
 
 
 def tasks():
@@ -97,12 +98,18 @@ def outliers(count, size, predictor, name="fig5", k=100):
     return found(name, test_noise__count=count, sigma_test=size, k=k, predictor=predictor)
 
 
+def over_the_floor(noise, **who):
+    excess, floor = found("transfer", "excess posterior_mean", test_noise=noise, k=20, **who)
+    return 1 + excess / floor
+
+
 def findings():
     yield model("fig1", test_noise="gaussian", sigma_test=1, k=[10, 20])
     yield against_least_squares("last k")
     yield outliers(1, 100, ["transformer", "least_squares"])
     yield entry("fig3_finetuned", ["trained at 1", "ridge"], "sigma_test 1, k = 20")
     yield entry("fig3_finetuned", ["trained at 1", "trained clean"], "sigma_test 0, k = 20")
+    yield [over_the_floor("laplace", **who) for who in ({"train_noise": "laplace"}, HUBER)]
     yield model("convergence", test_noise="gaussian", k=8, sigma_test=1, step=[200, 2500])
     rows = ["worst for the model, sigma_test 3", "at random, sigma_test 3"]
     yield entry("worst_case", rows, "trained clean")
@@ -136,7 +143,10 @@ def noisy_training():
     yield entry("fig3_finetuned", ["trained clean", "trained at 0.4", "trained at 1"], columns)
     yield entry("fig3_finetuned", "ridge", columns[:2])
     what, reading = "standard: noisy-trained / clean-trained", "last k, trained at the test's sigma"
+    yield model("fig3", model="standard", sigma_train=0, sigma_test=0, k=[40, 20])
     yield check("h", what, reading, "effect ci_low ci_high")
+    yield check("h", what, "plain mean, trained at the test's sigma")
+    yield model("fig3", model=["standard", "tiny"], sigma_train=[0, 1], sigma_test=0, k=40)
     yield entry("fig3_authors", ["trained clean", "trained at 1"], "sigma_test 0, k = 10")
 
 
@@ -149,14 +159,13 @@ def dimension():
 
 
 def beyond_the_paper():
-    def over_the_floor(noise, **who):
-        excess, floor = found("transfer", "excess posterior_mean", test_noise=noise, k=20, **who)
-        return 1 + excess / floor
-
-    yield [over_the_floor(n, train_noise=n) for n in ("gaussian", "laplace", "exponential")]
-    yield [over_the_floor(noise, predictor="huber") for noise in ("laplace", "student_t")]
+    noises = ("gaussian", "uniform", "exponential", "laplace", "student_t", "cauchy")
+    yield [over_the_floor(noise, train_noise=noise) for noise in noises]
+    yield [over_the_floor(noise, train_noise="mixture") for noise in noises]
+    yield [over_the_floor(noise, **HUBER) for noise in noises]
     for fixed in (" (kinds=gaussian, spread=0.0)", " (kinds=gaussian)", " (spread=0.0)", ""):
         tests = ["gaussian 1", "gaussian 3", "uniform 1", "cauchy 1"]
+        tests += [f"penalty, gaussian {sigma}" for sigma in (0.25, 1, 3)]
         yield entry("mixture_control", tests, f"trained on mixture{fixed} 1")
     penalty = {"measure": "penalty", "k": 20, "sigma_train": 1, "sigma_test": [0.5, 1, 3]}
     yield model("shrinkage", "value", train_noise=["gaussian", "mixture"], **penalty)
