@@ -181,7 +181,7 @@ def _read(path: Path) -> SweepRecord:
 
 
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
-    """All that can be read, or those named in `only` by id, hash, experiment or experiment-scale."""
+    """All that can be read, or those in `only`: ids, hashes, experiments or experiment-scales."""
     every = []
     for path in sorted(store.sweeps.glob("[!.]*.json")):
         try:
