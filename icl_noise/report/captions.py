@@ -59,10 +59,9 @@ def _settings(grid: Grid) -> Iterator[str]:
             continue
         if f"{key}_options" in grid.settings:
             for name, options in _named(grid, key):
-                if len(values) == 1:
-                    yield phrase.format(with_options(name, options))
-                elif options:
-                    yield phrase.format(f"such as {with_options(name, options)}")
+                if options or len(values) == 1:
+                    one_of_many = "such as " * (len(values) > 1 and key != "task")
+                    yield phrase.format(one_of_many + with_options(name, options))
         elif len(values) == 1 and None not in values:
             yield phrase.format(*values)
 

@@ -151,7 +151,10 @@ def noisy_training():
 
 
 def polynomials():
-    yield model("fig6_by_degree", sigma_train=0.1, sigma_test=0, k=40, task__degree=[2, 5])
+    clean = {"sigma_train": 0.1, "sigma_test": 0, "task__degree": [2, 3, 4, 5]}
+    yield model("fig6_by_degree", k=20, **clean) + model("fig6_wide_by_degree", k=15, **clean)
+    yield check("k", "degree 5: model / 3-NN", "plain mean, several inputs")
+    yield check("k", "degree 2: model / least squares", "last k, several inputs")
 
 
 def dimension():
@@ -217,21 +220,32 @@ def test_the_results_page_has_the_reports_own_tables():
 def test_the_readme_counts_the_verdicts():
     of_the_paper = shipped.verdicts()[:13]
     counts = Counter(verdict.outcome for verdict in of_the_paper)
-    assert counts == {"one seed": 3, "depends": 4, "not specified": 1, "too weak a model": 5}
-    assert {v.note for v in of_the_paper if v.outcome == "one seed"} == {"every reading holds"}
+    assert counts["inconclusive"] == 1
+    alone = {v.claim.name: v.note.split()[-1] for v in of_the_paper if v.outcome == "one seed"}
+    assert alone == {"a": "holds", "c": "holds", "g": "holds", "i": "fails"}
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
-    quoted = re.search(r"13 claims, (\d+) hold .*? (\d+) depend .*? for (\d+) claims", readme)
-    outcomes = ("one seed", "depends", "too weak a model")
-    assert [int(number) for number in quoted.groups()] == [counts[one] for one in outcomes]
+    pattern = r"13 claims, 3 hold .*? (\d+) depend .*? (\d+) are not specified .*? for (\d+) claims"
+    outcomes = ("depends", "not specified", "too weak a model")
+    assert [*map(int, re.search(pattern, readme).groups())] == [counts[one] for one in outcomes]
 
 
 def test_the_findings_that_have_no_figure():
     counts, sizes = [1, 2, 4, 8, 16], [0.1, 1, 10, 100]
     assert max(outliers(counts, sizes, "huber")) < 1e-6
-    median = {"task__degree": 5, "sigma_test": 0, "k": 40}
-    (knn,) = found("fig6_median", predictor="knn", **median)
-    assert min(model("fig6_median", sigma_train=[0.1, 0.2, 0.5], **median)) > knn
+    for what in ("degree 2", "degree 3", "degree 4, late"):
+        (high,) = check(
+            "k", f"{what}: model / least squares", "plain mean, several inputs", "ci_high"
+        )
+        assert high < 1
+    for noise in ("gaussian", "uniform", "exponential", "laplace", "student_t", "cauchy"):
+        special, mixed = (over_the_floor(noise, train_noise=one) for one in (noise, "mixture"))
+        huber = over_the_floor(noise, **HUBER)
+        assert special < min(huber, mixed, 1.12)
+        assert (huber < mixed) == (noise in ("laplace", "student_t"))
     for top in (1, 3, 5, 7):
         rows = ["our model, trained on that noise", "adaptive ridge", "published: adaptive ridge"]
         trained, adaptive, published = entry("mixed_noise", rows, f"sigma up to {top}")
-        assert trained > adaptive == pytest.approx(published, rel=0.1)
+        assert adaptive == pytest.approx(published, rel=0.1)
+        assert (trained < adaptive) == (top >= 5)
+        theirs = entry("mixed_noise", "published: 7-layer linear transformer", f"sigma up to {top}")
+        assert [trained] > theirs

@@ -111,8 +111,8 @@ def _together(claim: Claim, readings: Sequence[Judged]) -> tuple[Outcome, str]:
     for outcome in unsettled:
         if outcome in by_outcome:
             return outcome, by_outcome[outcome].note
-    if "inconclusive" in by_outcome and (check := by_outcome["inconclusive"].decisive):
-        return "inconclusive", f"an interval spans its bound, for {check.what}"
+    if "inconclusive" in by_outcome:
+        return "inconclusive", "an interval spans its bound"
     (agreed,) = by_outcome
     if agreed == "fails" and claim.unspecified:
         return "not specified", f"every reading fails, but {claim.unspecified}"
