@@ -45,7 +45,7 @@ def test_a_glob_of_test_noises_is_every_noise():
 
 def test_a_glob_of_everything_trains():
     sizes = [one.train.model.name for one in grid("-m", "model=glob(*)").jobs]
-    assert sizes == ["deep", "small", "standard", "tiny"]
+    assert sizes == ["8x4x64_mlp2", "deep", "small", "standard", "tiny"]
 
 
 @pytest.mark.parametrize(
