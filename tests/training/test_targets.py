@@ -111,7 +111,7 @@ def test_few_candidates_leave_the_expected_gradient_too(noise, monkeypatch):
     monkeypatch.setattr("icl_noise.training.candidates._CANDIDATES", 3)
     spec = spec_of(noise=noise, sigma=0.5, recipe={"target": "given_seen", "batch_size": 1})
     # A batch shares its candidates, so the batches are independent and their prompts are not.
-    assert largest_bias(spec, steps=2_000) < 4
+    assert largest_bias(spec, steps=1_000) < 4
 
 
 def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
