@@ -41,7 +41,7 @@ def departures(grid: Grid) -> list[str]:
     s, fixed = grid.settings, _fixed(grid)
     name = s["experiment"]
     paper = {key: (value, words) for key, value, words in _PAPER}
-    if name.startswith("fig6"):
+    if on_polynomials := name.startswith("fig6"):
         del paper["task.dim"]  # the paper gives none
     elif s["task"] != "linear":
         paper["task"] = ("linear", "the {} task")
@@ -50,9 +50,8 @@ def departures(grid: Grid) -> list[str]:
     plain = s.get("recipe.target", "label") == "label" and not s.get("train.init_from")
     if not plain or any(s.get(key) != value for key, value in _GARGS_RECIPE.items()):
         found.append(f"recipe={s['recipe']}, not Garg's as published")
-    if grid.where(**{"task.dim": grid.values("task.dim")[-1]}).settings[
-        "curriculum"
-    ] != "fixed" and not name.startswith("fig6"):
+    widest = grid.where(**{"task.dim": grid.values("task.dim")[-1]})
+    if widest.settings["curriculum"] != "fixed" and not on_polynomials:
         found.append(f"curriculum={s['curriculum']}, not Garg's")
     if (demonstrations := s["eval.points"] - 1) != 100:
         found.append(f"{demonstrations} demonstrations, not 100")
