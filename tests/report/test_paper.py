@@ -56,7 +56,8 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(store, ca
     assert pictures == {"fig7.png", "earlier/fig7.png", "smoke4/fig4.png"}
     advice = capsys.readouterr().err
     assert "unfinished lacks 1 results" in advice
-    assert "experiment=fig1,fig2,fig3,fig4,fig5,fig5_authors,fig6,fig6_wide,fig8,table1 " in advice
+    lacking = "fig1,fig2,fig3,fig4,fig5,fig5_authors,fig6,fig6_wide,fig8,table1"
+    assert f"experiment={lacking} scale=lap" in advice
     with pytest.raises(UserError, match="at scale paper; there are: smoke, laptop"):
         draw_store(store, scale="paper")
 

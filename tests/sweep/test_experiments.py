@@ -45,14 +45,11 @@ NARROW = {
     "table1": "test_noise=gaussian conventions=ours",
 }
 PART = {
-    "transfer": "test_noise=cauchy noise=uniform,mixture",
+    "transfer": "test_noise=cauchy",
     "shift": "test_task=scaled sigma_train=1",
     "architectures": "test_noise=poisson",
     "worst_case": "sigma_train=1",
-    "mixture_control": "test_noise=gaussian noise.spread=0",
-    "shrinkage": "sigma_train=0.5",
-    "influence": "noise=mixture",
-    "mixed_noise": "sigma_train=5",
+    "mixture_control": "test_noise=gaussian",
 }
 
 COMMITS = {
