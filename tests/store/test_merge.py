@@ -47,3 +47,13 @@ def test_the_results_of_another_copy_of_a_model_stay_out(tmp_path, monkeypatch, 
     assert "kept this store's copy of linear2" in capsys.readouterr().out
     assert stamps(root, "runs/**/*.*") == before
     assert set(load_results(root).query("sigma_test == 0.9").predictor) == {"zero"}
+
+
+def test_merged_results_of_the_pretrained_model_stay_when_it_is_tested_again(tmp_path):
+    job = ("model=pretrained", "eval.prompts=4", "eval.points=5", "baseline=[zero]")
+    sweep(tmp_path / "theirs", *job, "sigma_test=0")
+    icl_runs(tmp_path / "theirs", "export", tmp_path / "export")
+    icl_runs(root := tmp_path / "ours", "merge", tmp_path / "export")
+    sweep(root, *job, "sigma_test=0.5")
+    assert set(load_results(root).query("model == 'pretrained'").sigma_test) == {0, 0.5}
+    assert not Store.open(root).damaged.exists()

@@ -147,6 +147,12 @@ class Snapshot(Trained):
 class Pretrained(Trained):
     """The model inside the package. Making it is copying it."""
 
+    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+        # The id fixes the weights, so results that came without them, as from an export, stay.
+        if needed and (run := self.folder(store)).done.exists() and not run.weights.exists():
+            copy_file(pretrained.WEIGHTS, run.weights)
+        super().ensure(store, needed, on_history)
+
     def _make(self, store: Store, on_history: OnHistory) -> None:
         from icl_noise.training.history import History
 
