@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from icl_noise.report import statistics, style
-from icl_noise.report.labels import axis_label, literal, predictor_label, value_label
+from icl_noise.report.labels import axis_label, literal, panel_title, predictor_label, value_label
 from icl_noise.report.views import View
 from icl_noise.specs.settings import text
 
@@ -122,7 +122,7 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
     for i, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         own = rows[(rows[keys] == pd.Series(panel, dtype=object)).all(axis=1)]
         lines(ax, own, x, hue, _values(rows, hue) if hue else None)
-        ax.set_title(", ".join(value_label(*pair) for pair in panel.items()))
+        ax.set_title(panel_title(panel))
         alike = rows[rows[shared] == panel[shared]] if shared else rows
         _y_axis(ax, own if view.one_range_for == "panel" and len(own) else alike, view, medians)
         if columns is None or i >= len(panels) - columns:

@@ -1,7 +1,11 @@
 """What figures and tables call predictors and settings."""
 
+import re
+from collections.abc import Mapping
+
 from icl_noise.specs.settings import text
 
+_LETTERS_A_PANEL = 34
 _PREDICTORS = {
     "least_squares": "least squares",
     "ridge_cv": "ridge, cross-validated",
@@ -45,6 +49,13 @@ def value_label(key: str, value: object) -> str:
     if key.endswith("_options"):
         return words or f"default {key.replace('_', ' ')}"
     return _BEFORE_A_VALUE.get(key, f"{literal(key)} = ") + words
+
+
+def panel_title(panel: Mapping[str, object]) -> str:
+    """A line for each setting, if one line would be wider than the panel."""
+    labels = [value_label(*pair) for pair in panel.items()]
+    letters = len(re.sub(r"\\[a-z]+|[${}]", "", ", ".join(labels)))
+    return (", " if letters <= _LETTERS_A_PANEL else "\n").join(labels)
 
 
 def with_options(name: str, options: str) -> str:

@@ -14,6 +14,7 @@ from icl_noise import UserError, load_results, plot, summarise
 from icl_noise.report import main as figures
 from icl_noise.report import style, summary
 from icl_noise.report.intervals import over_seeds
+from icl_noise.report.labels import panel_title
 from icl_noise.report.sweeps import groups_of
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
@@ -72,6 +73,12 @@ def test_a_short_log_axis_has_few_and_plain_labels():
     ax.figure.draw_without_rendering()
     inside = [t for t in ax.get_xticklabels(which="both") if 0.25 <= t.get_position()[0] <= 3]
     assert [t.get_text() for t in inside if t.get_text()] == ["0.3", "1", "3"]
+
+
+def test_a_title_too_wide_for_its_panel_gets_a_line_for_each_setting():
+    assert "\n" not in panel_title({"sigma_train": 0.25, "sigma_test": 0.25})
+    title = panel_title({"test_task": "scaled (by=2.0)", "sigma_train": 1})
+    assert title.splitlines() == ["test_task = scaled (by=2.0)", f"{TRAINED_ON}1"]
 
 
 def test_any_key_goes_on_any_axis(store, rates, results):
