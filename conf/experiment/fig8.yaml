@@ -1,5 +1,7 @@
 # @package _global_
 # Input dimension, with noisy training.
+scale:
+  budget: dimensions
 train:
   points: ${scale.dimensions.points}
   steps: ${scale.dimensions.steps}

@@ -21,6 +21,7 @@ scale:
   polynomials:
     {model: compact, points: 21, wide_points: 16, steps: 1500, prompts: 10000, target: given_seen,
      read_out: weights, stretch: 1.5}
+  dimensions: {model: deep, steps: 4000, target: given_seen, focus: 0.03}
   studies:
     {model: compact, steps: 6000, seeds: "0", target: given_seen, read_out: weights, focus: 0.05}
   authors: {seeds: "0,1,2"}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -158,7 +159,12 @@ def polynomials():
 
 
 def dimension():
-    yield model("fig7", sigma_test=0, task__dim=10, k=10)
+    for sigma in (0, 1):
+        for dim in (3, 5, 10):
+            yield model("fig7", sigma_test=sigma, task__dim=dim, k=dim)
+    steps = ["d = 5 / d = 3", "d = 10 / d = 5"]
+    for unit, summary in product(("normalised", "raw"), ("plain mean", "last k")):
+        yield check("l", steps, f"{summary}, {unit} error", "effect ci_low ci_high")
 
 
 def beyond_the_paper():
@@ -224,7 +230,7 @@ def test_the_readme_counts_the_verdicts():
     alone = {v.claim.name: v.note.split()[-1] for v in of_the_paper if v.outcome == "one seed"}
     assert alone == {"a": "holds", "c": "holds", "g": "holds", "i": "fails"}
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
-    pattern = r"13 claims, 3 hold .*? (\d+) depend .*? (\d+) are not specified .*? for (\d+) claims"
+    pattern = r"13 claims, 3 hold .*? (\d+) depend .*? (\d+) are not specified .*? for (\d+) claim"
     outcomes = ("depends", "not specified", "too weak a model")
     assert [*map(int, re.search(pattern, readme).groups())] == [counts[one] for one in outcomes]
 

@@ -24,7 +24,7 @@ def test_it_is_one_finished_sweep_an_experiment_and_scale_and_small():
     assert sorted((s.experiment, s.jobs[0].settings["scale"]) for s in sweeps) == sorted(SHIPPED)
     assert not any(sweep.missing(store) for sweep in sweeps)
     files = [path for path in REFERENCE.rglob("*.*") if store.figures not in path.parents]
-    assert sum(path.stat().st_size for path in files) < 38e6
+    assert sum(path.stat().st_size for path in files) < 40e6
 
 
 def test_an_experiments_name_gives_the_laptops_results_and_says_so(caplog):
