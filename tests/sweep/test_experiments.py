@@ -81,7 +81,6 @@ def test_the_reference_holds_what_its_scale_asks_for(name, scale, monkeypatch):
     monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
     cut = PART if scale == "laptop" else PART | NARROW
     words = f"scale={scale} {cut.get(name, '')}" + " seed=0" * (scale == "laptop")
-    words += " eval.prompts=1280" * (name == "table1")
     jobs, store = grid(f"experiment={name} {words}".strip()), Store.open(REFERENCE)
     assert [path for one in jobs for path in one.record.missing(store)] == []
 
