@@ -35,7 +35,7 @@ SPECK = (
 
 
 _ONLY_OVERNIGHT = ("fig5_authors", "fig6_wide", "mixture_control", "mixed_noise")
-_ALSO_OVERNIGHT = ("fig1", "fig2", "fig3", "fig4", "fig5", "fig6", "fig7", "table1")
+_ALSO_OVERNIGHT = ("fig1", "fig2", "fig3", "fig4", "fig5", "fig6", "fig7", "fig8", "table1")
 _ALSO_OVERNIGHT += ("transfer", "shrinkage", "influence")
 SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name not in _ONLY_OVERNIGHT]
 SHIPPED += [(name, "overnight") for name in _ONLY_OVERNIGHT + _ALSO_OVERNIGHT]

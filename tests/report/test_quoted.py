@@ -165,6 +165,7 @@ def dimension():
     steps = ["d = 5 / d = 3", "d = 10 / d = 5"]
     for unit, summary in product(("normalised", "raw"), ("plain mean", "last k")):
         yield check("l", steps, f"{summary}, {unit} error", "effect ci_low ci_high")
+    yield check("m", [f"sigma_train 0.6: {one}" for one in steps], "last k, normalised error")
 
 
 def beyond_the_paper():
@@ -228,16 +229,19 @@ def test_the_readme_counts_the_verdicts():
     counts = Counter(verdict.outcome for verdict in of_the_paper)
     assert counts["inconclusive"] == 1
     alone = {v.claim.name: v.note.split()[-1] for v in of_the_paper if v.outcome == "one seed"}
-    assert alone == {"a": "holds", "c": "holds", "g": "holds", "i": "fails"}
+    assert alone == {"a": "holds", "c": "holds", "g": "holds", "i": "fails", "m": "holds"}
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
-    pattern = r"13 claims, 3 hold .*? (\d+) depend .*? (\d+) are not specified .*? for (\d+) claim"
-    outcomes = ("depends", "not specified", "too weak a model")
+    pattern = r"13 claims, 4 hold .*? (\d+) depend .*? (\d+) are not specified"
+    outcomes = ("depends", "not specified")
     assert [*map(int, re.search(pattern, readme).groups())] == [counts[one] for one in outcomes]
 
 
 def test_the_findings_that_have_no_figure():
     counts, sizes = [1, 2, 4, 8, 16], [0.1, 1, 10, 100]
     assert max(outliers(counts, sizes, "huber")) < 1e-6
+    for dim in (3, 5, 10):
+        at = {"sigma_test": 0.6, "task__dim": dim, "k": list(range(21))}
+        assert sum(model("fig8", **at)) < 1.01 * sum(found("fig8", predictor="ridge", **at))
     for what in ("degree 2", "degree 3", "degree 4, late"):
         (high,) = check(
             "k", f"{what}: model / least squares", "plain mean, several inputs", "ci_high"
