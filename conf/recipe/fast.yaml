@@ -1,5 +1,6 @@
 # docs/performance.md says what each choice buys.
 read_in: packed
+start: random
 read_out: label
 batch_size: 64
 lr: 0.01

@@ -1,5 +1,6 @@
 # Garg et al.'s: plain Adam at a constant rate on the plain mean squared error.
 read_in: interleaved
+start: random
 read_out: label
 batch_size: 64
 lr: 1.0e-4

@@ -2,6 +2,8 @@
 defaults:
   - fast
 
+read_in: auto
+start: auto
 muon:
   lr: 0.022
   iterations: 5

@@ -17,6 +17,7 @@ _SIZE_NAMES = {
     (6, 4, 128, 4): "small",
     (12, 8, 256, 4): "standard",
     (12, 2, 64, 1): "deep",
+    (8, 4, 64, 2): "compact",
 }
 
 
@@ -56,6 +57,8 @@ class Layout:
     init_std: float
     position_std: float
     seed: int
+    paired: bool = False
+    """Whether it has the paired start. See `paired_start`."""
     gives_weights: bool = False
     """Whether the read-out gives a weight for each input, by which the query is multiplied."""
     predicted_label: Callable[[Any], Any] = lambda outputs: outputs
@@ -96,6 +99,8 @@ class Architecture(Component):
     ignores: ClassVar[tuple[str, ...]] = ()
     """Config keys that make no difference to it. A command that sets one is refused."""
     has_attention: ClassVar[bool] = False
+    has_paired_start: ClassVar[bool] = False
+    """Without it the paper's tokens are slow to learn from, so the default is packed tokens."""
 
     @property
     def is_ours(self) -> bool:
@@ -110,6 +115,10 @@ class Architecture(Component):
     @abstractmethod
     def build(self, layout: Layout) -> "nn.Module":
         """The backbone. Any weight that grows with `layout.points` has a row a token."""
+
+    def start_paired(self, backbone: Any, read_in: "nn.Linear", layout: Layout) -> None:
+        """Set the first weights so that each label's token gets a copy of its input."""
+        raise NotImplementedError
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
         """From `(prompts, tokens, width)` to the same, where no token sees a later one."""
@@ -134,6 +143,7 @@ class GPT2(Architecture):
     """Hugging Face's `GPT2Model`, without dropout."""
 
     has_attention: ClassVar[bool] = True
+    has_paired_start: ClassVar[bool] = True
 
     @property
     def predictor(self) -> str:
@@ -143,6 +153,11 @@ class GPT2(Architecture):
         from icl_noise.models import gpt2
 
         return gpt2.build(layout)
+
+    def start_paired(self, backbone: Any, read_in: "nn.Linear", layout: Layout) -> None:
+        from icl_noise.models.paired_start import start_paired
+
+        start_paired(backbone, read_in, layout)
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
         from icl_noise.models import gpt2

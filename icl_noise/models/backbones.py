@@ -1,4 +1,4 @@
-"""The torch code of the architectures that transformers lacks, or runs slowly on a CPU."""
+"""The torch code of the architectures that transformers lacks, or runs slowly."""
 
 from collections.abc import Callable
 from typing import Any
@@ -66,10 +66,10 @@ class Stack(nn.Module):
         return normalised
 
 
-def mamba_mix(mixer: Any, hidden: Tensor) -> Tensor:
-    """What Hugging Face's `MambaMixer` computes, without its GPU kernels.
+def mamba_mix(mixer: Any, hidden: Tensor, **unused: Any) -> Tensor:
+    """What Hugging Face's `MambaMixer` computes, in time and memory linear in the length.
 
-    Its own fallback indexes the time axis, whose backward pass takes time in the length squared.
+    Without its optional kernels, that class takes both in the length squared.
     """
     inputs, gate = mixer.in_proj(hidden).chunk(2, dim=-1)
     inputs = nn.functional.silu(mixer.conv1d(inputs.mT)[..., : hidden.shape[1]].mT)
@@ -85,12 +85,3 @@ def mamba_mix(mixer: Any, hidden: Tensor) -> Tensor:
         (torch.stack(outputs, dim=1) + inputs * mixer.D) * nn.functional.silu(gate)
     )
     return mixed
-
-
-def mix_by_hand_on_a_cpu(mixer: Any) -> None:
-    usual = mixer.forward
-
-    def forward(hidden: Tensor, **options: Any) -> Any:
-        return mamba_mix(mixer, hidden) if hidden.is_cpu else usual(hidden, **options)
-
-    mixer.forward = forward

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -29,13 +30,7 @@ def _linear(weights: Iterable[Any], columns: int | None = None, in_mlp: bool = F
     return Matrices(listed, columns or len(listed[0]), in_mlp, transposed=True)
 
 
-class _FromTransformers(Architecture):
-    def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
-        hidden: Tensor = backbone(inputs_embeds=tokens).last_hidden_state
-        return hidden
-
-
-class Llama(_FromTransformers):
+class Llama(Architecture):
     """Hugging Face's `LlamaModel`. Its gated MLP has about the parameters of GPT-2's."""
 
     ignores: ClassVar[tuple[str, ...]] = ("recipe.position_std",)
@@ -60,10 +55,22 @@ class Llama(_FromTransformers):
         backbone.embed_tokens.requires_grad_(False)
         return backbone
 
+    def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
+        """`LlamaModel.forward` less its mask, whose making waits for the device."""
+        import torch
+
+        positions = torch.arange(tokens.shape[1], device=tokens.device)[None]
+        rotations, hidden = backbone.rotary_emb(tokens, positions), tokens
+        for block in backbone.layers:
+            hidden = block(hidden, position_embeddings=rotations)
+        normalised: Tensor = backbone.norm(hidden)
+        return normalised
+
     def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
         usual, backbone.config._attn_implementation = backbone.config._attn_implementation, "eager"
         try:
-            return self.run(backbone, tokens, tokens.dtype)
+            hidden: Tensor = backbone(inputs_embeds=tokens).last_hidden_state
+            return hidden
         finally:
             backbone.config._attn_implementation = usual
 
@@ -82,7 +89,7 @@ class Llama(_FromTransformers):
         ]
 
 
-class Mamba(_FromTransformers):
+class Mamba(Architecture):
     """Hugging Face's `MambaModel`: `model.layers` blocks, each twice as wide inside."""
 
     ignores: ClassVar[tuple[str, ...]] = ("model.heads", "model.expansion", "recipe.position_std")
@@ -91,7 +98,7 @@ class Mamba(_FromTransformers):
     def build(self, layout: Layout) -> "nn.Module":
         from transformers import MambaConfig, MambaModel
 
-        from icl_noise.models.backbones import mix_by_hand_on_a_cpu
+        from icl_noise.models.backbones import mamba_mix
 
         config = MambaConfig(
             hidden_size=layout.size.width,
@@ -103,8 +110,12 @@ class Mamba(_FromTransformers):
         backbone = MambaModel(config)
         backbone.embeddings.requires_grad_(False)
         for block in backbone.layers:
-            mix_by_hand_on_a_cpu(block.mixer)
+            block.mixer.forward = partial(mamba_mix, block.mixer)
         return backbone
+
+    def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
+        hidden: Tensor = backbone(inputs_embeds=tokens).last_hidden_state
+        return hidden
 
     def layers(self, backbone: Any) -> Layers:
         return Layers(list(backbone.layers), [], backbone.norm_f)
@@ -164,6 +175,8 @@ class LinearAttention(Architecture):
 
 class Looped(GPT2):
     """One GPT-2 block, run `model.layers` times, with the tokens added again before each."""
+
+    has_paired_start: ClassVar[bool] = False
 
     @property
     def predictor(self) -> str:

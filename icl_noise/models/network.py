@@ -1,6 +1,7 @@
 """A network that reads prompts: a read-in, any architecture's backbone, and a read-out."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -11,9 +12,22 @@ from torch.nn.functional import pad
 from icl_noise.data.streams import Array
 from icl_noise.models.architectures import Layout
 from icl_noise.models.inside import Inside, stacked, watching
+from icl_noise.models.paired_start import code_width
 
 # Prediction runs on this many tokens at a time: little memory, and activations stay in cache.
-_TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 65_536}
+_TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 32_768}
+
+
+@contextmanager
+def tf32(allowed: bool) -> Iterator[None]:
+    """Whether CUDA may round float32 products to TF32. Left alone, cuDNN's LSTM would."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
 
 
 def interleave(xs: Tensor, ys: Tensor) -> Tensor:
@@ -39,6 +53,8 @@ class Network(nn.Module):
             self.backbone = layout.architecture.build(layout)
             self.read_in = nn.Linear(2 * layout.dim + 1 if layout.packed else layout.dim, width)
             self.read_out = nn.Linear(width, layout.dim if layout.gives_weights else 1)
+            if layout.paired:
+                layout.architecture.start_paired(self.backbone, self.read_in, layout)
 
     @property
     def device(self) -> torch.device:
@@ -55,7 +71,11 @@ class Network(nn.Module):
                 continue
             if (further := len(own[name]) - len(given)) > 0:
                 copies = given[-a_point:].repeat(further // a_point, 1)
-                given = torch.cat([given, copies if repeat_last else own[name][len(given) :]])
+                initial = own[name][len(given) :].cpu()
+                if self.layout.paired:  # each pair needs a code of its own
+                    code = slice(code_width(self.layout.size))
+                    copies[:, code] = initial[:, code]
+                given = torch.cat([given, copies if repeat_last else initial])
             weights = weights | {name: given[: len(own[name])]}
         self.load_state_dict(weights)
 
@@ -93,15 +113,17 @@ class Network(nn.Module):
         return found
 
     @torch.inference_mode()
+    @tf32(False)
     def predict(self, xs: Array, ys: Array) -> Array:
         """See `Predictor.predict`. Always in float32, however the model was trained."""
         return self._predictions(torch.cat([self(x, y) for x, y in self._chunks(xs, ys)]))
 
+    @tf32(False)
     def slopes(self, xs: Array, ys: Array) -> tuple[Array, Array]:
         """The last prediction, and the gradient by each label of the output that it rises with."""
         outputs, gradients = [], []
         # cuDNN's recurrent kernels have no backward pass outside training.
-        with torch.backends.cudnn.flags(enabled=False):
+        with torch.backends.cudnn.flags(enabled=False, allow_tf32=False):
             for x, y in self._chunks(xs, ys):
                 last = self(x, y := y.clone().requires_grad_())[:, -1]
                 gradients.append(torch.autograd.grad(last.sum(), y)[0])
@@ -109,6 +131,7 @@ class Network(nn.Module):
         return self._predictions(torch.cat(outputs)), torch.cat(gradients).cpu().double().numpy()
 
     @torch.inference_mode()
+    @tf32(False)
     def inside(self, xs: Array, ys: Array) -> Inside:
         architecture, parts = self.layout.architecture, []
         layers = architecture.layers(self.backbone)
@@ -139,7 +162,7 @@ class Network(nn.Module):
         length = layout.tokens - layout.tokens_a_point + 1
         tokens = torch.randn(2, length, layout.size.width, generator=random).to(self.device)
         was_training = self.training
-        with torch.backends.cudnn.flags(enabled=False):
+        with torch.backends.cudnn.flags(enabled=False, allow_tf32=False):
             self.eval()
             hidden = layout.architecture.run(self.backbone, tokens.requires_grad_(), tokens.dtype)
             self.train(was_training)

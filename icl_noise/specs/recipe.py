@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from icl_noise.models import Architecture
 from icl_noise.values import Count, Positive, Real, Share, Value, added_later
 
 Momentum = Annotated[Real, Field(ge=0, lt=1)]
@@ -29,7 +30,9 @@ class Muon(Value):
 
 
 class Recipe(Value):
-    read_in: Literal["interleaved", "packed"]
+    read_in: Literal["interleaved", "packed", "auto"]
+    start: Literal["random", "paired", "auto"] = added_later("random")
+    """In a spec neither of these two is `auto`: see `for_architecture`."""
     read_out: Literal["label", "weights"] = added_later("label")
     """The network gives the prediction itself, or weights that the query is then multiplied by."""
     batch_size: Annotated[Count, Field(le=65_536)]
@@ -47,6 +50,17 @@ class Recipe(Value):
     """The query's label, or its expectation given the clean or the seen demonstrations."""
     stretch: Annotated[Real, Field(ge=1, le=10)] | None = added_later(None)
     """Training inputs are multiplied by this, and a query's loss is divided by its size."""
+
+    def for_architecture(self, architecture: Architecture) -> "Recipe":
+        """`auto` is the paper's tokens and the paired start, if the architecture has that start."""
+        read_in = self.read_in
+        if read_in == "auto":
+            read_in = "interleaved" if architecture.has_paired_start else "packed"
+        can_pair = architecture.has_paired_start and read_in == "interleaved"
+        if self.start == "paired" and not can_pair:
+            raise ValueError("start=paired needs architecture=gpt2 and recipe.read_in=interleaved")
+        start = "paired" if can_pair and self.start != "random" else "random"
+        return self.model_copy(update={"read_in": read_in, "start": start})
 
     def rate_factor(self, step: int, steps: int) -> float:
         """A linear warm-up, a plateau at 1, and a linear decay that ends just above 0."""

@@ -16,6 +16,7 @@ ADDED_LATER = {
     "inputs._target_": _STANDARD,
     "model.expansion": 4,
     "recipe.read_out": "label",
+    "recipe.start": "random",
     "recipe.stretch": None,
     "recipe.target": "label",
     "train.init_from": None,

@@ -33,8 +33,9 @@ class TrainSpec(PromptSpec):
 
     @field_validator("recipe")
     @classmethod
-    def _plainest_target(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
-        """Targets that come to the same thing give one id."""
+    def _plainest_recipe(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        """Recipes that come to the same thing give one id."""
+        recipe = recipe.for_architecture(info.data.get("architecture", GPT2()))
         if recipe.target == "given_seen" and info.data.get("sigma") == 0:
             recipe = recipe.model_copy(update={"target": "given_clean"})
         task = info.data.get("task")
@@ -84,6 +85,7 @@ class TrainSpec(PromptSpec):
             init_std=recipe.init_std,
             position_std=recipe.position_std,
             seed=self.seed,
+            paired=recipe.start == "paired",
             gives_weights=recipe.read_out == "weights",
             predicted_label=self.task.predicted_label,
         )

@@ -15,8 +15,7 @@ from icl_noise.specs import TrainSpec
 from icl_noise.training.stretch import query_weights, training_draw
 from icl_noise.training.targets import surprises
 
-_AHEAD = 8
-_DRAWING_THREADS = 2
+_MOST_DRAWING_THREADS = 8
 
 
 class Batch(NamedTuple):
@@ -68,17 +67,19 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
 
 def drawn_ahead(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
     """Batches drawn by background threads and copied without making the host wait."""
-    cuda = device.type == "cuda"
+    cuda, threads = device.type == "cuda", min(_MOST_DRAWING_THREADS, torch.get_num_threads())
+    ahead = 2 * threads
 
     def prepare(step: int) -> list[Tensor]:
         return [part.pin_memory() if cuda else part for part in make_batch(spec, step)]
 
-    with ThreadPoolExecutor(_DRAWING_THREADS) as pool:
-        first = range(start, min(start + _AHEAD, spec.steps))
+    # A batch's small solves gain nothing from further threads, so each batch gets one.
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        first = range(start, min(start + ahead, spec.steps))
         queue = deque(pool.submit(prepare, step) for step in first)
         for step in range(start, spec.steps):
-            if step + _AHEAD < spec.steps:
-                queue.append(pool.submit(prepare, step + _AHEAD))
+            if step + ahead < spec.steps:
+                queue.append(pool.submit(prepare, step + ahead))
             yield Batch(*(part.to(device, non_blocking=cuda) for part in queue.popleft().result()))
 
 

@@ -1,18 +1,55 @@
 """Choosing the device, the thread count and the precision of products."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from contextlib import AbstractContextManager
+from functools import cache
 
 import torch
 
 from icl_noise.errors import UserError
+from icl_noise.models.network import tf32
+from icl_noise.specs import TrainSpec
 from icl_noise.training.runtime import Runtime
 
+log = logging.getLogger(__name__)
+
 _DEFAULT_THREADS = torch.get_num_threads()
+_CPU = torch.device("cpu")
+# A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
+# on MPS (pytorch issue 177116).
+_MOST_TOKENS_ON_MPS = 32_768
+
+
+@cache
+def _why_unusable(device: torch.device) -> str | None:
+    """Torch also lists cards that its build has no kernels for."""
+    try:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)  # or every job would also open a context on the first
+        ones = torch.ones(2, 2, device=device)
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        said = f"torch {torch.__version__} fails on {device}: {str(error).splitlines()[0]}"
+        if device.type != "cuda" or "out of memory" in said:
+            return said
+        major, minor = torch.cuda.get_device_capability(device)
+        return (
+            f"{said}. The card is sm_{major}{minor}, and this build is for "
+            f"{', '.join(torch.cuda.get_arch_list())}. Install a build for the card from "
+            "https://pytorch.org/get-started/locally/; cards before sm_75 need a CUDA 12 build"
+        )
+    return None
+
+
+def _cpu_instead(runtime: Runtime, why: str) -> torch.device:
+    if runtime.device != "auto":
+        raise UserError(f"runtime.device={runtime.device}: {why}")
+    log.warning("  warning: using the CPU, since %s", why)
+    return _CPU
 
 
 def prepare(runtime: Runtime) -> torch.device:
-    """Set the threads afresh, since a process runs many jobs, and return the device."""
+    """Set the threads afresh, since a process runs many jobs, and return a device that works."""
     torch.set_num_threads(runtime.threads or _DEFAULT_THREADS)
     counts = {
         "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
@@ -23,24 +60,30 @@ def prepare(runtime: Runtime) -> torch.device:
     device = torch.device(best if runtime.device == "auto" else runtime.device)
     if (device.index or 0) >= counts[device.type]:
         raise UserError(f"runtime.device={runtime.device}: torch finds no such device here")
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", runtime.slot % counts["cuda"])
+    if why := _why_unusable(device):
+        return _cpu_instead(runtime, why)
     if device.type == "cuda":
-        index = runtime.slot % counts["cuda"] if device.index is None else device.index
-        # Or every job would also open a context on the first GPU.
-        torch.cuda.set_device(device := torch.device("cuda", index))
+        torch.cuda.set_device(device)
     return device
 
 
-@contextmanager
-def products_in(precision: str, device: torch.device) -> Iterator[None]:
-    """Allow TF32 while a model trains in it, and no longer: testing is always in float32."""
-    if precision != "tf32":
-        yield
-        return
-    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
+def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> torch.device:
+    """`device`, unless its gradients would be wrong."""
+    tokens = spec.recipe.batch_size * spec.points * spec.layout().tokens_a_point
+    if device.type != "mps" or tokens <= _MOST_TOKENS_ON_MPS:
+        return device
+    why = (
+        f"MPS gives wrong gradients past {_MOST_TOKENS_ON_MPS:,} tokens a batch, and this one has "
+        f"{tokens:,}; a lower recipe.batch_size would fit"
+    )
+    return _cpu_instead(runtime, why)
+
+
+def products_in(precision: str, device: torch.device) -> AbstractContextManager[None]:
+    """Allow TF32 while a model trains in it, and at no other time."""
+    asked = precision == "tf32"
+    if asked and (device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0)):
         raise UserError(f"train.precision=tf32 needs a CUDA GPU from Ampere on, not {device}")
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high")
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+    return tf32(asked)

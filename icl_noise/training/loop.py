@@ -21,7 +21,7 @@ from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 from icl_noise.training.batches import batches
 from icl_noise.training.checkpoints import State, load_tensors, save_tensors
-from icl_noise.training.devices import products_in
+from icl_noise.training.devices import products_in, training_device
 from icl_noise.training.history import History
 from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.progress import progress
@@ -86,6 +86,7 @@ def train(
     snapshots: Snapshots | None = None,
 ) -> None:
     """`parent` has the weights of `spec.init_from`. The caller holds the run's lock."""
+    device = training_device(spec, device, runtime)
     model, snapshots, end = _new_network(spec, device, parent), snapshots or {}, spec.last_step
     state = State(model, Optimiser(model, spec), history := History(spec))
     if run.checkpoint.exists():

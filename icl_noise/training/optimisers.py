@@ -43,7 +43,7 @@ class _MuonStack:
         turned = (matrix.T if self._transposed else matrix for matrix in matrices)
         return [piece for matrix in turned for piece in matrix.split(self._columns, dim=1)]
 
-    def step(self, factor: float, dtype: torch.dtype) -> None:
+    def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
         gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))
         self.momentum.lerp_(gradient, 1 - self._muon.momentum)
         nesterov = gradient.lerp_(self.momentum, self._muon.momentum)
@@ -65,10 +65,14 @@ class Optimiser:
             lr=recipe.lr,
             betas=recipe.betas,
             fused=True,
+            capturable=model.device.type == "cuda",
         )
 
-    def step(self, factor: float, dtype: torch.dtype) -> None:
-        """Apply the gradients at `factor` times the recipe's rates, then clear them."""
+    def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
+        """Apply the gradients at `factor` times the recipe's rates, then clear them.
+
+        In a CUDA graph the factor is a tensor, since a number would be fixed at the capture.
+        """
         if self._recipe.clip is not None:
             nn.utils.clip_grad_norm_(self._weights, self._recipe.clip)
         self._adam.param_groups[0]["lr"] = self._recipe.lr * factor
