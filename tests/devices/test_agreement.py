@@ -81,11 +81,11 @@ def test_resume(tmp_path, device):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_predictions_slopes_and_insides_are_in_float32(device, name):
     """TF32 would be off by about 1e-4."""
-    layout = job(*SHORT, f"architecture={name}", "recipe.init_std=0.2").train.layout()
+    spec = job(*SHORT, f"architecture={name}", "recipe.init_std=0.2", "train.points=5").train
     prompts = sample_prompts(Linear(dim=3), 7, prompts=64)
     found = []
-    for network in (Network(layout).to(where).eval() for where in (device, "cpu")):
-        network.take(Network(job(*SHORT, f"architecture={name}", "recipe.init_std=0.2", "train.points=5").train.layout()).state_dict())
+    for network in (Network(spec.layout(7)).to(where).eval() for where in (device, "cpu")):
+        network.take(Network(spec.layout()).state_dict())
         xs, ys = prompts.xs, prompts.seen
         found.append([network.predict(xs, ys), *network.slopes(xs, ys), network.inside(xs, ys)[0]])
     for there, here in zip(*found, strict=True):

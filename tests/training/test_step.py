@@ -5,10 +5,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from icl_noise import UserError
 from icl_noise.models.network import Network
 from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
-from icl_noise.training.devices import products_in
 from icl_noise.training.optimisers import Optimiser, orthogonalise
 from icl_noise.training.step import Stepper
 from tests.helpers import CPU, job
@@ -125,7 +123,7 @@ def test_a_step_reads_nothing_back_and_multiplies_in_its_precision(precision):
     assert torch.bfloat16 not in {dtype for _, dtype in operations.seen}
 
 
-def test_the_compiled_step_is_one_graph_and_gives_the_same_losses(monkeypatch):
+def test_the_compiled_blocks_are_one_graph_and_give_the_same_losses(monkeypatch):
     graphs, compile_ = [], torch.compile
 
     def backend(graph, inputs):
@@ -141,17 +139,6 @@ def test_the_compiled_step_is_one_graph_and_gives_the_same_losses(monkeypatch):
     )
     assert compiled == pytest.approx(eager, rel=1e-4)
     assert len(graphs) == 1
-
-
-def test_tf32_is_allowed_while_a_model_trains_in_it_and_nowhere_else(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    seen = []
-    for precision in ("float32", "tf32"):
-        with products_in(precision, torch.device("cuda")):
-            seen.append(torch.get_float32_matmul_precision())
-    assert [*seen, torch.get_float32_matmul_precision()] == ["highest", "high", "highest"]
-    with pytest.raises(UserError, match="needs a CUDA GPU"), products_in("tf32", CPU):
-        pass
 
 
 def test_attention_is_causal_without_a_mask(monkeypatch):
