@@ -1,7 +1,8 @@
 """Choosing the device, the thread count and the precision of products."""
 
 import logging
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
@@ -87,3 +88,13 @@ def products_in(precision: str, device: torch.device) -> AbstractContextManager[
     if asked and (device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0)):
         raise UserError(f"train.precision=tf32 needs a CUDA GPU from Ampere on, not {device}")
     return tf32(asked)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Sharp attention makes numbers under 1e-38, which many CPUs multiply far more slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -21,7 +21,7 @@ from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 from icl_noise.training.batches import batches
 from icl_noise.training.checkpoints import State, load_tensors, save_tensors
-from icl_noise.training.devices import products_in, training_device
+from icl_noise.training.devices import flushing_denormals, products_in, training_device
 from icl_noise.training.history import History
 from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.progress import progress
@@ -107,7 +107,11 @@ def train(
                     finish(folder, {})
 
     keep_snapshot()
-    with products_in(spec.precision, device), progress(history.steps, end) as show:
+    with (
+        products_in(spec.precision, device),
+        flushing_denormals(),
+        progress(history.steps, end) as show,
+    ):
         while history.steps < end:
             # A signal takes its course after the save. If that does not end the job, it goes on.
             with held_back() as signals:
