@@ -13,7 +13,7 @@ typed = $(if $(filter command,$(origin $1)),'$(subst ','\'',$1=$(value $1))')
 OVERRIDES = $(strip $(foreach name,$(filter-out ARGS PYTHON STORE VENV,$(.VARIABLES)),$(call typed,$(name))))
 PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}' $(OVERRIDES) $(ARGS)
 
-.PHONY: run paper plan figures dashboard test test-hub test-slurm lint bench install
+.PHONY: run paper plan figures dashboard test test-gpu test-hub test-slurm lint bench install
 
 run: $(READY)
 	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 \
@@ -31,6 +31,11 @@ figures: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Checks a GPU against the CPU. On CUDA it then times the way to Garg et al.'s error.
+test-gpu: $(READY)
+	$(BIN)/python -m pytest tests/devices -m gpu
+	$(BIN)/python -m benchmarks --tables gpu
 
 # Downloads 270 MB from Hugging Face, once.
 test-hub: $(READY)

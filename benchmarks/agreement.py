@@ -1,92 +1,66 @@
-"""Do the two recipes, trained to the same clean error, agree under noise?"""
+"""Do the paired start and packed tokens change how a clean-trained model takes noise?
+
+Each way is trained at two lengths whose clean errors lie on both sides of `GOAL`, and its errors
+under noise are interpolated, between logarithms, to that clean error.
+"""
 
 from collections.abc import Iterator
-from pathlib import Path
+from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from benchmarks.common import (
-    PROMPTS,
-    SEEDS,
-    Row,
-    Trained,
-    clean_error,
-    listed,
-    seed_count,
-    train_timed,
-)
-from benchmarks.evaluation import NOISES, noise_cells
+from benchmarks.common import SEEDS, Row, train_timed
+from benchmarks.evaluation import NOISES
+from icl_noise.data.streams import Array
 from icl_noise.evaluation.errors import prompt_errors
-from icl_noise.evaluation.statistics import summarise
-from icl_noise.report import style
+from icl_noise.report.intervals import ratio
+from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
+from icl_noise.sweep.command.compose import compose_job
 
-SIGMAS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
-PAPER_STEPS, K = 20_000, 10
-Errors = NDArray[np.float32]
-
-
-def _fast_match(goal: float, seed: int) -> Trained:
-    """Bisect on the length of the run, and keep the run whose clean error is closest to `goal`."""
-    short, long, tried = 60, 600, []
-    for _ in range(6):
-        steps = round((short * long) ** 0.5)
-        run = train_timed("task.dim=5", f"train.steps={steps}", f"seed={seed}")
-        error = clean_error(run.model, 5)[K]
-        tried.append((abs(error - goal), run))
-        short, long = (steps, long) if error > goal else (short, steps)
-    return min(tried, key=lambda pair: pair[0])[1]
+GOAL, K, PROMPTS = 0.005, 10, 2_560
+SHARED = ("model=deep", "recipe=precise", "task.dim=3")
+WAYS = {"recipe.start=random": 700, "recipe.start=paired": 450, "recipe.read_in=packed": 300}
+"""With the steps at which the search starts."""
+TESTS = {
+    **{f"{noise} 0.5": (f"noise={noise}", "sigma_test=0.5") for noise in NOISES},
+    **{
+        f"2 outliers of {s}": ("noise=outliers", "noise.count=2", f"sigma_test={s}")
+        for s in (1, 10)
+    },
+}
+_GROWTH, _LONGEST = 1.5, 6
 
 
-def _errors(run: Trained) -> Errors:
-    """`(prompts, noises, sigmas)`"""
-    sigmas = ",".join(map(str, SIGMAS))
-    cells = noise_cells("task.dim=5", f"sigma_test=[{sigmas}]", f"eval.prompts={PROMPTS}")
-    return prompt_errors(run.model, cells)[:, K].reshape(PROMPTS, len(NOISES), len(SIGMAS))
-
-
-def _plot(curves: dict[str, Errors], stem: Path) -> None:
-    looks = [{"color": "black", "marker": "X", "zorder": 3}, *style.model_styles(len(curves) - 1)]
-    summaries = {label: summarise(errors) for label, errors in curves.items()}
-    with style.theme():
-        figure, axes = style.panels(len(NOISES))
-        for i, ax in enumerate(axes):
-            for (label, summary), look in zip(summaries.items(), looks, strict=True):
-                ax.plot(SIGMAS, summary["error"][i], label=label, **look)
-                band = summary["ci_low"][i], summary["ci_high"][i]
-                ax.fill_between(SIGMAS, *band, color=look["color"], alpha=0.15, lw=0)
-            ax.set(title=NOISES[i], xlabel=r"$\sigma_\mathrm{test}$")
-        means = np.array([summary["error"] for summary in summaries.values()])
-        for ax in axes:
-            style.log_axis(ax, f"error at $k$ = {K}", means.min() / 1.5, means.max() * 1.5)
-        caption = (
-            f"Tiny models, linear task, d = 5, clean training. {PROMPTS:,} prompts, the same for "
-            "every line. Bands are 90% bootstrap intervals over prompts."
-        )
-        style.save(style.with_legend(figure), caption, stem.with_suffix(".png"))
-
-
-def agreement(stem: Path) -> Iterator[Row]:
-    paper = train_timed("task.dim=5", "recipe=paper", f"train.steps={PAPER_STEPS}")
-    goal = clean_error(paper.model, 5)[K]
-    runs = [_fast_match(goal, seed) for seed in SEEDS]
-    expected, fast = _errors(paper), [_errors(run) for run in runs]
-    curves = {f"paper, seed 0, {PAPER_STEPS:,} steps": expected}
-    for seed, run, errors in zip(SEEDS, runs, fast, strict=True):
-        curves[f"fast, seed {seed}, {run.steps} steps"] = errors
-    _plot(curves, stem)
-
-    clean = [float(errors[:, 0, 0].mean()) for errors in fast]
-    yield Row(
-        f"`recipe=paper` and `recipe=fast`, d = 5: clean error at k = {K}",
-        f"{goal:.4f} and, over {seed_count()}, {listed(clean, '.4f')}",
+@cache
+def _log_errors(way: str, seed: int, rung: int) -> Array:
+    """`(1 + batches, tests)`, the clean test first."""
+    tests = [("sigma_test=0",), *TESTS.values()]
+    cells = [compose_job(*SHARED, f"eval.prompts={PROMPTS}", *one).cells[0] for one in tests]
+    steps = round(WAYS[way] * _GROWTH**rung)
+    run = train_timed(*SHARED, way, f"train.steps={steps}", f"seed={seed}")
+    return np.log(
+        leave_one_out(means_of(prompt_errors(run.model, cells)[:, K]), batch_sizes(PROMPTS))
     )
-    paired, base = summarise(np.mean(fast, axis=0) - expected), expected.mean(axis=0)
-    for kind, gaps in (("", paired["error"]), ("relative ", paired["error"] / base)):
-        at = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
-        yield Row(
-            f"their largest {kind}difference under noise: mean of fast, minus paper",
-            f"{paired['error'][at]:+.3f} on {base[at]:.3f} ({paired['error'][at] / base[at]:+.0%}; "
-            f"paired 90% interval {paired['ci_low'][at]:+.3f} to {paired['ci_high'][at]:+.3f}), "
-            f"under {NOISES[at[0]]} at sigma {SIGMAS[at[1]]}",
-        )
+
+
+def _at_the_goal(way: str) -> Array:
+    """`(seeds, 1 + batches, tests)`"""
+    goal, rung, found = np.log(GOAL), 0, []
+    for seed in SEEDS:
+        while _log_errors(way, seed, rung)[0, 0] < goal:
+            rung -= 1
+        while _log_errors(way, seed, rung + 1)[0, 0] > goal:
+            if (rung := rung + 1) > _LONGEST:
+                raise RuntimeError(f"{way} did not reach {GOAL} with seed {seed}")
+        worse, better = (_log_errors(way, seed, one) for one in (rung, rung + 1))
+        share = (goal - worse[0, 0]) / (better[0, 0] - worse[0, 0])
+        found.append((worse + share * (better - worse))[:, 1:])
+    return np.array(found)
+
+
+def agreement() -> Iterator[Row]:
+    ordinary, *others = map(_at_the_goal, WAYS)
+    for i, test in enumerate(TESTS):
+        ratios = (ratio((other - ordinary)[..., i]) for other in others)
+        paired, packed = (f"{one.value:.2f} [{one.low:.2f}, {one.high:.2f}]" for one in ratios)
+        yield Row(test, f"{np.exp(ordinary[:, 0, i].mean()):.3g}; paired {paired}; packed {packed}")

@@ -1,6 +1,5 @@
-"""What the measures share: a result row, the reference step, and a timed training."""
+"""What the measures share: a result row, and a timed training."""
 
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from benchmarks.plain import PlainModel
 from icl_noise.data import Linear
 from icl_noise.data.streams import Array
 from icl_noise.evaluation.errors import prompt_errors
@@ -24,7 +22,7 @@ from icl_noise.training.devices import prepare
 from icl_noise.training.loop import train
 
 T = TypeVar("T")
-TINY, STANDARD = (3, 2, 64), (12, 8, 256)
+TINY = (3, 2, 64)
 PROMPTS = 5_120
 SEEDS = [0, 1, 2]
 """`--seeds` shortens it."""
@@ -57,13 +55,6 @@ def listed(values: list[float], form: str) -> str:
     return ", ".join(format(value, form) for value in values)
 
 
-def reference_step(device: str = "cpu") -> float:
-    """Seconds for one plain step of the standard model at d = 20 and 41 points."""
-    model = PlainModel(20, 41, STANDARD, device)
-    model.step()
-    return statistics.median(timed(model.step)[1] for _ in range(3))
-
-
 def train_timed(*overrides: str) -> Trained:
     """The tool's own training, from building the model to its weights being on disk."""
     job = compose_job("runtime.device=cpu", *overrides)
@@ -73,13 +64,6 @@ def train_timed(*overrides: str) -> Trained:
         run = Folder(Path(folder))
         _, seconds = timed(lambda: train(spec, run, device, runtime, lambda history: None))
         return Trained(load_model(spec, run.weights, spec.points).to(device), seconds, spec.steps)
-
-
-def train_costed(*overrides: str) -> tuple[Trained, float]:
-    """A training and its cost in reference steps, timed on both sides since machines drift."""
-    before = reference_step()
-    run = train_timed(*overrides)
-    return run, run.seconds / statistics.mean([before, reference_step()])
 
 
 def clean_error(predictor: Predictor, dim: int, prompts: int = PROMPTS) -> Array:

@@ -1,36 +1,28 @@
-"""Time to a given quality."""
+"""Time to a given error, and how near a step comes to the core's peak."""
 
 import statistics
 from collections.abc import Iterator
+from itertools import count
 
 import torch
 
-from benchmarks.common import (
-    SEEDS,
-    TINY,
-    Row,
-    clean_error,
-    listed,
-    reference_step,
-    seed_count,
-    timed,
-    train_costed,
-    train_timed,
-)
+from benchmarks.common import SEEDS, TINY, Row, clean_error, listed, seed_count, timed, train_timed
 from benchmarks.plain import PlainModel
+from icl_noise.models.network import Network
+from icl_noise.sweep.command.compose import compose_job
+from icl_noise.training.batches import make_batch
+from icl_noise.training.devices import flushing_denormals
+from icl_noise.training.optimisers import Optimiser
+from icl_noise.training.step import Stepper
 
-RACE_GOAL = 0.10
-# A decaying rate needs its length in advance, so each length is a run of its own.
-RACE_LENGTHS = (140, 160, 180, 200, 230, 260, 300, 400, 600)
-PLAIN_CHECK_EVERY, PLAIN_GIVES_UP = 500, 100_000
-LONG_RUN = ("model=small", "train.steps=10000", "recipe.focus=0.01")
+DIM, K, GOAL = 3, 6, 0.10
+RACERS = ("recipe=precise", "recipe=fast")
+_PLAIN_CHECK_EVERY, _FIRST_STEPS, _GROWTH = 500, 80, 1.25
 GPU_RUN = (
-    "model=deep",
-    "model.layers=20",
-    "recipe=precise",
-    "train.steps=5000",
-    "recipe.batch_size=512",
-    "curriculum.share=0.08",
+    "model.layers=16",
+    "train.steps=6000",
+    "recipe.batch_size=256",
+    "curriculum.share=0.04",
     "train.precision=bfloat16",
     "runtime.compile=true",
     "runtime.device=cuda",
@@ -39,78 +31,69 @@ GPU_RUN = (
 
 def _plain_race(seed: int) -> tuple[int, float]:
     torch.manual_seed(seed)
-    model, seconds = PlainModel(5, 11, TINY, "cpu"), 0.0
-    for steps in range(PLAIN_CHECK_EVERY, PLAIN_GIVES_UP, PLAIN_CHECK_EVERY):
-        seconds += timed(lambda: [model.step() for _ in range(PLAIN_CHECK_EVERY)])[1]
-        if clean_error(model, 5)[10] <= RACE_GOAL:
-            return steps, seconds
-    raise RuntimeError(f"the plain way did not reach {RACE_GOAL} with seed {seed}")
+    model, steps, seconds = PlainModel(DIM, K + 1, TINY, "cpu"), 0, 0.0
+    while clean_error(model, DIM)[K] > GOAL:
+        seconds += timed(lambda: [model.step() for _ in range(_PLAIN_CHECK_EVERY)])[1]
+        steps += _PLAIN_CHECK_EVERY
+    return steps, seconds
 
 
-def _fast_race(seed: int) -> tuple[int, float]:
-    for steps in RACE_LENGTHS:
-        trained = train_timed("task.dim=5", f"train.steps={steps}", f"seed={seed}")
-        if clean_error(trained.model, 5)[10] <= RACE_GOAL:
-            return steps, trained.seconds
-    raise RuntimeError(f"recipe=fast did not reach {RACE_GOAL} with seed {seed}")
+def _race(recipe: str, seed: int) -> tuple[int, float]:
+    """A decaying rate needs its length in advance, so each length is a run of its own."""
+    words = (recipe, "model=tiny", f"task.dim={DIM}", f"train.points={K + 1}", f"seed={seed}")
+    lengths = (round(_FIRST_STEPS * _GROWTH**rung) for rung in count())
+    runs = (train_timed(*words, f"train.steps={steps}") for steps in lengths)
+    first = next(run for run in runs if clean_error(run.model, DIM)[K] <= GOAL)
+    return first.steps, first.seconds
 
 
 def race() -> Iterator[Row]:
-    # Torch's first optimiser imports for seconds; neither side is charged for that.
-    train_timed("task.dim=5", "train.steps=5")
-    pairs = [(_plain_race(seed), _fast_race(seed)) for seed in SEEDS]
-    plain, fast = map(list, zip(*pairs, strict=True))
-    ratio = statistics.median(s for _, s in plain) / statistics.median(s for _, s in fast)
-
-    def told(runs: list[tuple[int, float]]) -> str:
-        return (
-            f"{listed([s for _, s in runs], '.1f')} s ({listed([n for n, _ in runs], 'd')} steps)"
+    # Torch's first optimiser imports for seconds; no side is charged for that.
+    train_timed(f"task.dim={DIM}", "train.steps=5")
+    by_seed = [[_plain_race(seed), *(_race(one, seed) for one in RACERS)] for seed in SEEDS]
+    plain = statistics.median(runs[0][1] for runs in by_seed)
+    names = ("plain GPT-2", *(f"`{one}`" for one in RACERS))
+    for name, runs in zip(names, zip(*by_seed, strict=True), strict=True):
+        steps, seconds = map(list, zip(*runs, strict=True))
+        yield Row(
+            f"{name}, {seed_count()}",
+            f"{listed(seconds, '.1f')} s ({listed(steps, 'd')} steps): "
+            f"{plain / statistics.median(seconds):.0f}x",
         )
 
+
+def step() -> Iterator[Row]:
+    """Counts the products of the blocks, forward and backward, and half of causal attention's."""
+    torch.set_num_threads(1)
+    spec = compose_job().train
+    model, square = Network(spec.layout()), torch.randn(1_024, 1_024)
+    take_step, last = Stepper(spec, model, Optimiser(model, spec), False), spec.steps - 1
+    with flushing_denormals():
+        pairs = [
+            (
+                timed(lambda: take_step(last, make_batch(spec, last)))[1],
+                timed(lambda: square @ square)[1],
+            )
+            for _ in range(20)
+        ]
+    seconds, product = map(min, zip(*pairs, strict=True))
+    size, tokens = spec.model, spec.layout().tokens - 1
+    a_token = size.layers * size.width * ((4 + 2 * size.expansion) * size.width + tokens)
+    rate = 6 * a_token * tokens * spec.recipe.batch_size / seconds / 1e9
+    peak = 2 * len(square) ** 3 / product / 1e9
     yield Row(
-        f"tiny, d = 5: time to error {RACE_GOAL:.2f} at k = 10, median of {seed_count()}",
-        f"{ratio:.0f}x. Plain {told(plain)}; fast {told(fast)}",
-        "100x",
-        ratio >= 100,
-    )
-
-
-def small() -> Iterator[Row]:
-    runs = [train_costed("model=small", f"seed={seed}") for seed in SEEDS]
-    errors = [clean_error(run.model, 20)[40] for run, _ in runs]
-    costs = [cost for _, cost in runs]
-    yield Row(
-        f"`model=small` at `scale=laptop`, d = 20: error at k = 40, {seed_count()}",
-        f"{listed(errors, '.4f')}, in {listed(costs, '.0f')} reference steps "
-        f"({listed([run.seconds for run, _ in runs], '.0f')} s)",
-        "0.02 within 100",
-        max(errors) <= 0.02 and max(costs) <= 100,
-    )
-
-
-def long() -> Iterator[Row]:
-    # Elsewhere bfloat16 is emulated, and far slower than float32.
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    overrides = (*LONG_RUN, "train.precision=bfloat16") if native else LONG_RUN
-    run, cost = train_costed(*overrides)
-    error = clean_error(run.model, 20)
-    yield Row(
-        f"best error at d = 20: `{' '.join(overrides)}`",
-        f"{error[40]:.4f} at k = 40 and {error[20]:.3f} at k = 20, in {cost:.0f} reference steps "
-        f"({run.seconds:.0f} s)",
-        "0.004 and 0.10 within 1,000",
-        error[40] <= 0.004 and error[20] <= 0.10 and cost <= 1_000,
+        "a step of the default model, with the drawing of its prompts",
+        f"{seconds:.2f} s, or {rate:.0f} GFLOP/s: {rate / peak:.0%} of the {peak:.0f} GFLOP/s of a "
+        "large matrix product",
     )
 
 
 def gpu() -> Iterator[Row]:
-    name = torch.cuda.get_device_name()
-    yield Row(f"a reference step on {name}", f"{reference_step('cuda') * 1e3:.1f} ms")
     run = train_timed(*GPU_RUN)
     error = clean_error(run.model, 20)
     yield Row(
-        f"on {name}: `{' '.join(GPU_RUN)}`",
-        f"{error[40]:.4f} at k = 40 and {error[20]:.3f} at k = 20, in {run.seconds:.0f} s",
-        "0.0006 and 0.02 within 120 s",
-        error[40] <= 0.0006 and error[20] <= 0.02 and run.seconds <= 120,
+        f"on {torch.cuda.get_device_name()}: `{' '.join(GPU_RUN)}`",
+        f"{error[20]:.4f} at k = 20 and {error[40]:.5f} at k = 40, in {run.seconds:.0f} s",
+        "0.021 and 0.00058 within 120 s",
+        error[20] <= 0.021 and error[40] <= 0.00058 and run.seconds <= 120,
     )

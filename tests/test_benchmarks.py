@@ -3,10 +3,9 @@
 import re
 
 import numpy as np
-import pytest
 import torch
 
-from benchmarks import page, recipe, training
+from benchmarks import agreement, page, training
 from benchmarks.__main__ import DOCS, TABLES
 from benchmarks.common import TINY, Row
 from benchmarks.plain import PlainModel, plain_baselines
@@ -27,23 +26,25 @@ def test_the_plain_baselines_are_the_tools():
 
 
 def test_the_plain_model_is_the_paper_recipes():
-    ours = Network(job("recipe=paper", "task.dim=5").train.layout())
+    ours = Network(job("recipe=paper", "model=tiny", "task.dim=5").train.layout())
     plain = PlainModel(5, 11, TINY, "cpu")
     weights = {name.replace("backbone", "gpt2"): w for name, w in ours.state_dict().items()}
     plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 64)})
     np.testing.assert_allclose(plain.predict(XS, YS), ours.predict(XS, YS), atol=1e-5)
 
 
-@pytest.mark.parametrize("overrides", [training.LONG_RUN, training.GPU_RUN])
-def test_the_slow_runs_are_valid_jobs_at_the_papers_size(overrides):
-    spec = compose_job(*overrides).train
-    assert (spec.task.dim, spec.points) == (20, 41)
+def test_the_gpu_run_is_a_valid_job_at_the_papers_size():
+    spec = compose_job(*training.GPU_RUN).train
+    assert (spec.task.dim, spec.points, spec.recipe.read_in) == (20, 41, "interleaved")
 
 
-def test_each_ablation_changes_the_model():
-    changes = ["", *recipe.UNDONE]
-    ids = {compose_job(*recipe.ABLATION, *change.split()).train.id for change in changes}
-    assert len(ids) == len(changes)
+def test_the_ways_that_are_compared_differ_in_their_tokens_or_start():
+    recipes = [compose_job(*agreement.SHARED, way).train.recipe for way in agreement.WAYS]
+    assert [(one.read_in, one.start) for one in recipes] == [
+        ("interleaved", "random"),
+        ("interleaved", "paired"),
+        ("packed", "random"),
+    ]
 
 
 def test_the_page_has_a_place_for_every_table():

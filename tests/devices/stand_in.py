@@ -36,7 +36,11 @@ class StandIn(TorchFunctionMode):
                 return faked[func.__self__.__name__]
         if was_there and name in ("numpy", "__array__"):
             raise TypeError("can't convert mps tensor to numpy")
-        if was_there and name not in _MAY_MIX and any(t.dim() and not _is_there(t) for t in tensors):
+        if (
+            was_there
+            and name not in _MAY_MIX
+            and any(t.dim() and not _is_there(t) for t in tensors)
+        ):
             raise RuntimeError(f"{name}: expected all tensors to be on the same device")
         asked = "cpu" if name == "cpu" else kwargs.get("device")
         if name == "to" and len(args) > 1 and _is_device(args[1]):

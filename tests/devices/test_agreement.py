@@ -61,7 +61,9 @@ def test_training(tmp_path, device, words):
 def test_faster_training_on_cuda(tmp_path, device, words):
     if device != "cuda":
         pytest.skip("these settings are for CUDA")
-    here = trained(tmp_path / "cpu", "cpu", *words, "train.precision=float32", "runtime.compile=false")
+    here = trained(
+        tmp_path / "cpu", "cpu", *words, "train.precision=float32", "runtime.compile=false"
+    )
     np.testing.assert_allclose(trained(tmp_path / device, device, *words), here, rtol=0.03)
 
 
