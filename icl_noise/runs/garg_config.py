@@ -18,7 +18,27 @@ from icl_noise.values import Count, Positive, Sigma, Whole
 _NOISY = "noisy_linear_regression"
 
 
-class _Schedule(BaseModel):
+# Keys of Garg's, and then of forks, that say only where a run went and what it wrote down.
+_BOOKKEEPING = {
+    *("out_dir", "test_run", "wandb", "keep_every_steps", "resume_id", "save_every_steps"),
+    *("eval_every_steps", "log_every_steps", "log_dir", "notes", "device", "gpu", "num_workers"),
+}
+
+
+class _Section(BaseModel):
+    """A key that Garg's code lacks is a fork's, and may have changed the model or its training."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_bookkeeping(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {key: value for key, value in values.items() if key not in _BOOKKEEPING}
+
+
+class _Schedule(_Section):
     end: Count
     start: Count | None = None
     inc: Annotated[Whole, Field(ge=0)] = 0
@@ -30,7 +50,7 @@ class _Schedule(BaseModel):
         return min(self.end, self.start + self.inc * (step // self.interval))
 
 
-class _Curriculum(BaseModel):
+class _Curriculum(_Section):
     points: _Schedule
     dims: _Schedule | None = None
 
@@ -44,7 +64,7 @@ class _TaskOptions(BaseModel):
     renormalize_ys: Literal[False] = False
 
 
-class _Training(BaseModel):
+class _Training(_Section):
     task: Literal["linear_regression", "noisy_linear_regression"]
     task_kwargs: _TaskOptions | None = None
     data: Literal["gaussian"] = "gaussian"
@@ -54,6 +74,8 @@ class _Training(BaseModel):
     curriculum: _Curriculum
     batch_size: Count = 64
     learning_rate: Positive = 1e-4
+    train_steps: Any = None
+    """The checkpoint's own step counts instead."""
 
     @property
     def sigma(self) -> float:
@@ -66,7 +88,7 @@ class _Training(BaseModel):
         return self
 
 
-class _Model(BaseModel):
+class _Model(_Section):
     family: Literal["gpt2"]
     n_dims: Count
     n_positions: Points
@@ -78,8 +100,10 @@ class _Model(BaseModel):
 def _explained(path: Path, error: ValidationError) -> UserError:
     def line(one: Any) -> str:
         key = ".".join(map(str, one["loc"])) or "the file"
-        if one["type"] == "extra_forbidden":
+        if one["type"] == "extra_forbidden" and "task_kwargs" in one["loc"]:
             return f"{key}: not an option of any task here"
+        if one["type"] == "extra_forbidden":
+            return f"{key}: not a key of Garg's code, so delete it only if it changed no training"
         if one["loc"][-1:] in (("num_tasks",), ("num_training_examples",), ("data_kwargs",)):
             return f"{key}={one['input']!r}: the model saw other prompts than any task here gives"
         if one["type"] == "model_type":
@@ -90,9 +114,12 @@ def _explained(path: Path, error: ValidationError) -> UserError:
     return UserError(f"{path}: {'; '.join(map(line, error.errors()))}")
 
 
-class GargConfig(BaseModel):
+class GargConfig(_Section):
     model: _Model
     training: _Training
+    config: Any = None
+    inherit: Any = None
+    """The files that the other values were read from."""
 
     @classmethod
     def read(cls, path: Path) -> Self:

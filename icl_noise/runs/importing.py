@@ -21,6 +21,9 @@ from icl_noise.training.checkpoints import Tensors, save_tensors
 from icl_noise.training.history import History
 
 _LAST_STEP = 100_000_000
+_FIRST_WEIGHT = "_read_in.weight"
+# What torch.compile, DataParallel, FSDP and checkpointing put in a name, at any depth.
+_WRAPPER = re.compile(r"(?<![^.])(_orig_mod|module|_\w+_wrapped_module)\.")
 
 
 def _load(path: Path) -> Any:
@@ -53,10 +56,21 @@ def _checkpoint(folder: Path, step: int | None) -> tuple[Path, Any, int]:
     return bare[step], _load(bare[step]), step
 
 
+def _unwrapped(path: Path, saved: dict[Any, Any]) -> Tensors:
+    """Without the prefix of whatever held the model. Other weights stay, and are then refused."""
+    names = {_WRAPPER.sub("", str(name)): tensor for name, tensor in saved.items()}
+    firsts = [str(name) for name in saved if str(name).endswith(_FIRST_WEIGHT)]
+    if len(firsts) > 1:
+        raise UserError(f"{path} holds several models, with {' and '.join(firsts)}: save one alone")
+    prefix = _WRAPPER.sub("", "".join(firsts)).removesuffix(_FIRST_WEIGHT)
+    names.pop("n_averaged", None)  # AveragedModel's count
+    return {name.removeprefix(prefix): tensor for name, tensor in names.items()}
+
+
 def _converted(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
     if not isinstance(saved, dict) or not all(map(torch.is_tensor, saved.values())):
         raise UserError(f"{path} should hold a model's weights, each under its name")
-    saved = {str(name).removeprefix("_orig_mod."): t for name, t in saved.items()}  # torch.compile
+    saved = _unwrapped(path, saved)
     with torch.device("meta"):
         ours = Network(spec.layout()).state_dict()
     wanted = {

@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from icl_noise import UserError, evaluate, load_model, load_prompts, load_results
 from icl_noise.report import main as figures
@@ -78,9 +79,28 @@ def test_the_id_follows_the_weights_and_not_the_file(folder, store):
         import_model(folder, store, step=7)
 
 
-def test_weights_saved_from_torch_compile_are_the_same_model(folder, store):
-    plain = import_model(folder, store)
-    write_state(folder, {f"_orig_mod.{name}": t for name, t in THEIRS.state_dict().items()})
+@pytest.mark.parametrize(
+    ("prefix", "inner"),
+    [
+        ("_orig_mod.", ""),
+        ("module.", ""),
+        ("model._orig_mod.net.", ""),
+        ("", "_orig_mod."),
+        ("_fsdp_wrapped_module.", "_checkpoint_wrapped_module."),
+    ],
+)
+def test_weights_saved_from_a_wrapper_are_the_same_model(folder, store, prefix, inner):
+    plain, weights = import_model(folder, store), THEIRS.old_state_dict()
+    renamed = (prefix + name.replace("_backbone.", f"_backbone.{inner}") for name in weights)
+    write_state(folder, dict(zip(renamed, weights.values(), strict=True)))
+    assert import_model(folder, store) == plain
+
+
+def test_every_key_of_gargs_own_is_taken(folder, store):
+    plain, path = import_model(folder, store), folder / "config.yaml"
+    kept = {"keep_every_steps": 100, "save_every_steps": 10, "resume_id": None, "num_tasks": None}
+    write_config(folder, train_steps=500_001, data="gaussian", task_kwargs={}, **kept)
+    path.write_text(path.read_text() + "config: a.yaml\ntest_run: false\nwandb: {own: 1}\n")
     assert import_model(folder, store) == plain
 
 
@@ -151,6 +171,10 @@ def test_code_in_either_file_is_never_run(folder, store, tmp_path):
     assert list(tmp_path.iterdir()) == [folder]
 
 
+def add_line(path, line):
+    path.write_text(f"{path.read_text()}{line}\n")
+
+
 def cut(path):
     path.write_bytes(path.read_bytes()[:1_000])
 
@@ -172,6 +196,21 @@ def cut(path):
         (lambda f: write_config(f, task_kwargs={"scale": 2}), "task_kwargs.scale=2"),
         (lambda f: write_config(f, num_tasks=32), "training.num_tasks=32: the model saw other"),
         (lambda f: write_config(f, data_kwargs={"bias": 1}), "training.data_kwargs=.*saw other"),
+        (lambda f: write_config(f, n_tasks=32), "training.n_tasks: not a key of Garg's"),
+        (lambda f: write_config(f, {"attention": "relu"}), "model.attention: not a key"),
+        (
+            lambda f: write_config(f, curriculum={"points": {"end": 11, "jump": 2}, "noise": {}}),
+            "curriculum.points.jump: not a key.*curriculum.noise: not a key",
+        ),
+        (lambda f: add_line(f / "config.yaml", "loss: l1"), "yaml: loss: not a key"),
+        (
+            lambda f: write_state(f, nn.ModuleDict({"a": THEIRS, "ema": THEIRS}).state_dict()),
+            "several models, with a._read_in.weight and ema._read_in.weight",
+        ),
+        (
+            lambda f: write_state(f, nn.Sequential(THEIRS, nn.Linear(1, 1)).state_dict()),
+            r"1.weight is \(1, 1\) and should be absent",
+        ),
         (lambda f: write_config(f, curriculum={}), "training.curriculum.points: Field required"),
         (lambda f: (f / "config.yaml").write_text(""), "the file: should be a mapping"),
         (lambda f: (f / "state.pt").unlink(), "neither state.pt nor a model_STEP.pt"),
