@@ -1,6 +1,8 @@
 """The models and sweeps in a store: listing them and removing them."""
 
 import shutil
+import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -21,6 +23,7 @@ _ALWAYS = {
     **{"sigma_train": "sigma_train", "seed": "seed", "train.steps": "steps", "scale": "scale"},
 }
 """The settings that are listed even if all models share them, and their headings."""
+_WIDTH = 120
 
 
 def _is_locked(store: Store, run: Folder) -> bool:
@@ -62,7 +65,8 @@ def _settings(run: Folder) -> dict[str, Any]:
     """With names first, since a name hides the details that follow from it."""
     found = subject_settings(run)
     if "task.dim" not in found:  # a language model
-        return {key: found[key] for key in ("model", "model.revision")}
+        own = {key: found[key] for key in found if key.partition(".")[0] == "model"}
+        return own | {"model.revision": found["model.revision"][:12]}
     # In format 1 a model's names do not include its task's, but its id starts with that.
     names = {"task": run.id.split(f"{found['task.dim']}-")[0]}
     names |= {key: found[key] for key in ("model", "inputs", "noise", "recipe", "curriculum")}
@@ -70,8 +74,36 @@ def _settings(run: Folder) -> dict[str, Any]:
     return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
 
 
+def _shown(value: Any) -> str:
+    """Quoted if it is empty, or has spaces or line breaks."""
+    return word if (word := text(value)).split() == [word] else repr(word)
+
+
+def _wrapped(line: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        line, _WIDTH, initial_indent=indent, subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _lines(table: pd.DataFrame) -> list[str]:
+    return table.fillna("").rename(columns=_ALWAYS).to_string(index=False).splitlines()
+
+
+def _with_details_below(table: pd.DataFrame, details: Sequence[str]) -> list[str]:
+    """Under each row, those of `details` in which it is unlike most models."""
+    usual = {key: Counter(table[key].fillna("null")).most_common(1)[0][0] for key in details}
+    heading, *rows = _lines(table.drop(columns=details))
+    lines = [heading]
+    for line, (_, row) in zip(rows, table.iterrows(), strict=True):
+        own = row[details].fillna("null") if pd.notna(row["task"]) else row[details].dropna()
+        unusual = (f"{key}={value}" for key, value in own.items() if value != usual[str(key)])
+        lines += [line, *_wrapped(" ".join(unusual), "    ")]
+    others = " ".join(f"{key}={value}" for key, value in usual.items() if value != "null")
+    return lines + _wrapped(others and f"Unless a model says otherwise: {others}")
+
+
 def listing(store: Store, runs: Sequence[Folder]) -> str:
-    """With a column for every setting that differs."""
+    """With every setting that differs: in a column if they all fit, and otherwise below."""
     if not runs:
         return f"{store.root} has no such models"
     rows, settings, notes = [], [], []
@@ -79,18 +111,21 @@ def listing(store: Store, runs: Sequence[Folder]) -> str:
         row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(store, run)}
         try:
             settings.append(_settings(run))
-            row |= {key: text(value) for key, value in settings[-1].items() if value is not None}
+            row |= {key: _shown(value) for key, value in settings[-1].items() if value is not None}
             row["clean_error"] = "" if (error := _clean_error(run)) is None else f"{error:.4f}"
             if row["state"] == "failed":
                 notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
         rows.append(row | {"MB": megabytes(run)})
-    keys = dict.fromkeys(["id", "state", *_ALWAYS, *differing(settings), "clean_error", "MB"])
-    table = pd.DataFrame(rows, columns=list(keys), dtype=object).rename(columns=_ALWAYS)
+    details = [key for key in differing(settings) if key not in _ALWAYS]
+    keys = ["id", "state", *_ALWAYS, *details, "clean_error", "MB"]
+    table = pd.DataFrame(rows, columns=keys, dtype=object)
     total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
     table["MB"] = table.MB.map("{:.1f}".format)
-    return "\n".join([table.fillna("").to_string(index=False), total, *notes])
+    if len((lines := _lines(table))[0]) > _WIDTH:
+        lines = _with_details_below(table, details)
+    return "\n".join([*lines, total, *notes])
 
 
 def parent_of(run: Folder) -> str | None:

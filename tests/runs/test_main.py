@@ -1,5 +1,6 @@
 import shlex
 import shutil
+from itertools import takewhile
 
 import pytest
 import yaml
@@ -66,6 +67,19 @@ def test_the_list_has_states_settings_errors_and_sizes(store, icl_runs):
     assert total.startswith("4 models")
     assert note.startswith(f"{run_id('failed')[-12:]}: training diverged")
     assert "1 models" in icl_runs("list", "--state", "running")
+
+
+def test_settings_that_do_not_fit_go_below_their_row(tmp_path, capsys):
+    odd = ("recipe.warmup=0.123", "recipe.decay=0.456", "recipe.position_std=0.789")
+    odd += ("recipe.init_std=0.0123", "recipe.clip=7", "train.points=12")
+    for words in (("seed=0",), ("seed=1",), odd):
+        unusual = run(tmp_path, *SPECK, "train.steps=1", *words)
+    main(["--store", str(tmp_path)])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 120
+    (row,) = (number for number, line in enumerate(lines) if unusual.id[-12:] in line)
+    below = takewhile(lambda line: line.startswith("    "), lines[row + 1 :])
+    assert set(" ".join(below).split()) == set(odd)
 
 
 def test_a_damaged_model_is_listed_with_its_fault(store, icl_runs):
