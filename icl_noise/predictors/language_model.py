@@ -6,6 +6,7 @@ token is followed up in a further pass for each k, and each other stands for the
 
 import inspect
 import logging
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,62 @@ log = logging.getLogger(__name__)
 _TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 16_384}
 _LINES_SHOWN = 4
 _LAST_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm", "final_norm")
+_CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+_CHANGES_A_LAYER = re.compile(r"lora|adapter|ia3|weight_scale", re.IGNORECASE)
+
+
+def _why_not_loaded(config: Any) -> str | None:
+    """Each of these would make transformers fetch kernels from the hub, or open a pickle."""
+    from transformers.utils import is_kernels_available
+
+    if any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config())):
+        return (
+            "config.json has a quantization_config, and quantised models may download code; "
+            "use the weights from before quantisation"
+        )
+    if config.model_type == "rwkv" and torch.cuda.is_available() and is_kernels_available():
+        return "with a GPU in sight RWKV downloads a kernel; set CUDA_VISIBLE_DEVICES to nothing"
+    if ".safetensors" not in (weights := getattr(config, "transformers_weights", ".safetensors")):
+        return f"config.json names the weights {weights}; pickles are not loaded"
+    return None
+
+
+def _tokenizer(source: str, safe: dict[str, Any]) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source, **safe)
+    except Exception as error:  # the tokenizers library raises nothing narrower
+        raise ValueError(f"tokenizer.json is missing or cannot be loaded: {error}") from error
+    # Where its files are missing, transformers makes a tokenizer of the special tokens alone.
+    if len(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids)) < 10:
+        raise ValueError("has no tokenizer: tokenizer.json is missing, or has no vocabulary")
+    if not tokenizer.is_fast:
+        raise ValueError("its tokenizer does not say where each token is")
+    return tokenizer
+
+
+def _network(source: str, safe: dict[str, Any]) -> Any:
+    from transformers import AutoModelForCausalLM
+
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        source,
+        use_safetensors=True,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        dtype=torch.float32,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # to be refused by name
+        **safe,
+    )
+    network, report = loaded
+    if unused := sorted(filter(_CHANGES_A_LAYER.search, report["unexpected_keys"])):
+        raise ValueError(f"its files hold an adapter or scales that would be ignored: {unused[0]}")
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"its files lack weights, such as {missing[0]}")
+    if unlike := sorted(name for name, *_ in report["mismatched_keys"]):
+        raise ValueError(f"{unlike[0]} does not have the shape that config.json gives it")
+    return network.eval()
 
 
 def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
@@ -41,26 +98,24 @@ def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
         "revision": spec.revision if source == spec.name else None,
     }
     try:
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            source,
-            use_safetensors=True,
-            attn_implementation="eager",
-            dtype=torch.float32,
-            output_loading_info=True,
-            **safe,
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **safe)
+        if why := _why_not_loaded(transformers.AutoConfig.from_pretrained(source, **safe)):
+            raise ValueError(why)
+        tokenizer = _tokenizer(source, safe)
+        return _network(source, safe), tokenizer
     except (OSError, ValueError, ImportError) as error:
         said = " ".join(str(error).split())
         if "trust_remote_code" in said:
             said = "it needs code of its own, and downloaded code is never run"
         raise UserError(f"model.name={source}: {said}") from error
-    network, report = loaded
-    if missing := sorted(report["missing_keys"]):
-        raise UserError(f"model.name={source}: its files lack weights, such as {missing[0]}")
-    if not tokenizer.is_fast:
-        raise UserError(f"model.name={source}: its tokenizer does not say where each token is")
-    return network.eval(), tokenizer
+
+
+def _context(network: Any) -> float:
+    """The most tokens that it takes. RoBERTa's positions start after its padding token's id."""
+    config = network.config.get_text_config()
+    limits = [limit for key in _CONTEXT_KEYS if (limit := getattr(config, key, None) or 0) > 0]
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return float(min(limits, default=np.inf) - (0 if padding is None else padding + 1))
 
 
 @dataclass(frozen=True)
@@ -97,12 +152,14 @@ class LanguageModel(ToldTheCell):
 
     def padded(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """On the right, where no earlier token sees the padding."""
-        longest, config = max(map(len, rows)), self.network.config.get_text_config()
-        if longest > (limit := getattr(config, "max_position_embeddings", None) or longest):
+        longest, name = max(map(len, rows)), self.spec.short_name
+        if longest > (limit := _context(self.network)):
             raise UserError(
-                f"a prompt is {longest:,} tokens long, and {self.spec.short_name} takes {limit:,}; "
+                f"a prompt is {longest:,} tokens long, and {name} takes {limit:,.0f}; "
                 "lower eval.points, task.dim or model.x_digits, or shorten model.template"
             )
+        if (token := max(map(max, rows))) >= len(self.network.get_input_embeddings().weight):
+            raise UserError(f"{name} has no token {token}, so tokenizer.json is another model's")
         filled = [[*row, *[0] * (longest - len(row))] for row in rows]
         return torch.tensor(filled, device=self.network.device)
 
@@ -121,7 +178,7 @@ class LanguageModel(ToldTheCell):
             batch = tokens[some, : max(map(len, rows[some]))]
             logits = self.network(input_ids=batch, use_cache=False, **skip).logits
             for row, own in zip(logits, places[some], strict=True):
-                yield row[np.searchsorted(kept, own)].cpu()
+                yield row[torch.tensor(np.searchsorted(kept, own), device=row.device)].cpu()
 
 
 @dataclass
@@ -150,7 +207,7 @@ class Reader(Noting):
         writer, texts = self.spelling.writer, []
         for x, labels in zip(xs, writer.labels(ys), strict=True):
             text, ends = writer.write(x, labels)
-            texts.append(text[: ends[-1] - len(writer.words[labels[-1]])])
+            texts.append(text[: ends[-1] - len(writer.words[labels[-1]] + writer.ending)])
         return texts
 
     def _show(self, xs: Array, ys: Array) -> None:
@@ -212,13 +269,14 @@ class Reader(Noting):
         base = network.get_decoder()
         if not (norms := [getattr(base, name) for name in _LAST_NORMS if hasattr(base, name)]):
             raise UserError(f"the last norm of {self.model.spec.short_name} is not known")
-        *hidden, _ = (states[0, queries[0]] for states in found.hidden_states[1:])
+        places = torch.tensor(queries[0], device=tokens.device)
+        *hidden, _ = (states[0, places] for states in found.hidden_states[1:])
         head, (firsts, means) = (
             network.get_output_embeddings(),
             zip(*self._next[()].items(), strict=True),
         )
-        logits = [*(head(norms[0](states)) for states in hidden), found.logits[0, queries[0]]]
-        chances = torch.stack(logits)[..., list(firsts)].double().softmax(-1).cpu().numpy()
+        logits = [*(head(norms[0](states)) for states in hidden), found.logits[0, places]]
+        chances = torch.stack(logits).cpu()[..., list(firsts)].double().softmax(-1).numpy()
         label_in = np.full(tokens.shape, -1)
         for index, (start, end) in enumerate(zip(prompt.starts, prompt.ends, strict=True)):
             label_in[0, start:end] = index

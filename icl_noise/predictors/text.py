@@ -36,6 +36,12 @@ class Writer:
         return list(self.format.classes) if self.classifies else numbers
 
     @cached_property
+    def ending(self) -> str:
+        """What counts as part of each label. If one starts another, only its end tells which."""
+        nested = any(later.startswith(one) for one, later in pairwise(sorted(self.words)))
+        return self.format.template.split("{y}")[1] + "\n" if nested else ""
+
+    @cached_property
     def values(self) -> Array:
         """What each of `words` stands for: the middle of its step."""
         if self.classifies:
@@ -61,7 +67,7 @@ class Writer:
         for x, label in zip(inputs, labels, strict=True):
             entries = form.separator.join(str(level).zfill(form.x_digits) for level in x)
             text += before.replace("{x}", entries) + self.words[label]
-            ends.append(len(text))
+            ends.append(len(text) + len(self.ending))
             text += f"{after}\n"
         return text, ends
 
@@ -82,12 +88,12 @@ class Spelling:
     dim: int
 
     def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
-        text, ends = self.writer.write(xs, labels)
-        encoded = self.tokenizer(text, verbose=False)
-        last = [encoded.char_to_token(end - 1) for end in ends]
-        if None in last:
-            raise UserError("model.classes: the tokenizer drops the end of a label")
-        return encoded["input_ids"], [index + 1 for index in last]
+        # With one more line, since the end of a text may be cut into other tokens than its middle.
+        text, ends = self.writer.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
+        encoded = self.tokenizer(text, verbose=False, return_offsets_mapping=True)
+        # One character may be several tokens, and an added token has the offset 0.
+        starts = np.maximum.accumulate([start for start, _ in encoded["offset_mapping"]])
+        return encoded["input_ids"], np.searchsorted(starts, ends[:-1]).tolist()
 
     @cached_property
     def answers(self) -> list[Tokens]:
@@ -98,9 +104,12 @@ class Spelling:
             spelt.append(tokens[: ends[-1]])
         shared = len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*spelt, strict=False))))
         answers = [tuple(tokens[shared:]) for tokens in spelt]
-        ordered = sorted(answers)
-        if any(later[: len(one)] == one for one, later in pairwise(ordered)):
-            raise UserError("model.name: its tokenizer cannot tell all the labels apart")
+        key = "model.classes" if self.writer.classifies else "model.name"
+        for word, answer in zip(self.writer.words, answers, strict=True):
+            if self.tokenizer.unk_token_id in answer and self.tokenizer.unk_token not in word:
+                raise UserError(f"{key}: the tokenizer has no tokens for {word!r}")
+        if any(later[: len(one)] == one for one, later in pairwise(sorted(answers))):
+            raise UserError(f"{key}: the tokenizer cannot tell all the labels apart")
         return answers
 
     def tokenise(self, xs: Array, ys: Array) -> Tokenised:

@@ -24,7 +24,7 @@ class TextFormat(Value):
     span: Positive
     """The digits cover this many standard deviations either side of 0."""
     classes: tuple[Text, Text]
-    """The words for the labels -1 and 1."""
+    """The texts for the labels -1 and 1."""
 
     @field_validator("template")
     @classmethod
@@ -35,9 +35,9 @@ class TextFormat(Value):
 
     @field_validator("classes")
     @classmethod
-    def _two_words(cls, classes: tuple[str, str]) -> tuple[str, str]:
-        if classes[0].startswith(classes[1]) or classes[1].startswith(classes[0]):
-            raise ValueError("should be two words, of which neither starts with the other")
+    def _differ(cls, classes: tuple[str, str]) -> tuple[str, str]:
+        if classes[0] == classes[1]:
+            raise ValueError("should be two different texts")
         return classes
 
 

@@ -3,15 +3,19 @@
 import string
 
 import torch
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
 
-def save_language_model(folder, merges=(), seed=0, positions=128):
-    """A token is a character, or one of the pairs in `merges`."""
-    words = [*string.printable, *("".join(pair) for pair in merges)]
-    pieces = models.BPE({word: i for i, word in enumerate(words)}, list(merges))
-    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(pieces)).save_pretrained(folder)
+def save_language_model(folder, merges=(), seed=0, positions=128, in_bytes=False):
+    """A token is a character, or a byte as in GPT-2, or one of the pairs in `merges`."""
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet()) if in_bytes else string.printable
+    words = [*letters, *("".join(pair) for pair in merges)]
+    tokenizer = Tokenizer(models.BPE({word: i for i, word in enumerate(words)}, list(merges)))
+    if in_bytes:
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.post_processor = processors.ByteLevel(trim_offsets=True)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
     sizes = {"n_layer": 2, "n_head": 2, "n_embd": 16, "n_positions": positions}
     words = {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 0}
     with torch.random.fork_rng():

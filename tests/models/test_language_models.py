@@ -5,7 +5,14 @@ import string
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertLMHeadModel
+from safetensors.torch import load_file, save_file
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    BertConfig,
+    BertLMHeadModel,
+)
 
 from icl_noise import (
     UserError,
@@ -89,6 +96,48 @@ def test_a_class_is_predicted_by_its_chance(folder):
     assert predict(model, prompts)[0, -1] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "classes",
+    [("👎", "👍"), ("é", "否定"), ("no", "not at all"), ("10", "1"), ("a ", "a"), ("", "x\ny")],
+)
+def test_a_class_is_any_text_and_is_read_where_the_two_differ(tmp_path, classes):
+    folder = save_language_model(tmp_path, in_bytes=True)
+    model = loaded(folder, f"model.classes=['{classes[0]}','{classes[1]}']")
+    prompts = sample_prompts(Classification(dim=1), 4, SignFlip(), 0.2, prompts=2)
+    tokenizer, text = AutoTokenizer.from_pretrained(folder), as_text(model, prompts)[0]
+    assert text.endswith(" -> ")
+    pairs = list(zip(*(tokenizer.encode(f"{text}{one}\n") for one in classes), strict=False))
+    fork = next(i for i, (no, yes) in enumerate(pairs) if no != yes)
+    network = AutoModelForCausalLM.from_pretrained(folder)
+    logits = network(torch.tensor([[token for token, _ in pairs[:fork]]])).logits[0, -1].detach()
+    expected = logits[list(pairs[fork])].softmax(0).numpy() @ [-1, 1]
+    assert predict(model, prompts)[0, -1] == pytest.approx(expected, abs=1e-5)
+
+
+class OnADevice(torch.Tensor):
+    """Stands in for a tensor on MPS."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        name = function.__name__
+        assert name not in ("double", "numpy", "__array__"), name
+        if name == "__getitem__":
+            parts = args[1] if isinstance(args[1], tuple) else (args[1],)
+            assert not any(isinstance(part, np.ndarray) for part in parts)
+        result = super().__torch_function__(function, types, args, kwargs)
+        return result.as_subclass(torch.Tensor) if name == "cpu" else result
+
+
+def test_it_needs_no_float64_on_its_device(folder):
+    model = loaded(folder, "model.y_digits=2")
+    expected = predict(model, PROMPTS), look_inside(model, PROMPTS).predictions
+    model.network.get_input_embeddings().register_forward_hook(
+        lambda layer, tokens, embedded: embedded.as_subclass(OnADevice)
+    )
+    found = predict(model, PROMPTS), look_inside(model, PROMPTS).predictions
+    np.testing.assert_equal(found, expected)
+
+
 @pytest.mark.parametrize("merges", [(), SPACED])
 def test_no_label_leaks_into_its_own_prediction(tmp_path, merges):
     reader = loaded(save_language_model(tmp_path, merges)).for_cell(PROMPTS.cell)
@@ -152,6 +201,69 @@ def test_it_is_a_subject_like_any_other(folder, tmp_path, caplog, capsys, unrend
 def test_a_prompt_past_the_context_is_refused(folder):
     with pytest.raises(UserError, match="is 141 tokens long, and tiny lm takes 128"):
         predict(loaded(folder), sample_prompts(Linear(dim=2), 13, prompts=2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("mpt", {"max_seq_len": 30}),
+        ("roberta", {"max_position_embeddings": 32, "is_decoder": True, "intermediate_size": 8}),
+    ],
+)
+def test_a_context_under_another_name_is_respected(folder, tmp_path, kind, sizes):
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 100}
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **small, **sizes))
+    network.save_pretrained(copy := shutil.copytree(folder, tmp_path / "copy"))
+    predict(model := loaded(copy), sample_prompts(Linear(dim=2), 2, prompts=2))
+    with pytest.raises(UserError, match="is 31 tokens long, and copy takes 30"):
+        predict(model, sample_prompts(Linear(dim=2), 3, prompts=2))
+
+
+def configure(folder, **values):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+
+
+def add_weight(folder, name):
+    path = folder / "model.safetensors"
+    save_file(load_file(path) | {name: torch.ones(2, 16)}, path, {"format": "pt"})
+
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "why"),
+    [
+        (lambda f: (f / "adapter_config.json").write_text("{}"), r"adapter \(adapter_config.json"),
+        (lambda f: (f / "adapter_model.bin").touch(), r"adapter \(adapter_model.bin"),
+        (lambda f: add_weight(f, "transformer.h.0.attn.c_attn.lora_A"), "adapter.*c_attn.lora_A"),
+        (lambda f: [path.unlink() for path in f.glob("tokenizer*")], "tokenizer.json is missing"),
+        (lambda f: (f / "tokenizer.json").unlink(), "tokenizer.json is missing"),
+        (lambda f: (f / "tokenizer.json").write_text("{"), "tokenizer.json is missing or cannot"),
+        (lambda f: (f / "tokenizer.json").write_text(POINTER), "tokenizer.json is a Git LFS"),
+        (lambda f: (f / "model.safetensors").write_text(POINTER), "safetensors is a Git LFS"),
+        (lambda f: (f / "model.safetensors").write_text("cut"), "cannot read .*model.safetensors"),
+        (lambda f: (f / "config.json").unlink(), "has no config.json"),
+        (lambda f: configure(f, n_positions=64), "wpe.weight does not have the shape"),
+        (lambda f: configure(f, quantization_config={"quant_method": "mxfp4"}), "quantised"),
+        (lambda f: configure(f, quantization_config={"quant_method": "new"}), "quantised"),
+    ],
+)
+def test_what_is_wrong_with_a_folder_is_named(folder, tmp_path, spoil, why):
+    spoil(copy := shutil.copytree(folder, tmp_path / "copy"))
+    with pytest.raises(UserError, match=why):
+        loaded(copy)
+
+
+def test_its_config_cannot_choose_a_kernel(folder, tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "intermediate_size": 8, "vocab_size": 100}
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1}
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model("mixtral", **sizes, **heads))
+    network.save_pretrained(copy := shutil.copytree(folder, tmp_path / "copy"))
+    configure(copy, experts_implementation="batched_mm", attn_implementation="sdpa")
+    config = loaded(copy).network.config
+    assert config._experts_implementation == config._attn_implementation == "eager"
 
 
 def test_a_label_that_merges_with_an_input_is_refused(tmp_path):
