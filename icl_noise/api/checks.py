@@ -1,14 +1,14 @@
 """Specs from a user's arguments or from a store, with errors that say what to do."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from icl_noise.errors import UserError
-from icl_noise.specs.fingerprints import changed_code, fingerprints
+from icl_noise.specs import EvalSpec
+from icl_noise.specs.fingerprints import edited_since, fingerprints
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.jobs.launch import import_from
@@ -49,6 +49,11 @@ def use_folder(config_dir: str | Path | None) -> None:
         import_from(folder)
 
 
-def warn_of_changed_code(record: dict[str, Any], spec: Value) -> None:
-    for line in changed_code(record.get("code", {}), fingerprints(spec)):
-        warnings.warn(line, stacklevel=3)
+def warn_of_changed_code(record: dict[str, Any], cell: EvalSpec) -> None:
+    """Refuse a stored cell whose classes would now draw other prompts than its results had."""
+    own = fingerprints(cell)
+    if paths := edited_since({p: old for p, old in record.get("code", {}).items() if p in own}):
+        raise UserError(
+            f"{cell.id} was drawn before an edit to the code of {paths[0]}. Undo the edit, or "
+            "repeat the command that made it, which `icl-runs sweeps` gives"
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_noise.api.checks import checked, stored_spec, use_folder, warn_of_changed_code
+from icl_noise.api.checks import checked, stored_spec, use_folder
 from icl_noise.data import NoCurriculum, Task
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
@@ -17,6 +17,7 @@ from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.subjects import kind_of
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.sweep.jobs.language_models import revision_of_a_folder
 from icl_noise.sweep.jobs.stored_models import is_pretrained, stored_model
 
@@ -104,7 +105,7 @@ def load_model(
         if points > spec.positions:
             raise UserError(f"points={points}: this model has {spec.positions} positions")
     else:
-        warn_of_changed_code(read_json(Folder(weights.parent).spec), spec)
+        refuse_if_edited(run)
     return Model(
         run_id, spec.task, points, checkpoints.load_model(spec, weights, points).to(device)
     )

@@ -36,7 +36,7 @@ _CHANGES_A_LAYER = re.compile(r"lora|adapter|ia3|weight_scale", re.IGNORECASE)
 
 def _why_not_loaded(config: Any) -> str | None:
     """Each of these would make transformers fetch kernels from the hub, or open a pickle."""
-    from transformers.utils import is_kernels_available
+    from transformers.utils.import_utils import is_kernels_available
 
     if any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config())):
         return (

@@ -89,7 +89,7 @@ def _lines(table: pd.DataFrame) -> list[str]:
     return table.fillna("").rename(columns=_ALWAYS).to_string(index=False).splitlines()
 
 
-def _with_details_below(table: pd.DataFrame, details: Sequence[str]) -> list[str]:
+def _with_details_below(table: pd.DataFrame, details: list[str]) -> list[str]:
     """Under each row, those of `details` in which it is unlike most models."""
     usual = {key: Counter(table[key].fillna("null")).most_common(1)[0][0] for key in details}
     heading, *rows = _lines(table.drop(columns=details))

@@ -1,49 +1,233 @@
-"""Fingerprints of the source of users' classes. An id hashes a class's options, not its code."""
+"""Fingerprints of users' code. An id hashes a class's options, and not its source.
+
+A class's fingerprint covers its module and each module of the user's that this imports, at any
+depth. Comments, docstrings and layout do not count. Nothing is imported to take one.
+"""
 
 import ast
+import hashlib
 import inspect
+import os
+import pkgutil
+import re
+import struct
+import sys
 import textwrap
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 
 from icl_noise.models import Module
 from icl_noise.values import Component, Value, digest
 
+Fingerprints = dict[str, str]
+"""By import path, `VERSION:HASH`. VERSION is the class's option `version`, if it has one."""
+
+_LIBRARIES = {"icl_noise", "numpy", "scipy", "sklearn", "torch", "transformers"}
+_STANDARD = (sys.base_prefix, "built-in", "frozen")
+_INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
+_IMPORT_PATH = re.compile(r"\w+([.:]\w+)+")
+_PROCESS = os.urandom(8).hex()
+_loaded: dict[str, tuple[object, bytes]] = {}
+"""By module: the import that was seen, and the source that it then had."""
+
+
+def _is_a_library(name: str, place: str, own_package: str = "") -> bool:
+    package = name.partition(".")[0]
+    if package in sys.stdlib_module_names and place.startswith(_STANDARD):
+        return True
+    return package in _LIBRARIES or (package != own_package and bool(_INSTALLED.search(place)))
+
+
+def _is_edited_since_import(module: ModuleType, file: Path) -> bool:
+    """An import leaves its source's time and size in the header of a .pyc, if it can write one."""
+    cached = (
+        module.__spec__ and type(module.__loader__) is SourceFileLoader and module.__spec__.cached
+    )
+    if not cached or sys.dont_write_bytecode or not os.access(cached, os.W_OK):
+        return False
+    is_hashed, *stamp = struct.unpack_from("<3I", Path(cached).read_bytes(), 4)
+    return not is_hashed and stamp != [int(file.stat().st_mtime), file.stat().st_size]
+
+
+def _source(name: str, file: str) -> bytes:
+    """Of an imported module, the source that runs, though its file may have been edited since."""
+    if (module := sys.modules.get(name)) is None:
+        return Path(file).read_bytes()
+    this_import = module.__spec__ or module  # a reload keeps the module and replaces its spec
+    if name not in _loaded or _loaded[name][0] is not this_import:
+        lost = f"\nunknown = {_PROCESS!r}" if _is_edited_since_import(module, Path(file)) else ""
+        _loaded[name] = this_import, Path(file).read_bytes() + lost.encode()
+    return _loaded[name][1]
+
+
+def remember_sources() -> None:
+    """Read users' imported modules now, since one may be edited before a later job needs it."""
+    for name in list(sys.modules):
+        if name.partition(".")[0] not in _LIBRARIES:
+            with suppress(AttributeError, OSError, TypeError):
+                # Asking a lazy module for an attribute would import it.
+                file = object.__getattribute__(sys.modules.get(name), "__file__")
+                if not _is_a_library(name, file):
+                    _source(name, file)
+
+
+def _find(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
+    if (module := sys.modules.get(name)) is not None:
+        file = getattr(module, "__file__", None)
+        return getattr(module, "__spec__", None) or ModuleSpec(name, None, origin=file)
+    if package is None:
+        return find_spec(name) if name else None
+    finders = filter(None, map(pkgutil.get_importer, package.submodule_search_locations or ()))
+    return next(filter(None, (finder.find_spec(name) for finder in finders)), None)
+
+
+def _modules_along(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
+    """The user's modules that importing `path` runs. `own_package` may be an installed one."""
+    parts, spec = re.split("[.:]", path), None
+    for length in range(1, len(parts) + 1):
+        if parts[0] in _LIBRARIES or not (spec := _find(name := ".".join(parts[:length]), spec)):
+            return
+        place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
+        if _is_a_library(name, place, own_package):
+            return
+        yield name, spec
+
 
 @cache
-def _of_class(kind: type) -> str | None:
-    """Of the class and its bases from outside the package. Comments and layout do not count."""
-    own = (
-        base
-        for base in kind.__mro__
-        if issubclass(base, Component) or not issubclass(kind, Component)
-        if not base.__module__.startswith(("icl_noise.", "torch.", "builtins"))
+def _parsed(source: bytes, package: str) -> tuple[str, set[str]]:
+    """A module's hash, and the paths that it imports, in functions too."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # compiled
+        return hashlib.sha256(source).hexdigest(), set()
+
+    def absolute(path: str) -> str:
+        dots = len(path) - len(path.lstrip("."))
+        return f"{package.rsplit('.', dots - 1)[0]}.{path[dots:]}" if dots else path
+
+    imported = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names):
+                imported |= {alias.name for alias in names}
+            case ast.ImportFrom(module, names, level):
+                start = "." * level + (f"{module}." if module else "")
+                imported |= {absolute(start + alias.name) for alias in names}
+            case ast.Call(function, [ast.Constant(str(path)), *_]):
+                if ast.unparse(function).endswith(("import_module", "__import__", "resolve_name")):
+                    imported.add(absolute(path))
+            case ast.Module() | ast.ClassDef() | ast.FunctionDef():
+                node.body = [statement for statement in node.body if not _is_idle(statement)]
+    return digest(ast.unparse(tree)), imported
+
+
+def _is_idle(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Pass)
+
+
+def _of_a_prompt(name: str) -> str:
+    """Code that was typed at a prompt has no source, so each new definition counts as an edit."""
+    return _PROCESS + repr(
+        [
+            (key, id(value) if callable(value) else value)
+            for key, value in vars(sys.modules[name]).items()
+            if not key.startswith("_") and (callable(value) or isinstance(value, int | float | str))
+        ]
     )
-    with suppress(OSError, TypeError):  # typed at a prompt, a class has no source to read
+
+
+def _hash(path: str) -> str | None:
+    """None if `path` is in no module of the user's that can be found."""
+    own_package = re.split("[.:]", path)[0]
+    hashes: dict[str, str] = {}
+    waiting = [path]
+    while waiting:
+        for name, spec in _modules_along(waiting.pop(), own_package):
+            if name in hashes:
+                continue
+            if spec.origin and (name in _loaded or Path(spec.origin).is_file()):
+                hashes[name], imported = _parsed(_source(name, spec.origin), spec.parent)
+                waiting += imported
+            elif spec.submodule_search_locations is None and name in sys.modules:
+                hashes[name] = _of_a_prompt(name)
+    return digest(hashes) if hashes else None
+
+
+def _names_code(text: str) -> bool:
+    """Whether an option such as `helpers.clip` is an import path, as `train.csv` is not."""
+    if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_modules_along(text, ""))):
+        return False
+    name, spec = modules[-1]
+    member = re.split("[.:]", f"{text[len(name) :]}.")[1]
+    is_a_file = spec.origin and Path(spec.origin).is_file()
+    return bool(is_a_file) and member.encode() in _source(name, str(spec.origin))
+
+
+def _paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    """Each import path in a value, with the version of what it names."""
+    if isinstance(value, Component) and not value.built_in:
+        yield value.import_path(), getattr(value, "version", "")
+    if isinstance(value, Module):
+        yield value.module, value.arguments.get("version", "")
+    elif isinstance(value, str) and (key.endswith("_target_") or _names_code(value)):
+        yield value, ""
+    elif inspect.isfunction(value) or inspect.isclass(value):
+        yield f"{value.__module__}.{value.__qualname__}", ""
+    if isinstance(value, Value | Mapping):
+        for name, field in dict(value).items():
+            yield from _paths(field, str(name))
+    elif isinstance(value, tuple | list):
+        for entry in value:
+            yield from _paths(entry)
+
+
+def fingerprints(*values: object) -> Fingerprints:
+    """For each class or function of the user's that `values` are, hold or name."""
+    versions = dict(reversed(list(_paths(values))))
+    hashes = {path: _hash(path) for path in sorted(versions)}
+    return {path: f"{versions[path]}:{own}" for path, own in hashes.items() if own}
+
+
+def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
+    """The classes that have other code under one version. Older stores' have no `VERSION:`."""
+    return [
+        path
+        for path, old in stored.items()
+        if (new := now.get(path, old)) != old and new.rpartition(":")[:2] == old.rpartition(":")[:2]
+    ]
+
+
+def _of_the_class_alone(path: str) -> str | None:
+    """The fingerprint that older stores hold: of a class and its bases, without what they call."""
+    if path.partition(".")[0] not in sys.modules:
+        return None
+    with suppress(AttributeError, ImportError, OSError, TypeError):
+        kind = pkgutil.resolve_name(path)
+        own = (
+            base
+            for base in kind.__mro__
+            if issubclass(base, Component) or not issubclass(kind, Component)
+            if not base.__module__.startswith(("icl_noise.", "torch.", "builtins"))
+        )
         return digest([ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(c)))) for c in own])
     return None
 
 
-def fingerprints(*values: object) -> dict[str, str]:
-    """By import path, for each user's class among `values` or inside them."""
-    found: dict[str, str] = {}
-    for value in values:
-        if isinstance(value, tuple):
-            found |= fingerprints(*value)
-        elif isinstance(value, Value):
-            found |= fingerprints(*(field for _, field in value))
-        if isinstance(value, Component) and not value.built_in and (own := _of_class(type(value))):
-            found[value.import_path()] = own
-        if isinstance(value, Module) and (own := _of_class(value.users_class)):
-            found[value.module] = own
-    return found
+def edited_since(stored: Fingerprints) -> list[str]:
+    """The classes that are at hand, and no longer have the code of `stored`."""
+    now = {p: _hash(p) if ":" in old else _of_the_class_alone(p) for p, old in stored.items()}
+    return [path for path, own in now.items() if own not in (None, stored[path].rpartition(":")[2])]
 
 
-def changed_code(stored: dict[str, str], now: dict[str, str]) -> list[str]:
-    """A warning for each class whose source is not the one that made a stored result."""
+def changed_code(stored: Fingerprints, now: Fingerprints) -> list[str]:
+    """A warning for each class of which two results came from different code."""
     return [
-        f"stored results came from other source code of {path}. If the class now computes "
-        "something else, add or raise a field such as `version: int = 2` to get new results"
-        for path in stored
-        if now.get(path, stored[path]) != stored[path]
+        f"some of these results came from other source code of {path}: repeat their commands"
+        for path in edited(stored, now)
     ]

@@ -10,7 +10,7 @@ from icl_noise.errors import UserError
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
 from icl_noise.store.files import atomic, copy_file, reading
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.merge import are_other_copies
+from icl_noise.store.merge import Clashes
 from icl_noise.store.sweeps import SweepRecord
 
 
@@ -47,11 +47,11 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
         for folder, cell_id in job.cells(source):
             cells[folder].add(cell_id)
     with target.lock("export"):
-        if apart := [one.id for one in cells if are_other_copies(Folder(twin(one.path)), one)]:
-            raise UserError(
-                f"{path} holds results of another training of {apart[0]}, whose weights differ: "
-                "choose a new folder"
-            )
+        clashes = Clashes(target, source)
+        for folder, cell_ids in cells.items():
+            reasons = (clashes.of_result(folder, folder.summary(one)) for one in cell_ids)
+            if why := clashes.of_folder(folder) or next(filter(None, reasons), None):
+                raise UserError(f"{path} holds results of {why}: choose a new folder")
         for folder, cell_ids in cells.items():
             read, there = BatchReader(), Folder(twin(folder.path))
             means = {cell_id: read(folder, cell_id) for cell_id in cell_ids}

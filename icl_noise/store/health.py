@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from icl_noise.errors import UserError
 from icl_noise.store.batches import read_exported
-from icl_noise.store.files import read_json, reading, remove_partial_files, write_json
+from icl_noise.store.files import copy_file, read_json, reading, remove_partial_files, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
 
@@ -54,14 +54,19 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
     if not run.done.exists():
         _drop_if_damaged(run.checkpoint, then="training from the start")
         return
-    run.checkpoint.unlink(missing_ok=True)  # left by a kill just after the done mark
     # Weights that were deleted to save space are no fault until something needs them.
     parts = [run.history, *[run.weights] * (needs_weights or run.weights.exists())]
     aside = store.damaged / f"{run.id}-{datetime.now(UTC):%Y%m%d%H%M%S%f}"
-    if not all(_is_whole(path, f"moving the run to {aside} and training again") for path in parts):
-        # Its results go too: on other hardware the new weights would not be the ones they tested.
-        aside.parent.mkdir(exist_ok=True)
-        run.path.rename(aside)
+    if all(_is_whole(path, f"moving the run to {aside} and training again") for path in parts):
+        if run.weights.exists():
+            run.checkpoint.unlink(missing_ok=True)  # left by a kill just after the done mark
+        return
+    # Its results go too: on other hardware the new weights would not be the ones they tested.
+    aside.parent.mkdir(exist_ok=True)
+    run.path.rename(aside)
+    if (checkpoint := Folder(aside).checkpoint).exists():
+        copy_file(checkpoint, run.checkpoint)
+        repair_model(store, run, needs_weights)
 
 
 def check_imported(run: Folder) -> None:

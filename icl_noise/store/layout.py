@@ -170,6 +170,10 @@ class Store:
     def damaged(self) -> Path:
         return self.root / "damaged"
 
+    @property
+    def superseded(self) -> Path:
+        return self.root / "superseded"
+
     def run(self, run_id: str) -> Folder:
         return Folder(self.root / "runs" / run_id)
 

@@ -1,60 +1,155 @@
 """Adding the results of another store or export to a store, which loses none of its own."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from icl_noise.errors import UserError
+from icl_noise.specs.fingerprints import edited
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
 from icl_noise.store.files import copy_file
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import weights_of
+from icl_noise.store.lineage import Shelf, files_of, lineage_of, results_in
+from icl_noise.store.records import copy_of, weights_of
 from icl_noise.store.sweeps import load_sweeps
+from icl_noise.values import digest
 
 
-def are_other_copies(ours: Folder, theirs: Folder) -> bool:
-    """Two machines train different weights under one id, and their results must not mix."""
-    return ours.done.exists() and theirs.done.exists() and weights_of(ours) != weights_of(theirs)
+def _stored_spec(folder: Folder) -> dict[str, Any]:
+    with suppress(UserError):
+        return dict(folder.read_spec()["spec"])
+    return {"id": folder.id}
 
 
-def _is_a_snapshot_of(folder: Folder, whole: Folder) -> bool:
-    spec = folder.read_spec()["spec"] if "-step" in folder.id else {}
-    return spec.pop("step", None) is not None and spec == whole.read_spec()["spec"]
+def _training_of(run: Folder) -> str:
+    """Equal for a model and its snapshots."""
+    return digest(_stored_spec(run) | {"step": None})
 
 
-def _add(ours: Folder, theirs: Folder, into_export: bool) -> int:
+def _is_a_snapshot(folder: Folder) -> bool:
+    return "step" in _stored_spec(folder)
+
+
+def _is_under_way(run: Folder) -> bool:
+    return not run.done.exists() and (run.checkpoint.exists() or run.weights.exists())
+
+
+class Clashes:
+    """What of another store cannot stand beside a store's own results.
+
+    Two machines train different weights under one id, and two users may have different code.
+    """
+
+    def __init__(self, store: Store, other: Store) -> None:
+        self._store, self._other = store, other
+        self._code: dict[str, set[str]] = defaultdict(set)
+        self._copies: dict[str, set[str]] = defaultdict(set)
+        self._snapshots: dict[str, list[Folder]] = defaultdict(list)
+        self._wholes = {_training_of(run): run for run in other.runs() if not _is_a_snapshot(run)}
+        for folder in store.subjects():
+            for record in (folder.spec, *results_in(folder)):
+                made = lineage_of(folder, record)
+                for path, fingerprint in made.code.items():
+                    self._code[path].add(fingerprint)
+                if made.source and made.copy:
+                    self._copies[made.source].add(made.copy)
+            if _is_a_snapshot(folder) and folder.done.exists():
+                self._snapshots[_training_of(folder)].append(folder)
+        # What depends on a folder shares its fate, so that is settled before anything is copied.
+        self._at_first = cache(self.of_folder)
+        for folder in other.subjects():
+            self._at_first(folder)
+
+    def _own_copy(self, subject_id: str) -> str | None:
+        return copy_of(self._store.subject(subject_id))
+
+    def _is_another_copy(self, subject_id: str, copy: str | None) -> bool:
+        """The store may hold a model's children or attacks without the model."""
+        own = self._own_copy(subject_id)
+        known = {own} if own else self._copies[subject_id]
+        return bool(copy and known) and copy not in known
+
+    def _is_another_training(self, theirs: Folder) -> bool:
+        ours = self._store.run(theirs.id)
+        if ours.done.exists():
+            return weights_of(ours) != weights_of(theirs) or not theirs.done.exists()
+        if _is_under_way(ours) and not (theirs.done.exists() and theirs.weights.exists()):
+            return True
+        if self._is_another_copy(theirs.id, copy_of(theirs)):
+            return True
+        snapshots = [] if _is_a_snapshot(theirs) else self._snapshots[_training_of(theirs)]
+        return any(weights_of(one) != weights_of(self._other.run(one.id)) for one in snapshots)
+
+    def of_result(self, theirs: Folder, record: Path) -> str | None:
+        made = lineage_of(theirs, record)
+        for path, fingerprint in made.code.items():
+            known = self._code[path]
+            if fingerprint not in known and any(edited(made.code, {path: one}) for one in known):
+                return f"other code of {path}"
+        if made.source is None or (made.copy and made.copy == self._own_copy(made.source)):
+            return None
+        source = self._other.subject(made.source)
+        if source.spec.exists() and (why := self._at_first(source)):
+            return why
+        is_other = self._is_another_copy(made.source, made.copy)
+        return f"another training of {made.source}" if is_other else None
+
+    def of_folder(self, theirs: Folder) -> str | None:
+        if why := self.of_result(theirs, theirs.spec):
+            return why
+        if self._is_another_training(theirs):
+            return f"another training of {theirs.id}"
+        whole = _is_a_snapshot(theirs) and self._wholes.get(_training_of(theirs))
+        return self._at_first(whole) if whole else None
+
+
+def _add(ours: Folder, theirs: Folder, records: Sequence[Path], into_export: bool) -> int:
     """Each done mark is copied after what it vouches for. Returns the number of new cells."""
-    read, cell_ids = BatchReader(), theirs.cell_ids()
+
+    def twin(original: Path) -> Path:
+        return ours.path / original.relative_to(theirs.path)
+
+    read, cell_ids = BatchReader(), [one.stem for one in records if one.parent == theirs.cells]
     new = [cell_id for cell_id in cell_ids if not ours.summary(cell_id).exists()]
     in_full = [] if into_export else [one for one in cell_ids if theirs.errors(one).exists()]
     if means := {cell_id: read(theirs, cell_id) for cell_id in new if cell_id not in in_full}:
         write_exported(ours, read_exported(ours) | means)
-    unfinished = [] if ours.done.exists() else [theirs.checkpoint]
+    unfinished = [] if theirs.done.exists() else [theirs.checkpoint]
     large = [] if into_export else [theirs.weights, *unfinished, *map(theirs.errors, in_full)]
-    if theirs.done.exists() and not ours.done.exists():
-        ours.weights.unlink(missing_ok=True)  # left by a kill just before the done mark
-    results = [*map(theirs.summary, new), *theirs.beside_cells()]
+    beside = (path for one in records if one.parent != theirs.cells for path in files_of(one))
+    results = [*map(theirs.summary, new), *beside]
     for original in (theirs.spec, *large, theirs.history, theirs.done, *results):
-        copy = ours.path / original.relative_to(theirs.path)
-        if original.exists() and not copy.exists():
-            copy_file(original, copy)
+        if original.exists() and not twin(original).exists():
+            copy_file(original, twin(original))
     return len(new)
 
 
 def merge(root: Path, other: Store) -> list[str]:
-    """Returns a line on what was added, and one for each model that was left out."""
+    """Returns a line on what was added, and one for each thing that was left out."""
     if root.resolve() == other.root.resolve():
         raise UserError(f"{other.root} is the store itself: name another one")
     store = Store.create(root, export=Store.exists(root) and Store.open(root).is_export)
+    clashes, shelf = Clashes(store, other), Shelf(store)
     cells, left_out = 0, []
-    apart = [run for run in other.runs() if are_other_copies(store.run(run.id), run)]
     for theirs in other.subjects():
         ours = Folder(store.root / theirs.path.relative_to(other.root))
         with store.lock(ours.id):
-            if any(_is_a_snapshot_of(theirs, whole) for whole in apart):
+            if why := clashes.of_folder(theirs):
+                left_out.append(
+                    f"kept this store's copy of {ours.id}, and that copy's results"
+                    if why.endswith(ours.id)
+                    else f"left out {ours.id}, which came from {why}"
+                )
                 continue
-            if are_other_copies(ours, theirs):
-                left_out.append(f"kept this store's copy of {ours.id}, and that copy's results")
-            else:
-                cells += _add(ours, theirs, store.is_export)
+            if _is_under_way(ours):
+                shelf.take(ours, {ours.spec: "the other store has finished this training"})
+            reasons = {record: clashes.of_result(theirs, record) for record in results_in(theirs)}
+            for why in filter(None, dict.fromkeys(reasons.values())):
+                left_out.append(f"left out the results of {ours.id} that came from {why}")
+            cells += _add(ours, theirs, [r for r in reasons if not reasons[r]], store.is_export)
     launched = {sweep.id: sweep.launched or "" for sweep in load_sweeps(store)}
     sweeps = [
         sweep

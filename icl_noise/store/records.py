@@ -1,6 +1,7 @@
 """Writing specs, cells and histories into a predictor's folder."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from icl_noise.specs import EvalSpec
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.files import atomic, read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.values import Value
+from icl_noise.values import Value, digest
 
 _FINGERPRINT = "weights_sha256"
+AGAINST = "against_sha256"
 
 
 def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
@@ -51,6 +53,22 @@ def weights_of(folder: Folder) -> dict[str, str]:
     return {key: done[key] for key in done.keys() & {_FINGERPRINT}}
 
 
+def copy_of(folder: Folder) -> str | None:
+    """What tells a subject from another of its id: a model's weights, or a baseline's code."""
+    with suppress(UserError):
+        if folder == folder.store.run(folder.id):
+            return weights_of(folder).get(_FINGERPRINT)
+        if code := read_json(folder.spec).get("code"):
+            return digest(code)
+    return None
+
+
+def attacked_in(spec: Mapping[str, Any]) -> str | None:
+    """The id of the subject that a stored measurement's worst case was found for."""
+    noise = spec.get("cell", spec).get("noise") or {}
+    return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
+
+
 def from_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:
     """Whether a result tested another copy, as after merging two stores that both trained it."""
     tested = record.get(_FINGERPRINT)
@@ -61,5 +79,9 @@ def write_result(
     path: Path, folder: Folder, predictor: object, spec: Value, record: Mapping[str, Any]
 ) -> None:
     """Store a measurement with its spec, and with the weights and users' code that made it."""
-    made_by = weights_of(folder) | _code(predictor, spec)
-    write_json(path, {"spec": spec.as_json(), **record, **made_by})
+    made_by: dict[str, Any] = weights_of(folder) | _code(predictor, spec)
+    if (target := attacked_in(stored := spec.as_json())) and (
+        copy := copy_of(folder.store.subject(target))
+    ):
+        made_by |= {AGAINST: copy}
+    write_json(path, {"spec": stored, **record, **made_by})

@@ -7,7 +7,6 @@ import sys
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -128,16 +127,10 @@ def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):
 
 SPIKE = """
 from icl_noise.data import Noise
-from icl_noise.predictors import Baseline
 
 class Spike(Noise):
     def corrupt(self, clean, sigma, label_std, rng):
         return clean + {size} * sigma
-
-class Guess(Baseline):
-    {field}
-    def predict(self, xs, ys):
-        return 0 * ys + {size}  # {comment}
 """
 
 
@@ -146,8 +139,8 @@ def write_module(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def write(name, size, field="", comment=""):
-        (tmp_path / f"{name}.py").write_text(SPIKE.format(size=size, field=field, comment=comment))
+    def write(name, size):
+        (tmp_path / f"{name}.py").write_text(SPIKE.format(size=size))
         sys.modules.pop(name, None)
         importlib.invalidate_caches()
         linecache.clearcache()
@@ -173,39 +166,6 @@ def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module, store
     drawn = drawn_lines(plot(record.id, root).axes[0])
     models = [line for label, line in drawn.items() if label.startswith(("noise", "variant"))]
     np.testing.assert_allclose(models, expected)
-
-
-def test_a_changed_class_is_warned_of_and_a_new_version_can_be_told_apart(
-    tmp_path, write_module, caplog
-):
-    words = (*SPECK, "+baseline.guess._target_=lab_c.Guess")
-    write_module("lab_c", 1)
-    sweep(root := tmp_path / "store", *words)
-    write_module("lab_c", 1, comment="only a comment")
-    sweep(root, *words)
-    assert not caplog.text
-    write_module("lab_c", 2)
-    sweep(root, *words)
-    assert caplog.text.count("stored results came from other source code of lab_c.Guess") == 1
-    write_module("lab_c", 2, field="version: int = 2")
-    sweep(root, *words)
-    assert caplog.text.count("other source code") == 1
-    table = summarise(load_results(root)).query("predictor == 'guess' and sigma_test == 0")
-    assert table["baseline.guess.version"].tolist() == [2, pd.NA]
-    assert table.error.iloc[0] > 1.5 * table.error.iloc[1]
-
-
-def test_results_of_two_sources_under_one_id_are_warned_of_when_read(tmp_path, write_module):
-    for size, sigma in ((1, 0), (2, 1)):
-        write_module("lab_d", size)
-        sweep(
-            tmp_path / "store",
-            *SPECK,
-            "+baseline.guess._target_=lab_d.Guess",
-            f"sigma_test={sigma}",
-        )
-    with pytest.warns(UserWarning, match=r"other source code of lab_d\.Guess"):
-        load_results(tmp_path / "store")
 
 
 def test_a_bad_sweep_stops_no_other_and_can_be_removed(tmp_path, unrendered, caplog):
