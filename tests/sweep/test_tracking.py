@@ -9,6 +9,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import wandb
+from wandb.cli import cli
 
 from icl_noise import load_results
 from icl_noise.store.files import read_json
@@ -68,6 +69,26 @@ def test_the_mode_follows_the_login(
     assert [one["mode"] for one in fake.started] == [mode]
     assert [read_json(mark) for mark in folder.path.glob("logged/*")] == [{"wandb_run": "abc"}]
     fake.run.finish.assert_called_once_with(0)
+
+
+@pytest.mark.parametrize(
+    ("commands", "setting", "modes"),
+    [
+        (["disabled"], "auto", []),
+        (["disabled"], "offline", ["offline"]),
+        (["offline"], "auto", ["offline"]),
+        (["disabled", "enabled"], "auto", ["online"]),
+    ],
+)
+def test_the_mode_that_wandb_was_given_in_the_folder_is_honoured(
+    tmp_path, monkeypatch, fake, commands, setting, modes
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("wandb.sdk.wandb_setup._singleton", None)
+    for name in commands:
+        getattr(cli, name).main([], standalone_mode=False)
+    run_mirrored(tmp_path / "store", f"wandb.mode={setting}")
+    assert [one["mode"] for one in fake.started] == modes
 
 
 def test_without_a_network_it_goes_offline_once_and_stays_so(tmp_path, fake, server, caplog):

@@ -6,7 +6,9 @@ import os
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from configparser import ConfigParser
+from configparser import Error as BadSettings
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -19,6 +21,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
+from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.settings import with_underscores
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
@@ -69,6 +72,19 @@ def _answers(url: str) -> bool:
     except OSError as error:
         return isinstance(error, URLError) and isinstance(error.reason, ssl.SSLError)
     return True
+
+
+def _mode_of_the_folder() -> str:
+    """As `wandb disabled` or `wandb offline` left it. Importing W&B to ask would take a second."""
+    home = Path(os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb").expanduser()
+    roots = (Path(), Path(os.environ.get("WANDB_DIR", "")).expanduser())
+    own = (root / (".wandb" if (root / ".wandb").exists() else "wandb") for root in roots)
+    settings = ConfigParser(interpolation=None)
+    with suppress(BadSettings, UnicodeError):
+        settings.read(folder / "settings" for folder in (home, *own))
+    # `wandb enabled` writes online, which without a login would wait at a prompt.
+    modes = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}
+    return modes.get(settings.get("default", "mode", fallback=""), "auto")
 
 
 def _automatic_mode(place: Place) -> str:
@@ -172,11 +188,14 @@ def mirrored(
     job: JobRecord, store: Store, config: WandbConfig, place: Place
 ) -> Iterator[OnHistory]:
     """Wrap a job in its W&B run, unless this sweep has already logged that job in full."""
-    mode = os.environ.get("WANDB_MODE", "auto") if config.mode == "auto" else config.mode
+    mode: str = config.mode
+    if mode == "auto":
+        mode = os.environ.get("WANDB_MODE") or _mode_of_the_folder()
     folder, log_dir = job.subjects(store)[0], place.job_logs
     entity = config.entity or os.environ.get("WANDB_ENTITY")
     elsewhere = [os.environ[name] for name in _DESTINATION if os.environ.get(name)]
-    mark = folder.logged(digest([place.sweep_id, job.key, config.project, entity, *elsewhere]))
+    asked = [place.sweep_id, job.key, config.project, entity, *elsewhere]
+    mark = folder.logged(digest([*asked, *fingerprints(job.settings).values()]))
     with store.lock(f"job-{mark.stem}", f"this same job, with {folder.id}"):
         if mode == "disabled" or mark.exists():
             yield _ignore
