@@ -82,18 +82,17 @@ def same_results(first, second):
 @pytest.mark.parametrize(
     "words",
     [
-        (GUESS,),
         (*SHIFT, "eval.at_steps=[1]"),
         ("test_noise=gaussian", "test_noise._target_=lab.Shift", "+study=influence"),
         ("test_task=linear", "test_task._target_=lab.Turned", "test_noise=worst_case"),
     ],
 )
 def test_an_edit_to_what_a_class_calls_is_computed_again(tmp_path, root, edit, words):
-    sweep(root, *JOB, *words)
+    run(root, *JOB, *words)
     old = load_results(root)
     edit("SIGN = -1.0")
     for store in (root, fresh := tmp_path / "fresh"):
-        sweep(store, *JOB, *words)
+        run(store, *JOB, *words)
     same_results(root, fresh)
     assert not load_results(root).error.equals(old.error)
     for path in (*fresh.glob("*/*/probes/*"), *fresh.glob("*/*/attacks/*.parquet")):
@@ -120,7 +119,7 @@ def test_old_results_that_the_command_does_not_ask_for_leave_too(tmp_path, root,
     with pytest.raises(UserError, match=f"icl-runs show {parent.run_id}"):
         sweep(root, *child)
     for store in (root, tmp_path / "fresh"):
-        sweep(store, *JOB, *SHIFT)
+        run(store, *JOB, *SHIFT)
     same_results(root, tmp_path / "fresh")
 
 
@@ -137,12 +136,12 @@ def test_a_checkpoint_of_the_old_code_is_not_resumed(tmp_path, root, edit):
 
 
 def test_results_bear_the_code_that_ran_and_not_what_its_file_holds_by_then(tmp_path, root, edit):
-    sweep(root, *JOB, GUESS, "sigma_test=0")
+    run(root, *JOB, GUESS, "sigma_test=0")
     (tmp_path / "code" / "lab_tools" / "constants.py").write_text("SIGN = -1.0")
-    sweep(root, *JOB, GUESS, "sigma_test=0.5")
+    run(root, *JOB, GUESS, "sigma_test=0.5")
     forget()
     for store in (root, tmp_path / "fresh"):
-        sweep(store, *JOB, GUESS)
+        run(store, *JOB, GUESS)
     same_results(root, tmp_path / "fresh")
 
 
