@@ -1,8 +1,8 @@
 # docs/configuration.md explains every key.
 defaults:
-  - task: linear
+  - task: auto
   - inputs: standard
-  - noise: gaussian
+  - noise: auto
   # test_noise=NAME loads noise/NAME.yaml, so a new noise is one file for both uses. So do these.
   - optional test_task: same
   - optional task@test_task: ${test_task}
@@ -12,24 +12,32 @@ defaults:
   - optional noise@test_noise: ${test_noise}
   - architecture: gpt2
   - model: tiny
-  - curriculum: proportional
-  - recipe: fast
-  - baseline:
-      - least_squares
-      - ridge
-      - knn
-      - averaging
-      - zero
-      - of_task
+  - curriculum: auto
+  - recipe: auto
+  - baseline: [auto]
   - _self_
   - conventions: ours
   - scale: laptop
   - eval: null
   - experiment: null
   - override hydra/help: icl
+  - override hydra/launcher: auto
+
+# What auto stands for. A task's file may name its own noise, sigma_test and baseline, and with
+# train.init_from the task is the parent's.
+auto:
+  task: linear
+  noise: gaussian
+  sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
+  baseline: [least_squares, ridge, knn, averaging, zero]
+  curriculum: proportional
+  recipe: fast
+  finetuning:
+    curriculum: none
+    recipe: finetune
 
 sigma_train: 0.0
-sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
+sigma_test: auto
 seed: 0
 store: outputs
 imported: null  # the id of a model from `icl-runs import`, to test instead of training one
@@ -75,12 +83,11 @@ hydra:
     dir: ${expanduser:${store}}/logs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: ${hydra.run.dir}
-  callbacks:
-    sweep:
-      _target_: icl_noise.sweep.main.SweepCallback
   hydra_logging:
     root:
       level: WARNING
+    loggers:
+      hydra_plugins.hydra_optuna_sweeper: {level: CRITICAL}  # a trial that fails says why itself
   job_logging:
     formatters:
       plain:

@@ -28,6 +28,14 @@ def no_wandb_account(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def one_core():
+    """A sweep then starts no workers, unless its test asks for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def quicker_compositions():
     """Each of a thousand compositions would parse the same files, and set off collections."""
     gc.freeze()

@@ -1,8 +1,6 @@
 # @package _global_
 # Figs 2 and 3 for the shipped converged model, trained on at each sigma_train.
 defaults:
-  - override /recipe: finetune
-  - override /curriculum: none
   - override /baseline: [ridge]
 
 study: fig3_finetuned

@@ -1,8 +1,6 @@
 # @package _global_
 # The shipped model, trained on at a constant rate: its weights at step n are those of an n-step run.
 defaults:
-  - override /recipe: finetune
-  - override /curriculum: none
   - override /baseline: [ridge]
 
 study: finetuning

@@ -1,5 +1,5 @@
 # @package _global_
-# recipe=precise at rates that keep what a parent has learnt. train.init_from implies it.
+# recipe=precise at rates that keep what a parent has learnt. It is the default with train.init_from.
 defaults:
   - precise@recipe
 

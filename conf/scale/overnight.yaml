@@ -2,8 +2,9 @@
 # scale=laptop with stronger models, and the paper's numbers of prompts.
 defaults:
   - laptop
-  - override /recipe: overnight
 
+auto:
+  recipe: overnight
 scale:
   # An experiment names its entry below as scale.budget.
   chosen: ${oc.select:scale.${oc.select:scale.budget,main}}

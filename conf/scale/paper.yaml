@@ -2,9 +2,10 @@
 # The paper's sizes and recipe: hours a model on a GPU.
 defaults:
   - override /model: standard
-  - override /curriculum: fixed
-  - override /recipe: paper
 
+auto:
+  curriculum: fixed
+  recipe: paper
 scale:
   # What each experiment gets.
   main: {model: standard, dim: 20, points: 101, authors_points: 41, steps: 500000, seeds: "0,1,2,3,4"}

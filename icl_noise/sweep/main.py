@@ -1,94 +1,126 @@
-"""`icl-train`: check a command line, hand its grids to Hydra, and report on each."""
+"""`icl-train`: check a command line, hand its jobs to Hydra's launcher, and report on each grid."""
 
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
 
-import hydra
-from hydra.experimental.callback import Callback
-from omegaconf import DictConfig, OmegaConf
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.utils import configure_log, run_job
+from hydra.types import HydraContext
+from omegaconf import OmegaConf
 
 from icl_noise.errors import UserError
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord
-from icl_noise.sweep.command.compose import CONF, Composed, compose_grids, loader_for
-from icl_noise.sweep.command.hydra_private import skip_second_check
+from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord, find_sweep
+from icl_noise.sweep.command import search
+from icl_noise.sweep.command.compose import Composed, compose_grids, describe
+from icl_noise.sweep.command.hydra_private import Callbacks
 from icl_noise.sweep.command.line import Command
-from icl_noise.sweep.command.overrides import one_experiment_each
 from icl_noise.sweep.command.remake import repeating_a_saved_job
-from icl_noise.sweep.jobs.launch import JOB_FILE, Launch, fit_joblib, log_root
+from icl_noise.sweep.jobs import machine, schedule
+from icl_noise.sweep.jobs.launch import JOB_FILE, Launch
 from icl_noise.sweep.jobs.memory import memory_problems
 from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main
 from icl_noise.sweep.jobs.sweep_record import record_of
 from icl_noise.sweep.tracking import exiting
+from icl_noise.values import digest
 
 OmegaConf.register_new_resolver(
     "expanduser", lambda p: str(Path(str(p)).expanduser()), replace=True
 )
 
-
-@dataclass
-class _Current:
-    grid: Composed
-    sweep: SweepRecord
-    store: Store
-    launch: Launch | None = None
+# Or glibc returns a step's tensors to the system, and faults them in again at the next step.
+_WORKERS_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
-class SweepCallback(Callback):
-    """Sets the launch up once Hydra has chosen its log folder, before the launcher is made."""
-
-    current: ClassVar[_Current | None] = None
-
-    def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
-        now = self.current
-        assert now is not None
-        launcher, jobs = config.hydra.launcher, now.grid.jobs
-        count = config.hydra.sweeper.get("n_trials", len(jobs)) if now.grid.is_search else len(jobs)
-        kind, threads = launcher._target_.rsplit(".", 1)[-1], None
-        if kind == "JoblibLauncher":
-            threads = fit_joblib(launcher, count, jobs[0].config.runtime)
-        # With one worker, joblib runs its jobs in this process.
-        alone = kind == "BasicLauncher" or (threads and launcher.n_jobs == 1)
-        now.launch = Launch(
-            logs=log_root(config.hydra),
-            store=now.store.root,
-            sweep=now.sweep.id,
-            jobs=count,
-            workers="none" if alone else "joblib" if threads else "others",
-            threads=threads,
-            config_dir=now.grid.command.config_dir,
-            has_gpus=now.grid.is_on_slurm
-            and (
-                any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task"))
-                or "gpu" in str(launcher.get("gres"))
-            ),
-        )
-        try:
-            now.launch.announce()
-        except OSError as error:
-            # Hydra turns any other exception of a callback into a warning, and carries on.
-            sys.exit(f"error: {error}")
-
-    on_multirun_start = on_run_start
+def _search_id(grid: Composed, ends: SweepRecord) -> str:
+    """A study in a database keeps its id, and is carried on."""
+    sweeper = grid.cfg.hydra.sweeper
+    os.environ.setdefault("SQLALCHEMY_SILENCE_UBER_WARNING", "1")  # Optuna would set it off
+    if not (search.is_optuna(sweeper) and sweeper.storage):
+        return SEARCH + os.urandom(4).hex()
+    name = sweeper.study_name or digest([ends.id, search.direction_of(sweeper)])
+    search_id = SEARCH + digest([name, sweeper.storage])[:8]
+    sweeper.study_name = sweeper.study_name or search_id
+    search.resume(sweeper)
+    return search_id
 
 
-@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def _hydra(cfg: DictConfig) -> float:
+def _tried(sweep: SweepRecord, store: Store, logs: Path) -> SweepRecord:
+    """The record of a search: this launch's trials, then those that earlier ones finished."""
+    started = sorted(map(read_json, logs.rglob(JOB_FILE)), key=lambda one: one["number"])
+    jobs = [JobRecord.model_validate(one["job"]) for one in started]
+    if (store.sweeps / f"{sweep.id}.json").exists():
+        keys, earlier = {job.key for job in jobs}, find_sweep(store, sweep.id).jobs
+        jobs += [job for job in earlier if job.key not in keys and not job.missing(store)]
+    return sweep.model_copy(update={"jobs": tuple(jobs)})
+
+
+def _plan(grid: Composed, sweep_id: str, store: Store) -> Launch:
+    """Also settles the number of workers in the launcher's config."""
+    hydra, is_sweep = grid.cfg.hydra, grid.command.multirun
+    launcher, share = hydra.launcher, schedule.IN_TURN
+    kind = launcher._target_.rsplit(".", 1)[-1] if is_sweep else "BasicLauncher"
+    if kind == "JoblibLauncher":
+        asked = hydra.runtime.choices["hydra/launcher"] != "auto"
+        share = schedule.share(grid.jobs, None if grid.is_search else store, launcher.n_jobs, asked)
+        launcher.n_jobs = share.workers
+        # After a few stored jobs, joblib would hand one worker a whole batch of long ones.
+        if launcher.batch_size == "auto":
+            launcher.batch_size = "1"
+    # With one worker, joblib runs its jobs in this process.
+    alone = kind in ("BasicLauncher", "JoblibLauncher") and share.workers == 1
+    return Launch(
+        logs=Path(hydra.sweep.dir if is_sweep else hydra.run.dir).absolute(),
+        store=store.root,
+        sweep=sweep_id,
+        jobs=hydra.sweeper.get("n_trials", len(grid.jobs)),
+        order=() if alone or grid.is_search else tuple(schedule.order(grid.jobs, store)),
+        workers="none" if alone else "joblib" if kind == "JoblibLauncher" else "others",
+        threads=share.threads,
+        config_dir=grid.command.config_dir,
+        has_gpus=grid.is_on_slurm
+        and (
+            any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+            or "gpu" in str(launcher.get("gres"))
+        ),
+    )
+
+
+def _hand_over(grid: Composed, launch: Launch) -> None:
+    """What `hydra.main` does after composing, but with the jobs that were checked."""
     from icl_noise.sweep.jobs.worker import work
 
-    return work(cfg)
-
-
-def _tried(sweep: SweepRecord, logs: Path) -> SweepRecord:
-    """The record of a search, whose jobs are known only once they have started."""
-    started = sorted(map(read_json, logs.rglob(JOB_FILE)), key=lambda one: one["number"])
-    jobs = tuple(JobRecord.model_validate(one["job"]) for one in started)
-    return sweep.model_copy(update={"jobs": jobs})
+    cfg, task, plugins = grid.cfg, partial(work, launch), Plugins.instance()
+    configure_log(cfg.hydra.hydra_logging, cfg.hydra.verbose)
+    callbacks, name = Callbacks(cfg), cfg.hydra.job.config_name
+    context = HydraContext(config_loader=grid.loader, callbacks=callbacks)
+    if not grid.command.multirun:
+        callbacks.on_run_start(config=cfg, config_name=name)
+        returned = run_job(task, cfg, "hydra.run.dir", None, context)
+        callbacks.on_run_end(config=cfg, config_name=name, job_return=returned)
+        _ = returned.return_value  # raises what the job raised
+        return
+    if launch.workers != "none":
+        os.environ.update(_WORKERS_MALLOC | dict(os.environ))
+    callbacks.on_multirun_start(config=cfg, config_name=name)
+    OmegaConf.save(cfg, launch.logs / "multirun.yaml")
+    HydraConfig.instance().set_config(cfg)
+    if grid.search is not None:
+        sweeper = plugins.instantiate_sweeper(hydra_context=context, task_function=task, config=cfg)
+        sweeper.sweep(list(grid.search))
+    else:
+        launcher = plugins.instantiate_launcher(context, task, cfg)
+        jobs = [grid.words[index] for index in launch.order] or grid.words
+        size = max(cfg.hydra.sweeper.max_batch_size or 0, 0) or len(jobs)
+        for first in range(0, len(jobs), size):
+            for returned in launcher.launch(jobs[first : first + size], first):
+                _ = returned.return_value
+    callbacks.on_multirun_end(config=cfg, config_name=name)
 
 
 def _launch(grid: Composed) -> list[str]:
@@ -97,41 +129,42 @@ def _launch(grid: Composed) -> list[str]:
 
     typed = grid.jobs[0].config.store
     sweep = record_of(grid.command.portable, [job.record for job in grid.jobs])
-    if grid.is_search:
-        sweep = sweep.model_copy(update={"id": SEARCH + os.urandom(4).hex()})
     try:
         store = Store.create(Path(typed).expanduser().absolute())
         if not grid.is_search:
             sweep.save(store)
     except OSError as error:
         raise UserError(f"store={typed}: {error}") from error
-    now = SweepCallback.current = _Current(grid, sweep, store)
-    sys.argv[1:] = [*grid.command.argv, *["-m"] * grid.command.multirun]
-    failures = []
+    if grid.is_search:
+        sweep = sweep.model_copy(update={"id": _search_id(grid, sweep)})
+    launch, failures = _plan(grid, sweep.id, store), []
     try:
-        _hydra()
+        launch.clear_logs()
+    except OSError as error:
+        raise UserError(str(error)) from error
+    handle_in_main(launch)
+    try:
+        _hand_over(grid, launch)
     except Exception as error:
         # From outside any job: a worker was killed, Slurm refused, or a log could not be written.
-        if now.launch is None:
-            raise
         failures = [f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"]
     finally:
-        if grid.is_search and now.launch and (sweep := _tried(sweep, now.launch.logs)).jobs:
+        if grid.is_search and (sweep := _tried(sweep, store, launch.logs)).jobs:
             sweep.save(store)
-    assert now.launch is not None
-    failures += close(sweep, store, now.launch.logs)
-    SweepCallback.current = None
+    handle_in_main(None)
+    failures += close(sweep, store, launch.logs)
     experiment = grid.jobs[0].experiment
     return [f"{line} ({experiment})" if experiment else line for line in failures]
 
 
 def _check_memory(grids: Sequence[Composed]) -> None:
     """For the jobs that will compute something on this machine."""
+    memory = machine.memory()
     problems = [
         line
         for grid in grids
         for job in ([] if grid.is_on_slurm else grid.jobs)
-        for line in memory_problems(job.config)
+        for line in memory_problems(job.config, memory)
         if job.record.missing(Store(Path(job.config.store).expanduser()))
     ]
     if problems:
@@ -140,12 +173,10 @@ def _check_memory(grids: Sequence[Composed]) -> None:
 
 def _run(argv: Sequence[str]) -> None:
     command = Command.parse(argv)
-    if not command.launches:
-        with loader_for(command) as loader:
-            sys.argv[1:] = [*one_experiment_each(command.overrides, loader)[0], *command.flags]
-        _hydra()
+    if command.shows:
+        describe(command)
         return
-    handle_in_main(lambda: SweepCallback.current.launch if SweepCallback.current else None)
+    handle_in_main(None)
     grids = compose_grids(repeating_a_saved_job(command))
     _check_memory(grids)
     if command.only_plan:
@@ -153,8 +184,6 @@ def _run(argv: Sequence[str]) -> None:
 
         print(forecast([grid.jobs for grid in grids]))
         return
-    skip_second_check()
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises, where it would print and exit
     # A grid with a failed job does not stop the next.
     if failures := [line for grid in grids for line in _launch(grid)]:
         raise UserError("\n".join(failures))

@@ -1,6 +1,7 @@
 """A progress bar on a terminal, and plain lines anywhere else."""
 
 import logging
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +18,8 @@ _SECONDS_BETWEEN_LINES = 15
 def progress(start: int, steps: int) -> Iterator[Callable[[int, float], None]]:
     """Yield a function that takes the steps done and the recent loss."""
     began = last_line = time.monotonic()
-    plain = not sys.stderr.isatty()
+    # The bars of workers that share a terminal would overwrite each other.
+    plain = not sys.stderr.isatty() or multiprocessing.parent_process() is not None
 
     def update(done: int, loss: float) -> None:
         nonlocal last_line

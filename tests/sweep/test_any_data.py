@@ -51,12 +51,10 @@ def test_a_users_choice_wins_over_the_tasks(words, baselines):
 
 
 def test_an_option_of_a_tasks_baseline_can_be_set():
-    assert (
-        job("task=sparse", "+baseline=lasso", "baseline.lasso.alpha=2").baselines["lasso"].alpha
-        == 2
-    )
+    for named in ((), ("+baseline=lasso",)):
+        assert job("task=sparse", *named, "baseline.lasso.alpha=2").baselines["lasso"].alpha == 2
     with pytest.raises(UserError, match=r"also type \+baseline=lasso"):
-        grid("task=sparse", "baseline.lasso.alpha=2")
+        grid("baseline.lasso.alpha=2")
 
 
 def test_a_shift_changes_the_cell_and_not_the_model():

@@ -133,7 +133,7 @@ def test_a_signal_saves_first_and_starts_no_other_job(tmp_path, number):
     ids=["kill", "ctrl-c", "kill-9"],
 )
 def test_joblib_s_workers_save_and_end(tmp_path, send, number):
-    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1,2")
+    launcher = ("-m", "hydra.launcher.n_jobs=2", "seed=0,1,2")
     # Without GPT-2, each worker is spared the import of transformers.
     launcher += ("architecture=gru", "--config-dir", ROOT / "examples")
     with (said := tmp_path / "said").open("w") as file:
@@ -145,7 +145,7 @@ def test_joblib_s_workers_save_and_end(tmp_path, send, number):
             start_new_session=True,
         )
     try:
-        wait_until(lambda: said.read_text().count("  training ") == 2)
+        wait_until(lambda: said.read_text().count(": training ") == 2)
         time.sleep(0.5)
         send(sweep.pid, number)
         assert sweep.wait(100) == (-number if number == signal.SIGKILL else 128 + number)

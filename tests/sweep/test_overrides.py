@@ -1,6 +1,5 @@
 """Every override does what it says, or is refused before any work."""
 
-import shlex
 import tracemalloc
 
 import numpy as np
@@ -12,11 +11,9 @@ from hypothesis import strategies as st
 from icl_noise import UserError, data, load_results, sample_prompts
 from icl_noise.data.prompts import draw_test_blocks
 from icl_noise.specs.settings import flat
-from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.command.compose import CONF, compose_config, compose_job
 from icl_noise.sweep.command.grid import Composer
-from icl_noise.sweep.jobs import memory
+from icl_noise.sweep.jobs import machine, memory
 from icl_noise.sweep.jobs.config import resolved
 from tests.forked import Train
 from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
@@ -94,6 +91,31 @@ def test_a_range_gives_the_decimals_that_one_would_type(start, step, count, unit
     assert [one.train.sigma for one in jobs] == [n / unit for n in range(start, stop, step)]
 
 
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("sort(range(1,0,-0.3))", [0.1, 0.4, 0.7, 1]),
+        ("sort(range(0,1,0.3),reverse=true)", [0.9, 0.6, 0.3, 0]),
+        ("sort(range(7,0,-3))", [1, 4, 7]),
+        ("sort(sweep=range(0,7,3),reverse=true)", [6, 3, 0]),
+        ("int(range(0.5,4,1.5))", [0, 2, 3]),
+    ],
+)
+def test_a_function_of_a_range_gets_the_ranges_own_values(typed, values):
+    assert [one.train.sigma for one in grid("-m", f"sigma_train={typed}").jobs] == values
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "recipe.muon.lr=0.1 ++recipe.muon.lr=0.2 recipe.muon.lr=0.3",
+        "recipe.muon.lr=0.1 recipe.muon={lr:0.2} recipe.muon.lr=0.3",
+    ],
+)
+def test_the_last_value_of_a_key_counts_in_a_sweep_too(words):
+    assert [one.train.recipe.muon.lr for one in grid("-m", *words.split()).jobs] == [0.3]
+
+
 def test_a_files_axes_make_a_sweep_without_m(tmp_path):
     (tmp_path / "experiment").mkdir()
     axes = {"hydra": {"sweeper": {"params": {"sigma_train": "range(0.4,0.7,0.2)"}}}}
@@ -161,7 +183,7 @@ def test_memory_follows_the_number_of_prompts():
 
 
 def _six_gigabytes():
-    memory._memory = lambda: 6e9
+    machine.memory = lambda: 6e9
 
 
 def test_what_cannot_fit_is_refused_first(tmp_path):
@@ -169,21 +191,6 @@ def test_what_cannot_fit_is_refused_first(tmp_path):
     assert refused.code == 1
     assert "a block of 256 test prompts at task.dim=1000 needs at least 8.2 GB" in refused.err
     assert not list(tmp_path.iterdir())
-    assert not list(memory.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config))
-
-
-def test_optuna_minimises_the_error_that_a_job_returns(tmp_path):
-    search = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 hydra.sweeper.sampler.seed=0"
-    rates = "'recipe.lr=tag(log,interval(1e-4,1e-1))'"
-    done = Train(tmp_path, *QUIET, *SPECK, *shlex.split(f"{search} {rates}")).wait()
-    assert done.code == 0, done.err
-    (record,) = load_sweeps(Store.open(tmp_path / "outputs"))
-    results = load_results(tmp_path / "outputs", record.id)
-    errors = results.query("k == 10").groupby("recipe.lr").error.mean()
-    (found,) = (yaml.safe_load(p.read_text()) for p in tmp_path.glob("*/logs/*/optimization*"))
-    assert len(errors) == len(record.jobs) == 3
-    assert (found["best_params"]["recipe.lr"], found["best_value"]) == pytest.approx(
-        (errors.idxmin(), errors.min())
+    assert not list(
+        memory.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config, 6e9)
     )
-    with pytest.raises(UserError, match=r"recipe\.lr=-1"):
-        grid("hydra/sweeper=optuna", "recipe.lr=interval(-1,1)")

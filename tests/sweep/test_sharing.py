@@ -1,6 +1,6 @@
 """Cores and GPUs among jobs that run side by side. The GPUs here are counted, not real."""
 
-from types import SimpleNamespace
+import re
 
 import joblib
 import pytest
@@ -8,32 +8,119 @@ import torch
 from threadpoolctl import threadpool_info
 
 from icl_noise import UserError
-from icl_noise.sweep.jobs.launch import Launch, fit_joblib
+from icl_noise.store.layout import Store
+from icl_noise.sweep import main
+from icl_noise.sweep.jobs import machine, schedule
+from icl_noise.sweep.jobs.launch import Launch
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
-from tests.helpers import SPECK, run
+from tests.helpers import ROOT, SPECK, command, grid, run, sweep
+
+
+@pytest.fixture
+def plan(monkeypatch, tmp_path):
+    """The workers and the threads of each that a command gets on sixteen cores."""
+
+    def planned(words, cuda=0, usable=True, mps=False, gigabytes=1000):
+        monkeypatch.setattr(machine, "cores", lambda: 16)
+        monkeypatch.setattr(machine, "free_memory", lambda: gigabytes * 1e9)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda) and usable)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        composed = grid("-m", "scale=smoke", *SPECK, *words.split())
+        launch = main._plan(composed, "sweep", Store(tmp_path))
+        workers = composed.cfg.hydra.launcher.get("n_jobs", 1)
+        assert (launch.workers == "none") == (workers == 1)
+        return workers, launch.share(composed.jobs[0].config.runtime, 0).threads
+
+    return planned
+
+
+MANY, JOBLIB = "seed=range(20)", "seed=range(20) hydra/launcher=joblib"
+SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
 
 
 @pytest.mark.parametrize(
-    ("n_jobs", "jobs", "gpus", "runtime", "workers", "threads"),
+    ("words", "here", "workers", "threads"),
     [
-        (-1, 100, 0, {}, 16, 1),
-        (-1, 3, 0, {}, 3, 5),
-        (4, 100, 0, {}, 4, 4),
-        (-1, 100, 0, {"threads": 8}, 2, 8),
-        (-1, 100, 4, {}, 4, 4),
-        (8, 100, 4, {}, 8, 2),
-        (-1, 100, 4, {"device": "cuda:2"}, 1, 16),
-        (-1, 100, 4, {"device": "cpu"}, 16, 1),
+        (MANY, {}, 16, 1),
+        ("seed=0,1,2", {}, 3, 1),
+        ("noise=gaussian,uniform sigma_train=0,0.2,0.6", {}, 5, 1),
+        ("test_noise=gaussian,uniform", {}, 1, None),
+        (f"{MANY} hydra/launcher=basic", {}, 1, None),
+        (f"{MANY} hydra.launcher.n_jobs=4", {}, 4, 1),
+        (f"{MANY} runtime.threads=8", {}, 2, 8),
+        (MANY, {"gigabytes": 3}, 3, 1),
+        (f"{MANY} model.layers=12 model.width=512 recipe.batch_size=64", {"gigabytes": 3}, 1, 1),
+        (SEARCH, {}, 1, None),
+        (f"{SEARCH} hydra/launcher=joblib", {}, 16, 1),
+        (MANY, {"cuda": 4}, 1, None),
+        (f"{MANY} runtime.device=cpu", {"cuda": 4}, 16, 1),
+        (JOBLIB, {"cuda": 4}, 4, 4),
+        (JOBLIB, {"cuda": 4, "usable": False}, 16, 1),
+        (f"{JOBLIB} hydra.launcher.n_jobs=8", {"cuda": 4}, 8, 2),
+        (f"{JOBLIB} runtime.device=cuda:2", {"cuda": 4}, 1, 16),
+        (f"{JOBLIB} runtime.device=cuda:1,cuda:2", {"cuda": 4}, 2, 8),
+        (JOBLIB, {"mps": True}, 1, 16),
+        (f"{JOBLIB} runtime.device=mps", {"mps": True}, 1, 16),
     ],
 )
-def test_sixteen_cores_are_shared(monkeypatch, n_jobs, jobs, gpus, runtime, workers, threads):
+def test_sixteen_cores_are_shared(plan, words, here, workers, threads):
+    assert plan(words, **here) == (workers, threads)
+
+
+def test_stored_jobs_get_no_worker_and_the_rest_keep_their_threads(plan, tmp_path):
+    sweep(tmp_path, *SPECK, "seed=0,1")
+    assert [plan(f"seed=range({count})") for count in (2, 3, 4)] == [(1, None), (1, 1), (2, 1)]
+
+
+def test_jobs_that_share_a_model_start_far_apart(tmp_path):
+    jobs = grid("-m", "seed=0,1", "test_noise=gaussian,uniform,poisson").jobs
+    assert schedule.order(jobs, Store(tmp_path)) == [0, 3, 1, 4, 2, 5]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/user/job\n",
+            "sys/fs/cgroup/user/cpu.max": "350000 100000\n",
+            "sys/fs/cgroup/user/memory.max": "4000\n",
+            "sys/fs/cgroup/user/memory.stat": "anon_thp 7\nanon 1000\nfile 2500\n",
+            "sys/fs/cgroup/user/job/cpu.max": "max 100000\n",
+            "sys/fs/cgroup/user/job/memory.max": "max\n",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/job\n2:cpu,cpuacct:/job\n1:name=systemd:/\n",
+            "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1\n",
+            "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us": "300000\n",
+            "sys/fs/cgroup/cpu/job/cpu.cfs_period_us": "100000\n",
+            "sys/fs/cgroup/memory/job/memory.limit_in_bytes": "4000\n",
+            "sys/fs/cgroup/memory/job/memory.stat": "rss 5\ntotal_rss 1000\n",
+        },
+    ],
+    ids=["v2", "v1"],
+)
+def test_a_cgroup_limits_cores_and_memory(tmp_path, monkeypatch, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "_ROOT", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
-    monkeypatch.setattr(joblib, "effective_n_jobs", lambda n: 16 if n == -1 else n)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    launcher = SimpleNamespace(n_jobs=n_jobs, batch_size="auto")
-    assert fit_joblib(launcher, jobs, Runtime(**runtime)) == threads
-    assert launcher.n_jobs == workers
+    assert (machine.cores(), machine.memory(), machine.free_memory()) == (3, 4000, 3000)
+
+
+def test_workers_name_their_lines_and_their_failures(tmp_path):
+    # Without GPT-2, each worker is spared the import of transformers.
+    words = ("--config-dir", ROOT / "examples", "architecture=gru", "hydra.launcher.n_jobs=2")
+    words += ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", *SPECK)
+    axes = ("recipe.lr=0.01,1e30", "test_noise=gaussian,uniform")
+    done = command("-m", *words, *axes, cwd=tmp_path)
+    assert done.returncode == 1
+    assert re.search(r"^job 3 of 4: .*lr=1e\+30 test_noise=gaussian$", done.stdout, re.M)
+    assert re.search(r"^job 1: step 20 of 20, loss", done.stdout, re.M)
+    failed = re.findall(r"^error: job (\d) of 4: training diverged.*lr=1e\+30", done.stderr, re.M)
+    assert (failed, len(done.stderr.splitlines())) == (["3", "4"], 2)
 
 
 def launch_of(**fields):

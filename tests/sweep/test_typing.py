@@ -111,6 +111,19 @@ def test_yaml_that_cannot_be_read_is_named(tmp_path, saved):
         grid("--config-dir", str(tmp_path), "model=mine")
 
 
+@pytest.mark.parametrize(
+    "words", ["-cd . model=mine --cfg job", "-cd . model=mine --help", "-cp model -cn mine --info"]
+)
+def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, words):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "mine.yaml").write_text("a:\n\tb: 1")
+    shown = Train(tmp_path, *words.split()).wait()
+    (line,) = shown.err.splitlines()
+    assert shown.code == 1
+    assert line.startswith("error: ")
+    assert "mine.yaml" in line
+
+
 def test_a_user_s_file_wins_over_a_built_in_of_its_name(tmp_path):
     (tmp_path / "conf" / "noise").mkdir(parents=True)
     text = "_target_: icl_noise.data.Uniform\r\nform: printed\r\n"

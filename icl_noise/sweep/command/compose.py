@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hydra import compose, initialize_config_dir
-from hydra.core.config_loader import ConfigLoader
+from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.errors import ConfigCompositionException, HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -17,75 +16,131 @@ from omegaconf.errors import OmegaConfBaseException
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import WithKs
 from icl_noise.store.experiments import AXES, why_not_one_figure
-from icl_noise.sweep.command import overrides
-from icl_noise.sweep.command.grid import Asked, Composer, axes_of, combinations, is_search, unread
-from icl_noise.sweep.command.hydra_private import use_config_dir
+from icl_noise.sweep.command import overrides, search
+from icl_noise.sweep.command.grid import (
+    Asked,
+    Composer,
+    axes_of,
+    combinations,
+    is_search,
+    search_space,
+    unread,
+)
+from icl_noise.sweep.command.hydra_private import Loader, show, use_config_dir
 from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.jobs import stored_models
-from icl_noise.sweep.jobs.config import parse, resolved
+from icl_noise.sweep.jobs.config import ONLY_REFERRED_TO, parse, resolved
 from icl_noise.sweep.jobs.job import Job
+from icl_noise.sweep.jobs.stored_models import key_of
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel holds conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_HYDRAS_ERRORS = (HydraException, OmegaConfBaseException, ValueError)
 
 
 class Composed(NamedTuple):
     command: Command
-    """As Hydra is to get it: one experiment, with `-m` and all else that it implies."""
+    """With one experiment, and with `-m` if that is implied."""
+    loader: Loader
+    cfg: DictConfig
+    """The command's own config, which names its launcher, its sweeper and its log folder."""
     jobs: list[Job]
     """For a search, those at the ends of its intervals."""
-    is_search: bool
-    is_on_slurm: bool
+    words: list[Sequence[str]]
+    """Each job's overrides."""
+    search: Sequence[str] | None
+    """The overrides for a sweeper that chooses the jobs as it goes, if there is one."""
     idle: dict[str, str]
-    """By key, why a typed override changes nothing in this grid."""
+    """By key, why a value that the user gave changes nothing in this grid."""
+
+    @property
+    def is_search(self) -> bool:
+        return self.search is not None
+
+    @property
+    def is_on_slurm(self) -> bool:
+        return bool(self.cfg.hydra.launcher._target_.endswith("SlurmLauncher"))
+
+
+@contextmanager
+def _loader(folder: Path) -> Iterator[Loader]:
+    with initialize_config_dir(str(folder), version_base="1.3"):
+        yield Loader(GlobalHydra.instance().config_loader().get_search_path())
 
 
 def compose_config(*words: str) -> DictConfig:
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return compose("config", list(words), return_hydra_config=True)
+    with _loader(CONF) as loader:
+        return loader.load_configuration("config", list(words), RunMode.RUN)
 
 
 def compose_job(*words: str) -> Job:
     cfg = compose_config(*words)
-    return Job.of(parse(resolved(cfg), words), dict(cfg.hydra.runtime.choices))
+    return Job.of(parse(resolved(cfg)), dict(cfg.hydra.runtime.choices))
 
 
 @contextmanager
-def loader_for(command: Command) -> Iterator[ConfigLoader]:
+def loader_for(command: Command) -> Iterator[Loader]:
     use_config_dir(command.config_dir)
-    # Hydra takes a relative --config-path from the folder of `hydra.main`.
-    folder = _PACKAGE / "sweep" / command.config_path if command.config_path else CONF
-    with initialize_config_dir(str(folder), version_base="1.3"):
-        yield GlobalHydra.instance().config_loader()
+    with _loader(Path(command.config_path).absolute() if command.config_path else CONF) as loader:
+        yield loader
+
+
+def describe(command: Command) -> None:
+    """Print what `--help`, `--cfg` or the like asks for."""
+    assert command.shows
+    with loader_for(command) as loader:
+        words = list(command.overrides)
+        try:
+            if not command.shows.shell_completion:
+                words = overrides.one_experiment_each(words, loader)[0]
+                if problems := overrides.usable_and_problems(words, loader)[1]:
+                    raise UserError("\n".join(problems))
+            show(command.shows, words, loader)
+        except _HYDRAS_ERRORS as error:
+            raise overrides.explained(error, loader) from error
 
 
 def _expanded(
-    command: Command, loader: ConfigLoader
-) -> tuple[Command, DictConfig, list[Asked], list[DictConfig]]:
-    """The command for Hydra, its own config, its jobs, and a config for each shape of job."""
+    command: Command, loader: Loader
+) -> tuple[DictConfig, list[Asked], list[DictConfig], list[str] | None]:
+    """The command's own config, its jobs, a config for each shape of job, and any search."""
     name, typed = command.config_name or "config", list(command.overrides)
-    words = overrides.for_each_swept_choice(typed, loader)
-    cfg = loader.load_configuration(name, words, RunMode.MULTIRUN)
-    # Outside a sweep Hydra would silently ignore a launcher, a sweeper and a file's axes.
-    implied = (
-        cfg.hydra.runtime.choices["hydra/launcher"] != "basic" or is_search(cfg) or axes_of(cfg)
-    )
-    if not (command.multirun or implied or cfg.hydra.mode == RunMode.MULTIRUN):
-        if any(overrides.parsed(word, loader).is_sweep_override() for word in typed):
+    try:
+        cfg, is_whole = loader.load_configuration(name, typed, RunMode.MULTIRUN), True
+    except ConfigCompositionException:
+        # An option may be that of a swept choice. Each job tries it on its own choice.
+        kept = [word for word in typed if not _is_an_option(key_of(word), loader)]
+        cfg, is_whole = loader.load_configuration(name, kept, RunMode.MULTIRUN), False
+    hydra = cfg.hydra
+    if hydra.launcher.get("n_jobs") == 0:
+        raise UserError("hydra.launcher.n_jobs=0: should be a number of workers, or -1")
+    # Outside a sweep a launcher, a sweeper and a file's axes would have no effect.
+    launcher = hydra.runtime.choices["hydra/launcher"]
+    implied = launcher not in ("auto", "basic") or is_search(cfg) or axes_of(cfg)
+    if not (command.multirun or implied or hydra.mode == RunMode.MULTIRUN):
+        if not is_whole or any(overrides.parsed(w, loader).is_sweep_override() for w in typed):
             loader.load_configuration(name, typed, RunMode.RUN)  # raises, and names the override
-        return command, cfg, [Asked(resolved(cfg), dict(cfg.hydra.runtime.choices), typed)], [cfg]
-    if cfg.hydra.mode == RunMode.RUN:
+        hydra.mode = RunMode.RUN
+        return cfg, [Asked(resolved(cfg), dict(hydra.runtime.choices), typed)], [cfg], None
+    if hydra.mode == RunMode.RUN:
         raise UserError("hydra.mode=RUN: this command is a sweep")
-    if not is_search(cfg):
-        keys = {word.partition("=")[0] for word in words}
-        axes = [axis for axis in axes_of(cfg) if axis.partition("=")[0] not in keys]
-        spelt = [one for axis in axes if (one := overrides.spelt_out(axis, loader)) != axis]
-        words = [*spelt, *(overrides.spelt_out(word, loader) for word in words)]
-    composer = Composer(cfg, loader, combinations(cfg, words, loader))
-    jobs = list(composer.jobs())
-    sweep = replace(command, overrides=tuple(words), multirun=True)
-    return sweep, cfg, jobs, list(composer.configs.values())
+    hydra.mode = RunMode.MULTIRUN
+    hydra.overrides.hydra.append("hydra.mode=MULTIRUN")
+    axes = overrides.last_of_each([*axes_of(cfg), *typed], loader)
+    composer = Composer(cfg, loader, combinations(axes, is_search(cfg), loader))
+    jobs, space = list(composer.jobs()), None
+    if is_search(cfg):
+        space, hydra.sweeper.params = search_space(axes, loader), None
+    if search.is_optuna(hydra.sweeper):
+        search.direction_of(hydra.sweeper)
+    return cfg, jobs, list(composer.configs.values()), space
+
+
+def _is_an_option(key: str, loader: Loader) -> bool:
+    group, dot, _ = key.partition(".")
+    is_shared = group in ("hydra", "eval", *ONLY_REFERRED_TO)
+    return bool(dot and not is_shared and overrides.choices_of(group, loader))
 
 
 def _idle(jobs: Sequence[Job], unread_keys: set[str]) -> dict[str, str]:
@@ -105,41 +160,49 @@ def _idle(jobs: Sequence[Job], unread_keys: set[str]) -> dict[str, str]:
     return idle
 
 
-def _overruled(jobs: Sequence[Job], typed: Sequence[str]) -> Iterator[str]:
+def _overruled(jobs: Sequence[Job], asked: Sequence[Asked], given: Sequence[str]) -> Iterator[str]:
     specs = [job.train for job in jobs if job.config.trains]
     if len(specs) < len(jobs) and jobs[0].experiment in AXES:
         yield f"experiment={jobs[0].experiment}: the paper's claims are about trained networks"
     if not specs:
-        yield from stored_models.overruled_without_training(typed)
+        yield from stored_models.overruled_without_training(given)
     elif all(spec.origin for spec in specs):
-        yield from stored_models.overruled_by_a_stored_model(typed, jobs[0].experiment)
+        yield from stored_models.overruled_by_a_stored_model(given, jobs[0].experiment)
     elif all(spec.init_from for spec in specs):
-        yield from stored_models.overruled_by_a_parent(typed)
+        yield from stored_models.overruled_by_a_parent(given)
+    if "test_task.dim" in map(key_of, given):
+        for job, one in zip(jobs, asked, strict=True):
+            if (dim := one.values["test_task"].get("dim")) != job.config.task.dim:
+                yield f"test_task.dim={dim}: should be task.dim, {job.config.task.dim}"
 
 
-def _grid(command: Command, loader: ConfigLoader) -> Composed:
+def _grid(command: Command, loader: Loader) -> Composed:
     typed, problems = overrides.usable_and_problems(command.overrides, loader)
-    words = overrides.with_finetuning_defaults(typed, loader)
+    command = replace(command, overrides=tuple(typed))
     try:
-        command, cfg, asked, configs = _expanded(replace(command, overrides=tuple(words)), loader)
+        cfg, asked, configs, space = _expanded(command, loader)
         unread_keys = unread(typed, configs, loader)
-    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        written = loader.written(command.config_name or "config", typed, CONF)
+        given = list({key_of(word): word for word in (*written, *typed)}.values())
+    except _HYDRAS_ERRORS as error:
         # A choice that was left out may be the cause, as with an option of a misspelt noise.
         raise UserError("\n".join(problems) or overrides.explained(error, loader)) from error
     jobs = []
     for one in asked:
         try:
-            jobs.append(Job.of(parse(one.values, one.words), one.choices))
+            jobs.append(Job.of(parse(one.values), one.choices))
         except UserError as error:
             problems += str(error).splitlines()
     if len(jobs) == len(asked):
-        problems += _overruled(jobs, typed)
+        problems += _overruled(jobs, asked, given)
     if not problems and (why := why_not_one_figure([job.record.settings for job in jobs])):
         problems.append(why)
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
-    is_on_slurm = cfg.hydra.launcher._target_.endswith("SlurmLauncher")
-    return Composed(command, jobs, is_search(cfg), is_on_slurm, _idle(jobs, unread_keys))
+    command = replace(command, multirun=cfg.hydra.mode == RunMode.MULTIRUN)
+    keys = set(map(key_of, given))
+    idle = {key: why for key, why in _idle(jobs, unread_keys).items() if key in keys}
+    return Composed(command, loader, cfg, jobs, [one.words for one in asked], space, idle)
 
 
 def compose_grids(command: Command) -> list[Composed]:
@@ -147,7 +210,6 @@ def compose_grids(command: Command) -> list[Composed]:
     with loader_for(command) as loader:
         each = overrides.one_experiment_each(command.overrides, loader)
         grids = [_grid(replace(command, overrides=tuple(words)), loader) for words in each]
-    keys = dict.fromkeys(map(stored_models.key_of, command.overrides))
-    if idle := [key for key in keys if all(key in grid.idle for grid in grids)]:
+    if idle := [key for key in grids[0].idle if all(key in grid.idle for grid in grids)]:
         raise UserError("\n".join(f"{key}: {grids[0].idle[key]}" for key in idle))
     return grids

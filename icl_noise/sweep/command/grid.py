@@ -1,20 +1,21 @@
 """The config of every job in a grid, with as few of Hydra's slow compositions as will do."""
 
 import copy
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import IntervalSweep, Override
 from omegaconf import DictConfig, OmegaConf
 
 from icl_noise.errors import UserError
 from icl_noise.specs.settings import flat
-from icl_noise.sweep.command.hydra_private import BasicSweeper
-from icl_noise.sweep.command.overrides import MAX_JOBS, choices_of, parsed, values_of
+from icl_noise.sweep.command.hydra_private import Loader
+from icl_noise.sweep.command.line import for_hydra
+from icl_noise.sweep.command.overrides import MAX_JOBS, choices_of, overlap, parsed, spelt_out
 from icl_noise.sweep.jobs.config import ONLY_REFERRED_TO, resolved
 
 
@@ -28,7 +29,8 @@ class Asked(NamedTuple):
 
 def axes_of(cfg: DictConfig) -> list[str]:
     """The overrides that a config file adds to a sweep."""
-    return [f"{key}={value}" for key, value in (cfg.hydra.sweeper.get("params") or {}).items()]
+    axes = cfg.hydra.sweeper.get("params") or {}
+    return [for_hydra(f"{key}={'null' if value is None else value}") for key, value in axes.items()]
 
 
 def is_search(cfg: DictConfig) -> bool:
@@ -36,27 +38,39 @@ def is_search(cfg: DictConfig) -> bool:
     return not cfg.hydra.sweeper._target_.endswith(".BasicSweeper")
 
 
-def _ends(override: Override) -> str:
-    """An interval's ends, so that a search is checked before its first trial."""
-    if isinstance(value := override.value(), IntervalSweep):
-        return f"{override.get_key_element()}={value.start},{value.end}"
-    return str(override.input_line)
-
-
-def combinations(cfg: DictConfig, words: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
-    """Each job's overrides."""
-    every = (parsed(word, loader) for word in (*axes_of(cfg), *words))
-    overrides = [override for override in every if not override.is_hydra_override()]
-    if is_search(cfg):
-        overrides = [parsed(_ends(override), loader) for override in overrides]
-    counts = {one.get_key_element(): len(values_of(one, loader)) for one in overrides}
-    if counts.get("store", 1) > 1:
+def combinations(axes: Sequence[Override], searching: bool, loader: Loader) -> list[list[str]]:
+    """Each job's overrides. A search is checked at the ends of its intervals."""
+    words = []
+    for one in axes:
+        if not isinstance(value := one.value(), IntervalSweep):
+            values = spelt_out(one, loader)
+        elif searching:
+            values = [str(value.start), str(value.end)]
+        else:
+            raise UserError(f"{one.input_line}: an interval needs hydra/sweeper=optuna")
+        words.append([f"{one.get_key_element()}={value}" for value in values])
+    swept = [one.key_or_group for one, each in zip(axes, words, strict=True) if len(each) > 1]
+    if "store" in swept:
         raise UserError("store: a sweep has one store, not a list of them")
-    if math.prod(counts.values()) > MAX_JOBS:
-        swept = ", ".join(key for key, count in counts.items() if count > 1)
-        raise UserError(f"{swept}: a sweep should have at most {MAX_JOBS:,} jobs")
-    (grid,) = BasicSweeper.split_arguments(overrides, max_batch_size=None)
-    return grid
+    if math.prod(map(len, words)) > MAX_JOBS:
+        raise UserError(f"{', '.join(swept)}: a sweep should have at most {MAX_JOBS:,} jobs")
+    return [list(job) for job in itertools.product(*words)]
+
+
+def search_space(axes: Sequence[Override], loader: Loader) -> list[str]:
+    """With ranges and globs as the choices that were checked. Optuna would add a range's end."""
+    words = []
+    for one in axes:
+        key, is_listed = one.key_or_group, one.is_sweep_override() and one.is_discrete_sweep()
+        # Optuna puts what is fixed after what it searches for.
+        for other in axes if one.is_sweep_override() else ():
+            if isinstance(other.value(), dict | list) and key.startswith(f"{other.key_or_group}."):
+                if isinstance(other.value(), list) and choices_of(other.key_or_group, loader):
+                    continue
+                raise UserError(f"{other.input_line}: in a search for {key}, set each key alone")
+        listed = ",".join(spelt_out(one, loader)) if is_listed else None
+        words.append(f"{one.get_key_element()}=choice({listed})" if listed else str(one.input_line))
+    return words
 
 
 def _references(cfg: DictConfig) -> set[str]:
@@ -78,7 +92,7 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
 class Composer:
     """Jobs that differ only in plain values, such as `seed=3`, share one composition."""
 
-    def __init__(self, master: DictConfig, loader: ConfigLoader, grid: list[list[str]]) -> None:
+    def __init__(self, master: DictConfig, loader: Loader, grid: list[list[str]]) -> None:
         self._master, self._loader, self._grid = master, loader, grid
         self._parsed = cache(lambda word: parsed(word, loader))
         self.configs: dict[tuple[str, ...], DictConfig] = {}
@@ -86,19 +100,23 @@ class Composer:
         self._resolved: dict[tuple[str, ...], dict[str, Any]] = {}
         keys = [self._parsed(word).key_or_group for word in grid[0]]
         values = [key for key in keys if not choices_of(key, loader)]
+        train = master.get("train")
+        parent_follows = OmegaConf.is_dict(train) and OmegaConf.is_interpolation(train, "init_from")
         self._plain = [
             i
             for i, key in enumerate(keys)
             if key in values
+            and not parent_follows
             # Where two overrides touch one key, their order matters.
-            and sum(f"{key}.".startswith(f"{k}.") or k.startswith(f"{key}.") for k in values) == 1
+            and sum(overlap(key, other) for other in values) == 1
             and len(words := {job[i] for job in grid}) > 1
             and all(self._is_plain(word) for word in words)
         ]
 
     def _is_plain(self, word: str) -> bool:
         is_scalar = isinstance(self._parsed(word).value(), int | float | str)
-        return is_scalar and not re.search(r"^[+~]|^hydra|[$?\\@]", word)
+        moves_a_default = re.search(r"^auto\.|^train\.init_from=|\b_usual_\.|=\W?auto\W?$", word)
+        return is_scalar and not (moves_a_default or re.search(r"^[+~]|^hydra|[$?\\@]", word))
 
     def _asked(self, words: list[str]) -> Asked:
         shape = tuple(word for i, word in enumerate(words) if i not in self._plain)
@@ -122,7 +140,7 @@ class Composer:
         return map(self._asked, self._grid)
 
 
-def unread(words: Sequence[str], configs: Sequence[DictConfig], loader: ConfigLoader) -> set[str]:
+def unread(words: Sequence[str], configs: Sequence[DictConfig], loader: Loader) -> set[str]:
     """The keys under `scale` and `conventions` that these overrides set and no job reads."""
     typed = {parsed(word, loader).key_or_group for word in words}
     keys = {key for key in typed if "." in key and key.partition(".")[0] in ONLY_REFERRED_TO}

@@ -1,17 +1,19 @@
 """A command line, as Hydra's own parser reads it."""
 
 import re
+from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from icl_noise.errors import UserError
 from icl_noise.sweep.command.hydra_private import get_args_parser
 from icl_noise.sweep.jobs.sweep_record import without_store
 
 
-def _for_hydra(word: str) -> str:
-    if re.fullmatch(r"(imported|train\.init_from)=[\w,]+", word):
+def for_hydra(word: str) -> str:
+    if re.fullmatch(r"\+*(imported|train\.init_from)=[\w,]+", word):
         # Unquoted, Hydra would read an id such as 12e4 as a number.
         return re.sub(r"(?<=[=,])[0-9a-f]+\b", r"'\g<0>'", word)
     # People add their own such groups with a +, which Hydra refuses once a group exists.
@@ -20,38 +22,34 @@ def _for_hydra(word: str) -> str:
 
 @dataclass(frozen=True)
 class Command:
-    flags: tuple[str, ...]
     overrides: tuple[str, ...]
     multirun: bool
     config_dir: Path | None
     config_path: str | None
     config_name: str | None
     only_plan: bool
-    launches: bool
-    """False for `--help` and the like."""
+    shows: Namespace | None
+    """The parsed line, if it asks for `--help` or the like and runs nothing."""
 
     @classmethod
     def parse(cls, argv: Sequence[str]) -> Self:
         parser = get_args_parser()
         parser.add_argument("--plan", action="store_true")
         args = parser.parse_intermixed_args(argv)
-        flags = tuple(word for word in argv if word not in (*args.overrides, "--plan"))
-        shows = (args.help, args.hydra_help, args.cfg, args.info, args.shell_completion)
+        shows = any((args.help, args.hydra_help, args.cfg, args.info, args.shell_completion))
+        if args.experimental_rerun:
+            raise UserError("--experimental-rerun: give a job's .hydra folder as --config-path")
+        if not shows and (args.resolve or args.package):
+            raise UserError("--resolve and --package: are options of --cfg")
         return cls(
-            flags=flags,
-            overrides=tuple(map(_for_hydra, args.overrides)),
+            overrides=tuple(map(for_hydra, args.overrides)),
             multirun=args.multirun,
             config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
             config_path=args.config_path,
             config_name=args.config_name,
             only_plan=args.plan,
-            launches=not any(shows),
+            shows=args if shows else None,
         )
-
-    @property
-    def argv(self) -> list[str]:
-        # Overrides first and together, which is the one order that Hydra's parser always takes.
-        return [*self.overrides, *self.flags]
 
     @property
     def portable(self) -> list[str]:

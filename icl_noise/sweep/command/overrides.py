@@ -1,23 +1,23 @@
 """Each override of a command line either does what it says or gets a line that names its fault."""
 
-import math
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from difflib import get_close_matches
 from importlib.util import find_spec
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from icl_noise.errors import UserError
 from icl_noise.store.experiments import AXES
+from icl_noise.sweep.command.auto import AUTO
+from icl_noise.sweep.command.hydra_private import Loader, parser_with
 
 MAX_JOBS = 10_000
 _FOLLOWING = ("test_task", "test_inputs", "test_noise")
@@ -32,7 +32,6 @@ _NOT_IN_ALL += ("baseline=of_task", "baseline=pool_posterior")
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")
 # A choice that starts with the first words needs that extra, which installs that plugin.
 _EXTRAS = (
-    ("hydra/launcher=joblib", "joblib", "joblib-launcher"),
     ("hydra/launcher=submitit", "slurm", "submitit-launcher"),
     ("hydra/launcher=slurm", "slurm", "submitit-launcher"),
     ("hydra/sweeper=optuna", "optuna", "optuna-sweeper"),
@@ -44,45 +43,78 @@ def _offer(typed: str, allowed: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def parsed(word: str, loader: ConfigLoader) -> Override:
-    return OverridesParser.create(loader).parse_overrides([word])[0]
+def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+    """The decimals that one would type, and at most one more than a sweep may have.
+
+    Hydra's own range steps in binary fractions, and has other values once it is sorted.
+    """
+    given = (0, start, step) if stop is None else (start, stop, step)
+    first, end, by = (Decimal(str(number)) for number in given)
+    if not by:
+        raise ValueError("a range needs a step")
+    kind = int if all(isinstance(number, int) for number in given) else float
+    values = takewhile(lambda value: (end - value) * by > 0, (first + n * by for n in count()))
+    return ChoiceSweep(list=[kind(value) for value in islice(values, MAX_JOBS + 1)])
 
 
-def choices_of(key: str, loader: ConfigLoader) -> list[str]:
+def parsed(word: str, loader: Loader) -> Override:
+    return parser_with(loader, range=_range).parse_overrides([word])[0]
+
+
+def choices_of(key: str, loader: Loader) -> list[str]:
     """Empty unless `key` is a config group."""
     own = loader.get_group_options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
     # Its file is optional in the defaults list (see conf/config.yaml), so Hydra never objects.
     return own + loader.get_group_options(key[5:]) if key in _FOLLOWING else own
 
 
-def values_of(override: Override, loader: ConfigLoader) -> list[Any]:
-    """Stops just past `MAX_JOBS`, so that a huge range is refused without being listed."""
+def values_of(override: Override, loader: Loader) -> list[Any]:
     if isinstance(value := override.value(), Glob):
         group, unasked = override.key_or_group, _NOT_IN_ALL if value.include == ["*"] else ()
-        names = (name for name in choices_of(group, loader) if name != "same")
+        names = (name for name in choices_of(group, loader) if name not in ("same", AUTO))
         return value.filter([n for n in names if not f"{group}={n}".startswith(unasked)])
     if not (override.is_sweep_override() and override.is_discrete_sweep()):
         return [value]
-    values = list(islice(override.sweep_iterator(), MAX_JOBS + 1))
-    if isinstance(value, RangeSweep) and values and isinstance(values[0], float):
-        # Hydra steps in binary fractions, which give 0.6000000000000001 and may reach the end.
-        digits = 11 - math.floor(math.log10(abs(value.step)))
-        rounded = (round(float(one), digits) + 0.0 for one in values)  # type: ignore[arg-type]
-        return [one for one in rounded if one != round(value.stop or 0, digits)]
-    return [one.text if isinstance(one, QuotedString) else one for one in values]
+    return [one.text if isinstance(one, QuotedString) else one for one in override.sweep_iterator()]
 
 
-def spelt_out(word: str, loader: ConfigLoader) -> str:
-    """With a glob or a range of fractions replaced by the values that it stands for."""
-    override = parsed(word, loader)
-    if not isinstance(override.value(), Glob | RangeSweep):
-        return word
-    if not (values := values_of(override, loader)):
-        raise UserError(f"{word}: stands for no value, so there would be no job")
-    if len(values) > MAX_JOBS or isinstance(values[0], int):
-        return word
-    listed = ",".join(map(str, values))
-    return f"{override.get_key_element()}={listed if len(values) > 1 else f'choice({listed})'}"
+def spelt_out(override: Override, loader: Loader) -> list[str]:
+    """Each value that it stands for, in Hydra's grammar."""
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if isinstance(override.value(), Glob):
+        values = values_of(override, loader)
+    else:
+        values = list(override.sweep_string_iterator())
+    if not values:
+        raise UserError(f"{override.input_line}: stands for no value, so there would be no job")
+    return values
+
+
+def overlap(key: str, other: str) -> bool:
+    """Whether one is the other, or a part of it."""
+    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+
+
+def last_of_each(words: Sequence[str], loader: Loader) -> list[Override]:
+    """A sweep's overrides, one a key. A key keeps its first place, which orders the jobs."""
+    kept: dict[str, Override] = {}
+    for one in (parsed(word, loader) for word in words):
+        if one.is_hydra_override():
+            continue
+        key = one.get_key_element()
+        if not (one.is_delete() or choices_of(key.lstrip("+").partition("@")[0], loader)):
+            key = one.key_or_group
+            if key in kept and kept[key].get_key_element().startswith("+"):
+                one = parsed(f"++{str(one.input_line).lstrip('+')}", loader)
+            # Between two values of a key, its mapping may have been set, or the key deleted.
+            values = [k.lstrip("~") for k in kept if k != key and not choices_of(k, loader)]
+            if any(overlap(key, other) for other in values):
+                kept.pop(key, None)
+        elif one.is_add() and one.key_or_group in _TAKES_A_LIST:
+            key = str(one.input_line)
+        kept[key] = one
+    return list(kept.values())
 
 
 def _not_installed(choice: str) -> str | None:
@@ -96,7 +128,7 @@ def _not_installed(choice: str) -> str | None:
     return None
 
 
-def _bad_choices(override: Override, loader: ConfigLoader) -> Iterator[str]:
+def _bad_choices(override: Override, loader: Loader) -> Iterator[str]:
     key = override.key_or_group
     options = choices_of(key, loader)
     for value in values_of(override, loader) if options and not override.is_delete() else ():
@@ -116,7 +148,7 @@ def _bad_choices(override: Override, loader: ConfigLoader) -> Iterator[str]:
                 yield f"{key}={'null' if name is None else repr(name)}: should be one of {allowed}"
 
 
-def usable_and_problems(words: Sequence[str], loader: ConfigLoader) -> tuple[list[str], list[str]]:
+def usable_and_problems(words: Sequence[str], loader: Loader) -> tuple[list[str], list[str]]:
     """The overrides that Hydra can compose, and a line for each problem with the others."""
     usable, problems = [], []
     for word in words:
@@ -132,39 +164,14 @@ def usable_and_problems(words: Sequence[str], loader: ConfigLoader) -> tuple[lis
     return usable, problems
 
 
-def one_experiment_each(words: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
+def one_experiment_each(words: Sequence[str], loader: Loader) -> list[list[str]]:
     """Hydra would sweep over several experiments, and silently drop the grid of each."""
     chosen = [word for word in words if word.startswith("experiment=")]
     if not chosen or usable_and_problems(chosen[-1:], loader)[1]:
         return [list(words)]
-    typed = values_of(parsed(spelt_out(chosen[-1], loader), loader), loader)
+    typed = [name.strip("'\"") for name in spelt_out(parsed(chosen[-1], loader), loader)]
     names = dict.fromkeys(str(name) for one in typed for name in (AXES if one == "all" else [one]))
     return [[f"experiment={name}", *(w for w in words if w not in chosen)] for name in names]
-
-
-def for_each_swept_choice(words: Sequence[str], loader: ConfigLoader) -> list[str]:
-    """Make an option of a swept group a sweep of one value, which Hydra then tries job by job.
-
-    It would otherwise try the option on the group's default, and refuse it.
-    """
-    overrides = [parsed(word, loader) for word in words]
-    swept = tuple(f"{one.key_or_group}." for one in overrides if one.is_sweep_override())
-    return [
-        f"{one.get_key_element()}=choice({one.get_value_element_as_str()})"
-        if one.key_or_group.startswith(swept) and not (one.is_sweep_override() or one.is_delete())
-        else word
-        for word, one in zip(words, overrides, strict=True)
-    ]
-
-
-def with_finetuning_defaults(words: Sequence[str], loader: ConfigLoader) -> list[str]:
-    """The usual rates and curriculum would undo much of what a parent has learnt."""
-    typed = {one.key_or_group: one for one in (parsed(word, loader) for word in words)}
-    if "train.init_from" not in typed or None in values_of(typed["train.init_from"], loader):
-        return list(words)
-    sections = {key.partition(".")[0] for key in typed}
-    implied = {"recipe=finetune": "recipe" in typed, "curriculum=none": "curriculum" in sections}
-    return [*words, *(word for word, chosen in implied.items() if not chosen)]
 
 
 def _keys(values: dict[Any, Any], prefix: str = "") -> Iterator[str]:
@@ -174,7 +181,7 @@ def _keys(values: dict[Any, Any], prefix: str = "") -> Iterator[str]:
             yield from _keys(value, f"{prefix}{key}.")
 
 
-def explained(error: BaseException, loader: ConfigLoader) -> UserError:
+def explained(error: BaseException, loader: Loader) -> UserError:
     """One of Hydra's errors, on one line and in our terms."""
     said = " ".join(str(error).split("\nConfig search path")[0].split())
     if swept := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.*?)' [1r]", said):

@@ -1,6 +1,7 @@
 """Commands that repeat earlier work: from a stored model's spec, or from a job's saved config."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -113,5 +114,11 @@ def repeating_a_saved_job(command: Command) -> Command:
             now = resolved(loader.load_configuration("config", words, RunMode.RUN))
         except HydraException as error:
             raise UserError(f"{folder}: {str(error).splitlines()[0]}") from error
-    overrides = (*job.overrides, *_differences(resolved(saved), now), *command.overrides)
+    # Keys such as `task._usual_` only say how defaults are found, and are no settings.
+    edits = [
+        w
+        for w in _differences(resolved(saved), now)
+        if not re.match(r"\+[\w.]+\._(usual|of_task)_", w)
+    ]
+    overrides = (*job.overrides, *edits, *command.overrides)
     return replace(job, overrides=overrides, only_plan=command.only_plan)

@@ -1,7 +1,7 @@
 """The shape of a composed config, so that every bad value is reported under its own key."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -164,7 +164,7 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
 
-def parse(values: dict[str, Any], typed: Sequence[str], store: Path | None = None) -> Config:
+def parse(values: dict[str, Any], store: Path | None = None) -> Config:
     """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
 
     def section(key: str) -> dict[str, Any]:
@@ -172,7 +172,6 @@ def parse(values: dict[str, Any], typed: Sequence[str], store: Path | None = Non
 
     if internal := values.keys() & {"language_model", "trains", "points_are_default"}:
         raise UserError(f"{min(internal)}: no such key")
-    values = implied.with_the_tasks_defaults(values, typed)
     values = implied.following(values, "noise")
     if (model := section("model")).pop(_UNTRAINED, False):
         unused = ModelSize(layers=1, width=1, heads=1)
@@ -188,8 +187,8 @@ def parse(values: dict[str, Any], typed: Sequence[str], store: Path | None = Non
     if values.get("imported") is not None:
         values = values | stored_models.in_place_of_training(str(values["imported"]), root)
     elif parent is not None and section("task") and section("recipe"):
-        values = values | stored_models.continuing(values, root, typed)
-    values = implied.with_the_test_task(implied.following(values, "inputs"), typed)
+        values = values | stored_models.continuing(values, root)
+    values = implied.with_the_test_task(implied.following(values, "inputs"))
     values["points_are_default"] = section("train").get("points") is None
     try:
         return Config.model_validate(values)

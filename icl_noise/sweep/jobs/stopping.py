@@ -26,10 +26,10 @@ def _stop_now(number: int, frame: FrameType | None) -> None:
     raise Stopped(number)
 
 
-def handle_in_main(current: Callable[[], Launch | None]) -> None:
+def handle_in_main(launch: Launch | None) -> None:
     def stop(number: int, frame: FrameType | None) -> None:
         # joblib kills its workers as soon as an exception reaches it, so they must save first.
-        if (launch := current()) and launch.workers != "none":
+        if launch and launch.workers != "none":
             for each in _BOTH:
                 signal.signal(each, _stop_now)
             print("\nstopping: waiting for running jobs to save", file=sys.stderr, flush=True)

@@ -73,21 +73,20 @@ def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
     }
 
 
-def continuing(values: Mapping[str, Any], root: Path, typed: Sequence[str]) -> dict[str, Any]:
-    """What `train.init_from` puts in a config's values: the parent's network, and its task.
-
-    A command may choose another task with as many inputs.
-    """
+def parent_of(name: object, root: Path) -> tuple[str, dict[str, Any]]:
+    """The id and the spec of the model that `train.init_from` names."""
     try:
-        parent_id, parent, _ = stored_model(str(values["train"]["init_from"]), root)
+        return stored_model(str(name), root)[:2]
     except UserError as error:
         raise UserError(f"train.init_from: {error}") from error
-    own_task = any(key_of(word).partition(".")[0] == "task" for word in typed)
-    task = values["task"] if own_task else parent["task"]
+
+
+def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    """What `train.init_from` puts in a config's values: the parent's network."""
+    (parent_id, parent), task = parent_of(values["train"]["init_from"], root), values["task"]
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
     return {
-        "task": task,
         "architecture": parent.get("architecture", GPT2().as_json()),
         "model": parent["model"],
         "recipe": values["recipe"]
@@ -97,8 +96,8 @@ def continuing(values: Mapping[str, Any], root: Path, typed: Sequence[str]) -> d
     }
 
 
-def overruled_by_a_parent(typed: Sequence[str]) -> Iterator[str]:
-    for word in typed:
+def overruled_by_a_parent(given: Sequence[str]) -> Iterator[str]:
+    for word in given:
         if any(f"{key_of(word)}.".startswith(f"{key}.") for key in _SHAPED_BY_A_PARENT):
             yield f"{word}: with train.init_from, the parent decides this"
 
@@ -111,9 +110,9 @@ def _in_vain(word: str, why: str) -> str:
     return f"{word}: {why}" + (f"; did you mean {instead[key]}?" if is_offered else "")
 
 
-def overruled_by_a_stored_model(typed: Sequence[str], experiment: str | None) -> Iterator[str]:
+def overruled_by_a_stored_model(given: Sequence[str], experiment: str | None) -> Iterator[str]:
     """What a command asks for in vain, once it trains no model."""
-    for word in typed:
+    for word in given:
         key = key_of(word).partition(".")[0]
         if key in _TRAINING_KEYS and word != f"model={PretrainedSpec.origin}":
             yield _in_vain(word, "an imported or pretrained model is trained already")
@@ -124,9 +123,9 @@ def overruled_by_a_stored_model(typed: Sequence[str], experiment: str | None) ->
         )
 
 
-def overruled_without_training(typed: Sequence[str]) -> Iterator[str]:
+def overruled_without_training(given: Sequence[str]) -> Iterator[str]:
     """For a command whose every job has a language model, or no model."""
-    for word in typed:
+    for word in given:
         key = key_of(word).partition(".")[0]
         is_for_training = key in _TRAINING_KEYS or key_of(word) == "eval.at_steps"
         if is_for_training and key not in ("task", "model"):
