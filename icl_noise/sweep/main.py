@@ -24,7 +24,7 @@ from icl_noise.sweep.command.remake import repeating_a_saved_job
 from icl_noise.sweep.jobs import machine, schedule
 from icl_noise.sweep.jobs.launch import JOB_FILE, Launch
 from icl_noise.sweep.jobs.memory import memory_problems
-from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main
+from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main, workers_start_deaf
 from icl_noise.sweep.jobs.sweep_record import record_of
 from icl_noise.sweep.tracking import exiting
 from icl_noise.values import digest
@@ -68,6 +68,10 @@ def _plan(grid: Composed, sweep_id: str, store: Store) -> Launch:
     if kind == "JoblibLauncher":
         asked = hydra.runtime.choices["hydra/launcher"] != "auto"
         share = schedule.share(grid.jobs, None if grid.is_search else store, launcher.n_jobs, asked)
+        # A sweeper may hand over fewer jobs at a time.
+        share = share._replace(
+            workers=min(share.workers, hydra.sweeper.get("n_jobs", share.workers))
+        )
         launcher.n_jobs = share.workers
         # After a few stored jobs, joblib would hand one worker a whole batch of long ones.
         if launcher.batch_size == "auto":
@@ -144,7 +148,8 @@ def _launch(grid: Composed) -> list[str]:
         raise UserError(str(error)) from error
     handle_in_main(launch)
     try:
-        _hand_over(grid, launch)
+        with workers_start_deaf(launch):
+            _hand_over(grid, launch)
     except Exception as error:
         # From outside any job: a worker was killed, Slurm refused, or a log could not be written.
         failures = [f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"]

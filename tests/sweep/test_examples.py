@@ -31,6 +31,7 @@ def test_they_run_under_a_launcher(tmp_path, launcher, seeds):
     assert set(table.predictor[table.run_id.notna()]) == {"recurrent"}
     numbers = re.findall(r"job (\d) of", result.stdout)
     assert launcher != "joblib" or sorted(numbers) == ["1", "2"]
+    assert launcher != "joblib" or "job 2: step 20 of 20, loss" in result.stdout
     assert set(table.train_noise.dropna()) == {"rounding"}
     assert table.excess.isna().all()
     clean, noisy = (table[table.sigma_test == s].groupby("predictor").error for s in (0, 0.5))

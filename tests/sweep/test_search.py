@@ -57,14 +57,21 @@ def test_a_failed_trial_never_wins(tmp_path):
     [
         ("recipe.lr=0.01 recipe.lr=interval(0.001,0.1)", "recipe.lr=interval(0.001,0.1)"),
         ("++recipe.lr=0.01 recipe.lr=interval(0.001,0.1)", "++recipe.lr=interval(0.001,0.1)"),
-        ("+hydra.sweeper.params.seed=1 seed=2,3", "seed=choice(2,3)"),
         ("recipe.lr=interval(0.001,0.1) recipe.lr=0.01", "recipe.lr=0.01"),
         ("sigma_train=sort(range(0.6,0,-0.2))", "sigma_train=choice(0.2,0.4,0.6)"),
     ],
 )
 def test_the_sweeper_gets_the_last_value_of_a_key(words, wanted):
-    composed = grid("hydra/sweeper=optuna", *words.split())
-    assert (composed.search, composed.cfg.hydra.sweeper.params) == ([wanted], None)
+    assert grid("hydra/sweeper=optuna", *words.split()).search == [wanted]
+
+
+def test_a_typed_search_replaces_a_files_value(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    text = "# @package _global_\nhydra: {sweeper: {params: {seed: 1}}}"
+    (tmp_path / "experiment/mine.yaml").write_text(text)
+    composed = grid("-cd", tmp_path, "experiment=mine", "hydra/sweeper=optuna", "seed=2,3")
+    assert composed.search == ["seed=choice(2,3)", "experiment=mine"]
+    assert not composed.cfg.hydra.sweeper.params
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Cores and GPUs among jobs that run side by side. The GPUs here are counted, not real."""
 
-import re
-
 import joblib
 import pytest
 import torch
@@ -14,7 +12,7 @@ from icl_noise.sweep.jobs import machine, schedule
 from icl_noise.sweep.jobs.launch import Launch
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
-from tests.helpers import ROOT, SPECK, command, grid, run, sweep
+from tests.helpers import SPECK, grid, run, sweep
 
 
 @pytest.fixture
@@ -24,6 +22,7 @@ def plan(monkeypatch, tmp_path):
     def planned(words, cuda=0, usable=True, mps=False, gigabytes=1000):
         monkeypatch.setattr(machine, "cores", lambda: 16)
         monkeypatch.setattr(machine, "free_memory", lambda: gigabytes * 1e9)
+        monkeypatch.setattr(machine, "memory", lambda: (gigabytes + 1) * 1e9)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda) and usable)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
@@ -51,9 +50,9 @@ SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
         (f"{MANY} hydra.launcher.n_jobs=4", {}, 4, 1),
         (f"{MANY} runtime.threads=8", {}, 2, 8),
         (MANY, {"gigabytes": 3}, 3, 1),
-        (f"{MANY} model.layers=12 model.width=512 recipe.batch_size=64", {"gigabytes": 3}, 1, 1),
+        (f"{MANY} model.layers=12 model.width=512 recipe.batch_size=64", {"gigabytes": 3}, 1, None),
         (SEARCH, {}, 1, None),
-        (f"{SEARCH} hydra/launcher=joblib", {}, 16, 1),
+        (f"{SEARCH} hydra/launcher=joblib", {}, 2, 1),
         (MANY, {"cuda": 4}, 1, None),
         (f"{MANY} runtime.device=cpu", {"cuda": 4}, 16, 1),
         (JOBLIB, {"cuda": 4}, 4, 4),
@@ -108,19 +107,6 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, monkeypatch, files):
     monkeypatch.setattr(machine, "_ROOT", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
     assert (machine.cores(), machine.memory(), machine.free_memory()) == (3, 4000, 3000)
-
-
-def test_workers_name_their_lines_and_their_failures(tmp_path):
-    # Without GPT-2, each worker is spared the import of transformers.
-    words = ("--config-dir", ROOT / "examples", "architecture=gru", "hydra.launcher.n_jobs=2")
-    words += ("scale=smoke", "wandb.mode=disabled", "runtime.device=cpu", *SPECK)
-    axes = ("recipe.lr=0.01,1e30", "test_noise=gaussian,uniform")
-    done = command("-m", *words, *axes, cwd=tmp_path)
-    assert done.returncode == 1
-    assert re.search(r"^job 3 of 4: .*lr=1e\+30 test_noise=gaussian$", done.stdout, re.M)
-    assert re.search(r"^job 1: step 20 of 20, loss", done.stdout, re.M)
-    failed = re.findall(r"^error: job (\d) of 4: training diverged.*lr=1e\+30", done.stderr, re.M)
-    assert (failed, len(done.stderr.splitlines())) == (["3", "4"], 2)
 
 
 def launch_of(**fields):

@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from icl_noise.training.progress import progress
 
 
@@ -15,7 +17,10 @@ def test_a_bar_on_a_terminal(capsys, caplog, monkeypatch):
     assert not caplog.messages
 
 
-def test_plain_lines_elsewhere(capsys, caplog):
+@pytest.mark.parametrize("in_a_worker", [False, True])
+def test_plain_lines_in_a_log_and_on_a_shared_terminal(capsys, caplog, monkeypatch, in_a_worker):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: in_a_worker)
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: in_a_worker or None)
     caplog.set_level("INFO")
     with progress(10, 40) as show:
         show(40, 0.25)

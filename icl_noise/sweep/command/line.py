@@ -55,6 +55,7 @@ class Command:
     def portable(self) -> list[str]:
         """Without the store and the launcher: whoever repeats it may be on another machine."""
         folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        folder += ["--config-name", self.config_name] if self.config_name else []
         local = re.compile(r"[+~]*hydra[/.](?!sweeper)")
         typed = [word for word in without_store(self.overrides) if not local.match(word)]
         return [*["-m"] * self.multirun, *folder, *typed]

@@ -53,9 +53,12 @@ def share(jobs: Sequence[Job], store: Store | None, n_jobs: int, asked: bool) ->
     elif gpus and not asked:
         return IN_TURN
     else:
+        peak = max(peak_memory(job.config, on_gpu=bool(gpus)) for job in jobs)
+        if machine.memory() < 2 * peak:
+            return IN_TURN
         threads = max(job.config.runtime.threads or 1 for job in left)
-        fitting = machine.free_memory() / max(peak_memory(job.config, bool(gpus)) for job in left)
-        workers = int(min(gpus or cores // threads, fitting, _models(left) if store else cores))
+        models = _models(left) if store else cores
+        workers = int(min(gpus or cores // threads, machine.free_memory() / peak, models))
     workers = max(1, min(workers, len(left)) if store else workers)
     return Share(workers, max(1, cores // workers) if gpus else 1)
 

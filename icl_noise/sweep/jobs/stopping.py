@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from multiprocessing import resource_tracker
 from types import FrameType
 
 from icl_noise.sweep.jobs.launch import Launch
@@ -40,6 +41,26 @@ def handle_in_main(launch: Launch | None) -> None:
 
     for each in _BOTH:
         signal.signal(each, stop)
+
+
+@contextmanager
+def workers_start_deaf(launch: Launch) -> Iterator[None]:
+    """Or Ctrl-C would end a worker that is still importing, with a traceback.
+
+    A worker inherits this thread's mask of signals, so another thread takes them meanwhile.
+    """
+    if launch.workers != "joblib" or os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would clear the mask
+    over = threading.Event()
+    threading.Thread(target=over.wait, daemon=True).start()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        over.set()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @cache
@@ -90,6 +111,8 @@ def stoppable_worker(launch: Launch) -> Iterator[None]:
         try:
             for each in numbers:
                 signal.signal(each, stop)
+            if os.name == "posix":
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             threading.Thread(target=watch, daemon=True).start()
             yield
         finally:
