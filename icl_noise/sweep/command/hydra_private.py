@@ -152,7 +152,7 @@ class Loader(ConfigLoaderImpl):
                 continue
             for entry in loaded.defaults_list or ():
                 if isinstance(entry, GroupDefault):
-                    yield f"{entry.group.lstrip('/')}={text(entry.value)}"
+                    yield f"{str(entry.group).lstrip('/')}={text(entry.value)}"
             values: Any = OmegaConf.to_container(loaded.config)
             for key, value in flat(values).items():
                 yield f"{key.removeprefix('hydra.sweeper.params.')}={text(value)}"
