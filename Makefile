@@ -17,7 +17,7 @@ PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}
 
 run: $(READY)
 	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 \
-		train.init_from=pretrained 'store=$${oc.env:ICL_STORE}'
+		'store=$${oc.env:ICL_STORE}'
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
 
 paper: $(READY)

@@ -24,8 +24,8 @@ def main(root: str, *commands: str) -> None:
     whole = {"steps": sum(stage.steps for stage in stages), "points": stages[-1].points}
     spec = PretrainedSpec(**dict(stages[0]) | whole, weights_sha256=provenance["weights_sha256"])
     record = {"id": spec.id, "commands": commands, "spec": spec.as_json(), "provenance": provenance}
-    copy_file(run.weights, pretrained.WEIGHTS)
-    write_text(pretrained.WEIGHTS.with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+    copy_file(run.weights, pretrained.FOLDER / "pretrained.safetensors")
+    write_text(pretrained.FOLDER / "pretrained.json", json.dumps(record, indent=2) + "\n")
 
 
 if __name__ == "__main__":

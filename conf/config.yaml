@@ -11,7 +11,7 @@ defaults:
   - optional test_noise: same
   - optional noise@test_noise: ${test_noise}
   - architecture: gpt2
-  - model: tiny
+  - model: deep
   - curriculum: auto
   - recipe: auto
   - baseline: [auto]
@@ -31,7 +31,7 @@ auto:
   sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
   baseline: [least_squares, ridge, knn, averaging, zero]
   curriculum: proportional
-  recipe: fast
+  recipe: precise
   finetuning:
     curriculum: none
     recipe: finetune
@@ -48,6 +48,7 @@ train:
   target: clean  # or noisy
   precision: float32  # or bfloat16, or on a GPU tf32
   init_from: null  # the id of a stored model, or pretrained, to fine-tune
+  inherit: true  # keep the parent's label unit and all its positions
 
 eval:
   prompts: ???  # from scale

@@ -1,4 +1,7 @@
-"""Nothing released moves. `released/` holds what commit 5d9785b gave; never change those files."""
+"""`recipe=fast model=tiny` keeps its ids and numbers.
+
+`released/` holds what commit 5d9785b gave; never change those files.
+"""
 
 import json
 import shlex
@@ -30,10 +33,18 @@ def store(tmp_path):
     return Store.open(shutil.copytree(RELEASED / "store", tmp_path / "store"))
 
 
+def upgraded(words):
+    """With the step that CHANGELOG.md gives. An experiment and `scale=paper` choose a model."""
+    if "scale=paper" in words:
+        return words
+    has_a_model = any(word.startswith("experiment=") for word in words)
+    return ["recipe=fast", *["model=tiny"] * (not has_a_model), *words]
+
+
 @pytest.mark.parametrize("arguments", IDS)
 def test_a_command_keeps_its_ids(arguments, monkeypatch):
     monkeypatch.chdir(ROOT)
-    jobs = [job.record for job in grid(*shlex.split(arguments)).jobs]
+    jobs = [job.record for job in grid(*upgraded(shlex.split(arguments))).jobs]
     ids = {
         one
         for job in jobs
@@ -52,7 +63,8 @@ def test_a_command_keeps_its_ids(arguments, monkeypatch):
 
 
 def test_wandb_keeps_its_config_keys():
-    settings = {with_underscores(key): v for key, v in grid().jobs[0].record.settings.items()}
+    (job,) = grid(*upgraded([])).jobs
+    settings = {with_underscores(key): value for key, value in job.record.settings.items()}
     assert IDS[""]["wandb_config"].items() <= settings.items()
 
 
@@ -72,7 +84,7 @@ def test_a_store_draws(store, unrendered):
 @pytest.mark.parametrize("sweep_id", sorted(path.stem for path in RELEASED.glob("store/sweeps/*")))
 def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tmp_path, sweep_id):
     (old,) = load_sweeps(store, [sweep_id])
-    words = [word for word in old.arguments if word != "-m"]
+    words = upgraded([word for word in old.arguments if word != "-m"])
     before = stamps(store.root, "runs/**/*.*", "baselines/**/*.*")
     new = sweep(store.root, *words)
     assert (new.id, stamps(store.root, "runs/**/*.*", "baselines/**/*.*")) == (old.id, before)
@@ -91,7 +103,7 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
 
 def test_a_checkpoint_resumes(store, caplog):
     caplog.set_level("INFO")
-    folder = run(store.root, *UNFINISHED["command"])
+    folder = run(store.root, *upgraded(UNFINISHED["command"]))
     assert "from step 10" in caplog.text
     np.testing.assert_allclose(read_history(folder).loss, UNFINISHED["losses"], rtol=2e-3)
 

@@ -1,7 +1,6 @@
 # @package _global_
 # Each architecture, trained clean, under the paper's six noises.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /baseline: [least_squares, ridge, posterior_mean]
 

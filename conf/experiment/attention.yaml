@@ -1,7 +1,6 @@
 # @package _global_
 # The attention that two corrupted labels get, against the clean ones.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /test_noise: positional
   - override /baseline: [least_squares]

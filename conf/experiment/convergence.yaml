@@ -1,7 +1,6 @@
 # @package _global_
 # A clean-trained model under noise, at steps along its training.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /baseline: [least_squares, ridge]
 

@@ -1,7 +1,6 @@
 # @package _global_
 # Language models under label noise and flips, beside a clean-trained network and the floor.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /baseline: [posterior_mean, zero]
 

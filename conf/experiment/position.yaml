@@ -1,7 +1,6 @@
 # @package _global_
 # One bad label, at each distance from the query. The models are those of experiment=architectures.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /test_noise: plus_minus
   - override /baseline: [least_squares]

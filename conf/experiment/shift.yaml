@@ -1,7 +1,6 @@
 # @package _global_
 # Scaled weights and other inputs at test time, with and without noise.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /baseline: [least_squares, ridge_cv, posterior_mean]
 

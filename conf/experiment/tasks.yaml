@@ -1,7 +1,6 @@
 # @package _global_
 # Clean and noisy training on four further tasks, each against its own baselines.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
 
 study: tasks

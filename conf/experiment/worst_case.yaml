@@ -1,7 +1,6 @@
 # @package _global_
 # Two labels move by sigma_test: at random, or so as to hurt some predictor most.
 defaults:
-  - override /recipe: precise
   - override /curriculum: none
   - override /test_noise: worst_case
   - override /baseline: [least_squares, ridge, huber]

@@ -1,5 +1,8 @@
 # @package _global_
 # Seconds, for tests. Its models learn next to nothing.
+defaults:
+  - override /model: tiny
+
 scale:
   interval: 1  # so that curriculum=fixed completes too
   # What each experiment gets.

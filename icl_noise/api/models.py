@@ -11,6 +11,7 @@ from icl_noise.data import NoCurriculum, Task
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.inside import Inside
+from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Predictor
 from icl_noise.specs import LanguageModelSpec
 from icl_noise.specs.language_models import is_language_model
@@ -19,7 +20,7 @@ from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.sweep.jobs.language_models import revision_of_a_folder
-from icl_noise.sweep.jobs.stored_models import is_pretrained, stored_model
+from icl_noise.sweep.jobs.stored_models import stored_model
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def load_model(
     from icl_noise.training import checkpoints
 
     use_folder(config_dir)
-    if not is_pretrained(name) and is_language_model(
+    if name not in shipped() and is_language_model(
         (run := Store.open(store).find(name)).read_spec()["spec"]
     ):
         if points is not None:

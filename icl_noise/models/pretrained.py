@@ -1,15 +1,26 @@
-"""The converged model that ships inside the package. `pretrained.json` says how it was made."""
+"""The converged models inside the package. Beside each one's weights is how it was made."""
 
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-WEIGHTS = Path(__file__).with_suffix(".safetensors")
+FOLDER = Path(__file__).with_name("shipped")
+
+
+class Shipped(NamedTuple):
+    weights: Path
+    id: str
+    commands: list[str]
+    spec: dict[str, Any]
+    provenance: dict[str, Any]
 
 
 @cache
-def record() -> dict[str, Any]:
-    """Its id, spec, provenance and commands."""
-    found: dict[str, Any] = json.loads(WEIGHTS.with_suffix(".json").read_bytes())
-    return found
+def shipped() -> dict[str, Shipped]:
+    """Each by its name, such as `pretrained`, and by its id."""
+    found = {
+        path.stem: Shipped(path.with_suffix(".safetensors"), **json.loads(path.read_bytes()))
+        for path in FOLDER.glob("*.json")
+    }
+    return found | {model.id: model for model in found.values()}

@@ -10,10 +10,17 @@ from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
 from icl_noise.specs.measurements import Points, PromptSpec
 from icl_noise.specs.recipe import Recipe
-from icl_noise.values import Component, Count, Value, Whole, added_later
+from icl_noise.values import Component, Count, Positive, Value, Whole, added_later
 
 Steps = Annotated[Count, Field(le=100_000_000)]
 Precision = Literal["float32", "tf32", "bfloat16"]
+
+
+class Inheritance(Value):
+    """What a fine-tuned model keeps of its parent's layout, so that at step 0 it is the parent."""
+
+    label_unit: Positive
+    positions: Count
 
 
 class TrainSpec(PromptSpec):
@@ -30,12 +37,12 @@ class TrainSpec(PromptSpec):
     curriculum: SerializeAsAny[Curriculum]
     init_from: str | None = added_later(None)
     """The id of the parent: the model whose weights this training starts from."""
+    inherit: Inheritance | None = added_later(None)
 
     @field_validator("recipe")
     @classmethod
-    def _plainest_recipe(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
-        """Recipes that come to the same thing give one id."""
-        recipe = recipe.for_architecture(info.data.get("architecture", GPT2()))
+    def _plainest_target(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        """Targets that come to the same thing give one id."""
         if recipe.target == "given_seen" and info.data.get("sigma") == 0:
             recipe = recipe.model_copy(update={"target": "given_clean"})
         task = info.data.get("task")
@@ -70,18 +77,19 @@ class TrainSpec(PromptSpec):
     @property
     def positions(self) -> int:
         """The points that its weights have position embeddings for."""
-        return self.points
+        return max(self.points, self.inherit.positions if self.inherit else 0)
 
     def layout(self, points: int | None = None) -> Layout:
         """Its network, with room for prompts of `points`."""
         recipe, dim = self.recipe, self.task.dim
+        own_unit = (self.unit() / dim) ** 0.5 if recipe.normalise else 1.0
         return Layout(
             architecture=self.architecture,
             size=self.model,
             dim=dim,
             points=max(points or 0, self.positions),
             packed=recipe.read_in == "packed",
-            label_unit=(self.unit() / dim) ** 0.5 if recipe.normalise else 1.0,
+            label_unit=self.inherit.label_unit if self.inherit else own_unit,
             init_std=recipe.init_std,
             position_std=recipe.position_std,
             seed=self.seed,
@@ -131,14 +139,14 @@ class ImportedSpec(TrainSpec):
 
 
 class PretrainedSpec(TrainSpec):
-    """The model inside the package. Its id covers its weights, so it is one model everywhere."""
+    """A model inside the package. Its id covers its weights, so it is one model everywhere."""
 
     origin: ClassVar[str] = "pretrained"
     weights_sha256: str
 
     @property
     def model_name(self) -> str:
-        return self.origin
+        return self.origin + "_packed" * (self.recipe.read_in == "packed")
 
 
 def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:

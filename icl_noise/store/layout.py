@@ -9,6 +9,8 @@ from icl_noise.errors import UserError
 from icl_noise.store.files import locked, read_json, write_json
 
 FORMAT = 2
+RENAMED = {"linear20-20x2x64_mlp1-clean-pretrained-afbe866781af": "pretrained_packed"}
+"""By id, the models that stores hold under a name that now means another model."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,13 @@ class Folder:
     def read_spec(self) -> Any:
         """Without its spec a folder's results have no labels, so that is an error."""
         try:
-            return read_json(self.spec)
+            record = read_json(self.spec)
         except UserError as error:
             remedy = "Repeat the command that made it, or delete the folder"
             raise UserError(f"{error}. {remedy}") from error
+        if self.id in RENAMED:
+            record["columns"]["model"] = RENAMED[self.id]
+        return record
 
     @property
     def checkpoint(self) -> Path:

@@ -8,11 +8,12 @@ import pytest
 from safetensors.numpy import load_file
 
 from icl_noise import UserError, data, evaluate, load_model, load_results, plot, sample_prompts
-from icl_noise.models import pretrained
+from icl_noise.models.pretrained import shipped
 from icl_noise.runs.main import main as icl_runs
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.layout import Store
-from tests.helpers import QUIET, SPECK, grid, run, sweep
+from icl_noise.store.sweeps import load_sweeps
+from tests.helpers import QUIET, REFERENCE, SPECK, grid, run, sweep
 
 QUICK = ("sigma_test=0", "baseline=[zero]", "recipe.batch_size=4", "train.steps=2")
 
@@ -29,12 +30,44 @@ def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_
     old, new = (load_file(one.weights) for one in (parent, Store(tmp_path).run(child.run_id)))
     for name, weight in old.items():
         np.testing.assert_allclose(new[name][: len(weight)], weight, atol=1e-9)
-    np.testing.assert_allclose(
-        new["backbone.wpe.weight"][11:], [old["backbone.wpe.weight"][-1]] * 3
-    )
+    # A new pair is the last one, but for its code in the first 4 of the 16 entries.
+    last, pairs = old["backbone.wpe.weight"][-2:], new["backbone.wpe.weight"][22:].reshape(3, 2, 16)
+    np.testing.assert_allclose(pairs[..., 4:], [last[:, 4:]] * 3)
+    np.testing.assert_allclose(pairs[:, 0, :4], pairs[:, 1, :4])
+    assert len(np.unique(pairs[:, 0, 0])) == 3
     assert (child.settings["recipe"], child.settings["curriculum"]) == ("finetune", "none")
     assert set(load_results(tmp_path, record.id)["train.init_from"].dropna()) == {parent.id}
     assert f"fine-tuned from {parent.id}" in plot(record.id, tmp_path).get_label()
+
+
+@pytest.mark.parametrize(
+    "change", ["task=tree task.dim=2", "task=polynomial task.dim=2", "inputs=scaled", "seed=1"]
+)
+def test_at_step_0_a_child_is_its_parent_at_every_position(tmp_path, parent, change):
+    words = (*QUICK, *change.split(), "train.points=5", "eval.at_steps=[0]")
+    (child,) = sweep(tmp_path, *words, f"train.init_from={parent.id}").jobs
+    (grandchild,) = sweep(tmp_path, *words, f"train.init_from={child.snapshots[0][1]}").jobs
+    prompts = sample_prompts(data.Linear(dim=2), 11, prompts=4)
+    expected, *found = (
+        load_model(name, tmp_path, points=11).predict(prompts.xs, prompts.seen)
+        for name in (parent.id, child.snapshots[0][1], grandchild.snapshots[0][1])
+    )
+    np.testing.assert_array_equal(found, [expected] * 2)
+
+
+def test_the_packed_shipped_model_and_its_children_stay_apart_and_keep_their_ids(capsys):
+    results = load_results(REFERENCE, "fig5-overnight")
+    assert set(results.model.dropna()) == {"pretrained_packed"}
+    packed, paper = grid("-m", "model=pretrained_packed,pretrained").jobs
+    assert set(results.run_id.dropna()) == {packed.train.id} != {paper.train.id}
+    assert [one.record.settings["model"] for one in (packed, paper)] == [
+        "pretrained_packed",
+        "pretrained",
+    ]
+    child = load_sweeps(Store.open(REFERENCE), ["fig3_finetuned"])[0].jobs[0].run_id
+    icl_runs(["show", child, "--store", str(REFERENCE)])
+    again = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
+    assert grid(*again).jobs[0].train.id == child
 
 
 def test_the_parent_is_in_the_id_and_is_not_removed_unnoticed(tmp_path, parent, capsys):
@@ -56,6 +89,7 @@ def test_the_parent_is_in_the_id_and_is_not_removed_unnoticed(tmp_path, parent, 
         ("train.init_from=pretrained model=small", "model=small: with train.init_from, the parent"),
         ("train.init_from=pretrained recipe.read_in=interleaved", "the parent decides"),
         ("train.init_from=pretrained task.dim=5", "task.dim=5: the parent, .* has 20 inputs"),
+        ("train.inherit=false", "train.inherit=False: should be true, or with train.init_from"),
         ("train.init_from=abc", "train.init_from: .* holds no results"),
         ("model=pretrained sigma_train=1", "trained already; did you mean sigma_test"),
         ("model=pretrained eval.points=102", "this model has 101 positions"),
@@ -67,12 +101,13 @@ def test_what_a_stored_model_cannot_do_is_refused(tmp_path, words, message):
         grid(*QUIET, f"store={tmp_path}", *words.split())
 
 
-def test_the_shipped_model_is_small_and_is_what_its_record_says():
-    record, weights = pretrained.record(), pretrained.WEIGHTS.read_bytes()
-    spec = PretrainedSpec.model_validate(record["spec"])
-    assert (spec.id, spec.weights_sha256) == (record["id"], hashlib.sha256(weights).hexdigest())
+@pytest.mark.parametrize("name", ["pretrained", "pretrained_packed"])
+def test_a_shipped_model_is_small_and_is_what_its_record_says(name):
+    model = shipped()[name]
+    spec, weights = PretrainedSpec.model_validate(model.spec), model.weights.read_bytes()
+    assert (spec.id, spec.weights_sha256) == (model.id, hashlib.sha256(weights).hexdigest())
     assert len(weights) < 5e6
-    assert grid(*shlex.split(record["commands"][0])[1:]).jobs[0].train.id in record["commands"][1]
+    assert grid(*shlex.split(model.commands[0])[1:]).jobs[0].train.id in model.commands[1]
 
 
 def test_the_shipped_model_has_converged_and_has_the_papers_weakness():

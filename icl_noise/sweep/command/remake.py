@@ -18,6 +18,7 @@ from icl_noise.store.files import reading
 from icl_noise.sweep.command.compose import CONF, compose_config, loader_for
 from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.jobs.config import resolved
+from icl_noise.sweep.jobs.stored_models import OF_THE_NETWORK
 
 # For a class from outside the package, start from the choice that has the fewest options.
 _PLAINEST = {
@@ -75,16 +76,16 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
     choices.append(f"recipe={'fast' if recipe['muon'] else 'paper'}")
     wanted = {
         **components,
-        **{"model": spec["model"], "recipe": recipe, "seed": spec["seed"]},
+        **{"model": dict(size), "recipe": recipe, "seed": spec["seed"]},
         "sigma_train": spec["sigma"],
         "train": {key: spec[key] for key in ("points", "target", "precision")},
     }
     if parent:
-        del wanted["model"], recipe["read_in"], recipe["normalise"]
-        recipe.pop("read_out", None)
+        del wanted["model"]
+        wanted["recipe"] = {key: recipe[key] for key in recipe if key not in OF_THE_NETWORK}
         choices = [word for word in choices if not word.startswith("architecture=")]
         wanted.pop("architecture", None)
-        wanted["train"]["init_from"] = parent
+        wanted["train"] |= {"init_from": parent, "inherit": "inherit" in spec}
     # The default number of steps depends on the model's width, so it is always given.
     return [
         *choices,

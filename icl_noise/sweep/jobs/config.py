@@ -27,7 +27,7 @@ from icl_noise.specs import ImportedSpec, PretrainedSpec
 from icl_noise.specs.language_models import LanguageModelConfig
 from icl_noise.specs.measurements import Criterion, Points, PromptCount, Target
 from icl_noise.specs.recipe import Recipe
-from icl_noise.specs.subjects import Precision, Steps
+from icl_noise.specs.subjects import Inheritance, Precision, Steps
 from icl_noise.store.experiments import STUDIES
 from icl_noise.sweep.jobs import implied, stored_models
 from icl_noise.sweep.tracking.runs import WandbConfig
@@ -51,6 +51,15 @@ class TrainConfig(Value):
     target: Target
     precision: Precision
     init_from: str | None = None
+    inherit: Inheritance | None = None
+    """True or false in a config. With a parent, that has been replaced by now."""
+
+    @field_validator("inherit", mode="before")
+    @classmethod
+    def _only_with_a_parent(cls, inherit: Any) -> Any:
+        if not (inherit is True or isinstance(inherit, Inheritance | None)):
+            raise ValueError("should be true, or with train.init_from false")
+        return None if inherit is True else inherit
 
 
 class EvalConfig(Value):
@@ -105,6 +114,11 @@ class Config(Value):
     def _zero_without_noise(cls, sigma: Any, info: ValidationInfo) -> Any:
         key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
         return zero if isinstance(info.data.get(key), NoNoise) else sigma
+
+    @field_validator("recipe")
+    @classmethod
+    def _for_the_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        return recipe.for_architecture(info.data.get("architecture", GPT2()))
 
     @field_validator("train", "eval", mode="before")
     @classmethod
@@ -177,10 +191,10 @@ def parse(values: dict[str, Any], store: Path | None = None) -> Config:
         unused = ModelSize(layers=1, width=1, heads=1)
         values = values | {"model": unused, "trains": False, "language_model": model or None}
     root, parent = store or Path(str(values.get("store"))), section("train").get("init_from")
-    if section("model").get(_PRETRAINED):
+    if shipped := section("model").get(_PRETRAINED):
         if values.get("imported") is not None:
-            raise UserError("imported: model=pretrained names another model")
-        values = values | {"imported": PretrainedSpec.origin}
+            raise UserError(f"imported: model={shipped} names another model")
+        values = values | {"imported": shipped}
     if not values.get("trains", True) and (parent, values.get("imported")) != (None, None):
         key = "imported" if parent is None else "train.init_from"
         raise UserError(f"{key}: a job with a language model, or with none, trains nothing")

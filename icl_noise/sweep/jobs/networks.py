@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from icl_noise.models import pretrained
+from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Predictor
 from icl_noise.specs import TrainSpec
 from icl_noise.specs.subjects import SnapshotSpec
@@ -145,21 +145,21 @@ class Snapshot(Trained):
 
 
 class Pretrained(Trained):
-    """The model inside the package. Making it is copying it."""
+    """A model inside the package. Making it is copying it."""
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         # The id fixes the weights, so results that came without them, as from an export, stay.
         if needed and (run := self.folder(store)).done.exists() and not run.weights.exists():
-            copy_file(pretrained.WEIGHTS, run.weights)
+            copy_file(shipped()[self.id].weights, run.weights)
         super().ensure(store, needed, on_history)
 
     def _make(self, store: Store, on_history: OnHistory) -> None:
         from icl_noise.training.history import History
 
         run = self.folder(store)
-        copy_file(pretrained.WEIGHTS, run.weights)
+        copy_file(shipped()[self.id].weights, run.weights)
         write_table(run.history, History(self.spec).columns())
-        write_json(run.done, pretrained.record()["provenance"])
+        write_json(run.done, shipped()[self.id].provenance)
 
 
 class Imported(Trained):

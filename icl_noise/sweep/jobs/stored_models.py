@@ -5,24 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from icl_noise.data import Gaussian
+from pydantic import ValidationError
+
+from icl_noise.data import Gaussian, NoCurriculum
 from icl_noise.errors import UserError
-from icl_noise.models import GPT2, pretrained
+from icl_noise.models import GPT2
+from icl_noise.models.pretrained import shipped
 from icl_noise.specs import PretrainedSpec
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.specs.subjects import kind_of
+from icl_noise.specs.settings import of_training
+from icl_noise.specs.subjects import Inheritance, kind_of
 from icl_noise.store.experiments import AXES
 from icl_noise.store.layout import Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
 _TRAINING_KEYS = (*_TRAINING_GROUPS, "inputs", "noise", "sigma_train", "train")
-_SHAPED_BY_A_PARENT = (
-    "architecture",
-    "model",
-    "recipe.read_in",
-    "recipe.read_out",
-    "recipe.normalise",
-)
+OF_THE_NETWORK = ("read_in", "start", "read_out", "normalise")
+"""The keys of a recipe that a parent decides."""
+_SHAPED_BY_A_PARENT = ("architecture", "model", *(f"recipe.{key}" for key in OF_THE_NETWORK))
 _ONE_MODEL = [name for name, axes in AXES.items() if not {"sigma_train", "task.dim"} & set(axes)]
 
 
@@ -30,14 +30,10 @@ def key_of(word: str) -> str:
     return re.split(r"[=@]", word.lstrip("+~"))[0]
 
 
-def is_pretrained(name: str) -> bool:
-    return name in ("pretrained", pretrained.record()["id"])
-
-
 def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
     """The id, the spec and the weights of a finished model, or of the one inside the package."""
-    if is_pretrained(name):
-        return pretrained.record()["id"], pretrained.record()["spec"], pretrained.WEIGHTS
+    if model := shipped().get(name):
+        return model.id, model.spec, model.weights
     store = Store.open(root)
     run = store.find(name)
     if is_language_model(spec := run.read_spec()["spec"]):
@@ -55,8 +51,8 @@ def parent_weights(name: str, store: Store) -> Path:
 def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
     """What to put in a config's values, for it to describe an imported or the pretrained model."""
     try:
-        run = None if is_pretrained(name) else Store.open(root).find(name)
-        stored = run.read_spec()["spec"] if run else pretrained.record()["spec"]
+        run = None if name in shipped() else Store.open(root).find(name)
+        stored = run.read_spec()["spec"] if run else shipped()[name].spec
     except UserError as error:
         raise UserError(f"imported: {error}") from error
     if run and not kind_of(stored).origin:
@@ -81,18 +77,33 @@ def parent_of(name: object, root: Path) -> tuple[str, dict[str, Any]]:
         raise UserError(f"train.init_from: {error}") from error
 
 
+def _inheritance(parent: dict[str, Any]) -> Inheritance:
+    # The noise and the curriculum shape no weight, and may be classes that are not at hand.
+    plain = parent | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
+    try:
+        layout = kind_of(parent).model_validate(plain).layout()
+    except ValidationError as error:
+        raise UserError(f"train.init_from: {error.errors()[0]['msg']}") from error
+    return Inheritance(label_unit=layout.label_unit, positions=layout.points)
+
+
 def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     """What `train.init_from` puts in a config's values: the parent's network."""
     (parent_id, parent), task = parent_of(values["train"]["init_from"], root), values["task"]
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
+    settings = of_training(parent)
+    network = {key: settings[f"recipe.{key}"] for key in OF_THE_NETWORK}
+    train = values["train"] | {"init_from": parent_id}
+    if train.get("inherit") is True:
+        train["inherit"] = _inheritance(parent)
+    elif train.get("inherit") is False:
+        train["inherit"] = None
     return {
         "architecture": parent.get("architecture", GPT2().as_json()),
         "model": parent["model"],
-        "recipe": values["recipe"]
-        | {key: parent["recipe"][key] for key in ("read_in", "normalise")}
-        | {"read_out": parent["recipe"].get("read_out", "label")},
-        "train": values["train"] | {"init_from": parent_id},
+        "recipe": values["recipe"] | network,
+        "train": train,
     }
 
 
@@ -114,7 +125,7 @@ def overruled_by_a_stored_model(given: Sequence[str], experiment: str | None) ->
     """What a command asks for in vain, once it trains no model."""
     for word in given:
         key = key_of(word).partition(".")[0]
-        if key in _TRAINING_KEYS and word != f"model={PretrainedSpec.origin}":
+        if key in _TRAINING_KEYS and not word.startswith(f"model={PretrainedSpec.origin}"):
             yield _in_vain(word, "an imported or pretrained model is trained already")
     if experiment in AXES and experiment not in _ONE_MODEL:
         yield (
