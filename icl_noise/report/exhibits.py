@@ -106,29 +106,34 @@ def _notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> list[st
     ]:
         notes.append(f"These vary along with the axes: {', '.join(hidden)}.")
     if view.against:
-        notes.append("Each ratio is of mean errors on the same prompts, and pairs equal seeds.")
+        notes += statistics.ratio_notes(rows)
     elif view.measure == "excess":
         notes.append(statistics.floor_note(rows, medians))
     covered = "prompts" if "seed" in axes else grid.covered
     notes.append(f"Bands are 90% intervals over {covered}.")
     notes.append("Lines that leave a panel are beyond its range.")
-    if medians and rows.infinite_variance.any():
-        notes.append(statistics.MEDIAN_NOTE)
+    if view.measure in ("error", "excess") and not view.against:
+        notes += statistics.median_notes(rows)
     return [*notes, *statistics.text_notes(rows), *costs(grid), *statistics.left_out(grid.jobs)]
 
 
 def of_view(rows: pd.DataFrame, grid: Grid, view: View, caption: Callable[..., str]) -> Drawing:
     """`rows` are some of `grid.rows`. `caption` takes the jobs that are drawn, and then notes."""
-    is_of_errors = view.measure in statistics.OF_EVERY_TASK and not view.against
-    medians = is_of_errors and (view.measure == "median" or bool(rows.infinite_variance.any()))
-    drawn = views.ratios(rows, grid, view) if view.against else views.numbers(rows, view)
-    saved = drawn.rename(columns={"error": "ratio"} if view.against else {})
-    if view.measure == "excess":
-        saved = statistics.without_false_intervals(drawn, medians).rename(
-            columns={"error": "excess"}
+    if view.against:
+        medians = bool((rows.statistic == "median").any())
+        drawn = views.ratios(rows, grid, [*view.keys, *views.PREDICTOR, view.x])
+        saved = (
+            drawn.dropna(subset="error").drop(columns="seeds").rename(columns={"error": "ratio"})
         )
-    elif view.measure not in statistics.OF_EVERY_TASK:
-        saved = drawn.rename(columns={"error": view.measure})
+    else:
+        medians = statistics.needs_medians(rows, view.measure)
+        saved = drawn = views.numbers(rows, view)
+        if view.measure == "excess":
+            saved = statistics.without_false_intervals(saved)
+        if view.measure != "median":
+            saved = saved.rename(columns={"error": view.measure})
+    if (saved.statistic == "mean").all():
+        saved = saved.drop(columns="statistic")
     own = grid.of_rows(rows)
     words = caption(own, *_notes(rows, own, view, medians))
     return Drawing(saved, words, lambda: facets.facets(drawn, view, medians), view)

@@ -3,16 +3,18 @@
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from icl_noise.report import statistics, style
 from icl_noise.report.labels import axis_label, literal, panel_title, predictor_label, value_label
-from icl_noise.report.views import View
+from icl_noise.report.views import VALUES, View
 from icl_noise.specs.settings import text
 
 _FLOOR = "ridge (best possible)"
+_MEDIAN = "median: no finite mean"
 _LOWEST = 1e-5
 _LARGEST_RATIO = 1e3
 _MOST_TICKS = 8
@@ -31,6 +33,9 @@ def _draw_baseline(ax: Axes, rows: pd.DataFrame, x: str, colour: Any) -> None:
         label = _FLOOR
     elif label == "ridge":
         look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
+    if "is_marked" in rows and len(medians := rows[rows.is_marked]):
+        style.rings(ax, medians, x, "_", look["color"] if colour is None else colour)
+        rows = rows.assign(**{key: rows[key].mask(rows.is_marked) for key in VALUES})
     if colour is None:
         style.banded(ax, rows, x, label, look, shade=0.06)
     else:
@@ -59,6 +64,8 @@ def lines(
     for _, line in baselines.groupby(keys, dropna=False):
         value = line[hue].iloc[0] if hue and hue != "predictor" else None
         _draw_baseline(ax, line, x, None if pd.isna(value) else looks[shades.index(value)]["color"])
+    if "is_marked" in rows and rows.is_marked.any():
+        style.rings(ax, rows[:0], x, _MEDIAN, "0.3")
 
 
 def _error_range(rows: pd.DataFrame, x: str) -> tuple[float, float]:
@@ -74,9 +81,13 @@ def _error_range(rows: pd.DataFrame, x: str) -> tuple[float, float]:
 def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     """`rows` are those of all the panels that share this range."""
     models = rows[rows.is_model] if rows.is_model.any() else rows
+    reach = models[VALUES]  # medians of early releases have no interval
     if view.against:
-        low, high = min(models.ci_low.min(), 0.9), max(models.ci_high.max(), 1.1)
-        label = f"error / error of\n{literal(view.against[0])} = {literal(text(view.against[1]))}"
+        low, high = np.fmin(reach.min().min(), 0.9), np.fmax(reach.max().max(), 1.1)
+        label = (
+            "median " * medians
+            + f"error / that of\n{literal(view.against[0])} = {literal(text(view.against[1]))}"
+        )
         style.log_axis(
             ax, label, max(low / 1.1, 1 / _LARGEST_RATIO), min(high * 1.1, _LARGEST_RATIO)
         )
@@ -94,7 +105,7 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
         style.label_left_edge(ax, style.error_label(medians))
     elif view.x == "sigma_test":
         # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
-        ax.set_ylim(0, 1.25 * models.ci_high.max())
+        ax.set_ylim(0, 1.25 * reach.max().max())
         style.label_left_edge(ax, style.error_label(medians))
     else:
         style.log_axis(ax, style.error_label(medians), *_error_range(rows, view.x))
@@ -112,7 +123,7 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
         # Side by side, so that no interval hides another.
         line = rows.groupby(["predictor", "predictor_options", *[hue] * bool(hue)], dropna=False)
         x, places = style.NAMES, places + 0.5 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
-    rows = rows.assign(**{x: places})
+    rows = rows.assign(**{x: places}, is_marked=(rows.statistic == "median") & (not medians))
     panels = [
         dict(zip(keys, one, strict=True)) for one in product(*(_values(rows, k) for k in keys))
     ]

@@ -15,7 +15,7 @@ from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_o
 from icl_noise.store.experiments import ALONG_THE_WAY
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.results import read_cells, read_history, table_of
+from icl_noise.store.results import distinct_names, read_cells, read_history, table_of
 from icl_noise.store.sweeps import JobRecord, SweepRecord
 
 MODEL = None
@@ -26,6 +26,17 @@ NOT_OF_A_LINE = ("seed", "baseline", "threshold")
 
 class Absent(Exception):
     """The grid that was run lacks something. The message says what."""
+
+
+def named_apart(jobs: Sequence[JobRecord], store: Store) -> list[JobRecord]:
+    """With another `model` for language models that would share one, as a/final and b/final do."""
+    names = distinct_names(job.model(store) for job in jobs if "model.template" in job.settings)
+    return [
+        job.model_copy(update={"settings": job.settings | {"model": names[job.run_id]}})
+        if job.run_id in names
+        else job
+        for job in jobs
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Grid:
     @classmethod
     def of(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
         """A value typed twice, as in `seed=0,0`, still counts once."""
-        finished = (job.at_its_end() for job in jobs)
+        finished = (job.at_its_end() for job in named_apart(jobs, source.store))
         return cls(
             sweep_name, tuple({(j.key, repr(j.settings)): j for j in finished}.values()), source
         )
@@ -145,6 +156,9 @@ class Grid:
         ]
         found = [key for key in self.results.columns if "." not in key and key not in of_jobs]
         rows = links.join(settings[of_jobs], on="job").merge(self.results[found], how="left")
+        if "model.template" in rows:
+            is_text = rows.is_model & rows["model.template"].notna()
+            rows = rows.assign(predictor=rows.predictor.mask(is_text, rows.model))
         is_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
         return rows.assign(best_possible=is_ridge & rows.pop("has_ridge_as_floor"))
 

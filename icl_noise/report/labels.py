@@ -1,11 +1,13 @@
 """What figures and tables call predictors and settings."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from icl_noise.specs.settings import text
 
 _LETTERS_A_PANEL = 34
+_WHITE_SPACE = str.maketrans("\n\t", "↵⇥")
 _PREDICTORS = {
     "least_squares": "least squares",
     "ridge_cv": "ridge, cross-validated",
@@ -35,8 +37,24 @@ _BEFORE_A_VALUE = {
 }
 
 
+def code_point(sign: str) -> str:
+    return f"<U+{ord(sign):04X}>"
+
+
+def one_line(words: str) -> str:
+    """With a sign for whatever would break a line, or could not be seen in it."""
+    words = re.sub(" {2,}", lambda spaces: "␣" * len(spaces[0]), words).translate(_WHITE_SPACE)
+    unseen = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(code_point(s) if unicodedata.category(s) in unseen else s for s in words)
+
+
 def literal(words: str) -> str:
-    """Keep names from users' configs out of Matplotlib's maths mode."""
+    """Users' text for a figure: out of Matplotlib's maths mode, and in signs that its font has."""
+    if not (words := one_line(words)).isascii():
+        from matplotlib.font_manager import findfont, get_font
+
+        font = get_font(findfont("DejaVu Sans"))
+        words = "".join(s if font.get_char_index(ord(s)) else code_point(s) for s in words)
     return words.replace("$", r"\$")
 
 
@@ -45,7 +63,8 @@ def axis_label(key: str) -> str:
 
 
 def value_label(key: str, value: object) -> str:
-    words = literal(text(value)).replace("salt_pepper", "salt and pepper")
+    lines = text(value).split("\n") if key == "panel" else [text(value)]
+    words = "\n".join(map(literal, lines)).replace("salt_pepper", "salt and pepper")
     if key.endswith("_options"):
         return words or f"default {key.replace('_', ' ')}"
     return _BEFORE_A_VALUE.get(key, f"{literal(key)} = ") + words

@@ -1,23 +1,33 @@
 """Tables as CSV, Markdown and LaTeX, in which users' names stay text."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
+from icl_noise.report.labels import code_point, one_line
 from icl_noise.specs.settings import with_underscores
 
-_TEX = str.maketrans(
-    {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "±": r"$\pm$",
-        "^": r"\textasciicircum{}",
-        **{sign: f"${sign}$" for sign in "<>|"},
-        # Braced, or one that follows the end of a row would be read as its argument.
-        **{sign: f"{{{sign}}}" for sign in "[]"},
-        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    }
-)
+_MATHS = {
+    **{"→": "rightarrow", "←": "leftarrow", "↔": "leftrightarrow", "↦": "mapsto"},
+    **{"⇒": "Rightarrow", "⇐": "Leftarrow", "⇔": "Leftrightarrow", "↵": "hookleftarrow"},
+    **{"⟶": "longrightarrow", "⟹": "Longrightarrow", "↑": "uparrow", "↓": "downarrow"},
+    **{"±": "pm", "≈": "approx", "≤": "leq", "≥": "geq", "≠": "neq", "·": "cdot"},
+}
+_TEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "␣": r"\textvisiblespace{}",
+    "`": r"\`{}",
+    '"': r"\texttt{\char34}",
+    **{sign: rf"$\{name}$" for sign, name in _MATHS.items()},
+    **{sign: f"${sign}$" for sign in "<>|"},
+    # Braced, or one that follows the end of a row would be read as its argument.
+    **{sign: f"{{{sign}}}" for sign in "[]*"},
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+}
+_TEX_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
 
 
 class Best(str):
@@ -41,8 +51,8 @@ def _rows(table: pd.DataFrame) -> list[list[str]]:
 
 
 def markdown_text(words: str) -> str:
-    # An underscore inside a word and a < before a space are plain text already.
-    return re.sub(r"[\\`*|]|<(?! )|\](?=\()|(?<![A-Za-z0-9])_", r"\\\g<0>", words)
+    # An underscore inside a word, and a < or an & before a space, are plain text already.
+    return re.sub(r"[\\`*|~$]|[<&](?! )|\](?=\()|(?<![A-Za-z0-9])_", r"\\\g<0>", one_line(words))
 
 
 def _markdown_cell(words: str) -> str:
@@ -54,9 +64,23 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join([header, "|---" * len(table.columns) + "|", *body]) + "\n"
 
 
+def _latex_sign(sign: str) -> str:
+    """In ASCII, since LaTeX stops at a sign that its fonts lack."""
+    if sign in _TEX or sign.isascii():
+        return _TEX.get(sign, sign)
+    letter, accent = (parts := unicodedata.normalize("NFD", sign))[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in _TEX_ACCENTS:
+        return rf"\{_TEX_ACCENTS[accent]}{{{letter}}}"
+    return latex_text(code_point(sign))
+
+
+def latex_text(words: str) -> str:
+    return re.sub("-(?=-)", "-{}", "".join(map(_latex_sign, one_line(words))))
+
+
 def _latex_cell(words: str) -> str:
     """An interval goes under its value: beside it, the table is wider than a page."""
-    lines = [line.translate(_TEX) for line in re.split(r" (?=[\[±])", words)]
+    lines = [latex_text(line) for line in re.split(r"(?<=\d) (?=[\[±])", one_line(words))]
     lines = [rf"\textbf{{{line}}}" if isinstance(words, Best) else line for line in lines]
     if len(lines) == 1:
         return lines[0]
@@ -72,7 +96,7 @@ def latex(table: pd.DataFrame, caption: str) -> str:
         rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}",
         *(r"\hline", header, r"\hline", *body, r"\hline"),
         r"\end{tabular}",
-        rf"\caption{{{caption.translate(_TEX)}}}",
+        rf"\caption{{{latex_text(caption)}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

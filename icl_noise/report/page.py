@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from icl_noise.report.claims.catalogue import RULES
 from icl_noise.report.claims.verdicts import Verdict
 from icl_noise.report.exhibits import Exhibit
+from icl_noise.report.labels import one_line
 from icl_noise.report.markup import Best
 from icl_noise.report.paper.layouts import TITLES
 from icl_noise.report.paper.tables import reading_table, verdict_table
@@ -36,7 +37,7 @@ def page(paper: Paper | None, sweeps: Sequence[SweepPage] = ()) -> str:
     loader = PackageLoader("icl_noise.report", "")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"base64": lambda data: base64.b64encode(data).decode()}
-    pages.filters |= {"readings": reading_table, "verdicts": verdict_table}
+    pages.filters |= {"readings": reading_table, "verdicts": verdict_table, "one_line": one_line}
     pages.tests["table"] = lambda body: isinstance(body, pd.DataFrame)
     pages.tests["best"] = lambda cell: isinstance(cell, Best)
     template = pages.get_template("page.html.jinja")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from icl_noise.errors import UserError
@@ -15,7 +16,6 @@ BETTER = {**dict.fromkeys((*OF_EVERY_TASK, "log_loss"), -1), "accuracy": 1}
 """Which way is better. That of a user's own measure is not known."""
 
 FLOOR = "posterior_mean"
-MEDIAN_NOTE = "Where the noise's variance is infinite, these are medians over prompts, not means."
 SMALLEST = 1e-30
 """Least squares is exact without noise, and logarithms of its error must stay finite."""
 
@@ -24,19 +24,51 @@ def at_k(rows: pd.DataFrame, k: int | None) -> pd.DataFrame:
     """By default at each cell's last k."""
     if rows.empty:
         raise UserError("there are no results")
-    if (found := rows[rows.k == (rows["eval.points"] - 1 if k is None else k)]).empty:
+    if (found := rows[rows.k == (rows.points - 1 if k is None else k)]).empty:
         raise UserError(f"no result is at k={k}: k runs from {rows.k.min()} to {rows.k.max()}")
     return found
 
 
-def as_medians(rows: pd.DataFrame) -> pd.DataFrame:
-    """A difference of medians has no interval over prompts."""
-    return rows.assign(
-        error=rows["median"],
-        ci_low=rows.median_low,
-        ci_high=rows.median_high,
-        **dict.fromkeys(("excess", "excess_low", "excess_high"), rows.median_excess),
-    )
+def with_statistic(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
+    """With medians in the place of means where asked, and wherever there is no finite mean.
+
+    A difference of medians has no interval over prompts.
+    """
+    medians = ~rows.finite_mean | medians
+    names = {"error": "median", "ci_low": "median_low", "ci_high": "median_high"}
+    names |= dict.fromkeys(("excess", "excess_low", "excess_high"), "median_excess")
+    values = {mean: rows[mean].mask(medians, rows[median]) for mean, median in names.items()}
+    return rows.assign(**values, statistic=np.where(medians, "median", "mean"))
+
+
+def needs_medians(rows: pd.DataFrame, measure: Measure) -> bool:
+    """Heavy tails in one cell make all medians, so that cells can be compared."""
+    return measure == "median" or (measure in OF_EVERY_TASK and bool(rows.heavy_tails.any()))
+
+
+def median_notes(rows: pd.DataFrame) -> list[str]:
+    """Why `rows` are shown by medians, if any are."""
+    notes = {
+        "Where the noise's variance is infinite, these are medians over prompts, not means.": (
+            rows.infinite_variance
+        ),
+        "On polynomials these are medians over prompts: a few large inputs carry the mean.": (
+            rows.heavy_tails & ~rows.infinite_variance
+        ),
+        "A median is marked where it stands for a baseline that has no finite mean error.": (
+            ~rows.finite_mean & (not rows.heavy_tails.all())
+        ),
+    }
+    return [note for note, applies in notes.items() if applies.any()]
+
+
+def ratio_notes(rows: pd.DataFrame) -> list[str]:
+    """`rows` come from `views.paired`."""
+    statistic = rows.statistic.iloc[0]
+    notes = [f"Each ratio is of {statistic} errors on the same prompts, and pairs equal seeds."]
+    if not rows.has_ratio.all():
+        notes.append("There is none where either error is 0, or has no finite mean.")
+    return notes
 
 
 def as_excess(rows: pd.DataFrame) -> pd.DataFrame:
@@ -45,9 +77,9 @@ def as_excess(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(error=rows.excess, ci_low=rows.excess_low, ci_high=rows.excess_high)
 
 
-def without_false_intervals(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
+def without_false_intervals(rows: pd.DataFrame) -> pd.DataFrame:
     """Empties the interval of a difference of medians that has no seeds to vary over."""
-    none = (rows.ci_low == rows.ci_high) & medians
+    none = (rows.ci_low == rows.ci_high) & (rows.statistic == "median")
     return rows.assign(ci_low=rows.ci_low.mask(none), ci_high=rows.ci_high.mask(none))
 
 
@@ -81,12 +113,12 @@ def in_words(measure: Measure) -> str:
 
 
 def measured(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
-    """With the measure as `error`. One infinite variance makes all medians, so that none mix."""
+    """With the measure as `error`, and with its `statistic`."""
     if measure not in OF_EVERY_TASK:
-        rows, ends = rows[rows[measure].notna()], (f"{measure}_low", f"{measure}_high")
-        return rows.assign(error=rows[measure], ci_low=rows[ends[0]], ci_high=rows[ends[1]])
-    if measure == "median" or rows.infinite_variance.any():
-        rows = as_medians(rows)
+        rows = rows[rows[measure].notna()]
+        low, high = rows[f"{measure}_low"], rows[f"{measure}_high"]
+        return rows.assign(error=rows[measure], ci_low=low, ci_high=high, statistic="mean")
+    rows = with_statistic(rows, needs_medians(rows, measure))
     return as_excess(rows) if measure == "excess" else rows
 
 
@@ -103,12 +135,11 @@ def text_notes(rows: pd.DataFrame) -> list[str]:
     if "no_number" not in rows:
         return []
     read = rows[rows.no_number.notna() & (rows.k > 0)]
-    shares = read.groupby(["predictor", "cell_id"])[["no_number", "clipped"]].mean()
     return [
-        f"{name}: in its worst cell {most.no_number:.1%} of its likeliest answers were no label, "
-        f"and were scored by its chances among the labels; {most.clipped:.1%} of the labels shown "
-        "were clipped."
-        for name, most in shares.groupby("predictor").max().iterrows()
+        f"{name}: in its worst cell and k, {most.no_number:.1%} of its likeliest answers were no "
+        f"label, and were scored by its chances among the labels; at most {most.clipped:.1%} of "
+        "the labels shown were clipped."
+        for name, most in read.groupby("predictor")[["no_number", "clipped"]].max().iterrows()
     ]
 
 

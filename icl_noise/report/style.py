@@ -83,6 +83,7 @@ def baseline_style(name: str, options: str = "") -> Style:
 def theme() -> Iterator[None]:
     extra: Any = {
         "pdf.fonttype": 42,
+        "font.family": ["sans-serif", "DejaVu Sans"],  # the second has the signs that Arial lacks
         "axes.grid": True,
         "grid.color": "0.92",
         "lines.markersize": 3.5,
@@ -109,6 +110,12 @@ def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style, shade:
         # The edges show where each band ends, where several lie on one another.
         tints: Any = {"facecolor": (colour, shade), "edgecolor": (colour, 2 * shade), "lw": 0.3}
         ax.fill_between(rows[x], rows.ci_low, rows.ci_high, **tints)
+
+
+def rings(ax: Axes, rows: pd.DataFrame, x: str, label: str, colour: Any) -> None:
+    """Points that belong to no line, with their intervals."""
+    ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=colour, alpha=0.5)
+    ax.plot(rows[x], rows.error, "o", label=label, color=colour, mfc="white", mew=0.9, zorder=2.5)
 
 
 def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:

@@ -1,6 +1,7 @@
 """Results over seeds as one table, which also closes a sweep."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.errors import UserError
-from icl_noise.report import statistics
+from icl_noise.report import statistics, views
 from icl_noise.report.captions import costs
 from icl_noise.report.grid import Grid, Source
 from icl_noise.report.intervals import over_seeds
-from icl_noise.report.labels import predictor_label
+from icl_noise.report.labels import one_line, predictor_label
 from icl_noise.report.markup import Best
 from icl_noise.report.statistics import Measure
 from icl_noise.report.thresholds import threshold
-from icl_noise.report.views import known_key
 from icl_noise.specs.settings import (
     describe,
     differing,
@@ -25,10 +25,10 @@ from icl_noise.specs.settings import (
     section,
     text,
 )
-from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.results import SHORT_NAMES
+from icl_noise.store.results import SHORT_NAMES, read_cells
 from icl_noise.store.sweeps import JobRecord
+from icl_noise.store.tails import EXACT
 
 _PREDICTOR = ["predictor", "predictor_options"]
 _NAMES: tuple[str, ...] = (
@@ -43,9 +43,13 @@ _NAMES: tuple[str, ...] = (
 _NAMES += ("inputs", "test_inputs", "test_task")
 _OTHER_SETTINGS = ("sigma_train", "sigma_test", "imported", "variant", "step")
 _ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PREDICTOR)
-_NEEDED = {"run_id", "baseline_id", "cell_id", "eval.points", "infinite_variance", "ci_low"}
+_NEEDED = {"run_id", "baseline_id", "cell_id", "points", "heavy_tails", "finite_mean", "ci_low"}
 _BEFORE, _AFTER = ["statistic", "seeds"], ["ci_low", "ci_high", "best"]
-_WEAK_AT_K_EQUAL_D = 0.05
+_AGAINST = "test_noise.against"
+_LOPSIDED = 1.25
+"""One side of an interval over the other, beyond which a table gives both ends."""
+_WEAK_AT_K_EQUAL_D = 0.15
+"""Above this error on clean prompts, noisy training no longer gains anything."""
 
 
 def _is_setting(column: str) -> bool:
@@ -92,6 +96,78 @@ def _without_repeats(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     return results.drop(columns=repeats, errors="ignore")
 
 
+def _attack_in_words(run_id: str, seed: Any, victim: str) -> str:
+    """`test_noise.against` as a command has it. A cell has the id of the victim instead."""
+    if not (found := re.search(r"-seed(\d+)-\w+$", victim)):
+        return "model" if victim == run_id else victim
+    words = {int(seed == 0): "another_seed", seed: "model"}
+    return words.get(int(found[1]), f"seed{found[1]}")
+
+
+def _by_attack(rows: pd.DataFrame) -> pd.DataFrame:
+    """So that attacks which differ by the victim's seed alone are one test.
+
+    A baseline on an attack against a model gets the settings of the models beside it.
+    """
+    attacked = rows[rows.is_model & rows[_AGAINST].notna()]
+    words = list(map(_attack_in_words, attacked.run_id, attacked.seed, attacked[_AGAINST]))
+    options = map(str.replace, attacked.test_noise_options, attacked[_AGAINST], words)
+    renamed = attacked.assign(**{_AGAINST: words, "test_noise_options": list(options)})
+    if (renamed := renamed[renamed[_AGAINST] != attacked[_AGAINST]]).empty:
+        return rows
+    copied = [key for key in rows if _is_setting(key) and not key.startswith("baseline")] + ["seed"]
+    baselines = rows[~rows.is_model & rows.cell_id.isin(renamed.cell_id)]
+    beside = baselines.drop(columns=copied).merge(renamed[["cell_id", *copied]].drop_duplicates())
+    others = rows.drop([*renamed.index, *baselines.index])
+    return pd.concat([others, renamed, beside], ignore_index=True)
+
+
+def _lines(
+    results: pd.DataFrame, by: str | Sequence[str], k: int | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows at `k`, and the keys that tell them apart in all but their seeds."""
+    by = [views.known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
+    if lacking := sorted(_NEEDED - set(results.columns)):
+        raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
+    if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
+        raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
+    rows = results if "k" in by and k is None else statistics.at_k(results, k)
+    plain = {key: rows[key].cat.categories.dtype for key in rows.select_dtypes("category")}
+    rows = rows.astype(plain).copy().reset_index(drop=True)
+    rows = _without_repeats(rows.assign(is_model=rows.run_id.notna()), by)
+    has_a_victim = pd.Series(False, rows.index)
+    if _AGAINST in rows:
+        rows = _by_attack(rows)
+        has_a_victim = rows[_AGAINST].astype("str").str.fullmatch(r"model|another_seed|seed\d+")
+    shifted = ["test_task"] * ("test_task" in rows)
+    keys = list(dict.fromkeys([*by, *_differing(rows), *shifted, "sigma_test", *_PREDICTOR, "k"]))
+    for key in _of_subjects(keys):
+        of_a_model = rows.is_model | (has_a_victim & (key != "step"))
+        rows[key] = rows[key].where(~rows.is_model if key.startswith("baseline") else of_a_model)
+    return rows, keys
+
+
+def _of_subjects(keys: Sequence[str]) -> list[str]:
+    """The settings of models and of baselines."""
+    return [k for k in keys if not is_about_the_test(k, keys) and k not in (*_PREDICTOR, "k")]
+
+
+def _ranked(
+    table: pd.DataFrame, keys: list[str], value: str, merit: "pd.Series[float]"
+) -> pd.DataFrame:
+    """In order, with the best of each test marked. A baseline's test includes the victim."""
+    tests = [key for key in keys if is_about_the_test(key, keys)]
+    victims = [key for key in _of_subjects(keys) if not key.startswith("baseline")]
+    alike = [table[key] for key in (*tests, "k", "is_model")]
+    rivals = merit.groupby(alike + [table[k].mask(table.is_model) for k in victims], dropna=False)
+    best = (merit >= rivals.transform("max") - 1e-12) & (rivals.transform("size") > 1)
+    order = [key for key in tests if key != "sigma_test"]
+    order += ["is_baseline", *(key for key in keys if key not in order)]
+    table = table.assign(best=best, is_baseline=~table.is_model)
+    table = table.sort_values(order, ignore_index=True)
+    return table.rename(columns={"error": value})[[*keys, *_BEFORE, value, *_AFTER]]
+
+
 def summarise(
     results: pd.DataFrame,
     by: str | Sequence[str] = (),
@@ -102,105 +178,103 @@ def summarise(
     """The mean over seeds at one `k`, by default the last, with a 90% interval.
 
     A row stands for one predictor and one value of each key in `by`. Nothing but seeds is pooled,
-    so any other setting that differs in `results` gets a column too. `best` marks the lowest
-    value among the models, and among the baselines, that took the same test.
+    so any other setting that differs in `results` gets a column too. `statistic` says whether the
+    mean or the median over prompts is taken. `best` marks the lowest value among the models, and
+    among the baselines, that took the same test.
     """
-    by = [known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
-    if lacking := sorted(_NEEDED - set(results.columns)):
-        raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
-    if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
-        raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
-    rows = _without_repeats(results, by)
-    rows = rows if "k" in by and k is None else statistics.at_k(rows, k)
+    rows, keys = _lines(results, by, k)
     statistics.check_measure(rows, measure)
-    shifted = ["test_task"] * ("test_task" in rows)
-    keys = list(dict.fromkeys([*by, *_differing(rows), *shifted, "sigma_test", *_PREDICTOR, "k"]))
-    tests = [key for key in keys if is_about_the_test(key, keys)]
-    rows = rows.assign(is_model=rows.run_id.notna())
-    for key in set(keys) - {*tests, *_PREDICTOR, "k"}:
-        rows[key] = rows[key].where(rows.is_model != key.startswith("baseline"))
     # One statistic for all the sigmas of a noise, so that they can be read along a row.
-    noises = [rows[key] for key in tests if key != "sigma_test"] or np.zeros(len(rows))
-    heavy = rows.infinite_variance.groupby(noises, dropna=False).transform("any")
-    is_of_errors = measure in statistics.OF_EVERY_TASK
-    rows = rows.assign(infinite_variance=(heavy & is_of_errors) | (measure == "median"))
+    noises = [rows[key] for key in keys if is_about_the_test(key, keys) and key != "sigma_test"]
+    heavy = rows.heavy_tails.groupby(noises or np.zeros(len(rows)), dropna=False).transform("any")
+    rows = rows.assign(heavy_tails=heavy | (measure == "median"))
     rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
-    parts = [
-        statistics.measured(part, measure).assign(statistic="median" if medians else "mean")
-        for medians, part in rows.groupby("infinite_variance")
-    ]
-    if (rows := pd.concat(parts)).empty:
+    rows = pd.concat(statistics.measured(part, measure) for _, part in rows.groupby("heavy_tails"))
+    if rows.empty:
         raise UserError("the floor is the only result here, so there is no excess")
-    line = [*keys, "is_model", "statistic"]
+    line = [*keys, "is_model", "statistic", "heavy_tails"]
     table = over_seeds(rows, line, lowest=statistics.lowest(measure))
     table["seeds"] = rows.groupby(line, dropna=False, sort=False).run_id.count().to_numpy()
-    merit = table.error * statistics.BETTER.get(measure, math.nan)
-    rivals = merit.groupby([table[key] for key in (*tests, "k", "is_model")], dropna=False)
-    table["best"] = (merit >= rivals.transform("max") - 1e-12) & (rivals.transform("size") > 1)
     if measure == "excess":
-        table = statistics.without_false_intervals(table, table.statistic == "median")
-    order = [key for key in tests if key != "sigma_test"]
-    order += ["is_baseline", *(key for key in keys if key not in order)]
-    table = table.assign(is_baseline=~table.is_model).sort_values(order, ignore_index=True)
-    value = "error" if measure == "median" else measure
-    return table.rename(columns={"error": value})[[*keys, *_BEFORE, value, *_AFTER]]
+        table = statistics.without_false_intervals(table)
+    # Among means, a median stands for an infinite one.
+    merit = table.error.where((table.statistic == "mean") | table.heavy_tails)
+    merit *= statistics.BETTER.get(measure, math.nan)
+    return _ranked(table, keys, "error" if measure == "median" else measure, merit)
 
 
-def _cell(value: float, low: float, high: float, best: bool) -> str:
+def of_ratios(pairs: pd.DataFrame, grid: Grid, by: Sequence[str], k: int | None) -> pd.DataFrame:
+    """Like `summarise`, for the rows of `views.paired` that have a ratio."""
+    rows, keys = _lines(pairs, by, k)
+    table = views.ratios(rows, grid, [*keys, "is_model"]).dropna(subset="error")
+    return _ranked(table, keys, "ratio", -table.error)
+
+
+def with_interval(value: float, low: float, high: float) -> str:
     """With as many decimals as it takes to give the interval two digits."""
-    half = (high - low) / 2
-    decimals = int(np.clip(1 - math.floor(math.log10(half)), 0, 5)) if half > 1e-12 else 3
-    words = f"{value:.{decimals}f}" if abs(value) < 1e6 else f"{value:.2g}"
-    if half > 1e-12:
-        words += f" ±{half:.{decimals}f}" if half < 1e6 else f" ±{half:.2g}"
-    return Best(words) if best else words
+    shorter, longer = sorted([value - low, high - value])
+    has_one = longer > EXACT
+    decimals = max(0, 1 - math.floor(math.log10(longer))) if has_one and longer < 1e6 else 3
+    middle, left, right, side = (
+        f"{x:.{decimals}f}" if abs(x) < 1e6 else f"{x:.2g}" for x in (value, low, high, longer)
+    )
+    if not has_one:
+        return middle
+    return f"{middle} [{left}, {right}]" if longer > _LOPSIDED * shorter else f"{middle} ±{side}"
 
 
-def blocks(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+def blocks(table: pd.DataFrame, what: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
     """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma."""
     *keys, value = table.columns.drop([*_BEFORE, *_AFTER, *_PREDICTOR, "sigma_test", "k"])
     tests = [key for key in keys if is_about_the_test(key, keys)]
+    of_baselines = [key for key in keys if key.startswith("baseline")]
+    of_models = [key for key in keys if key not in of_baselines]
     for _, rows in table.groupby([*tests, "k"], dropna=False, sort=False):
-        (test,) = _records(rows, [*tests, "k", "statistic"])
-        models = rows[rows.seeds > 0].groupby("predictor")
-        named = {name: differing(_records(own, keys)) for name, own in models if keys}
-        of_baselines = [key for key in keys if key.startswith("baseline")]
+        (test,) = _records(rows, [*tests, "k"])
+        statistic = "mean" if (rows.statistic == "mean").any() else "median"
+        by_name = rows.groupby("predictor") if of_models else ()
+        named = {name: differing(_records(own, of_models)) for name, own in by_name}
         lines: dict[str, dict[str, str]] = {}
         for found in rows.astype(object).to_dict("records"):
             row: Any = {key: one for key, one in found.items() if not pd.isna(one)}
             name = predictor_label(row["predictor"], row["predictor_options"])
-            shown = named.get(row["predictor"], []) + of_baselines
-            label = ", ".join(filter(None, [name, describe(row, shown)]))
-            cell = _cell(row[value], found["ci_low"], found["ci_high"], row["best"])
-            lines.setdefault(label, {"sigma_test": label})[text(row["sigma_test"])] = cell
+            model = describe(row, named.get(row["predictor"], []))
+            model = f"on the attack for {model}" if model and not row["seeds"] else model
+            label = ", ".join(filter(None, [name, describe(row, of_baselines), model]))
+            cell = with_interval(row[value], found["ci_low"], found["ci_high"])
+            cell += " (median)" * (row["statistic"] != statistic)
+            line = lines.setdefault(label, {"sigma_test": label})
+            line[text(row["sigma_test"])] = Best(cell) if row["best"] else cell
         columns = ["sigma_test", *map(text, sorted(rows.sigma_test.unique()))]
-        title = f"{test['statistic'].capitalize()} {statistics.in_words(value)} at k = {test['k']}"
+        title = f"{statistic.capitalize()} {what or statistics.in_words(value)} at k = {test['k']}"
         where = describe(test, tests)
         block = pd.DataFrame(lines.values(), columns=columns, dtype=object).fillna("")
         yield f"{title} ({where})" if where else title, block
 
 
-def notes(table: pd.DataFrame, grid: Grid) -> list[str]:
-    jobs = grid.jobs
+def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> list[str]:
+    """`rows` are those that `table` sums up."""
     covered = "seeds and prompts" if table.seeds.max() > 1 else "prompts"
+    intervals = f"Intervals are 90%, over {covered}: ± the longer side, or both ends if lopsided."
     best = "The best model and the best baseline are marked, whether or not intervals overlap."
-    medians = [statistics.MEDIAN_NOTE] * any(job.median_cell_ids for job in jobs)
-    more = [*statistics.text_notes(grid.rows), *costs(grid), *statistics.left_out(jobs)]
-    return [f"± is half a 90% interval over {covered}.", best, *medians, *more]
+    if "ratio" in table:
+        own = statistics.ratio_notes(rows)
+    else:
+        own = statistics.median_notes(rows) if (table.statistic == "median").any() else []
+    more = [*statistics.text_notes(grid.rows), *costs(grid), *statistics.left_out(grid.jobs)]
+    return [intervals, best, *own, *more]
 
 
 def as_text(jobs: Sequence[JobRecord], store: Store) -> str:
     grid = Grid.by_step("", jobs, Source(store))
-    rows = grid.rows
-    tables = [
-        summarise(rows, measure=one) for one in statistics.measures_in(statistics.at_k(rows, None))
-    ]
+    rows = statistics.at_k(grid.rows, None)
+    tables = [summarise(rows, measure=one) for one in statistics.measures_in(rows)]
     parts = []
     for title, block in (one for table in tables for one in blocks(table)):
-        starred = block.map(lambda cell: f"{cell}*" if isinstance(cell, Best) else f"{cell} ")
+        starred = block.map(lambda cell: one_line(cell) + ("*" if isinstance(cell, Best) else " "))
         named = starred.set_index("sigma_test").rename_axis(index=None, columns="sigma_test")
-        parts.append(f"{title}\n{named.to_string()}\n")
-    return "\n".join([*parts, *notes(tables[0], grid)])
+        parts.append(f"{one_line(title)}\n{named.to_string()}\n")
+    return "\n".join([*parts, *notes(tables[0], grid, rows)])
 
 
 def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
@@ -215,30 +289,24 @@ def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 
 
-def _model_curves(job: JobRecord, store: Store) -> list[Any]:
-    """Those of the first baseline that has any, in a job without a model."""
-    cells = list(job.cells(store))
-    return [
-        read_json(folder.summary(one))["by_k"] for folder, one in cells if folder == cells[0][0]
-    ]
-
-
 def final_error(job: JobRecord, store: Store) -> float:
-    """The model's error at the last k, averaged over `sigma_test`."""
-    statistic = "median" if job.median_cell_ids else "error"
-    return float(np.mean([curve[statistic][-1] for curve in _model_curves(job, store)]))
+    """The error at the last k, averaged over `sigma_test`: the model's, or the first baseline's."""
+    cells = list(job.cells(store))
+    own = read_cells([pair for pair in cells if pair[0] == cells[0][0]], job.median_cell_ids)
+    last = own[own.k == own.k.max()]
+    medians = bool((last.heavy_tails | ~last.finite_mean).any())
+    return float(statistics.with_statistic(last, medians).error.mean())
 
 
 def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
-    """For clean training on the paper's task: the least clean error at k = d, if it is large."""
-    errors = [
-        _model_curves(job, store)[0]["error"][20]
+    """For clean training on the paper's task: the least clean error at k = d, if surely large."""
+    rows = read_cells(
+        (job.model(store), job.cell_ids[0])
         for job in jobs
         if (s := job.settings)["sigma_train"] == s["sigma_test"][0] == 0
         and (s["task"], s["task.dim"]) == ("linear", 20)
         and s["train.steps"]
         and s.get("test_task", "linear") == "linear"
         and s.get("inputs", "standard") == s.get("test_inputs", "standard") == "standard"
-        and s["eval.points"] > 20
-    ]
-    return min(errors) if errors and min(errors) > _WEAK_AT_K_EQUAL_D else None
+    ).query("k == 20")
+    return float(rows.error.min()) if rows.ci_low.min() > _WEAK_AT_K_EQUAL_D else None

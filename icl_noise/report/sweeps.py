@@ -14,7 +14,7 @@ from icl_noise.errors import UserError
 from icl_noise.report import exhibits, statistics, style, summary, views
 from icl_noise.report.captions import caption
 from icl_noise.report.exhibits import Drawing, Exhibit, Output
-from icl_noise.report.grid import NOT_OF_A_LINE, Grid, Source
+from icl_noise.report.grid import NOT_OF_A_LINE, Grid, Source, named_apart
 from icl_noise.report.statistics import Measure
 from icl_noise.report.views import View
 from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, text, with_underscores
@@ -46,14 +46,15 @@ def groups_of(sweep: SweepRecord, store: Store) -> dict[str, Grid]:
     Half a group would give its lines different seeds.
     """
     ignored = [*NOT_OF_A_LINE, "sigma_train", "sigma_test"]
-    keys, source = distinguishing([job.settings for job in sweep.jobs], ignored), Source(store)
+    jobs, source = named_apart(sweep.jobs, store), Source(store)
+    keys = distinguishing([job.settings for job in jobs], ignored)
     members: dict[str, list[JobRecord]] = defaultdict(list)
-    for job in sweep.jobs:
+    for job in jobs:
         members[describe(job.settings, keys)].append(job)
     return {
-        label: Grid.by_step(sweep.name, jobs, source)
-        for label, jobs in members.items()
-        if not any(job.missing(store) for job in jobs)
+        label: Grid.by_step(sweep.name, group, source)
+        for label, group in members.items()
+        if not any(job.missing(store) for job in group)
     }
 
 
@@ -66,11 +67,15 @@ def finished_part(sweep: SweepRecord, store: Store) -> Grid | None:
     return _joined(groups_of(sweep, store))
 
 
+def _relative_to(key: str, value: Any) -> str:
+    return f"relative to {key}={text(value)}"
+
+
 def _drawings(name: str, rows: pd.DataFrame, grid: Grid, view: View, label: str = "") -> Named:
     statistics.check_measure(rows, view.measure)
     title = statistics.in_words(view.measure).capitalize()
     if view.against:
-        title = f"Error relative to {view.against[0]}={text(view.against[1])}"
+        title = f"Error {_relative_to(*view.against)}"
         rows = views.paired(rows, grid, view)
     for more, arranged, part in views.arranged(rows, grid, view):
         both = ", ".join(filter(None, [label, more]))
@@ -110,18 +115,25 @@ def _side_by_side(grid: Grid) -> Named:
 def _against_least_noise(grid: Grid) -> Named:
     if len(sigmas := grid.values("sigma_train")) > 1:
         view = View(hue="sigma_train", against=("sigma_train", sigmas[0]))
-        if not views.with_references(grid.rows, grid, "sigma_train", sigmas[0]).empty:
+        if views.with_references(grid.rows, grid, "sigma_train", sigmas[0]).has_ratio.any():
             yield from _drawings("ratio_by_k", grid.rows, grid, view)
+
+
+def _tables(
+    table: pd.DataFrame, grid: Grid, output: Output, name: str, notes: list[str], what: str = ""
+) -> list[Exhibit]:
+    titled = summary.blocks(table, what)
+    blocks = [Exhibit(one, caption(grid, title, *notes)) for title, one in titled]
+    output.tables(name, table, blocks)
+    return blocks
 
 
 def _summary(
     rows: pd.DataFrame, grid: Grid, output: Output, name: str, **options: Any
 ) -> list[Exhibit]:
     table, own = summary.summarise(rows, **options), grid.of_rows(rows)
-    notes = summary.notes(table, own)
-    blocks = [Exhibit(one, caption(own, title, *notes)) for title, one in summary.blocks(table)]
-    output.tables(name, table, blocks)
-    return blocks
+    notes = summary.notes(table, own, statistics.at_k(rows, options.get("k")))
+    return _tables(table, own, output, name, notes)
 
 
 def write_defaults(sweep: SweepRecord, store: Store, output: Output) -> list[Exhibit]:
@@ -171,7 +183,13 @@ def write_view(sweep: SweepRecord, store: Store, output: Output, view: View, whe
     for named in list(_drawings(name, rows, grid, view)):
         output.figure(*named)
     by = [key for key in (view.x, *view.keys) if key != "k"]
-    _summary(rows, grid, output, f"summary-{name}", by=by, k=view.k, measure=view.measure)
+    if view.against:
+        rows = statistics.at_k(views.paired(rows, grid, view), view.k)
+        table, own = summary.of_ratios(rows, grid, by, view.k), grid.of_rows(rows)
+        what = f"error {_relative_to(*view.against)}"
+        _tables(table, own, output, f"summary-{name}", summary.notes(table, own, rows), what)
+    else:
+        _summary(rows, grid, output, f"summary-{name}", by=by, k=view.k, measure=view.measure)
 
 
 def plot(

@@ -1,6 +1,7 @@
 """A view says what goes on which axis. Its numbers are what a figure draws, and its CSV holds."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -19,8 +20,20 @@ from icl_noise.report.statistics import Measure
 from icl_noise.specs.settings import describe, distinguishing, is_about_the_test, text
 from icl_noise.store.batches import batch_sizes, leave_one_out
 from icl_noise.store.results import SHORT_NAMES
+from icl_noise.store.tails import EXACT
 
 PREDICTOR = ["predictor", "predictor_options", "is_model"]
+VALUES = ["error", "ci_low", "ci_high"]
+_PAIR = ["subject", "cell_id", "reference_subject", "reference_cell_id"]
+_OF_A_REFERENCE = [
+    "subject",
+    "cell_id",
+    "finite_mean",
+    "error",
+    "median",
+    "median_low",
+    "median_high",
+]
 _TRAINING_POINTS = 100
 _MOST_COLOURS = 8
 
@@ -111,39 +124,46 @@ def side_by_side(grid: Grid) -> View:
 
 def numbers(rows: pd.DataFrame, view: View) -> pd.DataFrame:
     """A row a panel, line and x, over all seeds. Baselines have a hue only if it changes them."""
-    if view.measure == "median" or rows.infinite_variance.any():
+    if statistics.needs_medians(rows, view.measure):
         rows = rows.assign(best_possible=False)  # ridge has the lowest mean, not median
     rows = statistics.measured(rows, view.measure)
     if view.hue and view.hue != "predictor" and not is_about_the_test(view.hue, ["test_task"]):
         place = [key for key in (view.row, view.col, view.x) if key]
         if view.hue != "k" and (rows.groupby(place).cell_id.nunique() <= 1).all():
             rows = rows.assign(**{view.hue: rows[view.hue].where(rows.is_model)})
-    keys = list(dict.fromkeys([*view.keys, *PREDICTOR, "best_possible", view.x]))
+    keys = list(dict.fromkeys([*view.keys, *PREDICTOR, "best_possible", view.x, "statistic"]))
     # Every job lists the same baseline results again, and they have no seed.
     rows = rows.drop_duplicates([*keys, "subject", "cell_id"])
     return over_seeds(rows, keys, lowest=statistics.lowest(view.measure))
 
 
 def with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd.DataFrame:
-    """The rows that have a reference that is alike in all else, with that reference's ids."""
+    """The rows that have a reference that is alike in all else, with that reference's numbers.
+
+    `has_ratio` is false where a mean does not exist, or where an error is an exact solver's.
+    """
     if key != "predictor":
         rows = rows[rows.is_model]
-    # A model's outputs are bounded, so against the clean label its mean error exists.
-    has_a_mean = ~rows.infinite_variance | (rows.is_model & (rows["eval.target"] == "clean"))
     is_reference = has_value(rows, key, [value])
-    own, references = rows[has_a_mean & ~is_reference], rows[has_a_mean & is_reference]
+    own, references = rows[~is_reference], rows[is_reference]
     alike = ["job", "cell_id"]
     if key != "predictor":
         others = [*_unplaced(rows, grid, [key]), "seed"]
         alike = [one for one in others if references[one].nunique(dropna=False) > 1]
         alike += ["sigma_test"] * (key != "sigma_test")
     alike = list(dict.fromkeys([*alike, "k", "eval.prompts"]))
-    ids = references.assign(subject_of_reference=references.subject)
-    ids = ids.assign(cell_of_reference=references.cell_id)
-    ids = ids[[*alike, "subject_of_reference", "cell_of_reference"]].drop_duplicates()
-    if ids.duplicated(alike).any():
+    theirs = references[_OF_A_REFERENCE].add_prefix("reference_")
+    theirs = references[alike].join(theirs).drop_duplicates()
+    if theirs.duplicated(alike).any():
         raise UserError(f"{key}={text(value)} stands for several results; narrow it with a filter")
-    return own.merge(ids, on=alike)
+    pairs = own.merge(theirs, on=alike)
+    # Under infinite variance a model's mean exists, and its paired interval holds.
+    if (rows.heavy_tails & ~rows.infinite_variance).any():
+        least = pairs[["median", "reference_median"]].min(axis=1)
+        return pairs.assign(statistic="median", has_ratio=least > EXACT)
+    least = pairs[["error", "reference_error"]].min(axis=1)
+    exist = pairs.finite_mean & pairs.reference_finite_mean
+    return pairs.assign(statistic="mean", has_ratio=exist & (least > EXACT))
 
 
 def paired(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
@@ -151,35 +171,53 @@ def paired(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
     assert view.against
     if view.measure != "error":
         raise UserError("a paired ratio is of mean errors: leave the measure at error")
-    if (found := with_references(rows, grid, *view.against)).empty:
+    if not (found := with_references(rows, grid, *view.against)).has_ratio.any():
         raise UserError(
-            f"{view.against[0]}={text(view.against[1])}: no other result has a finite mean, and "
-            "the sigma_test and number of prompts of this reference"
+            f"{view.against[0]}={text(view.against[1])}: no other result has the sigma_test and "
+            "number of prompts of this reference, with a finite mean above 0 for both"
         )
     return found
 
 
-def ratios(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
-    """Like `numbers`, from `paired` rows: the geometric mean over seeds of error over reference."""
-    store = grid.source.store
+def _ratios_of_medians(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The two medians count as independent. They share prompts, so the interval errs wide."""
+    ends = ["median_low", "median", "median_high"]
+    both = rows[[*ends, *(f"reference_{end}" for end in ends)]].clip(lower=statistics.SMALLEST)
+    low, own, high, its_low, its, its_high = np.log(both.to_numpy()).T
+    below, above = np.hypot(own - low, its_high - its), np.hypot(high - own, its - its_low)
+    logs = rows.assign(error=own - its, ci_low=own - its - below, ci_high=own - its + above)
+    with np.errstate(over="ignore"):
+        return pd.DataFrame(np.exp(over_seeds(logs, keys, -math.inf)[VALUES]))
 
+
+def _ratios_of_means(rows: pd.DataFrame, keys: list[str], grid: Grid) -> pd.DataFrame:
     @cache
     def log_errors(subject: str, cell_id: str, prompts: int) -> Array:
-        means = grid.source.read(store.subject(subject), cell_id)
+        means = grid.source.read(grid.source.store.subject(subject), cell_id)
         errors = leave_one_out(means, batch_sizes(prompts))
-        return np.asarray(np.log(errors.clip(min=statistics.SMALLEST)))
+        return np.log(np.where(errors > EXACT, errors, np.nan))
 
-    keys = list(dict.fromkeys([*view.keys, *PREDICTOR, view.x]))
-    pair = ["subject", "cell_id", "subject_of_reference", "cell_of_reference", "eval.prompts", "k"]
-    lines: dict[tuple[Any, ...], dict[Any, Array]] = {}
-    for line, ids in zip(*(rows[c].itertuples(index=False) for c in (keys, pair)), strict=True):
-        own, cell_id, reference, its_cell, prompts, k = ids
-        logs = (
-            log_errors(own, cell_id, prompts)[:, k] - log_errors(reference, its_cell, prompts)[:, k]
-        )
-        lines.setdefault(line, {})[ids] = logs
-    found = [(*line, *ratio(np.array([*seeds.values()]))) for line, seeds in lines.items()]
-    return pd.DataFrame(found, columns=[*keys, "error", "ci_low", "ci_high"])
+    lines = defaultdict(list)
+    pairs = rows[[*_PAIR, "eval.prompts", "k"]].itertuples(index=False)
+    for line, pair in zip(
+        rows.groupby(keys, dropna=False, sort=False).ngroup(), pairs, strict=True
+    ):
+        own, cell_id, reference, its_cell, prompts, k = pair
+        mine, theirs = log_errors(own, cell_id, prompts), log_errors(reference, its_cell, prompts)
+        lines[line].append(mine[:, k] - theirs[:, k])
+    found = pd.DataFrame([ratio(np.array(lines[i])) for i in sorted(lines)], columns=VALUES)
+    return found.where(found.ci_low.notna())  # one batch had all of an error
+
+
+def ratios(rows: pd.DataFrame, grid: Grid, keys: Sequence[str]) -> pd.DataFrame:
+    """From `paired` rows, the geometric mean over seeds of error over reference. NaN for none."""
+    keys = list(dict.fromkeys([*keys, "statistic"]))
+    rows = rows.drop_duplicates([*keys, *_PAIR, "k"])
+    of_medians = (rows.statistic == "median").any()
+    found = _ratios_of_medians(rows, keys) if of_medians else _ratios_of_means(rows, keys, grid)
+    lines = rows.groupby(keys, dropna=False, sort=False)
+    table = lines.agg(has_ratio=("has_ratio", "all"), seeds=("run_id", "count")).reset_index()
+    return table.join(found[table.pop("has_ratio")])
 
 
 def _loss_floor(rows: pd.DataFrame, s: Mapping[str, Any]) -> float:

@@ -1,6 +1,7 @@
 """Mean errors over batches of prompts: what paired comparisons need, and an export keeps."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from icl_noise.store.layout import Folder
 
 # Exports hold this many means a cell, so changing it needs a migration.
 BATCHES = 32
+_FOLDERS_KEPT = 32
 
 Means = NDArray[np.float32]
 """`(batches, points)`, with NaN at a k where the predictor did not run."""
@@ -41,7 +43,8 @@ def read_exported(folder: Folder) -> dict[str, Means]:
     if not folder.batch_means.exists():
         return {}
     with reading(folder.batch_means):
-        rows = pq.read_table(folder.batch_means).to_pandas().itertuples(index=False)
+        table = pq.read_table(folder.batch_means, use_threads=False)
+        rows = zip(*(column.to_numpy() for column in table.columns), strict=True)
         return {cell_id: means.reshape(-1, points) for cell_id, points, means in rows}
 
 
@@ -60,10 +63,10 @@ class BatchReader:
     """Gives the same numbers from a full store and from its export."""
 
     def __init__(self) -> None:
-        self._folders: dict[Folder, dict[str, Means]] = {}
+        self._cells_of = lru_cache(_FOLDERS_KEPT)(lambda folder: dict[str, Means]())
 
     def __call__(self, folder: Folder, cell_id: str) -> Means:
-        cells = self._folders.setdefault(folder, {})
+        cells = self._cells_of(folder)
         if cell_id not in cells and not folder.errors(cell_id).exists():
             cells |= read_exported(folder) | cells
         if cell_id not in cells:

@@ -1,19 +1,22 @@
 """Reading a store as tidy tables."""
 
 import json
-import math
+import sys
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icl_noise.specs import settings
 from icl_noise.specs.fingerprints import changed_code
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.store import excess
+from icl_noise.store import excess, tails
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
@@ -69,23 +72,57 @@ _OTHER_COLUMNS = (
     *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
     *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
     *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
+    *("heavy_tails", "finite_mean", "has_ratio"),
 )
+_MOST_PLAIN_ROWS = 250_000
+"""Settings take about 1.5 kB a row, and a tenth of that as categoricals."""
 _DTYPES = {bool: "boolean", int: "Int64", float: "float64", str: "str"}
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":
     """Of one type. Lists, and values of several types such as 1 and 1.0, become JSON text."""
-    kinds = {list if type(v) is int and abs(v) >= 2**63 else type(v) for v in values} - {type(None)}
+    kinds = set(map(type, values)) - {type(None)}
+    if int in kinds and any(type(v) is int and abs(v) >= 2**63 for v in values):
+        kinds.add(list)
     if len(kinds) <= 1 and (dtype := _DTYPES.get(next(iter(kinds), str))):
         return pd.Series(values, dtype=dtype)
     texts = [v if v is None else json.dumps(v, separators=(",", ":")) for v in values]
     return pd.Series(texts, dtype="str")
 
 
-def table_of(rows: Sequence[settings.Settings]) -> pd.DataFrame:
+def table_of(rows: Iterable[settings.Settings]) -> pd.DataFrame:
     """Settings as a table in which values that differ stay different."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return pd.DataFrame({key: _column([row.get(key) for row in rows]) for key in keys})
+    columns, count = defaultdict[str, list[Any]](list), 0
+    for count, row in enumerate(rows, 1):
+        for key, value in row.items():
+            if len(column := columns[key]) < count - 1:
+                column += [None] * (count - 1 - len(column))
+            column.append(sys.intern(value) if type(value) is str else value)
+    padded = ((key, (c := columns.pop(key)) + [None] * (count - len(c))) for key in list(columns))
+    return pd.DataFrame({key: _column(values) for key, values in padded}, copy=False)
+
+
+def distinct_names(runs: Iterable[Folder]) -> dict[str, str]:
+    """By id, for the language models that differ and share a name.
+
+    Each gets as much of its path as tells them apart, and if none does its revision.
+    """
+    alike: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for run in runs:
+        if run.done.exists() and is_language_model((record := run.read_spec())["spec"]):
+            spec = record["spec"]
+            path = read_json(run.done).get("source", spec["name"])
+            alike[record["columns"]["model"]][run.id] = path, spec["revision"]
+    names = {}
+    for models in alike.values():
+        paths = {Path(path).parts for path, _ in models.values()}
+        depths = range(1, max(map(len, paths)) + 1)
+        depth = next(n for n in depths if len({parts[-n:] for parts in paths}) == len(paths))
+        for run_id, (path, revision) in models.items() if len({*models.values()}) > 1 else ():
+            has_changed = any(p == path and r != revision for p, r in models.values())
+            name = Path(*Path(path).parts[-depth:]).as_posix()
+            names[run_id] = f"{name}@{revision[:7]}" if has_changed else name
+    return names
 
 
 def subject_settings(folder: Folder) -> dict[str, Any]:
@@ -130,17 +167,18 @@ def _task_of(subject: settings.Settings) -> dict[str, Any]:
     return {key[5:]: value for key, value in subject.items() if key.startswith("task.")}
 
 
-def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
-    """A row a k for each (predictor, cell id). Floors are taken from among these alone.
-
-    `heavy` has the ids of cells whose noise has an infinite variance, which format 1 did not store.
-    """
-    labels, curves, folders = [], [], []
+def _labelled_records(
+    cells: Collection[tuple[Folder, str]], heavy: Collection[str]
+) -> Iterator[tuple[dict[str, Any], Any]]:
     subjects, code = cache(subject_settings), dict[str, str]()
+    names = distinct_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
         record = read_json(folder.summary(cell_id))
         label, doubts = _labelled(subjects(folder), record), []
         label.setdefault("infinite_variance", cell_id in heavy)
+        label["heavy_tails"] = tails.has_heavy_tails(label, record)
+        if name := names.get(folder.id):
+            label |= {"predictor": name, "model": name}
         for made_by, own in record.get("code", {}).items():
             # With another option, such as a new `version`, other code is to be expected.
             parts = {settings.section(key) for key, value in label.items() if value == made_by}
@@ -152,25 +190,52 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
                 "repeat the command that made it"
             )
         for doubt in doubts:
-            warnings.warn(doubt, stacklevel=3)
-        by_k = {"k": range(record["columns"]["points"]), **record["by_k"]}
-        curves.append(by_k)
-        folders.append(folder)
-        labels.append(label)
-    names = list(dict.fromkeys([*_BY_K, *(name for by_k in curves for name in by_k)]))
-    whole = [[by_k.get(name, [math.nan] * len(by_k["k"])) for name in names] for by_k in curves]
-    numbers = (
-        pd.DataFrame(whole, columns=names)
-        .assign(folder=pd.Series(folders, dtype=object))
-        .explode(names)
-    )
-    numbers = numbers.astype(dict.fromkeys(names[1:], "float64"))
-    table = table_of(labels).reindex(numbers.index).assign(**numbers).reset_index(drop=True)
-    always = {"baseline_id": "str", "infinite_variance": "bool"}
-    more = [*always, *(key for key in table if key not in {*_COLUMNS, *always, "folder"})]
-    table = table.reindex(columns=[*_COLUMNS, "folder", *more]).astype(_COLUMNS | always)
-    first = excess.with_excess(table[[*_COLUMNS, "folder"]]).drop(columns="folder")
-    return pd.concat([first, table[more]], axis=1)
+            warnings.warn(doubt, stacklevel=6)
+        yield label, record
+
+
+def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
+    """A row a k for each (predictor, cell id). Floors are taken from among these alone.
+
+    `heavy` has the ids of cells whose noise has an infinite variance, which format 1 did not store.
+    """
+    cells = list(cells)
+    # A record is dropped once it is read: as Python's objects its numbers take four times the room.
+    curves, lengths = {name: array("d") for name in [*_BY_K, "finite_mean"]}, []
+
+    def labels() -> Iterator[settings.Settings]:
+        for label, record in _labelled_records(cells, heavy):
+            ks = np.array(record["by_k"].get("k", range(record["columns"]["points"])))
+            by_k = record["by_k"] | {
+                "k": ks,
+                "finite_mean": tails.has_finite_mean(label, record, ks),
+            }
+            for name in by_k:
+                if name not in curves:
+                    curves[name] = array("d", [np.nan]) * sum(lengths)
+            for name, curve in curves.items():
+                curve.frombytes(np.full(len(ks), by_k.get(name, np.nan), np.float64).tobytes())
+            lengths.append(len(ks))
+            yield label
+
+    found = table_of(labels())
+    always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_tails": "bool"}
+    dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in curves}
+    found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
+    if sum(lengths) > _MOST_PLAIN_ROWS:
+        repeated = (key for key in found if "." in key or found[key].dtype == "str")
+        found = found.astype(dict.fromkeys(repeated, "category"))
+    of_cell = np.repeat(np.arange(len(cells)), lengths)
+    columns: dict[str, Any] = {key: found[key].array.take(of_cell) for key in found}
+    columns |= {name: np.frombuffer(curve) for name, curve in curves.items()}
+    table = pd.DataFrame(columns, copy=False).astype({"k": "int64", "finite_mean": "bool"})
+
+    floored = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
+    folders = np.array([folder for folder, _ in cells], dtype=object)[of_cell[floored]]
+    rows = table.loc[floored, ["predictor", "cell_id", "prompts", *_BY_K]].assign(folder=folders)
+    above = excess.with_excess(rows.reset_index(drop=True)).set_axis(rows.index)
+    table = pd.concat([table, above[list(excess.COLUMNS)].reindex(table.index)], axis=1)
+    return table[list(dict.fromkeys([*_COLUMNS, *excess.COLUMNS, *table]))]
 
 
 def read_history(run: Folder) -> pd.DataFrame:
@@ -185,11 +250,10 @@ def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.
     `train_noise` or `test_noise` is "none" there. docs/store.md lists the columns.
     """
     opened = Store.open(store)
-    if sweep is not None:
-        jobs = find_sweep(opened, sweep).jobs
-        asked = dict.fromkeys(pair for job in jobs for pair in job.cells(opened))
-        cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
-    else:
-        jobs = tuple(job for one in load_sweeps(opened) for job in one.jobs)
-        cells = [(folder, cell_id) for folder in opened.subjects() for cell_id in folder.cell_ids()]
+    if sweep is None:
+        heavy = {one for s in load_sweeps(opened) for job in s.jobs for one in job.median_cell_ids}
+        return read_cells([(f, one) for f in opened.subjects() for one in f.cell_ids()], heavy)
+    jobs = find_sweep(opened, sweep).jobs
+    asked = dict.fromkeys(pair for job in jobs for pair in job.cells(opened))
+    cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
     return read_cells(cells, {cell_id for job in jobs for cell_id in job.median_cell_ids})

@@ -180,20 +180,30 @@ def _read(path: Path) -> SweepRecord:
         return SweepRecord.model_validate(record)
 
 
+def _names(sweep_id: str) -> set[str]:
+    return {sweep_id, *sweep_id.rsplit("-", 1)}
+
+
+def _may_be(sweep_id: str, name: str) -> bool:
+    """An experiment's sweeps have ids that start with the name of its file."""
+    return name in _names(sweep_id) or sweep_id.startswith(f"{Path(name).name}-")
+
+
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
     """All that can be read, or those in `only`: ids, hashes, experiments or experiment-scales."""
-    every = []
+    found = []
     for path in sorted(store.sweeps.glob("[!.]*.json")):
         try:
-            every.append(_read(path))
+            if not only or any(_may_be(path.stem, name) for name in only):
+                found.append(_read(path))
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
             log.warning("%s. %s", str(error).splitlines()[0], remedy)
-    names = {one.id: {one.id, *one.id.rsplit("-", 1), one.experiment} for one in every}
+    names = {one.id: {*_names(one.id), one.experiment} for one in found}
     if unknown := [name for name in only if not any(name in own for own in names.values())]:
-        known = ", ".join(sweep.name for sweep in every) or "none"
+        known = ", ".join(sweep.name for sweep in load_sweeps(store)) or "none"
         raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")
-    return [sweep for sweep in every if not only or names[sweep.id] & set(only)]
+    return [sweep for sweep in found if not only or names[sweep.id] & set(only)]
 
 
 def find_sweep(store: Store, name: str, exact: bool = False) -> SweepRecord:

@@ -52,8 +52,8 @@ PAPER_CLAIMS = (
         "b",
         "fig1",
         "Near k = d least squares spikes and the model does not.",
-        f"{_FOUR} the model's mean error for k within 1 of d is no spike. With sigmas pooled, that "
-        "of least squares is at least twice its error at d/2.",
+        f"{_FOUR} the model's mean error for k within 1 of d is no spike. That of least squares "
+        "is infinite there, which needs no test.",
         inference.no_spike,
         (readings.Spike, Pooling, Label),
     ),

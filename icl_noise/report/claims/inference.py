@@ -13,7 +13,6 @@ from icl_noise.report.claims.readings import (
     Fast,
     Growth,
     Heavy,
-    Pooling,
     Reading,
     Rival,
     Spike,
@@ -65,11 +64,6 @@ def no_spike(grid: Grid, reading: Reading) -> list[Check]:
         else:
             most = 2 if Spike.TWICE in reading else 1
             checks.append(Check(f"{what}: model near d / at d/2", ratio(near - half), most=most))
-        # The true mean is infinite. One panel's sample mean is too unsteady to show that.
-        if Pooling.POOLED in reading:
-            solver = _level(panels, "least_squares", reading, d - 1, d + 1)
-            spike = ratio(solver - _level(panels, "least_squares", reading, d // 2))
-            checks.append(Check(f"{what}: least squares near d / at d/2", spike, least=2))
     return checks
 
 

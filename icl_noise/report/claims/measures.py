@@ -11,6 +11,7 @@ from icl_noise.report.grid import MODEL, Absent, Grid
 from icl_noise.report.intervals import ratio
 from icl_noise.report.labels import predictor_label
 from icl_noise.store.experiments import AXES
+from icl_noise.store.tails import spike
 
 BASELINES = ("least_squares", "knn", "averaging")
 """The paper's three."""
@@ -102,7 +103,9 @@ def finite(
 ) -> list[str]:
     """Near its spike the mean error of least squares is infinite, whatever a sample's mean is."""
     spikes = any(
-        abs(k - unknowns(line)) <= 1 for line, _ in panels for k in _ks(line, reading, start)
+        k in spike(line.settings["task.dim"], line.settings.get("task.degree", 1))
+        for line, _ in panels
+        for k in _ks(line, reading, start)
     )
     return [name for name in rivals if not (spikes and name == "least_squares")]
 

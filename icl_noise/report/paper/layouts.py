@@ -1,7 +1,7 @@
 """How the paper arranges each figure of error against k."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from icl_noise.report.views import View
 
@@ -37,7 +37,7 @@ _BY_DEGREE = View(col="sigma_test", row="task.degree", hue="sigma_train", one_ra
 _POLYNOMIALS = Layout(
     View(col="sigma_test", row="sigma_train", hue="task.degree"),
     ("least_squares", "knn"),
-    clearer={"_by_degree": _BY_DEGREE, "_median": replace(_BY_DEGREE, measure="median")},
+    clearer={"_by_degree": _BY_DEGREE},
 )
 LAYOUTS = {
     "fig1": Layout(View(col="test_noise", hue="sigma_test")),

@@ -16,8 +16,7 @@ from icl_noise.report.studies import lines
 from icl_noise.report.views import View
 from icl_noise.specs.settings import text
 from icl_noise.store.batches import batch_sizes, leave_one_out
-
-_EXACT = 1e-8
+from icl_noise.store.tails import EXACT
 
 
 class Entry(NamedTuple):
@@ -29,13 +28,18 @@ class Entry(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
+        if np.isnan(self.value):
+            return "no reliable mean"
         value, low, high = (f"{x:,.0f}" if abs(x) >= 1e3 else f"{x:.3g}" for x in self[2:5])
         interval = "" if np.isnan(self.ci_low) else f" [{low}, {high}]"
         return f"{value}{interval} {self.note}".strip()
 
 
 def errors(rows: pd.DataFrame, grid: Grid, ks: Sequence[int]) -> Array:
-    """`(seeds, 1 + batches)`: the mean over `ks` for one line of `grid.rows`."""
+    """`(seeds, 1 + batches)`: the mean over `ks` for one line of `grid.rows`, or NaN for none."""
+    read = rows[rows.k.isin(ks)]
+    if not (read.finite_mean & (read.infinite_variance | ~read.heavy_tails)).all():
+        return np.full((1, 3), np.nan)
     results = rows.sort_values("seed").drop_duplicates("seed")
     store, sizes = grid.source.store, batch_sizes(int(results["eval.prompts"].iloc[0]))
     pairs = zip(results.subject, results.cell_id, strict=True)
@@ -44,13 +48,13 @@ def errors(rows: pd.DataFrame, grid: Grid, ks: Sequence[int]) -> Array:
 
 
 def mean(row: str, column: str, values: Array, note: str = "") -> Entry:
-    found = Interval(0, np.nan, np.nan) if values.max() < _EXACT else jackknife(values)
+    found = Interval(0, np.nan, np.nan) if values.max() < EXACT else jackknife(values)
     return Entry(row, column, found.value, max(found.low, 0), found.high, note)
 
 
 def over(row: str, column: str, values: Array, reference: Array) -> Iterator[Entry]:
     """Their paired ratio, unless either is exact."""
-    if min(values.min(), reference.min()) > _EXACT:
+    if values.min() > EXACT and reference.min() > EXACT:
         yield Entry(row, column, *ratio(np.log(values / reference)))
 
 
@@ -58,10 +62,8 @@ def baselines(rows: pd.DataFrame, grid: Grid, ks: Sequence[int]) -> dict[str, Ar
     """By label, those that ran at all of `ks`, and have a mean there. The lowest comes first."""
     found = {
         predictor_label(*map(str, name)): errors(own, grid, ks)
-        for name, own in rows[~rows.is_model & ~rows.infinite_variance].groupby(
-            ["predictor", "predictor_options"]
-        )
-        if set(ks) <= set(own.k)
+        for name, own in rows[~rows.is_model].groupby(["predictor", "predictor_options"])
+        if set(ks) <= set(own.k[own.finite_mean & ~own.heavy_tails])
     }
     return dict(sorted(found.items(), key=lambda pair: pair[1][:, 0].mean()))
 

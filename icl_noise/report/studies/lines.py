@@ -58,24 +58,31 @@ def caption(grid: Grid, *notes: str) -> str:
 
 def probe_rows(grid: Grid, at: str, **intervals: Callable[[Array], Interval]) -> pd.DataFrame:
     """A row a predictor, `sigma_test`, place and measure, over all seeds. The models come first."""
-    lines: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+    lines: dict[tuple[Any, ...], dict[tuple[str, str], Any]] = defaultdict(dict)
     shapes = distinguishing([{k: j.settings.get(k) for k in _SHAPE} for j in grid.jobs])
     for job in grid.jobs:
         # A language model goes by its name, and a network by what tells it from the others.
         kind = (
             describe(job.settings, shapes) if job.settings["train.steps"] else job.settings["model"]
         )
-        for folder, _, path in job.probes(grid.source.store):
+        for folder, cell_id, path in job.probes(grid.source.store):
             columns, record = folder.read_spec()["columns"], read_json(path)
             line = (*map(columns.get, LINE), kind * ("run_id" in columns), "run_id" in columns)
-            lines[*line, record["spec"]["cell"]["sigma"]][folder.id] = record
+            lines[*line, record["spec"]["cell"]["sigma"]][folder.id, cell_id] = record
+    # The noise cancels in the move that a push makes, so that needs no finite variance.
+    results = grid.results
+    infinite = results[~results.finite_mean & ~(results.infinite_variance & (at == "push"))]
+    no_mean = set(zip(infinite.subject, infinite.cell_id, infinite.k, strict=True))
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for line, by_seed in lines.items():
             for measure, interval in intervals.items():
                 values = np.array([record["measures"][measure] for record in by_seed.values()])
-                for i, place in enumerate(next(iter(by_seed.values()))["at"]):
-                    yield *line, place, measure, *interval(values[..., i])
+                ids, record = next(iter(by_seed.items()))
+                for i, place in enumerate(record["at"]):
+                    k = place if at == "k" else record["spec"]["cell"]["points"] - 1
+                    if (*ids, k) not in no_mean:
+                        yield *line, place, measure, *interval(values[..., i])
 
     names = [*LINE, "kind", "is_model", "sigma_test", at, "measure", "value", "ci_low", "ci_high"]
     found = models_first(pd.DataFrame(rows(), columns=names))

@@ -33,14 +33,12 @@ def _test_label(row: "pd.Series[Any]") -> str:
 
 def _numbers(results: pd.DataFrame) -> pd.DataFrame:
     """A row a predictor, test noise and k that has a floor, over all seeds."""
-    medians = results.infinite_variance
-    rows = pd.concat([results[~medians], statistics.as_medians(results[medians])]).sort_index()
-    rows = rows.assign(statistic=np.where(medians, "median", "mean"))
+    rows = statistics.with_statistic(results, results.heavy_tails)
     rows = statistics.as_excess(rows.assign(posterior_mean=(rows.error - rows.excess)))
     keys = [*lines.LINE, "is_model", *_TEST, "k", "statistic"]
     floors = rows.groupby(keys, dropna=False, sort=False).posterior_mean.first().to_numpy()
     rows = over_seeds(rows, keys, lowest=-math.inf).assign(posterior_mean=floors)
-    rows = statistics.without_false_intervals(rows, rows.statistic == "median")
+    rows = statistics.without_false_intervals(rows)
     return statistics.models_first(rows.rename(columns={"error": "excess"}))
 
 
@@ -52,7 +50,7 @@ def _heat_map(rows: pd.DataFrame) -> Figure:
     rows = rows.assign(
         line=[lines.label_of(row) for row in rows.to_dict("records")],
         test=[
-            f"{_test_label(row)}\n{row.statistic}: {_short(row.posterior_mean)}"
+            f"{literal(_test_label(row))}\n{row.statistic}: {_short(row.posterior_mean)}"
             for _, row in rows.iterrows()
         ],
     )
@@ -65,14 +63,14 @@ def _heat_map(rows: pd.DataFrame) -> Figure:
     norm = SymLogNorm(style.EXCESS_LINEAR_BELOW, linscale=0.3, vmin=0, vmax=1, clip=True)
     image = ax.imshow(values, cmap="YlOrRd", norm=norm, aspect="auto")
     for x, y, (_, row) in zip(xs.tolist(), ys.tolist(), rows.iterrows(), strict=True):
-        half = (row.ci_high - row.ci_low) / 2
+        half = max(row.ci_high - row.excess, row.excess - row.ci_low)
         words = _short(row.excess) + ("" if math.isnan(half) else f"\n±{_short(half)}")
         colour = "white" if norm(row.excess) > 0.65 else "black"
         ax.text(x, y, words, ha="center", va="center", fontsize=7, color=colour)
         if [row.train_noise, row.train_noise_options, row.sigma_train] == list(row[_TEST]):
             ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, ec="black", lw=1.4))
     ax.axhline(rows.line[rows.is_model].nunique() - 0.5, color="white", lw=4)
-    ax.set_xticks(range(len(tests)), map(literal, tests), fontsize=8)
+    ax.set_xticks(range(len(tests)), list(tests), fontsize=8)
     ax.set_yticks(range(len(names)), map(literal, names))
     ax.set_xlabel("test noise and sigma, and the posterior mean's error")
     ax.grid(visible=False)
@@ -105,7 +103,7 @@ def _differences(grid: Grid) -> Iterator[tuple[Any, ...]]:
 def _against_specialists(grid: Grid, output: Output) -> list[Exhibit]:
     names = ["mixture_options", "mixture_sigma", "specialist", "mixture", "difference"]
     rows = pd.DataFrame(_differences(grid), columns=[*_TEST, *names, "ci_low", "ci_high"])
-    if rows.empty:
+    if rows.empty or (grid.results.heavy_tails & ~grid.results.infinite_variance).any():
         return []
     output.text("transfer_mixture.csv", markup.csv(rows))
     table = pd.DataFrame(
@@ -141,9 +139,9 @@ def write(grid: Grid, output: Output) -> list[Exhibit]:
     ]
     if rows.empty:
         notes = ["Nothing is drawn, since no test noise has a posterior mean."]
-    if (rows.statistic == "median").any():
+    if (last.statistic == "median").any():
         notes += [
-            "Columns marked median have infinite variance.",
+            *statistics.median_notes(results[results.k == rows.k.max()]),
             statistics.floor_note(results, True),
         ]
     words = lines.caption(grid, *notes, *statistics.left_out(grid.jobs))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icl_noise.report.statistics import as_excess, as_medians, further_measures, measured
+from icl_noise.report.statistics import as_excess, further_measures, measured, with_statistic
 from icl_noise.specs.measurements import PROBED_ALONG
 
 if TYPE_CHECKING:
@@ -24,6 +24,13 @@ def _word(text: str) -> str:
 
 def section(sigma: float, measure: str = "error") -> str:
     return f"{measure}_sigma_" + _word(repr(float(sigma)).removesuffix(".0"))
+
+
+def _in_sections(table: pd.DataFrame) -> pd.DataFrame:
+    """Where tables show a median it is the `error`, in a section of its own."""
+    rows = with_statistic(table, table.heavy_tails)
+    prefix = rows.statistic.map({"mean": "", "median": "median_"})
+    return rows.assign(prefix=prefix, section=prefix + rows.sigma_test.map(section))
 
 
 class Mirror:
@@ -55,23 +62,20 @@ class Mirror:
     def _along_the_way(self, rows: pd.DataFrame) -> None:
         """The model at the last k, against the step."""
         self._run.define_metric("by_step/*", step_metric="step")
-        for row in rows.sort_values("step").to_dict("records"):
-            name = "median_" * row["infinite_variance"] + section(row["sigma_test"])
-            values = {name: row["median" if row["infinite_variance"] else "error"]}
+        for row in _in_sections(rows).sort_values("step").to_dict("records"):
+            values = {row["section"]: row["error"]}
             values |= {section(row["sigma_test"], m): row[m] for m in further_measures(rows)}
             self._run.log({"step": row["step"], **{f"by_step/{k}": v for k, v in values.items()}})
 
     def results(self, table: pd.DataFrame) -> None:
-        """A mean that may not exist is never logged: those cells get medians, under other names."""
+        """A mean that may not exist is never logged. A median is, under another name."""
         if "step" in table and (is_early := (table.step < self._steps).fillna(False)).any():
             self._along_the_way(table[table.step.notna() & (table.k == table.k.max())])
             table = table[~is_early]
         sections = table.sigma_test.map(section)
         names = (table.predictor + " " + table.predictor_options).str.strip().map(_word)
         table = table.assign(section=sections, name=names)
-        medians = table.infinite_variance
-        means, others = table[~medians], as_medians(table[medians])
-        both = pd.concat([means, others.assign(section="median_" + others.section)])
+        both = _in_sections(table)
         excess = as_excess(both)
         parts = [both, excess.assign(section=excess.section.str.replace("error", "excess"))]
         for name in further_measures(table):
@@ -88,10 +92,10 @@ class Mirror:
         last = both[both.run_id.notna() & (both.k == both.k.max())]
         self._run.define_metric("last_k/*", step_metric="sigma_test")
         for row in last.to_dict("records"):
-            name = "median_" * row["infinite_variance"] + row["name"]
+            name = row["prefix"] + row["name"]
             self._run.log({"sigma_test": row["sigma_test"], f"last_k/{name}": row["error"]})
         self._run.summary.update(dict(zip(last.section, last.error, strict=True)))
-        if len(last) and not medians.any():
+        if len(last) and (last.statistic == "mean").all():
             self._run.summary["error_mean"] = float(last.error.mean())
 
     def probes(self, records: Sequence[Mapping[str, Any]]) -> None:

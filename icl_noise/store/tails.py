@@ -1,0 +1,88 @@
+"""Where a mean error does not exist, or has no interval that can be trusted.
+
+It is worked out from a stored record as it is read, so it holds for results of any release.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+EXACT = 1e-8
+"""An error below this is that of an exact solution, and its digits are a solver's rounding."""
+
+_TASKS, _BASELINES = "icl_noise.data.", "icl_noise.predictors."
+_LINEAR_IN_FEATURES = ("Linear", "Polynomial", "Sparse")
+_UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRidge")
+_PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
+_MEAN_OVER_MEDIAN = 10
+"""At a spike. The square of a Gaussian has 2.2."""
+
+Record = Mapping[str, Any]
+
+
+def spike(dim: int, degree: int = 1) -> range:
+    """The ks at which noise gives least squares an infinite mean error.
+
+    They are those within 1 of the number of unknowns. With one input, all k inputs are within
+    `t` of 0 with chance `t^k`, and the error is then of order `t^(-2 degree)`.
+    """
+    return range(1, 2 * degree + 1) if dim == 1 else range(dim * degree - 1, dim * degree + 2)
+
+
+def _base_task(record: Record) -> Record:
+    task: Record = record["spec"]["task"]
+    while isinstance(task.get("of"), dict):
+        task = task["of"]
+    return task
+
+
+def _degree(task: Record) -> int:
+    return int(task["degree"]) if task["_target_"] == f"{_TASKS}Polynomial" else 1
+
+
+def has_heavy_tails(label: Record, record: Record) -> bool:
+    """A polynomial's mean error exists, but rare inputs carry it, and the bootstrap misses them."""
+    return label["infinite_variance"] or _degree(_base_task(record)) > 1
+
+
+def _known_spike(record: Record) -> range:
+    """What a linear fit cannot express acts on it as noise does."""
+    cell, task = record["spec"], _base_task(record)
+    is_linear = task["_target_"].removeprefix(_TASKS) in _LINEAR_IN_FEATURES
+    if not cell["sigma"] and (is_linear or min(record["by_k"]["error"]) < EXACT):
+        return range(0)
+    inputs = cell.get("inputs", {})
+    share = inputs["share"] if inputs.get("_target_") == f"{_TASKS}Subspace" else 1
+    return spike(max(1, int(share * task["dim"])), _degree(task))
+
+
+def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
+    """Around the k whose mean is furthest above its median, if a few prompts carry that mean."""
+    mean, median, low, high = (np.array(by_k[k]) for k in ("error", "median", "ci_low", "ci_high"))
+    skew = mean / median.clip(min=EXACT) * ((median > EXACT) & (high - low > mean / 2))
+    peak = ks[skew.argmax()]
+    return range(max(1, peak - 1), peak + 2) if skew.max() > _MEAN_OVER_MEDIAN else range(0)
+
+
+def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """At each of a result's `ks`. `label` has its settings."""
+    cell = record["spec"]
+    if "run_id" in label:  # its outputs are bounded
+        return np.full(len(ks), not label["infinite_variance"] or cell["target"] == "clean")
+    if label["infinite_variance"]:
+        return np.full(len(ks), False)
+    name = label["baseline._target_"].removeprefix(_BASELINES)
+    penalty = label.get("baseline.ridge.penalty")
+    is_unpenalised = name in _UNPENALISED
+    is_unpenalised |= name == "Ridge" and (cell["sigma"] if penalty is None else penalty) == 0
+    infinite = list(_known_spike(record)) if is_unpenalised else []
+    if name == "AdaptiveRidge":  # it has a penalty once there are residuals
+        infinite = infinite[:-1]
+    data = (_base_task(record)["_target_"], label["test_inputs._target_"])
+    has_users_data = not all(target.startswith(_TASKS) for target in data)
+    is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
+    if is_unknown or (is_unpenalised and has_users_data):
+        infinite += _measured_spike(ks, record["by_k"])
+    return ~np.isin(ks, infinite)
