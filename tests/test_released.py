@@ -106,6 +106,14 @@ def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch, unrendered):
     for path in set(RELEASED.glob("csv/*.csv")) - {RELEASED / "csv" / "verdicts.csv"}:
         was = pd.read_csv(path, index_col="row").rename_axis(None)
         now = pd.read_csv(tmp_path / path.name).loc[was.index]
+        if "statistic" in now:  # the release had means there which do not exist
+            kept = now.statistic == was.get("statistic", "mean")
+            assert path.stem == "fig6" or set(now.predictor[~kept]) <= {
+                "least_squares",
+                "huber",
+                "lad",
+            }
+            was, now = was[kept], now.loc[kept, was.columns]
         pd.testing.assert_frame_equal(now, was, check_dtype=False, rtol=1e-6, obj=path.name)
 
     # The released verdicts were unsafe. Their effects stand, as each claim's first reading.

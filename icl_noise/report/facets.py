@@ -14,7 +14,7 @@ from icl_noise.report.views import VALUES, View
 from icl_noise.specs.settings import text
 
 _FLOOR = "ridge (best possible)"
-_MEDIAN = "median: no finite mean"
+_INFINITE = "infinite mean"
 _LOWEST = 1e-5
 _LARGEST_RATIO = 1e3
 _MOST_TICKS = 8
@@ -33,9 +33,8 @@ def _draw_baseline(ax: Axes, rows: pd.DataFrame, x: str, colour: Any) -> None:
         label = _FLOOR
     elif label == "ridge":
         look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
-    if "is_marked" in rows and len(medians := rows[rows.is_marked]):
-        style.rings(ax, medians, x, "_", look["color"] if colour is None else colour)
-        rows = rows.assign(**{key: rows[key].mask(rows.is_marked) for key in VALUES})
+    if "is_infinite" in rows and len(xs := rows[x][rows.is_infinite].tolist()):
+        style.at_infinity(ax, xs, "_", look["color"] if colour is None else colour)
     if colour is None:
         style.banded(ax, rows, x, label, look, shade=0.06)
     else:
@@ -64,18 +63,22 @@ def lines(
     for _, line in baselines.groupby(keys, dropna=False):
         value = line[hue].iloc[0] if hue and hue != "predictor" else None
         _draw_baseline(ax, line, x, None if pd.isna(value) else looks[shades.index(value)]["color"])
-    if "is_marked" in rows and rows.is_marked.any():
-        style.rings(ax, rows[:0], x, _MEDIAN, "0.3")
+    if "is_infinite" in rows and rows.is_infinite.any():
+        style.at_infinity(ax, [], _INFINITE, "0.3")
 
 
-def _error_range(rows: pd.DataFrame, x: str) -> tuple[float, float]:
+def _error_range(rows: pd.DataFrame, x: str, medians: bool) -> tuple[float, float]:
     """Room for the models and for where each line ends, but not for spikes or exact solutions."""
+    if (rows := rows.dropna(subset="error")).empty:
+        return 0.1, 1
     models = rows.error[rows.is_model] if rows.is_model.any() else rows.error.clip(upper=1)
+    # On polynomials the median of predicting zero is far below its mean of 1.
+    top = np.clip(10 * models.max(), _LOWEST, 1) if medians else 1
     noisy = rows.sigma_test > 0 if "sigma_test" in rows else rows.error > _LOWEST
     ends = rows.error[noisy & (rows.k == rows.k.max() if x == "k" else True)]
-    low = max(_LOWEST, min(models.min(), *ends, 0.2) / 2)
+    low = max(_LOWEST * top, min(models.min(), *ends, 0.2 * top) / 2)
     has_a_spike = x == "k" and (rows.predictor == "least_squares").any()
-    return low, max(1.0, models.max(), *ends) * (5 if has_a_spike else 1.4)
+    return low, max(top, models.max(), *ends) * (5 if has_a_spike else 1.4)
 
 
 def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
@@ -105,10 +108,10 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
         style.label_left_edge(ax, style.error_label(medians))
     elif view.x == "sigma_test":
         # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
-        ax.set_ylim(0, 1.25 * reach.max().max())
+        ax.set_ylim(0, 1.25 * np.fmax(reach.max().max(), _LOWEST))
         style.label_left_edge(ax, style.error_label(medians))
     else:
-        style.log_axis(ax, style.error_label(medians), *_error_range(rows, view.x))
+        style.log_axis(ax, style.error_label(medians), *_error_range(rows, view.x, medians))
 
 
 def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
@@ -123,7 +126,10 @@ def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
         # Side by side, so that no interval hides another.
         line = rows.groupby(["predictor", "predictor_options", *[hue] * bool(hue)], dropna=False)
         x, places = style.NAMES, places + 0.5 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
-    rows = rows.assign(**{x: places}, is_marked=(rows.statistic == "median") & (not medians))
+    # Drawn among means, the median of an infinite one would look like the best of them.
+    is_infinite = (rows.statistic == "median") & (not medians)
+    values = {key: rows[key].mask(is_infinite) for key in VALUES}
+    rows = rows.assign(**{x: places}, **values, is_infinite=is_infinite)
     panels = [
         dict(zip(keys, one, strict=True)) for one in product(*(_values(rows, k) for k in keys))
     ]

@@ -43,7 +43,9 @@ def csv(rows: pd.DataFrame) -> str:
     safe = rows.drop(columns="is_model", errors="ignore").rename(columns=with_underscores)
     for name in safe.select_dtypes(["str", "object"]):
         safe[name] = safe[name].map(_not_a_formula)
-    return safe.to_csv(index=False, lineterminator="\n")
+    words = safe.to_csv(index=False, lineterminator="\n")
+    # A carriage return is quoted only if it also ends lines.
+    return safe.to_csv(index=False, lineterminator="\r\n") if "\r" in words else words
 
 
 def _rows(table: pd.DataFrame) -> list[list[str]]:

@@ -52,10 +52,10 @@ def median_notes(rows: pd.DataFrame) -> list[str]:
         "Where the noise's variance is infinite, these are medians over prompts, not means.": (
             rows.infinite_variance
         ),
-        "On polynomials these are medians over prompts: a few large inputs carry the mean.": (
+        "Where a few prompts carry the mean, as for polynomials, these are medians over prompts.": (
             rows.heavy_tails & ~rows.infinite_variance
         ),
-        "A median is marked where it stands for a baseline that has no finite mean error.": (
+        "Where a mean error is infinite, tables give the median and figures a triangle.": (
             ~rows.finite_mean & (not rows.heavy_tails.all())
         ),
     }

@@ -112,10 +112,10 @@ def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style, shade:
         ax.fill_between(rows[x], rows.ci_low, rows.ci_high, **tints)
 
 
-def rings(ax: Axes, rows: pd.DataFrame, x: str, label: str, colour: Any) -> None:
-    """Points that belong to no line, with their intervals."""
-    ax.vlines(rows[x], rows.ci_low, rows.ci_high, color=colour, alpha=0.5)
-    ax.plot(rows[x], rows.error, "o", label=label, color=colour, mfc="white", mew=0.9, zorder=2.5)
+def at_infinity(ax: Axes, xs: Sequence[float], label: str, colour: Any) -> None:
+    """Triangles on the top edge."""
+    look: Any = {"color": colour, "clip_on": False, "transform": ax.get_xaxis_transform()}
+    ax.plot(xs, [1] * len(xs), "^", label=label, scaley=False, in_layout=False, **look)
 
 
 def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:

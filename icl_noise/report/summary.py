@@ -234,6 +234,8 @@ def blocks(table: pd.DataFrame, what: str = "") -> Iterator[tuple[str, pd.DataFr
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
         by_name = rows.groupby("predictor") if of_models else ()
         named = {name: differing(_records(own, of_models)) for name, own in by_name}
+        if value == "ratio":  # its reference has no row to differ from
+            named = dict.fromkeys(named, [key for key in of_models if key not in tests])
         lines: dict[str, dict[str, str]] = {}
         for found in rows.astype(object).to_dict("records"):
             row: Any = {key: one for key, one in found.items() if not pd.isna(one)}

@@ -185,7 +185,10 @@ def write_view(sweep: SweepRecord, store: Store, output: Output, view: View, whe
     by = [key for key in (view.x, *view.keys) if key != "k"]
     if view.against:
         rows = statistics.at_k(views.paired(rows, grid, view), view.k)
-        table, own = summary.of_ratios(rows, grid, by, view.k), grid.of_rows(rows)
+        table, own = (
+            summary.of_ratios(rows, grid, [*by, view.against[0]], view.k),
+            grid.of_rows(rows),
+        )
         what = f"error {_relative_to(*view.against)}"
         _tables(table, own, output, f"summary-{name}", summary.notes(table, own, rows), what)
     else:

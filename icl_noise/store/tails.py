@@ -3,6 +3,7 @@
 It is worked out from a stored record as it is read, so it holds for results of any release.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 EXACT = 1e-8
 """An error below this is that of an exact solution, and its digits are a solver's rounding."""
 
-_TASKS, _BASELINES = "icl_noise.data.", "icl_noise.predictors."
+_DATA, _BASELINES = "icl_noise.data.", "icl_noise.predictors."
 _LINEAR_IN_FEATURES = ("Linear", "Polynomial", "Sparse")
 _UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRidge")
 _PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
@@ -39,22 +40,31 @@ def _base_task(record: Record) -> Record:
 
 
 def _degree(task: Record) -> int:
-    return int(task["degree"]) if task["_target_"] == f"{_TASKS}Polynomial" else 1
+    return int(task["degree"]) if task["_target_"] == f"{_DATA}Polynomial" else 1
+
+
+def _least_df(noise: Any) -> float:
+    """Of any Student's t in it: one noise may hold others."""
+    if isinstance(noise, dict) and noise.get("_target_") == f"{_DATA}StudentT":
+        return float(noise["df"])
+    parts = noise.values() if isinstance(noise, dict) else noise if isinstance(noise, list) else ()
+    return min(map(_least_df, parts), default=math.inf)
 
 
 def has_heavy_tails(label: Record, record: Record) -> bool:
-    """A polynomial's mean error exists, but rare inputs carry it, and the bootstrap misses them."""
-    return label["infinite_variance"] or _degree(_base_task(record)) > 1
+    """Whether rare prompts carry the mean error, if there is one, so that a bootstrap misses it."""
+    is_polynomial = _degree(_base_task(record)) > 1
+    return label["infinite_variance"] or is_polynomial or _least_df(record["spec"]["noise"]) < 3
 
 
 def _known_spike(record: Record) -> range:
     """What a linear fit cannot express acts on it as noise does."""
     cell, task = record["spec"], _base_task(record)
-    is_linear = task["_target_"].removeprefix(_TASKS) in _LINEAR_IN_FEATURES
+    is_linear = task["_target_"].removeprefix(_DATA) in _LINEAR_IN_FEATURES
     if not cell["sigma"] and (is_linear or min(record["by_k"]["error"]) < EXACT):
         return range(0)
     inputs = cell.get("inputs", {})
-    share = inputs["share"] if inputs.get("_target_") == f"{_TASKS}Subspace" else 1
+    share = inputs["share"] if inputs.get("_target_") == f"{_DATA}Subspace" else 1
     return spike(max(1, int(share * task["dim"])), _degree(task))
 
 
@@ -81,7 +91,7 @@ def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDA
     if name == "AdaptiveRidge":  # it has a penalty once there are residuals
         infinite = infinite[:-1]
     data = (_base_task(record)["_target_"], label["test_inputs._target_"])
-    has_users_data = not all(target.startswith(_TASKS) for target in data)
+    has_users_data = not all(target.startswith(_DATA) for target in data)
     is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
     if is_unknown or (is_unpenalised and has_users_data):
         infinite += _measured_spike(ks, record["by_k"])

@@ -58,10 +58,15 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     table = load_results(store.root).query("test_noise == 'gaussian'")
     mine = table[table.run_id.isin([one.run_id for one in record.jobs])]
     drawn = drawn_lines(figure.axes[1])
-    assert len(drawn) == 6
+    assert len(drawn.keys() - {"_", "infinite mean"}) == 6
     np.testing.assert_allclose(drawn["transformer"], mine.groupby("k").error.mean())
     np.testing.assert_allclose(drawn["3-NN"], table.query("predictor == 'knn'").error)
-    assert figure.axes[1].get_ylim()[1] < drawn["least squares"].max()
+    solver = table.query("predictor == 'least_squares'").set_index("k")
+    np.testing.assert_allclose(
+        drawn["least squares"], solver.error.drop([1, 2, 3]).reindex(range(11))
+    )
+    marks = [line for line in figure.axes[1].lines if line.get_marker() == "^"]
+    assert [k for line in marks for k in line.get_xdata()] == [1, 2, 3]
     parts = ("by-hand", "Scale smoke", "seeds 0,1", "128 prompts")
     assert all(part in figure.get_label() for part in parts)
 
@@ -193,8 +198,8 @@ def test_the_files_and_the_closing_table_hold_that_summary(store, rates, results
         sorted(pd.read_csv(folder / "summary.csv").error), sorted(table.error)
     )
     closing = summary.as_text(rates.jobs, store)
-    values = re.findall(r"(\d+\.\d+) ±", closing)
-    assert re.findall(r"(\d+\.\d+) ±", (folder / "summary.md").read_text("utf-8")) == values
+    values = re.findall(r"(\d+\.\d+) [±[]", closing)
+    assert re.findall(r"(\d+\.\d+) [±[]", (folder / "summary.md").read_text("utf-8")) == values
     noisy = table.query("sigma_test == 0.5").error
     assert all(min(abs(float(one) - error) for one in values) < 0.006 for error in noisy)
     assert closing.count("*") == (folder / "summary.md").read_text("utf-8").count("**") / 2

@@ -153,7 +153,8 @@ def noisy_training():
 
 def polynomials():
     clean = {"sigma_train": 0.1, "sigma_test": 0, "task__degree": [2, 3, 4, 5]}
-    yield model("fig6_by_degree", k=20, **clean) + model("fig6_wide_by_degree", k=15, **clean)
+    for name, k in (("fig6_by_degree", 20), ("fig6_wide_by_degree", 15)):
+        yield [1_000 * median for median in model(name, k=k, **clean)]
     yield check("k", "degree 5: model / 3-NN", "plain mean, several inputs")
     yield check("k", "degree 2: model / least squares", "last k, several inputs")
 

@@ -2,15 +2,16 @@ import errno
 import fcntl
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from icl_noise import UserError, load_results
+from icl_noise import UserError, load_results, summarise
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
-from tests.helpers import command, job, run
+from tests.helpers import REFERENCE, command, job, run
 
 JOB = ("task.dim=3", "seed=7", "noise=uniform", "noise.form=printed", "sigma_train=0.2")
 
@@ -98,3 +99,20 @@ def test_a_file_system_without_flock_is_refused_and_leaves_no_lock_held(tmp_path
     monkeypatch.setattr(fcntl, "flock", unsupported)
     with pytest.raises(UserError, match="a file system without flock"):
         Store.create(tmp_path)
+
+
+def test_a_large_table_is_compact_and_has_the_same_values(monkeypatch):
+    plain = load_results(REFERENCE, "worst_case")
+    monkeypatch.setattr("icl_noise.store.results._MOST_PLAIN_ROWS", 0)
+    compact = load_results(REFERENCE, "worst_case")
+    assert compact.memory_usage(deep=True).sum() < plain.memory_usage(deep=True).sum() / 2
+    pd.testing.assert_frame_equal(compact.astype(plain.dtypes), plain)
+    pd.testing.assert_frame_equal(summarise(compact), summarise(plain))
+
+
+def test_a_sweep_is_read_alone(monkeypatch):
+    read, read_bytes = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
+    results = load_results(REFERENCE, "position")
+    assert len([path for path in read if path.parent.name == "sweeps"]) == 1
+    assert {path.stem for path in read if path.parent.name == "cells"} == set(results.cell_id)

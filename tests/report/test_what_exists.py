@@ -1,0 +1,155 @@
+"""Tables, figures, ratios and W&B show only the means and ratios that exist."""
+
+from unittest.mock import MagicMock
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from icl_noise import UserError, load_results, plot, summarise
+from icl_noise.evaluation import statistics
+from icl_noise.report import main as figures
+from icl_noise.report import summary
+from icl_noise.store.layout import Store
+from icl_noise.sweep.tracking.mirror import Mirror
+from tests.helpers import REFERENCE, drawn_lines, sweep
+
+UNTRAINED = ("model=none", "task.dim=6", "eval.points=13", "eval.prompts=256")
+SOLVER = "baseline=[least_squares]"
+
+
+@pytest.fixture(scope="module")
+def spiking(tmp_path_factory):
+    """Its last k is d."""
+    store = Store.create(tmp_path_factory.mktemp("store"))
+    words = ("eval.points=7", "sigma_test=[0,1]", "baseline=[least_squares,ridge,averaging]")
+    return store, sweep(store.root, *UNTRAINED, *words)
+
+
+@pytest.mark.parametrize(
+    ("words", "ks"),
+    [
+        (f"{SOLVER} sigma_test=1", [5, 6, 7]),
+        (f"{SOLVER} sigma_test=0", []),
+        (f"{SOLVER} sigma_test=1 test_inputs=subspace", [2, 3, 4]),
+        ("task=relu baseline=[ridge] sigma_test=0", [5, 6, 7]),
+        ("baseline=[ridge] baseline.ridge.penalty=0 sigma_test=1", [5, 6, 7]),
+        ("baseline=[ridge] baseline.ridge.penalty=1e-9 sigma_test=1", [5, 6, 7]),
+        ("baseline=[lad] eval.ks=all eval.prompts=8 sigma_test=1", [5, 6, 7]),
+        ("baseline=[adaptive_ridge] eval.ks=all sigma_test=1", [5, 6]),
+        (f"{SOLVER} sigma_test=1 test_noise=student_t test_noise.df=2.5", range(13)),
+    ],
+)
+def test_a_fit_without_a_penalty_has_no_mean_near_its_rank(tmp_path, words, ks):
+    """The mean of 1 / chi-square is infinite up to two degrees of freedom."""
+    sweep(tmp_path, *UNTRAINED, *words.split())
+    results = load_results(tmp_path)
+    table = summarise(results, "k")
+    assert table.k[table.statistic == "median"].tolist() == list(ks)
+    np.testing.assert_allclose(
+        table.error, results.error.mask(results.k.isin(ks), results["median"])
+    )
+
+
+def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
+    store, record = spiking
+    table = summarise(load_results(store.root)).query("sigma_test == 1").set_index("predictor")
+    # At k = d the error is F(1, 1) times sigma squared, whose median is 1.
+    assert table.ci_low["least_squares"] < stats.f.median(1, 1) < table.ci_high["least_squares"]
+    assert table.best[table.best].index.tolist() == ["ridge"]
+    lines = summary.as_text(record.jobs, store).splitlines()
+    assert [line.split("  ")[0] for line in lines if "(median)" in line] == ["least squares"]
+    assert summary.final_error(record.jobs[0], store) < 10
+
+
+def test_wandb_gets_a_median_in_the_place_of_an_infinite_mean(spiking):
+    Mirror(run := MagicMock(), 1).results(load_results(spiking[0].root))
+    logged = pd.DataFrame(call.args[0] for call in run.log.call_args_list).set_index("k")
+    assert logged["error_sigma_1/least_squares"].dropna().index.tolist() == [0, 1, 2, 3, 4]
+    assert logged["median_error_sigma_1/least_squares"].dropna().index.tolist() == [5, 6]
+
+
+def test_no_ratio_has_a_zero_or_an_infinite_mean_in_it(spiking, unrendered):
+    store, record = spiking
+    figures.main(["--store", str(store.root), "--sweep", record.id, "--against", "predictor=ridge"])
+    drawn, table = (
+        pd.read_csv(next(store.figures.glob(f"*/{name}-*.csv")))
+        for name in ("ratio", "summary-ratio")
+    )
+    last = drawn.groupby(["predictor", "sigma_test"]).k.max().to_dict()
+    assert list(last.values()) == [5, 6, 5, 4]
+    errors = (
+        load_results(store.root).query("k == 6 and sigma_test == 1").set_index("predictor").error
+    )
+    assert table[["predictor", "sigma_test"]].values.tolist() == [["averaging", 1]]
+    assert table.ratio.item() == pytest.approx(errors["averaging"] / errors["ridge"], rel=1e-5)
+    assert (
+        "relative to predictor=ridge"
+        in next(store.figures.glob("*/summary-ratio-*.md")).read_text()
+    )
+    with pytest.raises(UserError, match="finite mean above 0"):
+        plot(record.id, store.root, against={"predictor": "ridge"}, where={"sigma_test": 0, "k": 6})
+
+
+def test_polynomials_are_shown_by_their_medians(tmp_path):
+    words = ("task=polynomial", "task.degree=3", "sigma_test=1", "baseline=[zero,ridge]")
+    record = sweep(tmp_path, *UNTRAINED, *words)
+    results = load_results(tmp_path)
+    medians = results.pivot(index="k", columns="predictor", values="median")
+    assert summarise(results).error.tolist() == medians.iloc[-1].tolist()
+    for against, expected in (
+        (None, medians.zero),
+        ({"predictor": "ridge"}, medians.zero / medians.ridge),
+    ):
+        (ax,) = plot(record.id, tmp_path, against=against).axes
+        np.testing.assert_allclose(drawn_lines(ax)["zero"], expected)
+        assert ax.get_ylabel().startswith("median")
+
+
+def test_the_interval_of_a_polynomials_median_covers_it():
+    def errors(shape):
+        xs = rng.standard_normal(shape)
+        return sum(rng.standard_normal(shape) * xs**power for power in range(1, 6)) ** 2
+
+    rng = np.random.default_rng(0)
+    truth, found = np.median(errors(10**6)), statistics.summarise(errors((640, 600)))
+    assert ((found["median_low"] < truth) & (truth < found["median_high"])).mean() > 0.87
+
+
+@pytest.mark.parametrize(
+    ("interval", "words"),
+    [
+        ((0.5, 0.479, 0.523), "0.500 ±0.023"),
+        ((0.5, 0.45, 0.9), "0.50 [0.45, 0.90]"),
+        ((2.4e-6, 2.2e-6, 2.6e-6), "0.00000240 ±0.00000020"),
+        ((0.5, np.nan, np.nan), "0.500"),
+    ],
+)
+def test_an_interval_is_never_understated(interval, words):
+    assert summary.with_interval(*interval) == words
+
+
+def test_worst_cases_are_pooled_over_seeds_and_not_over_victims():
+    results = load_results(REFERENCE, "worst_case")
+    table = summarise(results).query("sigma_test == 3")
+    table = table[table.test_noise_options.str.contains("against=model")]
+    models = results[results.run_id == results["test_noise.against"]].query("sigma_test == 3")
+    for sigma, own in models.groupby("sigma_train"):
+        tested = results[results.cell_id.isin(own.cell_id)]
+        rows = table[table.sigma_train == sigma].set_index("predictor")
+        assert rows.seeds["transformer"] == 3
+        assert rows.error["transformer"] == pytest.approx(own.error.mean())
+        assert rows.error["ridge"] == pytest.approx(
+            tested.query("predictor == 'ridge'").error.mean()
+        )
+        assert rows.best["huber"]
+    names = [block.sigma_test.tolist() for _, block in summary.blocks(table)]
+    assert "ridge, on the attack for sigma_train=1" in names[0]
+
+
+@pytest.mark.parametrize(("error", "is_weak"), [(0.06, False), (0.12, False), (0.5, True)])
+def test_only_a_weak_model_is_called_weak(monkeypatch, error, is_weak):
+    rows = pd.DataFrame({"k": [20], "error": [error], "ci_low": [0.9 * error]})
+    monkeypatch.setattr(summary, "read_cells", lambda cells: rows)
+    assert (summary.weak_model_error([], None) is not None) == is_weak
