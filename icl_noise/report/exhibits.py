@@ -113,7 +113,7 @@ def _notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> list[st
     notes.append(f"Bands are 90% intervals over {covered}.")
     notes.append("Lines that leave a panel are beyond its range.")
     if view.measure in ("error", "excess") and not view.against:
-        notes += statistics.median_notes(rows)
+        notes += statistics.median_notes(rows[rows.heavy_tails] if medians else rows)
     return [*notes, *statistics.text_notes(rows), *costs(grid), *statistics.left_out(grid.jobs)]
 
 

@@ -56,7 +56,7 @@ def median_notes(rows: pd.DataFrame) -> list[str]:
             rows.heavy_tails & ~rows.infinite_variance
         ),
         "Where a mean error is infinite, tables give the median and figures a triangle.": (
-            ~rows.finite_mean & (not rows.heavy_tails.all())
+            ~rows.finite_mean & ~rows.heavy_tails
         ),
     }
     return [note for note, applies in notes.items() if applies.any()]

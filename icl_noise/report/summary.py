@@ -115,7 +115,7 @@ def _by_attack(rows: pd.DataFrame) -> pd.DataFrame:
     renamed = attacked.assign(**{_AGAINST: words, "test_noise_options": list(options)})
     if (renamed := renamed[renamed[_AGAINST] != attacked[_AGAINST]]).empty:
         return rows
-    copied = [key for key in rows if _is_setting(key) and not key.startswith("baseline")] + ["seed"]
+    copied = ["seed", *(k for k in rows.columns if _is_setting(k) and section(k) != "baseline")]
     baselines = rows[~rows.is_model & rows.cell_id.isin(renamed.cell_id)]
     beside = baselines.drop(columns=copied).merge(renamed[["cell_id", *copied]].drop_duplicates())
     others = rows.drop([*renamed.index, *baselines.index])
@@ -235,7 +235,7 @@ def blocks(table: pd.DataFrame, what: str = "") -> Iterator[tuple[str, pd.DataFr
         by_name = rows.groupby("predictor") if of_models else ()
         named = {name: differing(_records(own, of_models)) for name, own in by_name}
         if value == "ratio":  # its reference has no row to differ from
-            named = dict.fromkeys(named, [key for key in of_models if key not in tests])
+            named = {name: [key for key in of_models if key not in tests] for name in named}
         lines: dict[str, dict[str, str]] = {}
         for found in rows.astype(object).to_dict("records"):
             row: Any = {key: one for key, one in found.items() if not pd.isna(one)}

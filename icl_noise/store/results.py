@@ -201,7 +201,8 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
     """
     cells = list(cells)
     # A record is dropped once it is read: as Python's objects its numbers take four times the room.
-    curves, lengths = {name: array("d") for name in [*_BY_K, "finite_mean"]}, []
+    curves = {name: array("d") for name in [*_BY_K, "finite_mean"]}
+    lengths: list[int] = []
 
     def labels() -> Iterator[settings.Settings]:
         for label, record in _labelled_records(cells, heavy):
@@ -223,10 +224,10 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
     dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in curves}
     found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
     if sum(lengths) > _MOST_PLAIN_ROWS:
-        repeated = (key for key in found if "." in key or found[key].dtype == "str")
+        repeated = (key for key in found.columns if "." in key or found[key].dtype == "str")
         found = found.astype(dict.fromkeys(repeated, "category"))
     of_cell = np.repeat(np.arange(len(cells)), lengths)
-    columns: dict[str, Any] = {key: found[key].array.take(of_cell) for key in found}
+    columns: dict[str, Any] = {key: found[key].array.take(of_cell) for key in found.columns}
     columns |= {name: np.frombuffer(curve) for name, curve in curves.items()}
     table = pd.DataFrame(columns, copy=False).astype({"k": "int64", "finite_mean": "bool"})
 

@@ -132,7 +132,9 @@ def _against_specialists(grid: Grid, output: Output) -> list[Exhibit]:
 def write(grid: Grid, output: Output) -> list[Exhibit]:
     rows = _numbers(results := grid.results)
     last = rows[rows.k == rows.k.max()]
-    notes = [f"At k = {text(rows.k.max())}, ± half a 90% interval over {grid.covered}."]
+    notes = [
+        f"At k = {text(rows.k.max())}, ± the longer side of a 90% interval over {grid.covered}."
+    ]
     notes += [
         "A specialist, which is a model trained on the noise that it is tested on, is outlined.",
         statistics.floor_note(results[results.k == rows.k.max()], False),
