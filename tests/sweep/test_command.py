@@ -44,7 +44,9 @@ def test_it_ends_with_the_errors_and_the_next_command(sweep):
         "sigma_train == 0.6 and train_noise == 'uniform' and k == 40"
     )
     line = sweep.out.split("(test_noise=uniform)")[1].split("sigma_train=0.6")[1].splitlines()[0]
-    assert line.split()[::2] == [f"{error:.2f}" for error in rows.sort_values("sigma_test").error]
+    assert re.findall(r"(\S+) [±[]", line) == [
+        f"{e:.2f}" for e in rows.sort_values("sigma_test").error
+    ]
     assert sweep.out.count("wandb sync") == 1
     following, _, weak, instead = sweep.out.splitlines()[-4:]
     assert following == "Next: make figures"
@@ -80,7 +82,7 @@ def test_wandb_curves_equal_the_stores_even_for_the_job_that_trained_nothing(swe
             section = f"error_sigma_{sigma:g}".replace(".", "p")
             metric = f"{section}/{predictor}"
             logged = {row["k"]: row[metric] for row in run["history"] if metric in row}
-            assert logged == pytest.approx(dict(zip(rows.k, rows.error, strict=True)))
+            assert logged == pytest.approx(rows[rows.finite_mean].set_index("k").error.to_dict())
             assert run["axes"][metric] == "k"
             if predictor == "transformer":
                 assert run["summary"][section] == pytest.approx(logged[40])

@@ -1,5 +1,6 @@
 """`eval=robust`, from the command to the table, W&B and the figures."""
 
+import re
 from functools import partial
 from types import SimpleNamespace
 
@@ -65,15 +66,18 @@ def test_figures_show_medians_where_the_variance_is_infinite(sweep, noise, colum
     excess = "median_excess" if column == "median" else "excess"
     for measure, values in [("error", rows[column]), ("excess", rows[excess])]:
         figure = sweep.plot(measure=measure, where={"test_noise": noise})
-        np.testing.assert_allclose(drawn_lines(figure.axes[1])["Huber"], values)
+        drawn = values.mask((rows.k <= 3) & (column == "error"))  # d is 2
+        np.testing.assert_allclose(drawn_lines(figure.axes[1])["Huber"], drawn)
         for words in (figure.get_label(), figure.axes[0].get_ylabel()):
-            assert ("median" in words) == (column == "median")
+            assert ("median" in words.replace("tables give the median", "")) == (column == "median")
     assert (
         f"{'Median' if column == 'median' else 'Mean'} error at k = 10 (test_noise={noise})"
         in sweep.said
     )
     line = sweep.said.split(f"(test_noise={noise})")[1].split("Huber")[1].splitlines()[0]
-    assert float(line.split()[-2]) == pytest.approx(rows[column].iloc[-1], rel=0.01)
+    assert float(re.findall(r"(\S+) [±[]", line)[-1]) == pytest.approx(
+        rows[column].iloc[-1], rel=0.01
+    )
 
 
 def test_wandb_gets_the_excess_and_no_mean_that_is_infinite(sweep):
