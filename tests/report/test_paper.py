@@ -91,7 +91,7 @@ def test_names_stay_text():
     table = pd.DataFrame({"noise": [name]})
     both = [Exhibit(table, name), Exhibit(b"", name)]
     assert "<b>" not in page(Paper(name, {"fig1": both}, []), [SweepPage(*[name] * 3, both, name)])
-    assert r"\<b>a\|b\</b> 50% $x$ \\input{\_y}" in markup.markdown(table)
+    assert r"\<b>a\|b\</b> 50% \$x\$ \\input{\_y}" in markup.markdown(table)
     tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
     assert markup.latex(table, name).count(tex) == 2
 
