@@ -83,6 +83,7 @@ def baseline_style(name: str, options: str = "") -> Style:
 def theme() -> Iterator[None]:
     extra: Any = {
         "pdf.fonttype": 42,
+        "font.family": ["sans-serif", "DejaVu Sans"],  # the second has the signs that Arial lacks
         "axes.grid": True,
         "grid.color": "0.92",
         "lines.markersize": 3.5,
@@ -109,6 +110,12 @@ def banded(ax: Axes, rows: pd.DataFrame, x: str, label: str, look: Style, shade:
         # The edges show where each band ends, where several lie on one another.
         tints: Any = {"facecolor": (colour, shade), "edgecolor": (colour, 2 * shade), "lw": 0.3}
         ax.fill_between(rows[x], rows.ci_low, rows.ci_high, **tints)
+
+
+def at_infinity(ax: Axes, xs: Sequence[float], label: str, colour: Any) -> None:
+    """Triangles on the top edge."""
+    look: Any = {"color": colour, "clip_on": False, "transform": ax.get_xaxis_transform()}
+    ax.plot(xs, [1] * len(xs), "^", label=label, scaley=False, in_layout=False, **look)
 
 
 def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
