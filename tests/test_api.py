@@ -88,7 +88,7 @@ class Gives:
         (lambda m, p: evaluate(Gives(lambda xs, ys: ys), p), "Gives is not causal"),
         (
             lambda m, p: evaluate(Gives(lambda xs, ys: ys[:, :1]), p),
-            r"shape \(16, 1\), not \(16, 11\)",
+            r"shape \(4, 1\), not \(4, 11\)",
         ),
         (lambda m, p: evaluate(Gives(lambda xs, ys: ys * np.nan), p), "not finite"),
         (lambda m, p: evaluate(m, p[:2]), "should come whole"),

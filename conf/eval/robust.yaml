@@ -13,5 +13,5 @@ baseline:
     ks: ${oc.select:eval.ks,null}
   posterior_mean:
     _target_: icl_noise.predictors.PosteriorMean
-    sweeps: 120
+    sweeps: 60
     ks: ${oc.select:eval.ks,null}

@@ -79,7 +79,7 @@ def sample_prompts(
     cell = checked(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
     if why := why_wrong_unit(cell.task, cell.points):
         raise UserError(why)
-    return _prompts_of(cell)
+    return _prompts_of(cell.checked())
 
 
 def load_prompts(

@@ -1,6 +1,6 @@
 """Running a predictor on those prompts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,14 @@ from icl_noise.data import Prompts
 from icl_noise.data.prompts import BLOCK
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.evaluation.cells import summaries
+from icl_noise.evaluation.causality import check_causal
+from icl_noise.evaluation.cells import published_ks, summaries
 from icl_noise.evaluation.errors import score
-from icl_noise.evaluation.predictions import (
-    chosen_ks,
-    in_cell,
-    predict_cells,
-    up_to,
-    why_not_causal,
-)
+from icl_noise.evaluation.predictions import answer_cells, in_cell, up_to
 from icl_noise.models.inside import Inside, Open
 from icl_noise.predictors import Baseline, Predictor
+from icl_noise.predictors.base import PREDICTION, Answers
+from icl_noise.specs import EvalSpec
 
 MAX_BYTES_INSIDE = 2_000_000_000
 
@@ -38,24 +35,30 @@ def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]
         raise UserError("classes and numbers need different models")
     if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
         raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
-    if why := why_not_causal(predictor, prompts.cell, prompts):
-        raise UserError(why)
+    check_causal(predictor, prompts.cell, prompts)
     return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
 
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
-    """`(prompts, points)`, with NaN at a k that a costly baseline did not choose."""
-    blocks = _blocks(predictor, prompts)
-    return np.concatenate([predict_cells(predictor, [prompts.cell], b)[..., 0] for b in blocks])
+    """`(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
+    blocks, parts = _blocks(predictor, prompts), []
+
+    def ask(predictor: Predictor, cells: Sequence[EvalSpec], block: Sequence[Prompts]) -> Answers:
+        answers = answer_cells(predictor, cells, block)
+        parts.append(answers[PREDICTION][..., 0])
+        return answers
+
+    ks = published_ks(predictor, prompts.cell, score(predictor, [prompts.cell], blocks, ask), 0)
+    return np.where(np.isin(range(prompts.cell.points), ks), np.concatenate(parts), np.nan)
 
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """A row a k, with the statistics that `load_results` has under the same names."""
-    blocks, cells = _blocks(predictor, prompts), [prompts.cell]
-    (summary,) = summaries(
-        predictor, type(predictor).__name__, cells, score(predictor, cells, blocks)
-    )
-    return pd.DataFrame(summary).iloc[chosen_ks(predictor, cells[0])].rename_axis("k").reset_index()
+    blocks, cell = _blocks(predictor, prompts), prompts.cell
+    scores = score(predictor, [cell], blocks)
+    (summary,) = summaries(predictor, type(predictor).__name__, [cell], scores)
+    ks = published_ks(predictor, cell, scores, 0)
+    return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
 
 
 def look_inside(model: Predictor, prompts: PromptSet) -> Inside:

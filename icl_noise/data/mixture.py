@@ -1,6 +1,6 @@
 """A noise whose kind and sigma are drawn afresh for each prompt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -65,12 +65,15 @@ class Mixture(Noise):
             shown[one], seen[one] = kind.corrupt_both(xs[one], clean[one], level, label_std, rng)
         return shown, seen
 
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        # Exact for mean squares that are polynomials in sigma, as all the built-in ones are.
+    def average(self, of: Callable[[Noise, float], float], sigma: float) -> float:
+        """The mean of a function of a prompt's kind and sigma. Exact for polynomials in sigma."""
         nodes, weights = np.polynomial.legendre.leggauss(8)
         levels = (sigma * (1 + self.spread * nodes)).tolist()
-        squares = [[kind.mean_square(s, label_std, points) for s in levels] for kind in self.kinds]
-        return float((np.array(squares) * weights).sum(axis=1).mean() / 2)
+        values = [[of(kind, level) for level in levels] for kind in self.kinds]
+        return float((np.array(values) * weights).sum(axis=1).mean() / 2)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return self.average(lambda kind, level: kind.mean_square(level, label_std, points), sigma)
 
     def check_length(self, points: int) -> None:
         for kind in self.kinds:

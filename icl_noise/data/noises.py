@@ -55,7 +55,9 @@ class Noise(Component):
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses.
 
-        Where it is infinite, ridge is left out and figures show medians.
+        It is measured on each cell: a class that overrides this with a false value is refused, and
+        one that does not gets the measurement. Where it is infinite, ridge is left out and figures
+        show medians.
         """
         return sigma**2
 

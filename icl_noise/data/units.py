@@ -14,7 +14,17 @@ _BLOCKS_ESTIMATED, _BLOCKS_CHECKED = 512, 32
 _VALUES_A_BLOCK = 2**18
 _TOLERANCE, _STANDARD_ERRORS = 0.03, 6
 # Where one prompt has more than this share of the sum, rarer ones may hold most of the mean.
-_HEAVY_TAILED = 0.01
+HEAVY_TAILED = 0.01
+
+
+def standard_error(values: Array) -> float:
+    return float(values.std() / len(values) ** 0.5)
+
+
+def is_close(values: Array, said: float) -> bool:
+    """Whether `said` could be the mean of `values`, or is near enough."""
+    allowed = max(_TOLERANCE * said, _STANDARD_ERRORS * standard_error(values))
+    return bool(abs(values.mean() - said) <= allowed)
 
 
 def _sampled(task: Task, inputs: Inputs, shape: tuple[int, int, int], blocks: int) -> Array:
@@ -57,10 +67,9 @@ def why_wrong_unit(task: Task, points: int) -> str | None:
         said, squares = task.mean_square(task.dim), _sampled(task, STANDARD, shape, _BLOCKS_CHECKED)
     except Exception:
         return None  # its job meets the same fault, reports it, and lets the other jobs run
-    found, error = squares.mean(), squares.std() / len(squares) ** 0.5
-    may_be_more = found < said and squares.max() > _HEAVY_TAILED * squares.sum()
-    close = abs(found - said) <= max(_TOLERANCE * said, _STANDARD_ERRORS * error)
-    if 0 < said < np.inf and (close or may_be_more):
+    found, error = squares.mean(), standard_error(squares)
+    may_be_more = found < said and squares.max() > HEAVY_TAILED * squares.sum()
+    if 0 < said < np.inf and (is_close(squares, said) or may_be_more):
         return None
     return (
         f"{type(task).__name__}.mean_square({task.dim}) is {said:.4g}, but its labels have a mean "

@@ -1,6 +1,5 @@
 """Per-prompt errors of one predictor in cells that share their inputs."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,14 +11,13 @@ from numpy.typing import NDArray
 from icl_noise.data import WorstCase
 from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.predictions import answer_cells, why_not_causal
+from icl_noise.evaluation.predictions import answer_cells
 from icl_noise.predictors import PosteriorMean, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers
+from icl_noise.predictors.sampled import OWN_ERROR
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.records import read_attack
-
-log = logging.getLogger(__name__)
 
 Ask = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
 
@@ -32,7 +30,7 @@ class Scores(NamedTuple):
     further: dict[str, NDArray[np.float32]]
     """The task's own measures, in the same shape."""
     notes: dict[str, Array]
-    """`(points, cells)`: the mean of each of the predictor's notes."""
+    """The predictor's notes, in the same shape."""
 
 
 def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
@@ -62,11 +60,9 @@ def score(
     first, done = cells[0], 0
     errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
     further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
-    notes: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape[1:]))
+    notes: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape))
     for block in blocks:
         pairs = list(zip(cells, block, strict=True))
-        if not done and (why := why_not_causal(predictor, *pairs[0])):
-            log.warning("  warning: %s", why)  # it may be an oracle on purpose
         answers = ask(predictor, cells, block)
         predictions, rows = answers.pop(PREDICTION), slice(done, done := done + len(block[0].xs))
         targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
@@ -74,9 +70,9 @@ def score(
         for name, values in first.task.further_measures(predictions, targets).items():
             further[name][rows] = np.where(np.isnan(predictions), np.nan, values)
         for name, values in answers.items():
-            notes[name] += values.sum(axis=0) / first.prompts
-    if type(predictor) is PosteriorMean:  # where it is exact, it has made no note
-        notes["own_error"] = np.nan_to_num(notes["own_error"])
+            notes[name][rows] = values
+    if type(predictor) is PosteriorMean and OWN_ERROR not in notes:  # it is exact
+        notes[OWN_ERROR] = np.broadcast_to(0.0, errors.shape)
     return Scores(errors, dict(further), dict(notes))
 
 

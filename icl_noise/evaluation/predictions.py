@@ -9,17 +9,9 @@ from icl_noise.data import Prompts
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, Predictor
-from icl_noise.predictors.base import (
-    PREDICTION,
-    Answers,
-    Chains,
-    FittedAtEachK,
-    Noting,
-    ToldTheCell,
-)
+from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Noting, ToldTheCell
+from icl_noise.predictors.sampled import Chains
 from icl_noise.specs import EvalSpec
-
-_PROMPTS_CHECKED = 4
 
 
 def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
@@ -42,7 +34,7 @@ def inputs_for(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
     return cell.task.features(xs.copy()) if takes_features else xs.copy()
 
 
-def _shaped_like(predictions: Array, seen: Array) -> Array:
+def shaped_like(predictions: Array, seen: Array) -> Array:
     # Broadcasting would turn a wrong shape into wrong numbers.
     if np.shape(predictions) != seen.shape:
         raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {seen.shape}")
@@ -58,10 +50,10 @@ def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
     return xs, prompts.seen_by(k)[:, :end].copy()
 
 
-def _answer(running: Predictor, xs: Array, ys: Array) -> Answers:
+def answer(running: Predictor, xs: Array, ys: Array) -> Answers:
     if isinstance(running, Noting):
         return running.answer(xs, ys.copy())
-    return {PREDICTION: _shaped_like(running.predict(xs, ys.copy()), ys)}
+    return {PREDICTION: shaped_like(running.predict(xs, ys.copy()), ys)}
 
 
 def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
@@ -70,7 +62,7 @@ def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int)
         return running.answer_last(xs[:, : k + 1], ys[:, : k + 1])
     if isinstance(running, FittedAtEachK):
         return {PREDICTION: running.predict_last(xs[:, : k + 1], ys[:, : k + 1])}
-    return {name: values[:, k] for name, values in _answer(running, xs, ys).items()}
+    return {name: values[:, k] for name, values in answer(running, xs, ys).items()}
 
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
@@ -107,11 +99,11 @@ def answer_cells(
         if isinstance(own, Baseline) and not isinstance(own, Noting):
             alike[own, -1 if one.displaced is None else i].append(i)
             continue
-        for name, values in _answer(own, inputs_for(own, cell, one.xs), one.seen).items():
+        for name, values in answer(own, inputs_for(own, cell, one.xs), one.seen).items():
             answers[name][..., i] = values
     for (baseline, _), columns in alike.items():
         xs, labels = inputs_for(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
-        answers[PREDICTION][..., columns] = _shaped_like(baseline.predict_many(xs, labels), labels)
+        answers[PREDICTION][..., columns] = shaped_like(baseline.predict_many(xs, labels), labels)
     for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
         for k, rows in alone[i].items():
             if rows.any():
@@ -125,25 +117,3 @@ def predict_cells(
     predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
 ) -> Array:
     return answer_cells(predictor, cells, prompts)[PREDICTION]
-
-
-def why_not_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> str | None:
-    """For a user's predictor that is seen to read the label it predicts, or a later one."""
-    if type(predictor).__module__.startswith("icl_noise.") or is_costly(predictor):
-        return None
-    running, few, points = in_cell(predictor, cell), prompts[:_PROMPTS_CHECKED], cell.points
-    starts = (points, points, points // 2, points - 1)
-    changed = -few.seen if cell.task.classifies else few.seen + 10 * cell.label_std
-    ys = np.concatenate([np.where(np.arange(points) >= k, changed, few.seen) for k in starts])
-    xs = inputs_for(running, cell, np.concatenate([few.xs] * len(starts)))
-    before, *others = np.split(_shaped_like(running.predict(xs, ys), ys), len(starts))
-    again, *moves = (np.abs(one - before) > 1e-3 * cell.label_std for one in others)
-    if again.any():
-        return None  # a random predictor cannot be judged in this way
-    for k, moved in zip(starts[2:], moves, strict=True):
-        if moved[:, : k + 1].any():
-            return (
-                f"{type(predictor).__name__} is not causal: its predictions up to k = {k} depend "
-                f"on ys[:, {k}:]. Point k may use xs[:, :k + 1] and ys[:, :k] alone"
-            )
-    return None

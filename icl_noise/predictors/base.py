@@ -63,7 +63,9 @@ class Baseline(Component, ToldTheCell):
     takes_features: ClassVar[bool] = True
     """Whether it gets the task's features, or else the inputs themselves."""
     costly: ClassVar[bool] = False
-    """If so it is asked once for each prompt, a few at a time, and a stopped cell resumes."""
+    """If so it is asked for a few prompts at a time, and a stopped cell resumes."""
+    spec_version: ClassVar[int] = 1
+    """Part of its id. It is raised when what a built-in baseline computes has changed."""
 
     @abstractmethod
     def predict(self, xs: Array, ys: Array) -> Array:
@@ -134,35 +136,3 @@ class FittedAtEachK(WithKs):
         for k in self.chosen_ks(xs.shape[1]):
             predictions[:, k] = self.predict_last(xs[:, : k + 1], ys[:, : k + 1])
         return predictions
-
-
-class Chains(FittedAtEachK, Noting):
-    """The mean of independent Markov chains. Their spread gives its `own_error`."""
-
-    cell: EvalSpec
-    sweeps: int
-    chains: ClassVar[int] = 2
-    burn_in: ClassVar[float] = 0.2
-
-    @abstractmethod
-    def by_chain(self, xs: Array, ys: Array, queries: Array) -> Array:
-        """`(prompts, chains)`: like `fit_and_predict`, but `k` may be 0."""
-
-    def answer_last(self, xs: Array, ys: Array) -> Answers:
-        """With an estimate of the squared distance from the exact posterior mean."""
-        found = self.by_chain(xs[:, :-1], ys[:, :-1], xs[:, -1])
-        variance = found.var(axis=-1, ddof=1) / self.chains
-        return {PREDICTION: found.mean(axis=-1), "own_error": variance / self.cell.unit()}
-
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return np.asarray(self.by_chain(xs, ys, queries).mean(axis=-1))
-
-    def answer(self, xs: Array, ys: Array) -> Answers:
-        answers = {name: np.full(ys.shape, np.nan) for name in (PREDICTION, "own_error")}
-        for k in self.chosen_ks(xs.shape[1]):
-            for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
-                answers[name][:, k] = values
-        return answers
-
-    def predict(self, xs: Array, ys: Array) -> Array:
-        return self.answer(xs, ys)[PREDICTION]

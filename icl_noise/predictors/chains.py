@@ -1,10 +1,11 @@
-"""Gibbs samplers for `z ~ N(0, I)` given `ys = design @ z + noise` or signs, one chain a row.
+"""Markov chains for `z ~ N(0, I)` given `ys = design @ z + noise` or signs, one chain a row.
 
-`design` is `(rows, k, rank)`. Each sampler yields, for ever, an estimate of `E[z]` a sweep: a
-conditional mean, which has less variance than the draw.
+`design` is `(rows, k, rank)`. Each sampler yields for ever, once a sweep, a `(4, rows)` array: a
+weight, and that weight times an estimate of the query's label, a draw of it and that draw's square.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 from numpy.random import Generator
@@ -14,39 +15,55 @@ from icl_noise.errors import UserError
 from icl_noise.predictors.huber_solver import longest_step
 
 Precisions = Callable[[Array, Generator], Array]
-"""Draws each demonstration's inverse noise variance, given its residual."""
+"""Draws each demonstration's inverse noise variance given its residual, at a scale of 1."""
 
 _MOST_NEWTON_STEPS = 200
 _REFLECTIONS = 5
+_FEWEST_BOUNCES, _SWEEPS_A_VELOCITY = 8, 2
+# The share of the burn-in over which the likelihood is sharpened.
+_ANNEALED = 0.8
+# Log odds at which a chain moves freely between modes.
+_WARM = 2.0
 # Keeps a matrix positive definite where sigma is so small that the prior is lost in rounding.
 _ROUNDING = 1e-14
 
 
-def student_precisions(df: float, scale: float) -> Precisions:
-    def draw(residuals: Array, rng: Generator) -> Array:
-        return rng.chisquare(df + 1, residuals.shape) / (df * scale**2 + residuals**2)
-
-    return draw
+def student_precisions(df: float) -> Precisions:
+    return lambda residuals, rng: rng.chisquare(df + 1, residuals.shape) / (df + residuals**2)
 
 
-def laplace_precisions(scale: float) -> Precisions:
-    def draw(residuals: Array, rng: Generator) -> Array:
-        return np.asarray(rng.wald(1 / np.abs(residuals / scale).clip(min=1e-6), 1.0) / scale**2)
+def laplace_precisions(residuals: Array, rng: Generator) -> Array:
+    return np.asarray(rng.wald(1 / np.abs(residuals).clip(min=1e-6), 1.0))
 
-    return draw
+
+def _moments(mean: Array, draw: Array, query: Array) -> Array:
+    """From `(rank, rows)` arrays. The conditional mean has less variance than the draw."""
+    label, drawn = (mean * query).sum(axis=0), (draw * query).sum(axis=0)
+    return np.stack([np.ones(label.shape), label, drawn, drawn**2])
 
 
 def scale_mixture(
-    design: Array, ys: Array, precisions: Precisions, sigma: float, rng: Generator
+    design: Array,
+    ys: Array,
+    query: Array,
+    precisions: Precisions,
+    scale: float,
+    burn_in: int,
+    rng: Generator,
 ) -> Iterator[Array]:
-    """For noise that is Gaussian given a random variance. `z` is then drawn as a whole."""
+    """Gibbs, for noise that is Gaussian given a random variance. `z` is then drawn as a whole.
+
+    The noise's scale starts at the labels' and is annealed, or a chain would stick in a far mode.
+    """
     rows, _, rank = design.shape
     # With the labels as a last column, the last row of the Cholesky factor is a forward solve.
     bordered = np.concatenate([design, ys[..., None]], axis=2)
     transposed = np.ascontiguousarray(bordered.mT)
-    # As if the noise were Gaussian. From the prior, a chain at a small sigma sticks in a far mode.
-    weights = np.full(ys.shape, sigma**-2)
-    while True:
+    widest = np.median(np.linalg.norm(design, axis=2), axis=1, keepdims=True).clip(min=scale)
+    z = rng.standard_normal((rank, rows))
+    for sweep in count():
+        width = scale * (widest / scale) ** max(0, 1 - sweep / (_ANNEALED * burn_in))
+        weights = precisions((ys - (design @ z.T[..., None])[..., 0]) / width, rng) / width**2
         matrix = (transposed * weights[:, None]) @ bordered
         diagonal = np.einsum("rii->ri", matrix)
         diagonal += 1 + _ROUNDING * diagonal
@@ -57,8 +74,7 @@ def scale_mixture(
             solved[:, j] /= factor[j, j]
             solved[:, :j] -= factor[j, :j] * solved[:, j, None]
         mean, offset = solved
-        weights = precisions(ys - (design @ (mean + offset).T[..., None])[..., 0], rng)
-        yield mean.T
+        yield _moments(mean, z := mean + offset, query.T)
 
 
 def _inside(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
@@ -82,7 +98,7 @@ def _inside(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
 
 
 def truncated(
-    design: Array, ys: Array, low: float, high: float, rate: float, rng: Generator
+    design: Array, ys: Array, query: Array, low: float, high: float, rate: float, rng: Generator
 ) -> Iterator[Array]:
     """For noise of density `exp(-rate * e)` between `low` and `high`, which may be infinite.
 
@@ -99,7 +115,7 @@ def truncated(
     # Rows last, so that every operation below is on long contiguous vectors.
     slopes = np.ascontiguousarray((walls @ axes).T)
     slacks = np.ascontiguousarray((limits - (walls @ start[..., None])[..., 0]).T)
-    z, centres = (np.ascontiguousarray((v[:, None] @ axes)[:, 0].T) for v in (start, pull))
+    z, centres, query = ((v[:, None] @ axes)[:, 0].T.copy() for v in (start, pull, query))
     middles, scratch = np.empty(z.shape), np.empty(slacks.shape)
     while True:
         for reflect in [True] * _REFLECTIONS + [False]:
@@ -114,43 +130,45 @@ def truncated(
                 move = up + down if reflect else down + (up - down) * rng.random(len(ys))
                 z[j] += move
                 slacks -= np.multiply(slope, move, out=scratch)
-            yield (axes @ middles.T[..., None])[..., 0]
+            yield _moments(middles, z, query)
 
 
-def great_circles(
-    points: Array, start: Array, chains: int, log_odds: float, rng: Generator
+def billiards(
+    points: Array, start: Array, chains: int, log_odds: float, annealed: int, rng: Generator
 ) -> Iterator[Array]:
-    """For `w ~ N(0, I)`, weighted by `exp(log_odds)` for each of `points` with `w . point > 0`.
+    """For `w ~ N(0, I)`, weighted by `exp(log_odds)` for each unit vector with `w . point > 0`.
 
-    The last point has no weight, and its expected sign is yielded as `(rows, chains)`. Each step
-    draws exactly from the circle through `w` and a fresh draw of the prior: along that circle the
-    weight changes only where a sign does.
+    The last of `points` is the query, which has no weight. This is exact Hamiltonian Monte Carlo
+    (Pakman and Paninski): `w` swings about 0, and where a sign would change it pays the log odds
+    out of its kinetic energy, or bounces. The query's sign is averaged over time. For `annealed`
+    sweeps the log odds are lower, so that the chains forget the `start` that they share.
     """
-    rows, count, dim = points.shape
-    margins = (points @ start[..., None])[..., 0].repeat(chains, axis=0)
-    every, running = np.arange(len(margins)), np.triu(np.ones((count, count)))
-    while True:
-        towards = (rng.standard_normal((rows, chains, dim)) @ points.mT).reshape(margins.shape)
-        # Each sign changes once in half a turn, and the second half mirrors the first.
-        signs = np.copysign(1.0, margins)
-        changes = np.arctan2(np.abs(margins), -signs * towards)
-        # A point's vote, plus 1, rides in its angle's two lowest bits: sorting beats argsort.
-        keys = changes.view(np.int64)
-        keys &= ~3
-        keys[:, :-1] |= (signs[:, :-1] > 0) * 2
-        keys[:, -1] |= 1
-        ordered = np.sort(keys, axis=1)
-        edges, passed = ordered.view(np.float64), ((ordered & 3) - 1.0) @ running
-        lead = log_odds * (passed[:, -1:] / 2 - passed)
-        top = np.abs(lead).max(axis=1, keepdims=True)
-        widths = np.diff(edges, axis=1, append=edges[:, :1] + np.pi)
-        near, far = widths * np.exp(lead - top), widths * np.exp(-lead - top)
-        first, second = near @ running[:, -1], far @ running[:, -1]
-        after = np.einsum("pi,pi->p", near - far, (ordered >= keys[:, -1:]).astype(float))
-        yield (signs[:, -1] * (first - second - 2 * after) / (first + second)).reshape(rows, chains)
-        drawn = rng.random(len(every)) * (first + second)
-        half = drawn > first
-        near[half] = far[half]
-        arc = (near @ running < (drawn - first * half)[:, None]).sum(axis=1).clip(max=count - 1)
-        angle = edges[every, arc] + widths[every, arc] * rng.random(len(every)) + np.pi * half
-        margins = margins * np.cos(angle)[:, None] + towards * np.sin(angle)[:, None]
+    prompts, walls, dim = points.shape
+    rows, cosines = np.arange(prompts * chains), (points @ points.mT).reshape(-1, walls)
+
+    def drawn() -> Array:
+        return (rng.standard_normal((prompts, chains, dim)) @ points.mT).reshape(-1, walls)
+
+    # Each margin `w . point` with its rate of change, so that time is a rotation.
+    state = (points @ start[..., None])[..., 0].repeat(chains, axis=0) + 1j * drawn()
+    margins, rates, first = state.real, state.imag, rows // chains * walls
+    for sweep in count():
+        cooled = min(1, (sweep + 1) / (_ANNEALED * annealed + 1))
+        gain = log_odds if log_odds < _WARM else _WARM * (log_odds / _WARM) ** cooled
+        total, signed = np.zeros((2, len(rows)))
+        for left in reversed(range(max(_FEWEST_BOUNCES, 2 * dim))):
+            opening = rates / margins
+            wall = opening.argmin(axis=1)
+            time = np.arctan2(1, -opening[rows, wall])
+            total += time
+            signed += np.copysign(time, margins[:, -1])
+            state *= np.exp(-1j * time)[:, None]
+            rate = rates[rows, wall]
+            energy = rate**2 + np.copysign(2 * gain, rate) * (wall < walls - 1)
+            rate = np.where(energy > 0, np.copysign(np.abs(energy) ** 0.5, rate), -rate)
+            if not (left or sweep % _SWEEPS_A_VELOCITY):
+                # A new velocity, distributed as those that leave a wall are.
+                rates[:], rate = drawn(), np.copysign(rng.rayleigh(size=len(rows)), rate)
+            rates += (rate - rates[rows, wall])[:, None] * cosines[first + wall]
+            margins[rows, wall] = np.copysign(1e-100, rate)
+        yield np.stack([total, signed, signed, total])

@@ -2,12 +2,11 @@
 
 from typing import Annotated, ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from icl_noise import data
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import PREDICTION, Baseline, Chains, WithKs
+from icl_noise.predictors.base import Baseline, WithKs
 from icl_noise.predictors.baselines import Ridge
 from icl_noise.predictors.exact import GaussianProcess, OverSigmas, OverSupports, PoolPosterior
 from icl_noise.predictors.sampled import Sampled, SampledClass
@@ -19,10 +18,11 @@ _SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Ca
 
 
 class PosteriorMean(WithKs):
-    """Exact where there is a closed form or a finite sum. Otherwise sampled, `sweeps` times."""
+    """Exact where there is a closed form or a finite sum. Otherwise chains, first of `sweeps`."""
 
     name: ClassVar[str] = "posterior_mean"
-    sweeps: Annotated[Count, Field(ge=8, le=1_000_000)] = 120
+    spec_version: ClassVar[int] = 2
+    sweeps: Annotated[Count, Field(ge=8, le=1_000_000)] = 60
 
     def _for_gaussian_weights(self, cell: EvalSpec) -> Baseline | None:
         kind = type(cell.noise)
@@ -65,15 +65,6 @@ class PosteriorMean(WithKs):
         if isinstance(found := self._running(cell), str):
             raise ValueError(f"posterior_mean does not exist here: {found}")
         return found
-
-    def predict_in(self, cell: EvalSpec, xs: Array, ys: Array) -> tuple[Array, Array]:
-        """`predict`, and an estimate of its squared distance from the exact posterior mean."""
-        running = self.for_cell(cell)
-        inputs = cell.task.features(xs.copy()) if running.takes_features else xs
-        if isinstance(running, Chains):
-            answers = running.answer(inputs, ys)
-            return answers[PREDICTION], answers["own_error"] * cell.unit()
-        return running.predict(inputs, ys), np.zeros(ys.shape)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         raise ValueError("posterior_mean must be told the noise: use icl_noise.predict")

@@ -1,12 +1,13 @@
 """Specs of what is measured: a cell's errors, a threshold or a probe."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from icl_noise.data import Inputs, Noise, ScaledWeights, Task, WorstCase
 from icl_noise.data.inputs import STANDARD
+from icl_noise.data.noise_levels import noise_mean_square
 from icl_noise.data.units import mean_square
 from icl_noise.values import Count, Seed, Sigma, Value, added_later
 
@@ -64,9 +65,10 @@ class PromptSpec(Value):
 
     @property
     def noise_mean_square(self) -> float:
+        """That of these prompts. Raises `UserError` if the noise misstates it."""
         if self.noise is None:
             return 0.0
-        return self.noise.mean_square(self.sigma, self.label_std, self.points)
+        return noise_mean_square(self.noise, self.sigma, self.task, self.inputs, self.points)
 
     @property
     def infinite_variance(self) -> bool:
@@ -80,8 +82,22 @@ class PromptSpec(Value):
 class EvalSpec(PromptSpec):
     """One cell: a set of test prompts under one noise, and what they are scored against."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
+    """2 where `noise_mean_square` is not what the noise's own formula gives."""
     prompts: PromptCount
+
+    def checked(self) -> Self:
+        """This cell with its noise measured, and the version that follows."""
+        said = self.noise.mean_square(self.sigma, self.label_std, self.points) if self.noise else 0
+        is_as_said = math.isclose(self.noise_mean_square, said)
+        return self.model_copy(update={"version": 1 if is_as_said else 2})
+
+    @property
+    def drawn(self) -> Self:
+        """This cell or, for a worst case, which has to be searched for, its control."""
+        if not isinstance(self.noise, WorstCase):
+            return self
+        return self.model_copy(update={"noise": self.noise.at_random(self.task.classifies)})
 
     @property
     def ks(self) -> range:

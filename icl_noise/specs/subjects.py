@@ -149,8 +149,10 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
 
 
 class BaselineSpec(Value):
-    version: Literal[1] = 1
     predictor: SerializeAsAny[Component]
+    version: Count = Field(
+        default_factory=lambda given: getattr(given.get("predictor"), "spec_version", 1)
+    )
 
     @property
     def id(self) -> str:

@@ -7,6 +7,8 @@ from icl_noise.data.streams import Array
 from icl_noise.store.batches import BatchReader, batch_sizes
 
 COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
+TOLERANCE = 0.02
+"""The share of a floor that may be due to sampling."""
 
 
 def _half_width(differences: Array, prompts: int) -> Array:
@@ -21,10 +23,12 @@ def _half_width(differences: Array, prompts: int) -> Array:
 def with_excess(table: pd.DataFrame) -> pd.DataFrame:
     """`table` has a row a `folder`, cell and k. Only the posterior mean has an `own_error`.
 
-    Of several posterior means, the one with the least error of its own is the floor.
+    Of several, the floor is the one of the latest version with the least error of its own.
     """
     keys = ["cell_id", "k"]
-    floors = table.dropna(subset="own_error").sort_values("own_error", kind="stable")
+    floors = table[table.own_error <= TOLERANCE * table.error]
+    ages = {folder: -folder.read_spec()["spec"]["version"] for folder in set(floors.folder)}
+    floors = floors.assign(age=floors.folder.map(ages)).sort_values(["age", "own_error"])
     floor = table[keys].merge(floors.drop_duplicates(keys), on=keys, how="left")
     read, half = BatchReader(), np.full(len(table), np.nan)
     pairs = table.assign(lowest=floor.folder).dropna(subset="lowest")

@@ -32,11 +32,10 @@ def test_a_stored_cell_is_the_same_whatever_was_evaluated_with_it(tmp_path, monk
     assert folder.cell_ids() == sorted(one.id for one in CELLS)
 
 
-def test_a_predictor_gets_the_noisy_labels_and_is_scored_on_the_clean_ones(caplog):
+def test_a_predictor_gets_the_noisy_labels_and_is_scored_on_the_clean_ones():
     errors = prompt_errors(Returns(lambda ys: ys), [cell(0), cell(0.5, prompts=64)])
     assert errors[..., 0].max() == 0
     assert errors[..., 1].mean() == pytest.approx(0.5**2 / 5, rel=0.2)
-    assert "Returns is not causal" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -33,9 +33,9 @@ def afresh():
     Counted.fails_at.clear()
 
 
-def test_any_predictor_is_called_once_to_check_it_and_once_a_block(tmp_path):
+def test_any_predictor_is_called_once_a_block(tmp_path):
     evaluate(Counted(), Store(tmp_path).baseline("one"), [cell(0.5)])
-    assert list(map(len, Counted.calls)) == [16, 64]
+    assert list(map(len, Counted.calls)) == [64]
 
 
 @pytest.mark.parametrize("damaged", [False, True])

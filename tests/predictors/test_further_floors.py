@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from scipy.integrate import quad
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 
 from icl_noise import UserError, evaluate, predict, sample_prompts
 from icl_noise.data import (
@@ -111,7 +111,7 @@ def test_on_classes(flipped):
         likelihood = np.where(np.sign(x @ circle) == y[:, None], 1 - flipped, flipped).prod(axis=0)
         expected.append(np.average(np.sign(query @ circle), weights=likelihood))
     np.testing.assert_allclose(
-        predict(PosteriorMean(ks=6, sweeps=1_500), prompts)[:, -1], expected, atol=0.04
+        predict(PosteriorMean(ks=6, sweeps=600), prompts)[:, -1], expected, atol=0.04
     )
 
 
@@ -122,8 +122,43 @@ def test_on_classes_in_more_dimensions(flipped):
     for x, y, query in each(prompts):
         likelihood = np.where(np.sign(x @ prior) == y[:, None], 1 - flipped, flipped).prod(axis=0)
         expected.append(np.average(np.sign(query @ prior), weights=likelihood))
-    found = predict(PosteriorMean(ks=6, sweeps=1_500), prompts)[:, -1]
+    found = predict(PosteriorMean(ks=6, sweeps=600), prompts)[:, -1]
     np.testing.assert_allclose(found, expected, atol=0.06)
+
+
+def expectation_propagation(points, queries, flipped):
+    """The expected sign of each query, given `points` that are each an input times its label."""
+    precisions, shifts = np.zeros((2, *points.shape[:2], 1))
+    for _ in range(40):
+        covariance = np.linalg.inv(np.eye(points.shape[2]) + points.mT @ (precisions * points))
+        weights = covariance @ points.mT @ shifts
+        variances = (points @ covariance * points).sum(axis=2, keepdims=True)
+        cavity = 1 / (1 / variances - precisions).clip(min=1e-3)
+        centre = cavity * (points @ weights / variances - shifts)
+        z = centre / cavity**0.5
+        pull = (1 - 2 * flipped) * norm.pdf(z) / (flipped + (1 - 2 * flipped) * norm.cdf(z))
+        mean, variance = centre + cavity**0.5 * pull, cavity * (1 - pull * (pull + z))
+        precisions += 0.4 * (1 / variance - 1 / cavity - precisions)
+        shifts += 0.4 * (mean / variance - centre / cavity - shifts)
+    return 2 * norm.cdf(queries @ weights / (queries @ covariance @ queries.mT) ** 0.5).ravel() - 1
+
+
+@pytest.mark.parametrize(("flipped", "count"), [(0, 128), (0.2, 48)])
+def test_on_classes_at_the_default_size(flipped, count):
+    """A predictor's error exceeds the floor by its mean squared distance from the exact one."""
+    prompts = sample_prompts(Classification(dim=20), 81, SignFlip(), flipped, prompts=count)
+    points = (prompts.xs * prompts.seen[..., None])[:, :80]
+    expected = expectation_propagation(points, prompts.xs[:, 80:], flipped)
+    found = predict(PosteriorMean(ks=80), prompts)[:, 80]
+    assert np.mean((found - expected) ** 2) < 0.015 * np.mean(1 - expected**2)
+
+
+def test_on_classes_with_one_input():
+    prompts = sample_prompts(Classification(dim=1), 6, SignFlip(), 0.2, prompts=8)
+    signs = np.sign(prompts.xs[..., 0])
+    up, down = (np.where(w * signs == prompts.seen, 0.8, 0.2)[:, :5].prod(axis=1) for w in (1, -1))
+    expected = signs[:, 5] * (up - down) / (up + down)
+    np.testing.assert_allclose(predict(FLOOR, prompts)[:, 5], expected)
 
 
 @pytest.mark.parametrize(("of", "noise"), [("linear", Gaussian()), ("classification", SignFlip())])

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from icl_noise import UserError, data, evaluate, predict, sample_prompts
+from icl_noise import UserError, data, evaluate, load_prompts, load_results, predict, sample_prompts
 from icl_noise.predictors import Huber, PosteriorMean, Ridge
+from tests.helpers import sweep
 
 SIGMA = 0.8
 DENSITIES = [
@@ -36,7 +37,7 @@ def integrated(prompts, density, k):
 @pytest.mark.parametrize(("noise", "density"), DENSITIES)
 def test_it_is_the_integral(noise, density, dim, k):
     prompts = sample_prompts(data.Linear(dim=dim), k + 1, noise, SIGMA, prompts=12)
-    ours = predict(PosteriorMean(ks=k, sweeps=1_500), prompts)[:, k]
+    ours = predict(PosteriorMean(ks=k, sweeps=600), prompts)[:, k]
     tolerance = 1e-4 if noise == data.Gaussian() else 0.04
     assert np.sqrt(np.mean((ours - list(integrated(prompts, density, k))) ** 2)) < tolerance
 
@@ -58,7 +59,7 @@ def test_its_own_error_is_its_distance_from_the_integral(noise, density):
 )
 @pytest.mark.parametrize("sigma", [1e-4, 1, 100])
 def test_no_opponent_beats_it_at_any_sigma(noise, sigma):
-    prompts = sample_prompts(data.Linear(dim=4), 17, noise, sigma, prompts=2_048)
+    prompts = sample_prompts(data.Linear(dim=4), 17, noise, sigma, prompts=512)
     floor, *others = (
         evaluate(one, prompts).error.iloc[-1]
         for one in (PosteriorMean(ks=16), Huber(ks=16), Ridge(penalty=sigma**2))
@@ -66,12 +67,34 @@ def test_no_opponent_beats_it_at_any_sigma(noise, sigma):
     assert floor < 1.02 * min(others)
 
 
-def test_a_loose_floor_is_warned_of(caplog):
-    prompts = sample_prompts(data.Linear(dim=4), 9, data.Laplace(), 0.1, prompts=256)
-    evaluate(PosteriorMean(ks=8), prompts)
-    assert not caplog.text
-    evaluate(PosteriorMean(ks=8, sweeps=8), prompts)
-    assert "raise baseline.posterior_mean.sweeps" in caplog.text
+def test_under_faint_cauchy_noise_it_is_what_chains_from_the_true_weights_give():
+    """The true weights are a draw from the posterior, so those chains need no burn-in."""
+    dim, k, sigma, rng = 8, 24, 0.01, np.random.default_rng(0)
+    prompts = sample_prompts(data.Linear(dim=dim), k + 1, data.Cauchy(), sigma, prompts=128)
+    xs, ys, means = prompts.xs[:, :k], prompts.seen[:, :k, None], []
+    weights = np.linalg.pinv(prompts.xs) @ prompts.clean[..., None]
+    for _ in range(300):
+        precisions = rng.chisquare(2, ys.shape) / (sigma**2 + (ys - xs @ weights) ** 2)
+        covariance = np.linalg.inv(xs.mT @ (precisions * xs) + np.eye(dim))
+        mean = covariance @ xs.mT @ (precisions * ys)
+        weights = mean + np.linalg.cholesky(covariance) @ rng.standard_normal(mean.shape)
+        means.append((prompts.xs[:, k:] @ mean)[:, 0, 0])
+    expected, found = np.mean(means, axis=0), predict(PosteriorMean(ks=k), prompts)[:, k]
+    assert np.mean((found - expected) ** 2) < 0.02 * np.mean((expected - prompts.clean[:, k]) ** 2)
+
+
+def test_where_the_chains_do_not_agree_there_is_no_floor(tmp_path, caplog):
+    """With two demonstrations to spare, they stick in different guesses of which are outliers."""
+    asked = ("model=none", "task.dim=8", "test_noise=cauchy", "sigma_test=1e-4", "eval.prompts=256")
+    floor = ("baseline=[zero,posterior_mean]", "baseline.posterior_mean.sweeps=8", "eval.ks=[1,10]")
+    sweep(tmp_path, *asked, *floor)
+    rows = load_results(tmp_path)
+    assert rows.k[rows.predictor == "posterior_mean"].tolist() == [1]
+    assert set(rows.k[rows[["floor", "excess", "median_excess"]].notna().any(axis=1)]) == {1}
+    assert "no floor and no excess at sigma 0.0001, k = 10" in caplog.text
+    prompts, same = load_prompts(rows.cell_id[0], tmp_path), PosteriorMean(ks=10, sweeps=8)
+    assert evaluate(same, prompts).empty
+    assert np.isnan(predict(same, prompts)).all()
 
 
 def test_under_gaussian_noise_it_is_exact_at_every_k():

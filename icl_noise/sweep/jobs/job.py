@@ -48,7 +48,7 @@ def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -
         return replace(_subject(other, _training_of(other), choices), at_steps=())
     linear = {key: one for key, one in baselines.items() if isinstance(one, LinearBaseline)}
     if against in linear:
-        return Untrained(BaselineSpec(predictor=linear[against]), linear[against])
+        return Untrained(BaselineSpec(predictor=linear[against]), linear[against], ())
     models = ["model"] * isinstance(model, Trained) + ["another_seed", "seedN"] * (
         type(model) is Trained
     )
@@ -83,7 +83,7 @@ class Job:
             noise = noise.model_copy(update={"against": victim.id})
         test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
-        cells = tuple(EvalSpec(sigma=sigma, **test) for sigma in sorted(set(config.sigma_test)))
+        cells = tuple(EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test)))
         low, high = config.threshold.low, highest_threshold(config)
         thresholds = tuple(
             ThresholdSpec(criterion=criterion, low=low, high=high, **test)
@@ -152,7 +152,8 @@ class Job:
             )
             wanted = [*self._errors, *(self._probes if probed else [])]
             exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
-            work.append((Untrained(BaselineSpec(predictor=baseline), baseline), exists))
+            cells = tuple(dict.fromkeys(one.cell for one in exists))
+            work.append((Untrained(BaselineSpec(predictor=baseline), baseline, cells), exists))
         return work
 
     @cached_property
@@ -160,7 +161,13 @@ class Job:
         """The one list that running, repair and `--plan` walk."""
         attacks: list[Measurement] = [Attack(cell, cell.id) for cell in self.cells if cell.sigma]
         searches = [Threshold(spec, spec.id) for spec in self.thresholds]
-        work: list[Work] = [(self.victim, attacks)] if self.victim and attacks else []
+        # Users' baselines come first, with nothing to measure: one that is refused ends the job.
+        work: list[Work] = [
+            (subject, [])
+            for (subject, _), one in zip(self._baseline_work, self.baselines.values(), strict=True)
+            if not one.built_in
+        ]
+        work += [(self.victim, attacks)] if self.victim and attacks else []
         if self.model:
             work.append((self.model, [*self._errors, *searches, *self._probes]))
         work += [(one, [*self._errors, *self._probes]) for one in self._snapshots.values()]

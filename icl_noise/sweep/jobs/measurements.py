@@ -53,9 +53,7 @@ class Measurement(ABC):
 
     def rehearse(self, predictor: Predictor, cell: EvalSpec) -> object:
         """Its work on a cell of a few prompts, for `--plan` to time. Nothing is stored."""
-        if isinstance(cell.noise, WorstCase):  # none has been found for these prompts
-            cell = cell.model_copy(update={"noise": None, "sigma": 0.0})
-        return prompt_errors(predictor, [cell])
+        return prompt_errors(predictor, [cell.drawn])
 
     def size(self, predictor: Predictor | None) -> int:
         """About how many bytes it stores."""

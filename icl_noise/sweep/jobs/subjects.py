@@ -9,14 +9,19 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from icl_noise.data.prompts import BLOCK
+from icl_noise.evaluation.causality import check_causal
+from icl_noise.evaluation.errors import blocks_of
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import WithKs
-from icl_noise.specs import BaselineSpec, LanguageModelSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec
+from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store import columns
+from icl_noise.store.files import write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register
 from icl_noise.sweep.jobs.measurements import Errors, Measurement
 from icl_noise.training.runtime import OnHistory
+from icl_noise.values import digest
 
 _PROMPTS_TIMED_IF_COSTLY = 64
 
@@ -62,6 +67,7 @@ class Untrained(Subject):
 
     spec: BaselineSpec
     baseline: Baseline
+    cells: tuple[EvalSpec, ...]
     kind = "baseline"
 
     @property
@@ -73,7 +79,21 @@ class Untrained(Subject):
         return store.baseline(self.id)
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
-        register(self.folder(store), self.spec, columns.of_baseline(self.spec))
+        """A user's is checked in every cell before anything of it is stored."""
+        folder, marks = self.folder(store), []
+        for cell in () if self.baseline.built_in else self.cells:
+            mark = (
+                folder.path
+                / "causal"
+                / f"{cell.id}-{digest(fingerprints(self.baseline, cell))}.json"
+            )
+            if not mark.exists():
+                (prompts,) = next(blocks_of([cell.drawn]))
+                check_causal(self.baseline, cell, prompts)
+                marks.append(mark)
+        register(folder, self.spec, columns.of_baseline(self.spec))
+        for mark in marks:
+            write_json(mark, {})
 
     def load(self, store: Store) -> Predictor:
         return self.baseline

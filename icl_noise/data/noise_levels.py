@@ -1,0 +1,98 @@
+"""A noise's mean square on the prompts that it is put on, which is what baselines are told."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from icl_noise.data.aimed_noises import Positional, WorstCase
+from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import STANDARD, Inputs, asks_elsewhere
+from icl_noise.data.mixture import Mixture
+from icl_noise.data.noises import Noise
+from icl_noise.data.prompts import BLOCK, draw
+from icl_noise.data.streams import Array, Part, Split, Streams
+from icl_noise.data.tasks import Task
+from icl_noise.data.uneven_noises import InputDependent
+from icl_noise.data.units import HEAVY_TAILED, is_close, mean_square, standard_error
+from icl_noise.errors import UserError
+
+_FEWEST_BLOCKS, _MOST_BLOCKS, _VALUES = 4, 64, 2**23
+# So many of the largest are clipped, for a lower bound that holds whatever the tails are.
+_CLIPPED = 32
+# A measurement stands in for a formula if its standard error is at most this share of it.
+_SETTLED = 0.05
+
+
+def _sampled(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> Array:
+    """For each of some prompts, the mean of `(seen label - f(input shown))^2`."""
+
+    def block(streams: Streams) -> Array:
+        clean = draw(task, BLOCK, Stage(task.dim, points), streams, inputs)
+        noisy, honest = clean.with_noise(noise, sigma), clean.prompts.seen
+        if noisy.displaced is not None:
+            honest = task.labels(noisy.xs, streams.open(Part.FUNCTIONS))
+        return np.asarray(np.mean((noisy.seen - honest)[:, :-1] ** 2, axis=1))
+
+    blocks = min(max(_VALUES // (BLOCK * points * task.dim), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    return np.concatenate([block(Streams(0, Split.UNITS, i)) for i in range(blocks)])
+
+
+def _agrees(squares: Array, said: float, is_declared: bool) -> bool:
+    clipped = squares.clip(max=np.sort(squares)[-_CLIPPED])
+    if clipped.mean() > said and not is_close(clipped, said):
+        return False
+    may_be_more = squares.mean() < said and squares.max() > HEAVY_TAILED * squares.sum()
+    # A rare noise may not have shown at all.
+    return is_close(squares, said) or (is_declared and bool(may_be_more or not clipped.any()))
+
+
+def _measured(
+    noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int, said: float
+) -> float:
+    """`said`, unless the prompts show it to be wrong."""
+    try:
+        squares = _sampled(noise, sigma, task, inputs, points)
+    except Exception:
+        return said  # its job meets the same fault, reports it, and lets the other jobs run
+    is_declared = not type(noise).mean_square.__module__.startswith("icl_noise.")
+    if not np.isfinite(squares).all() or _agrees(squares, said, is_declared):
+        return said
+    found, error, name = float(squares.mean()), standard_error(squares), type(noise).__name__
+    what = f"at sigma {sigma:g} its noise has a mean square of {found:.4g} ± {error:.2g}"
+    if is_declared and inputs == STANDARD:
+        raise UserError(
+            f"{name}.mean_square is {said:.4g}, but {what}, so ridge would get a wrong penalty. "
+            "Correct that method, or remove it to have the value measured"
+        )
+    if is_declared:  # it is not shown the inputs, so it answers for standard ones alone
+        noise_mean_square(noise, sigma, task, STANDARD, points)
+    if error > _SETTLED * found and not noise.built_in:
+        raise UserError(
+            f"{name}: {what}, which is too unsteady to use. Give the class a mean_square "
+            "that holds here, and returns math.inf if the variance is infinite"
+        )
+    return found
+
+
+@cache
+def noise_mean_square(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> float:
+    """By formula where one is known to hold, and otherwise checked on a fixed sample."""
+
+    def of(kind: Noise, level: float = sigma) -> float:
+        return noise_mean_square(kind, level, task, inputs, points)
+
+    if type(noise) is Mixture:
+        return noise.average(of, sigma)
+    if type(noise) is Positional:
+        return of(noise.kind) * noise.count / (points - 1)
+    if isinstance(noise, WorstCase):
+        return of(noise.at_random(task.classifies))
+    said = noise.mean_square(sigma, math.sqrt(mean_square(task, inputs, task.dim)), points)
+    if math.isinf(said):  # no sample could show otherwise
+        return said
+    if noise.is_known_to_leave_inputs and (inputs.built_in or not asks_elsewhere(inputs)):
+        return said
+    if type(noise) is InputDependent and inputs.built_in and inputs.variance:
+        return said * (1 if noise.follows == "half_space" else inputs.variance)
+    return _measured(noise, sigma, task, inputs, points, said)
