@@ -15,7 +15,7 @@ from icl_noise.errors import UserError
 from icl_noise.predictors.huber_solver import longest_step
 
 Precisions = Callable[[Array, Generator], Array]
-"""Draws each demonstration's inverse noise variance given its residual, at a scale of 1."""
+"""Draws each demonstration's inverse noise variance, given its residual."""
 
 _MOST_NEWTON_STEPS = 200
 _REFLECTIONS = 5
@@ -28,12 +28,18 @@ _WARM = 2.0
 _ROUNDING = 1e-14
 
 
-def student_precisions(df: float) -> Precisions:
-    return lambda residuals, rng: rng.chisquare(df + 1, residuals.shape) / (df + residuals**2)
+def student_precisions(df: float, scale: float) -> Precisions:
+    def draw(residuals: Array, rng: Generator) -> Array:
+        return rng.chisquare(df + 1, residuals.shape) / (df * scale**2 + residuals**2)
+
+    return draw
 
 
-def laplace_precisions(residuals: Array, rng: Generator) -> Array:
-    return np.asarray(rng.wald(1 / np.abs(residuals).clip(min=1e-6), 1.0))
+def laplace_precisions(scale: float) -> Precisions:
+    def draw(residuals: Array, rng: Generator) -> Array:
+        return np.asarray(rng.wald(1 / np.abs(residuals / scale).clip(min=1e-6), 1.0) / scale**2)
+
+    return draw
 
 
 def _moments(mean: Array, draw: Array, query: Array) -> Array:
@@ -53,7 +59,8 @@ def scale_mixture(
 ) -> Iterator[Array]:
     """Gibbs, for noise that is Gaussian given a random variance. `z` is then drawn as a whole.
 
-    The noise's scale starts at the labels' and is annealed, or a chain would stick in a far mode.
+    `precisions` are for a scale of 1. The scale is annealed from the labels' down to `scale`, or a
+    chain would stick in a far mode.
     """
     rows, _, rank = design.shape
     # With the labels as a last column, the last row of the Cholesky factor is a forward solve.

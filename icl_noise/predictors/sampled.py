@@ -125,11 +125,11 @@ class Sampled(Chains):
             return chains.truncated(*given, *noise.bounds(sigma), 0.0, rng)
         if isinstance(noise, Exponential):
             return chains.truncated(*given, -sigma * noise.centred, math.inf, 1 / sigma, rng)
-        precisions, scale = chains.student_precisions(1), sigma
+        precisions, scale = chains.student_precisions(1, 1), sigma
         if isinstance(noise, Laplace):
-            precisions, scale = chains.laplace_precisions, sigma * math.sqrt(0.5)
+            precisions, scale = chains.laplace_precisions(1), sigma * math.sqrt(0.5)
         elif isinstance(noise, StudentT):
-            precisions, scale = chains.student_precisions(noise.df), noise.scale(sigma)
+            precisions, scale = chains.student_precisions(noise.df, 1), noise.scale(sigma)
         return chains.scale_mixture(*given, precisions, scale, burn_in, rng)
 
     def _noise_in_target(self) -> float:
