@@ -25,7 +25,7 @@ _CHAINS = 4
 # to run again. The third reports the error, which the others would understate once they had chosen.
 _CONTRASTS = np.array([[1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]]).T / _CHAINS
 # What sampling may move a floor by, as a share of it, before chains are run again.
-_AIM = 0.6 * TOLERANCE
+_AIM = 0.5 * TOLERANCE
 _LONGER, _ROUNDS = 4, 3
 # What a round may cost, in units of the first run.
 _BUDGET = 8
