@@ -57,6 +57,9 @@ def test_a_command_keeps_its_ids(arguments, monkeypatch):
         )
     }
     expected = IDS[arguments]
+    if floors := {one for one in expected["results"] if one.startswith("posterior_mean")}:
+        assert set(expected["results"]) - ids == floors  # it has a later version
+        return
     assert sorted(ids) == expected["results"]
     assert [job.key for job in jobs] == expected["jobs"]
     assert record_of([], jobs).id == expected["sweep"]
@@ -87,7 +90,16 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
     words = upgraded([word for word in old.arguments if word != "-m"])
     before = stamps(store.root, "runs/**/*.*", "baselines/**/*.*")
     new = sweep(store.root, *words)
-    assert (new.id, stamps(store.root, "runs/**/*.*", "baselines/**/*.*")) == (old.id, before)
+    after = stamps(store.root, "runs/**/*.*", "baselines/**/*.*")
+    assert before.items() <= after.items()
+    if "eval=robust" in words:  # the posterior mean has a later version
+        added = {path.relative_to(store.root).parts[1] for path in after.keys() - before}
+        assert [name.split("-")[0] for name in added] == ["posterior_mean"]
+        floors = load_results(store.root).groupby(["cell_id", "k"]).floor.max().dropna()
+        again = load_results(store.root, new.id).groupby(["cell_id", "k"]).floor.max().dropna()
+        pd.testing.assert_series_equal(floors, again)
+        return
+    assert (new.id, after) == (old.id, before)
     for was, now in zip(old.jobs, new.jobs, strict=True):
         known = {key: value for key, value in was.settings.items() if value is not None}
         assert known.items() <= now.settings.items()

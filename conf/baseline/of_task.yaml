@@ -1,2 +1,3 @@
-# Swaps the five default baselines for those that the task's file names, if it names any.
-_of_task_: true
+# Another name for auto: the baselines that the task's file names, or else the usual five.
+defaults:
+  - auto

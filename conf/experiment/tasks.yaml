@@ -31,7 +31,7 @@ train:
 baseline:
   posterior_mean:
     _target_: icl_noise.predictors.PosteriorMean
-    sweeps: 120
+    sweeps: 60
     ks: ${eval.ks}
 sigma_train: ${scale.sigma.${scale.trained}}
 sigma_test: [0, "${scale.sigma.noisy}"]

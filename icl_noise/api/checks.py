@@ -49,7 +49,7 @@ def use_folder(config_dir: str | Path | None) -> None:
         import_from(folder)
 
 
-def warn_of_changed_code(record: dict[str, Any], cell: EvalSpec) -> None:
+def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
     """Refuse a stored cell whose classes would now draw other prompts than its results had."""
     own = fingerprints(cell)
     if paths := edited_since({p: old for p, old in record.get("code", {}).items() if p in own}):

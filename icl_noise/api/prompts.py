@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_noise.api.checks import checked, stored_spec, use_folder, warn_of_changed_code
+from icl_noise.api.checks import checked, refuse_edited_cell, stored_spec, use_folder
 from icl_noise.data import Inputs, Noise, Prompts, Task
 from icl_noise.data.aimed_noises import Placement
 from icl_noise.data.inputs import STANDARD, asks_elsewhere
@@ -91,7 +91,7 @@ def load_prompts(
     for folder in opened.subjects():
         if folder.summary(cell_id).exists():
             record = read_json(folder.summary(cell_id))
-            warn_of_changed_code(
+            refuse_edited_cell(
                 record, cell := stored_spec(EvalSpec, record["spec"], opened.root, cell_id)
             )
             return _prompts_of(cell, opened)

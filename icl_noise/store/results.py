@@ -183,7 +183,7 @@ def _labelled_records(
             # With another option, such as a new `version`, other code is to be expected.
             parts = {settings.section(key) for key, value in label.items() if value == made_by}
             key = repr(sorted(pair for pair in label.items() if settings.section(pair[0]) in parts))
-            doubts += changed_code({made_by: own}, {made_by: code.setdefault(key, own)})
+            doubts += changed_code({made_by: own}, {made_by: code.setdefault(made_by + key, own)})
         if from_other_weights(folder, record):
             doubts.append(
                 f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "

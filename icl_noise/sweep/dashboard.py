@@ -42,7 +42,7 @@ def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> A
     # Folded, since only some jobs log them. An excess or a move can be negative.
     folded = {
         "Excess over the floor": by_sigma("excess", "transformer", "test_noise", log=False),
-        "Median error, under infinite variance": by_sigma("median_error", "transformer", "noise"),
+        "Median error, under heavy tails": by_sigma("median_error", "transformer", "noise"),
         "Shrinkage: the closest ridge penalty": by_sigma("shrinkage", "penalty", "sigma_train"),
         "Influence of one label": by_sigma("influence", "move", "noise", x="push", log=False),
     }

@@ -13,6 +13,7 @@ from icl_noise.store.layout import Store
 from icl_noise.sweep.jobs.job import Job
 from icl_noise.sweep.jobs.measurements import Threshold
 from icl_noise.sweep.jobs.networks import Snapshot, Trained
+from icl_noise.sweep.jobs.pipeline import outdated
 from icl_noise.sweep.jobs.subjects import Price, Timings
 
 _KINDS = ("trainings", "model cells", "baseline cells", "thresholds")
@@ -31,16 +32,19 @@ def _pieces(jobs: Sequence[Job], store: Store) -> Iterator[tuple[tuple[str, str]
     seen = set()
     for subject, wanted in (work for job in jobs for work in job.work):
         folder = subject.folder(store)
+        stale = outdated(folder, subject, wanted)
+        kept = folder.spec not in stale
         if isinstance(subject, Trained) and (key := (subject.id, "")) not in seen:
             seen.add(key)
             price = partial(subject.price_to_make, store)
             kind = "snapshots" if isinstance(subject, Snapshot) else "trainings"
-            yield key, _Piece(kind, folder.done.exists(), price)
+            yield key, _Piece(kind, kept and folder.done.exists(), price)
         for one in wanted:
             if (key := (subject.id, f"{type(one).__name__} {one.id}")) not in seen:
                 seen.add(key)
                 kind = "thresholds" if isinstance(one, Threshold) else f"{subject.kind} cells"
-                stored = one.files(folder)[0].exists()
+                mark = one.files(folder)[0]
+                stored = kept and mark.exists() and mark.with_suffix(".json") not in stale
                 yield key, _Piece(kind, stored, partial(subject.price_of, one))
 
 
