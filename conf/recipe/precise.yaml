@@ -1,11 +1,12 @@
-# The objective of recipe=fast with less noise in it. docs/method.md explains the target.
+# The default: the paper's tokens, and an objective with less noise in it than that of recipe=fast.
+# docs/method.md explains the start and the target.
 defaults:
   - fast
 
-read_in: auto
-start: auto
+read_in: auto  # interleaved for GPT-2, and packed for an architecture that has no paired start
+start: auto  # paired where that is possible
+lr: 0.007
 muon:
-  lr: 0.022
   iterations: 5
   weight_decay: 0.05
 decay: 0.9

@@ -11,46 +11,59 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from icl_noise.models.architectures import Layout, ModelSize
 
-_CODE_SIZE, _ROLE_STD = 0.6, 0.3
-_SHARPNESS = 6.4
-"""A matching code's attention logit, over the mean square of its entries after the layer norm."""
-_READ, _WRITE = 0.5, 2.0
+# Root mean squares of a token's entries.
+_CODE, _INPUT, _COPY, _ROLE = 0.6, 0.58, 0.64, 0.25
+# Attention logits, at a layer norm of 1: of a matching code, and of an input's token. Without the
+# second, a label's token would attend to itself and get no copy.
+_MATCH, _PREFERENCE = 22.0, 4.2
+_QUERY_BIAS = 2.0
 
 
 def code_width(size: ModelSize) -> int:
-    """The code is in the first so many entries of a token, and must fit in one head."""
-    return max(1, min(16, size.width // 4, size.width // size.heads))
+    """The code is the first so many entries of a token. With one more it must fit in a head."""
+    return min(16, size.width // 4, size.width // size.heads - 1)
 
 
-def _positions(layout: Layout) -> Tensor:
-    """The sum of a vector for each point and one for each role, input or label; and the codes."""
-    width, coded = layout.size.width, code_width(layout.size)
+def _directions(count: int, layout: Layout) -> Tensor:
+    """Beside the code, with entries of mean square 1, and orthogonal if there is room."""
+    coded = code_width(layout.size)
+    rows = nn.init.orthogonal_(torch.empty(count, room := layout.size.width - coded))
+    return nn.functional.pad(normalize(rows - rows.mean(1, keepdim=True)) * room**0.5, (coded, 0))
+
+
+def _positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
+    coded = code_width(layout.size)
     codes = torch.randn(layout.points, coded)
-    codes = nn.functional.normalize(codes - codes.mean(dim=1, keepdim=True), dim=1)
-    of_points = layout.position_std * torch.randn(layout.points, 1, width)
-    positions = of_points + _ROLE_STD * torch.randn(1, 2, width)
-    positions[..., :coded] = _CODE_SIZE * coded**0.5 * codes[:, None]
-    return positions.flatten(0, 1)
+    of_points = layout.position_std * torch.randn(layout.points, layout.size.width)
+    of_points[:, :coded] = _CODE * coded**0.5 * normalize(codes - codes.mean(1, keepdim=True))
+    return (of_points[:, None] + shared + torch.stack([role, -role])).flatten(0, 1)
 
 
 @torch.no_grad()
 def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
     """As many heads copy as it takes to carry an input. Too narrow a model copies part of it."""
-    width, coded = layout.size.width, code_width(layout.size)
-    head, copied = width // layout.size.heads, min(layout.dim, width - coded)
-    backbone.wpe.weight.copy_(_positions(layout))
-    read_in.weight[:coded], read_in.bias[:coded] = 0, 0
+    width, coded, dim = layout.size.width, code_width(layout.size), layout.dim
+    head, copied = width // layout.size.heads, min(dim, width - coded)
+    inputs, copies, roles = _directions(dim + copied + 2, layout).split([dim, copied, 2])
+    inputs, roles = _INPUT / dim**0.5 * inputs, _ROLE * roles
+    backbone.wpe.weight.copy_(_positions(layout, *roles))
+    read_in.weight.copy_(inputs.T)
+    read_in.bias.zero_()
 
     attention, used = backbone.h[0].attn, head * math.ceil(copied / head)
     query, key, value = attention.c_attn.weight.split(width, dim=1)
     write = attention.c_proj.weight
     query[:, :used] = key[:, :used] = value[:, :used] = write[:used] = 0
-    # Less the mean, which the layer norm shifts by an amount that depends on the token.
-    match = (_SHARPNESS * head**0.5 / coded) ** 0.5 * (torch.eye(coded) - 1 / coded)
+    # Its columns read a token's input, and last whether it is an input's token (1) or a label's.
+    readers = torch.linalg.pinv(torch.cat([inputs, roles]), rtol=0.01)
+    match = (torch.eye(coded) - 1 / max(1, coded)) * (_MATCH * head**0.5 / max(1, coded)) ** 0.5
     for first in range(0, used, head):
         query[:coded, first : first + coded] = key[:coded, first : first + coded] = match
-    value[:, :copied] = _READ * torch.linalg.pinv(read_in.weight)[:copied].T
-    write[:copied, coded:] = nn.init.orthogonal_(torch.empty(copied, width - coded), gain=_WRITE)
+        attention.c_attn.bias[first + coded] = _QUERY_BIAS
+        key[:, first + coded] = _PREFERENCE * head**0.5 / _QUERY_BIAS * readers[:, -1]
+    value[:, :copied] = readers[:, :copied]
+    write[:copied] = _COPY / copied**0.5 * copies
