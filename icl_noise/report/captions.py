@@ -20,6 +20,7 @@ _PHRASES = {
     "train.init_from": "fine-tuned from {}",
     "train.steps": "{:,} steps",
     "recipe": "recipe {}",
+    "recipe.read_in": "{} tokens",
     "noise": "training noise {}",
     "sigma_train": "sigma_train {:g}",
     "inputs": "training inputs {}",

@@ -9,7 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from icl_noise.report import statistics, style
-from icl_noise.report.labels import axis_label, literal, panel_title, predictor_label, value_label
+from icl_noise.report.labels import (
+    axis_label,
+    literal,
+    panel_title,
+    predictor_label,
+    value_label,
+    with_options,
+)
 from icl_noise.report.views import VALUES, View
 from icl_noise.specs.settings import text
 
@@ -54,6 +61,8 @@ def lines(
         own = rows[rows[hue].isin([value])] if hue else rows
         if len(model := own[own.is_model]):
             label = value_label(hue, value) if hue else literal(model.predictor.iloc[0])
+            if hue in (None, "architecture"):
+                label = with_options(label, model.predictor_options.iloc[0])
             marked = {"zorder": 3, "markevery": style.staggered(i, len(looks), len(model))}
             style.banded(ax, model, x, label, look | marked, shade)
         elif hue and len(own):

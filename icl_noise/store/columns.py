@@ -5,6 +5,7 @@ A name comes from a class, so it is stored: results open without the code of a u
 
 from typing import Any
 
+from icl_noise.models import GPT2
 from icl_noise.specs import BaselineSpec, EvalSpec, ImportedSpec, LanguageModelSpec, TrainSpec
 from icl_noise.values import Component
 
@@ -24,7 +25,9 @@ def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
     unknown = {"seed": None, **dict.fromkeys(("curriculum", "recipe", "scale"), IMPORTED)}
     return {
         "predictor": spec.architecture.predictor,
-        "predictor_options": "",
+        "predictor_options": ""
+        if type(spec.architecture) is GPT2
+        else f"{spec.recipe.read_in} tokens",
         "run_id": spec.id,
         **named("task", spec.task),
         **named("inputs", spec.inputs),

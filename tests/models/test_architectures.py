@@ -114,7 +114,7 @@ def test_looping_adds_no_parameters():
 
 def test_muon_moves_a_linear_layer_as_torchs_does():
     words = ("recipe.clip=null", "recipe.muon.iterations=12", "recipe.muon.tuned_for_steps=null")
-    spec = job(*SMALL, "architecture=llama", *words).train
+    spec = job(*SMALL, "architecture=llama", "recipe=fast", *words).train
     model = Network(spec.layout())
     model(torch.randn(8, 11, 2), torch.randn(8, 11)).square().mean().backward()
     weight = model.backbone.layers[0].mlp.up_proj.weight

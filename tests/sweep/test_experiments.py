@@ -1,18 +1,21 @@
 """What each named grid asks for. Nothing is trained here."""
 
+import shlex
 from functools import cache
 
 import pytest
 
 from icl_noise import UserError, data
+from icl_noise.runs.main import main as icl_runs
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.command.compose import CONF, compose_grids, loader_for
 from icl_noise.sweep.command.line import Command
 from icl_noise.sweep.command.overrides import one_experiment_each
 from tests import helpers
 from tests.forked import Train
-from tests.helpers import REFERENCE, SHIPPED, job
+from tests.helpers import REFERENCE, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
@@ -44,18 +47,6 @@ NARROW = {
     "fig8": "task.dim=10 sigma_train=0",
     "table1": "test_noise=gaussian conventions=ours",
 }
-PART = {
-    "transfer": "test_noise=cauchy",
-    "shift": "test_task=scaled sigma_train=1",
-    "architectures": "test_noise=poisson",
-    "worst_case": "sigma_train=1",
-    "mixture_control": "test_noise=gaussian",
-}
-
-COMMITS = {
-    "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
-    "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
-}
 
 
 @cache
@@ -76,13 +67,12 @@ def test_every_axis_is_whole(name):
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
 
 
-@pytest.mark.parametrize(("name", "scale"), SHIPPED)
-def test_the_reference_holds_what_its_scale_asks_for(name, scale, monkeypatch):
-    monkeypatch.setattr("icl_noise.sweep.jobs.language_models._commit", lambda of, _: COMMITS[of])
-    cut = PART if scale == "laptop" else PART | NARROW
-    words = f"scale={scale} {cut.get(name, '')}" + " seed=0" * (scale == "laptop")
-    jobs, store = grid(f"experiment={name} {words}".strip()), Store.open(REFERENCE)
-    assert [path for one in jobs for path in one.record.missing(store)] == []
+@pytest.mark.parametrize("sweep", load_sweeps(Store.open(REFERENCE)), ids=lambda one: one.id)
+def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys):
+    run_id = sweep.jobs[-1].run_id
+    icl_runs(["show", run_id, "--store", str(REFERENCE)])
+    words = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
+    assert helpers.grid(*words).jobs[0].train.id == run_id
 
 
 @pytest.mark.parametrize("name", AXES)

@@ -45,7 +45,7 @@ def test_orthogonalise_approaches_the_polar_factor(shape):
 
 
 def test_muon_moves_each_matrix_by_its_rate_and_adam_leaves_them_alone():
-    spec = job("task.dim=5", "recipe.warmup=0", "recipe.muon.iterations=5").train
+    spec = job("task.dim=5", "recipe=fast", "recipe.warmup=0", "recipe.muon.iterations=5").train
     model, step = stepper(spec)
     before = copy.deepcopy(model.state_dict())
     step(0, make_batch(spec, 0))
@@ -81,12 +81,12 @@ def test_focus_starts_mild_and_ends_on_the_points_past_the_unknowns():
 
 
 def test_noise_touches_the_seen_labels_alone_unless_the_target_is_noisy():
-    clean = make_batch(job().train, 3)
-    noisy = make_batch(job("sigma_train=0.5").train, 3)
+    clean = make_batch(job("recipe=fast").train, 3)
+    noisy = make_batch(job("recipe=fast", "sigma_train=0.5").train, 3)
     assert noisy.xs.equal(clean.xs)
     assert noisy.targets.equal(clean.seen)
     assert (noisy.seen - clean.seen).std() == pytest.approx(0.5, rel=0.1)
-    as_their_code = make_batch(job("sigma_train=0.5", "train.target=noisy").train, 3)
+    as_their_code = make_batch(job("recipe=fast", "sigma_train=0.5", "train.target=noisy").train, 3)
     assert as_their_code.targets.equal(noisy.seen)
 
 
