@@ -23,11 +23,10 @@ def named(column: str, component: Component | None) -> dict[str, str]:
 
 def of_run(spec: TrainSpec, recipe: str, scale: str) -> dict[str, Any]:
     unknown = {"seed": None, **dict.fromkeys(("curriculum", "recipe", "scale"), IMPORTED)}
+    is_gpt2 = type(spec.architecture) is GPT2
     return {
         "predictor": spec.architecture.predictor,
-        "predictor_options": ""
-        if type(spec.architecture) is GPT2
-        else f"{spec.recipe.read_in} tokens",
+        "predictor_options": "" if is_gpt2 else f"{spec.recipe.read_in} tokens",
         "run_id": spec.id,
         **named("task", spec.task),
         **named("inputs", spec.inputs),

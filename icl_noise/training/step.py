@@ -53,7 +53,8 @@ class Stepper:
             for block in spec.architecture.layers(model.backbone).blocks or [model.backbone]:
                 block.compile(dynamic=False)
         # A user's code may wait for the device, which a graph forbids.
-        replays = model.device.type == "cuda" and spec.architecture.is_ours and spec.task.built_in
+        is_ours = spec.architecture.is_ours and spec.task.built_in
+        replays = compiled and is_ours and model.device.type == "cuda"
         self._run: Update = _Replayed(self._update) if replays else self._update
 
     def _update(self, batch: Batch, factor: float | Tensor) -> Tensor:
