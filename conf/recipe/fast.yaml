@@ -21,3 +21,4 @@ normalise: true
 focus: 0.03
 target: label
 stretch: null
+trains: all

@@ -15,3 +15,4 @@ normalise: false
 focus: null
 target: label
 stretch: null
+trains: all

@@ -79,6 +79,15 @@ class Network(nn.Module):
             weights = weights | {name: given[: len(own[name])]}
         self.load_state_dict(weights)
 
+    def freeze(self, weights: dict[str, Tensor]) -> None:
+        """Leave to train only the positions that `weights` lack, or whose token they never saw."""
+        for name, weight in self.named_parameters():
+            if weight.shape == weights[name].shape:
+                weight.requires_grad_(False)
+            else:
+                first = len(weights[name]) - self.layout.tokens_a_point + 1
+                weight.register_hook(lambda grad, n=first: pad(grad[n:], (0, 0, n, 0)))
+
     def _tokens(self, xs: Tensor, ys: Tensor) -> Tensor:
         layout = self.layout
         tokens: Tensor = self.read_in(

@@ -50,6 +50,8 @@ class Recipe(Value):
     """The query's label, or its expectation given the clean or the seen demonstrations."""
     stretch: Annotated[Real, Field(ge=1, le=10)] | None = added_later(None)
     """Training inputs are multiplied by this, and a query's loss is divided by its size."""
+    trains: Literal["all", "new_positions"] = added_later("all")
+    """Which weights: all, or only the embeddings of the positions that a parent never trained."""
 
     def for_architecture(self, architecture: Architecture) -> "Recipe":
         """`auto` is the paper's tokens and the paired start, if the architecture has that start."""

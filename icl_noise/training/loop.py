@@ -72,7 +72,9 @@ def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> 
     if not spec.architecture.is_ours and (why := model.why_not_causal()):
         raise UserError(f"architecture={spec.architecture.predictor}: {why}")
     if parent:
-        model.take(load_tensors(parent), repeat_last=True)
+        model.take(weights := load_tensors(parent), repeat_last=True)
+        if spec.recipe.trains == "new_positions":
+            model.freeze(weights)
     return model
 
 

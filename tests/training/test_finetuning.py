@@ -40,6 +40,20 @@ def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_
     assert f"fine-tuned from {parent.id}" in plot(record.id, tmp_path).get_label()
 
 
+def test_new_positions_alone_can_be_trained(tmp_path, parent):
+    words = ("recipe.trains=new_positions", "recipe.muon=null", f"train.init_from={parent.id}")
+    (child,) = sweep(tmp_path, *QUICK, *words, "train.points=14", "eval.at_steps=[0]").jobs
+    before, after = (load_file(one.weights) for one in child.subjects(Store(tmp_path))[1::-1])
+    changed = {name: (after[name] != weight) for name, weight in before.items()}
+    # Token 21 is the parent's last label, and 27 the child's, which no query sees.
+    assert np.flatnonzero(changed.pop("backbone.wpe.weight").any(axis=1)).tolist() == [
+        *range(21, 27)
+    ]
+    assert not any(one.any() for one in changed.values())
+    with pytest.raises(UserError, match="needs a parent with position embeddings, a longer"):
+        sweep(tmp_path, *QUICK, *words)
+
+
 @pytest.mark.parametrize(
     "change", ["task=tree task.dim=2", "task=polynomial task.dim=2", "inputs=scaled", "seed=1"]
 )

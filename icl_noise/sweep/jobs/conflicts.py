@@ -66,6 +66,13 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         yield f"recipe.target={train.recipe.target}: {why}"
     if why := stretch.why_invalid(train):
         yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
+    grows = train.inherit and train.points > train.inherit.positions
+    has_positions = "recipe.position_std" not in train.architecture.ignores
+    if train.recipe.trains != "all" and not (grows and has_positions and not train.recipe.muon):
+        yield (
+            "recipe.trains=new_positions: needs a parent with position embeddings, a longer "
+            "train.points than it has, and recipe.muon=null"
+        )
     if asks_elsewhere(train.inputs):
         yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
     if train.task.classifies != config.test_task.classifies:
