@@ -5,6 +5,8 @@ defaults:
   - override /baseline: [least_squares, ridge, posterior_mean]
 
 study: architectures
+recipe:
+  read_in: packed  # the same tokens for every architecture
 task:
   dim: ${scale.architectures.dim}
 train:

@@ -6,6 +6,8 @@ defaults:
   - override /baseline: [least_squares]
 
 study: position
+recipe:
+  read_in: packed  # the same tokens for every architecture
 task:
   dim: ${scale.architectures.dim}
 train:

@@ -17,7 +17,6 @@ _SIZE_NAMES = {
     (6, 4, 128, 4): "small",
     (12, 8, 256, 4): "standard",
     (12, 2, 64, 1): "deep",
-    (8, 4, 64, 2): "compact",
 }
 
 
@@ -40,6 +39,11 @@ class ModelSize(Value):
         shape = (self.layers, self.heads, self.width)
         spelt = "x".join(map(str, shape)) + f"_mlp{self.expansion}" * (self.expansion != 4)
         return _SIZE_NAMES.get((*shape, self.expansion), spelt)
+
+    @property
+    def label(self) -> str:
+        """For results. `name` is part of ids, and so cannot change."""
+        return {"8x4x64_mlp2": "compact"}.get(self.name, self.name)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class TrainSpec(PromptSpec):
 
     @property
     def model_name(self) -> str:
-        return self.model.name
+        return self.model.label
 
     @property
     def last_step(self) -> int:

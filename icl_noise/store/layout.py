@@ -9,8 +9,16 @@ from icl_noise.errors import UserError
 from icl_noise.store.files import locked, read_json, write_json
 
 FORMAT = 2
-RENAMED = {"linear20-20x2x64_mlp1-clean-pretrained-afbe866781af": "pretrained_packed"}
-"""By id, the models that stores hold under a name that now means another model."""
+# By id or by the stored name, the models that earlier releases stored under another name.
+_RENAMED = {
+    "linear20-20x2x64_mlp1-clean-pretrained-afbe866781af": "pretrained_packed",
+    "8x4x64_mlp2": "compact",
+}
+
+
+def rename_model(run_id: str | None, labels: dict[str, Any]) -> None:
+    if name := _RENAMED.get(str(run_id)) or _RENAMED.get(labels.get("model", "")):
+        labels["model"] = name
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,7 @@ class Folder:
         except UserError as error:
             remedy = "Repeat the command that made it, or delete the folder"
             raise UserError(f"{error}. {remedy}") from error
-        if self.id in RENAMED:
-            record["columns"]["model"] = RENAMED[self.id]
+        rename_model(self.id, record.get("columns", {}))
         return record
 
     @property

@@ -12,7 +12,7 @@ from icl_noise.errors import UserError
 from icl_noise.specs.settings import distinguishing, with_dots, with_underscores
 from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
-from icl_noise.store.layout import RENAMED, Folder, Store
+from icl_noise.store.layout import Folder, Store, rename_model
 from icl_noise.values import Value, added_later, digest
 
 log = logging.getLogger(__name__)
@@ -178,8 +178,7 @@ def _read(path: Path) -> SweepRecord:
         if "dim" in record["jobs"][0]["settings"]:
             _from_format_1(record["jobs"])
         for job in record["jobs"]:
-            if job["run_id"] in RENAMED:
-                job["settings"]["model"] = RENAMED[job["run_id"]]
+            rename_model(job["run_id"], job["settings"])
         return SweepRecord.model_validate(record)
 
 

@@ -9,7 +9,7 @@ from icl_noise.report.claims.readings import Length, Summary
 from icl_noise.report.claims.strength import clean_error
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import find_sweep, load_sweeps
-from tests.helpers import REFERENCE, SHIPPED, grids_in
+from tests.helpers import REFERENCE, SHIPPED, grids_in, job
 from tests.report.shipped import grids
 
 
@@ -25,6 +25,12 @@ def test_it_is_one_finished_sweep_an_experiment_and_scale_and_small():
     assert not any(sweep.missing(store) for sweep in sweeps)
     files = [path for path in REFERENCE.rglob("*.*") if store.figures not in path.parents]
     assert sum(path.stat().st_size for path in files) < 40e6
+
+
+def test_compact_has_its_name_in_old_results_and_in_new_ones():
+    assert set(load_results(REFERENCE, "influence-overnight").model.dropna()) == {"compact"}
+    assert grids()["influence"].values("model") == ["compact"]
+    assert job("model=compact").record.settings["model"] == "compact"
 
 
 def test_an_experiments_name_gives_the_laptops_results_and_says_so(caplog):

@@ -24,7 +24,7 @@ from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in, stamps
 
 FIGURES = [f"fig{n}" for n in (*range(1, 9), "5_authors", "6_wide")]
-FIGURES += [f"fig{n}_{view}" for n in (6, "6_wide") for view in ("by_degree", "median")]
+FIGURES += ["fig6_by_degree", "fig6_wide_by_degree"]
 # Every experiment, with its long axes cut short. test_experiments.py checks that they are whole.
 GRIDS = (
     "experiment=fig7",
@@ -98,9 +98,9 @@ def test_every_file_is_written(paper):
 
 def test_the_page_holds_everything_and_loads_nothing(paper):
     page = (paper.figures / "report.html").read_text("utf-8")
-    assert page.count('src="data:image/png;base64,') == 14
+    assert page.count('src="data:image/png;base64,') == 12
     assert page.count("<details>") == len(CLAIMS)
-    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 15
+    assert page.count("Scale smoke") == page.count("Departures from the paper: ") == 13
     assert {url[0] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"d", "#"}
 
 

@@ -70,8 +70,8 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
     components = {group: spec[group] for group in _PLAINEST if spec.get(group)}
     choices = [f"{group}={_choice(group, one)}" for group, one in components.items()]
     size, parent, recipe = ModelSize(**spec["model"]), spec.get("init_from"), dict(spec["recipe"])
-    if not parent and (CONF / "model" / f"{size.name}.yaml").exists():
-        choices.append(f"model={size.name}")
+    if not parent and (CONF / "model" / f"{size.label}.yaml").exists():
+        choices.append(f"model={size.label}")
     # A stored spec leaves out these fields at the values that `fast` and `paper` give them.
     choices.append(f"recipe={'fast' if recipe['muon'] else 'paper'}")
     wanted = {
