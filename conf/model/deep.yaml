@@ -6,4 +6,4 @@ model:
   width: 64
   expansion: 1
 scale:
-  usual_steps: 800
+  usual_steps: 1150

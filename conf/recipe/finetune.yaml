@@ -4,9 +4,9 @@ defaults:
   - precise@recipe
 
 recipe:
-  lr: 0.001
+  lr: 0.0004
   muon:
-    lr: 0.0026
+    lr: 0.0005
     tuned_for_steps: null
 scale:
-  usual_steps: 150
+  usual_steps: 100

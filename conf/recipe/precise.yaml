@@ -7,8 +7,10 @@ read_in: auto  # interleaved for GPT-2, and packed for an architecture that has 
 start: auto  # paired where that is possible
 lr: 0.007
 muon:
+  lr: 0.024
   iterations: 5
   weight_decay: 0.05
 decay: 0.9
+position_std: 0.1
 focus: null
 target: given_clean

@@ -53,6 +53,7 @@ def test_training(tmp_path, device, words):
     "words",
     [
         *([f"architecture={name}", "train.precision=bfloat16"] for name in ARCHITECTURES),
+        *([f"architecture={name}", "runtime.compile=true"] for name in ARCHITECTURES),
         ["train.precision=tf32"],
         ["train.precision=bfloat16", "runtime.compile=true"],
     ],
