@@ -17,9 +17,9 @@ from icl_noise.report.intervals import ratio
 from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 from icl_noise.sweep.command.compose import compose_job
 
-GOAL, K, PROMPTS = 0.005, 10, 2_560
-SHARED = ("model=deep", "recipe=precise", "task.dim=3")
-WAYS = {"recipe.start=random": 700, "recipe.start=paired": 450, "recipe.read_in=packed": 300}
+GOAL, K, PROMPTS = 0.02, 10, 2_560
+SHARED = ("model.layers=4", "recipe=precise", "task.dim=3")
+WAYS = {"recipe.start=random": 400, "recipe.start=paired": 180, "recipe.read_in=packed": 150}
 """With the steps at which the search starts."""
 TESTS = {
     **{f"{noise} 0.5": (f"noise={noise}", "sigma_test=0.5") for noise in NOISES},

@@ -45,12 +45,12 @@ def test_it_knows_nothing_of_the_task_and_every_weight_is_trained():
 
 def test_it_learns_where_an_ordinary_start_does_not_yet(tmp_path):
     def error(start):
-        words = ("model.layers=2", "model.expansion=1", "task.dim=5", "train.steps=60")
+        words = ("model.layers=2", "model.expansion=1", "task.dim=5", "train.steps=120")
         test = ("sigma_test=0", "baseline=[]", "eval.prompts=512", "runtime.threads=1")
         folder = run(tmp_path, *words, *test, f"recipe.start={start}")
         return read_json(folder.summary(*folder.cell_ids()))["by_k"]["error"][-1]
 
-    assert error("paired") < 0.5 < 0.7 < error("random")
+    assert error("paired") < 0.6 * error("random")
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_the_list_has_states_settings_errors_and_sizes(store, icl_runs):
     error = load_results(store.root).query("seed == 0 and sigma_test == 0 and k == 10").error
     size = sum(path.stat().st_size for path in store.run(run_id("done")).path.rglob("*.*"))
     assert " ".join(by_state["done"][2:]) == (
-        f"linear 2 1x2x16 none 0 0 20 smoke 0.01 {error.item():.4f} {size / 1e6:.1f}"
+        f"linear 2 1x2x16 none 0 0 20 smoke 0.007 {error.item():.4f} {size / 1e6:.1f}"
     )
     assert total.startswith("4 models")
     assert note.startswith(f"{run_id('failed')[-12:]}: training diverged")

@@ -12,7 +12,8 @@ def test_ids_are_pinned():
     paper = job("scale=paper", "noise=uniform", *NOISY)
     assert paper.train.id == "linear20-standard-uniform0.5-seed0-d24311f7f5a1"
     assert paper.cells[0].id == "linear20-uniform0.5-b98ffecb0517"
-    assert job("scale=laptop").train.id == "linear20-tiny-clean-seed0-79a0f3215a4a"
+    fast = job("scale=laptop", "recipe=fast", "model=tiny")
+    assert fast.train.id == "linear20-tiny-clean-seed0-79a0f3215a4a"
     assert BaselineSpec(predictor=Ridge()).id == "ridge-6807cceb20f1"
 
 
@@ -59,7 +60,8 @@ def test_every_meaningful_value_moves_the_model_id():
         "train.target=noisy",
         "train.precision=bfloat16",
         "recipe=paper",
-        "recipe.read_in=interleaved",
+        "recipe.read_in=packed",
+        "recipe.start=random",
         "recipe.batch_size=3",
         "recipe.lr=0.5",
         "recipe.betas=[0.5,0.5]",
@@ -69,14 +71,14 @@ def test_every_meaningful_value_moves_the_model_id():
         "recipe.init_std=0.5",
         "recipe.position_std=0.5",
         "recipe.normalise=false",
-        "recipe.focus=null",
+        "recipe.focus=0.1",
         "recipe.muon=null",
         "recipe.muon.lr=0.5",
         "recipe.muon.mlp_ratio=0.1",
         "recipe.muon.momentum=0.1",
         "recipe.muon.iterations=9",
         "recipe.muon.weight_decay=0.1",
-        "recipe.target=given_clean",
+        "recipe.target=label",
         "recipe.target=given_seen",
         "recipe.stretch=1.5",
         "model.expansion=1",

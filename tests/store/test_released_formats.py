@@ -39,7 +39,7 @@ def test_its_weights_and_prompts_still_give_its_numbers(store):
     for cells in list(store.root.glob("*/*/cells")):
         shutil.rmtree(cells)
     (sweep,) = load_sweeps(store)
-    run(store.root, *sweep.arguments)
+    run(store.root, "recipe=fast", *sweep.arguments)
     assert stamps(store.root, "runs/*/weights.*") == weights
     again = load_results(store.root).assign(median_low=float("nan"), median_high=float("nan"))
     pd.testing.assert_frame_equal(again, stored, rtol=1e-4, atol=1e-9)

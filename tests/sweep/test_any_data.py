@@ -130,6 +130,7 @@ def test_results_keep_the_training_task_apart_from_the_tests(tmp_path, unrendere
 
 def test_classes_are_trained_on_cross_entropy_and_shown_by_accuracy(tmp_path, unrendered):
     words = ("task=classification", "task.dim=1", "train.steps=100", "recipe.batch_size=64")
+    words += ("model.layers=2",)  # the first layer pairs each input with its label
     record = sweep(tmp_path, *SMALL, *words, "sigma_test=0", "baseline=[zero]", "eval.prompts=256")
     store, model = Store.open(tmp_path), load_results(tmp_path).query("run_id.notna()")
     assert model.accuracy.iloc[-1] > 0.8

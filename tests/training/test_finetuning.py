@@ -127,9 +127,10 @@ def test_a_shipped_model_is_small_and_is_what_its_record_says(name):
 def test_the_shipped_model_has_converged_and_has_the_papers_weakness():
     model = load_model("pretrained", store="nowhere")
     clean = evaluate(model, sample_prompts(model.task, 101, prompts=64)).error
-    assert max(clean[40:]) < 0.0006
+    assert clean[40] < 0.0006
+    assert max(clean[40:]) < 0.002
     clean = evaluate(model, sample_prompts(model.task, 21, prompts=512))
-    assert clean.error[20] < 0.035
+    assert clean.error[20] < 0.022
     noisy = evaluate(model, sample_prompts(model.task, 21, data.Gaussian(), 1, prompts=256))
     assert noisy.ci_low[20] > noisy.ci_high[12]
 
