@@ -137,7 +137,7 @@ def test_classes_are_trained_on_cross_entropy_and_shown_by_accuracy(tmp_path, un
     losses = read_history(record.jobs[0].model(store)).loss
     assert losses[-10:].mean() == pytest.approx(model.log_loss.mean(), abs=0.05)
     assert re.search(
-        r"Mean accuracy at k = 10\n.*\ntransformer +0\.\d+ [±[]", as_text(record.jobs, store)
+        r"Mean accuracy at k = 10\n.*\ntransformer +[01]\.\d+ [±[]", as_text(record.jobs, store)
     )
     lines = drawn_lines(plot(record.id, tmp_path, measure="accuracy").axes[0])
     np.testing.assert_allclose(lines["transformer"], model.accuracy)

@@ -159,7 +159,7 @@ def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path):
     again = Train(tmp_path, "--config-path", str(saved), "--config-name", "config").wait()
     assert (again.code, again.out.count("is in the store")) == (0, 1), again.err
     text = (saved / "config.yaml").read_text()
-    (saved / "config.yaml").write_text(text.replace("  lr: 0.01\n", "  lr: 0.5\n"))
+    (saved / "config.yaml").write_text(text.replace("  lr: 0.007\n", "  lr: 0.5\n"))
     assert Train(tmp_path, "--config-dir", str(saved), "store=other").wait().code == 0
     assert set(load_results(tmp_path / "other")["recipe.lr"].dropna()) == {0.5}
 

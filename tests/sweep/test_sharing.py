@@ -142,6 +142,7 @@ def test_a_job_takes_the_gpu_that_the_last_one_freed(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "set_device", (current := []).append)
+    monkeypatch.setattr("icl_noise.training.devices._why_unusable", lambda device: None)
     launch = Launch(logs=tmp_path, store=tmp_path, sweep="s", jobs=4, workers="joblib", threads=1)
     with launch.slot() as first:
         with launch.slot() as second:
