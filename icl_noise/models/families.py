@@ -110,7 +110,8 @@ class Mamba(Architecture):
         backbone = MambaModel(config)
         backbone.embeddings.requires_grad_(False)
         for block in backbone.layers:
-            block.mixer.forward = partial(mamba_mix, block.mixer)
+            mixer: Any = block.mixer
+            mixer.forward = partial(mamba_mix, mixer)
         return backbone
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
