@@ -15,9 +15,9 @@ from icl_noise.training.devices import flushing_denormals
 from icl_noise.training.optimisers import Optimiser
 from icl_noise.training.step import Stepper
 
-DIM, K, GOAL = 3, 6, 0.10
+DIM, K, GOAL = 2, 4, 0.30
 RACERS = ("recipe=precise", "recipe=fast")
-_PLAIN_CHECK_EVERY, _FIRST_STEPS, _GROWTH = 500, 80, 1.25
+_PLAIN_CHECK_EVERY, _FIRST_STEPS, _GROWTH = 100, 20, 1.25
 GPU_RUN = (
     "model.layers=16",
     "train.steps=6000",
