@@ -89,7 +89,7 @@ def test_it_learns(tmp_path, name):
         "task.dim=1",
         "train.points=5",
         "recipe.batch_size=64",
-        "train.steps=80",
+        f"train.steps={160 if name == 'gpt2' else 80}",  # its first layer only pairs the tokens
         "sigma_test=0",
     )
     folder = run(tmp_path, *SMALL, f"architecture={name}", *words, "eval.prompts=256")
@@ -151,5 +151,5 @@ def test_the_shipped_model_gets_better_layer_by_layer():
     errors = ((inside.predictions - prompts.clean[:, None]) ** 2)[..., 30:].mean(axis=(0, 2)) / 20
     assert errors[0] > 0.5 > 0.01 > errors[-1]
     np.testing.assert_allclose(inside.predictions[:, -1], predict(model, prompts), atol=1e-3)
-    with pytest.raises(UserError, match=r"sample at most 9\d\d prompts"):
+    with pytest.raises(UserError, match=r"sample at most 3\d\d prompts"):
         look_inside(model, sample_prompts(model.task, 101, prompts=1_000))
