@@ -3,7 +3,7 @@
 scale:
   # A wider model learns more from a step. Set train.steps to compare sizes at equal steps.
   steps_by_width: {w128: 1100, w256: 1100}
-  # What each experiment gets: about three hours in all on two cores.
+  # What each experiment gets. `make plan` gives the time.
   main: {model: small, dim: 20, points: 41, steps: 2000, seeds: "0,1,2"}
   training: {steps: 900, seeds: "0"}
   thresholds: {seeds: "0"}
