@@ -20,6 +20,8 @@ GROWING = (
     "sigma_test=0.5",
     "runtime.checkpoint_seconds=0",
 )
+PACKED = "recipe.read_in=packed recipe.lr=0.01 recipe.muon.lr=0.022 recipe.position_std=0.15"
+"""What CHANGELOG.md gives for the earlier `recipe=precise`."""
 
 
 class Killed(BaseException):
@@ -33,7 +35,7 @@ def kill_after_20(history):
 
 @pytest.mark.parametrize(
     ("words", "measured"),
-    [("recipe=fast", 0.083), ("recipe=precise model=deep model.layers=4", 0.040)],
+    [("recipe=fast", 0.083), (f"{PACKED} model=deep model.layers=4", 0.040)],
 )
 def test_a_short_run_learns_as_well_as_it_did(tmp_path, words, measured):
     """With 30% fewer steps, either error is half as large again, which fails."""
