@@ -37,7 +37,7 @@ def upgraded(words):
     """With the step that CHANGELOG.md gives. An experiment and `scale=paper` choose a model."""
     if "scale=paper" in words:
         return words
-    has_a_model = any(word.startswith("experiment=") for word in words)
+    has_a_model = any(word.startswith(("experiment=", "model=")) for word in words)
     return ["recipe=fast", *["model=tiny"] * (not has_a_model), *words]
 
 

@@ -130,14 +130,14 @@ def test_results_keep_the_training_task_apart_from_the_tests(tmp_path, unrendere
 
 def test_classes_are_trained_on_cross_entropy_and_shown_by_accuracy(tmp_path, unrendered):
     words = ("task=classification", "task.dim=1", "train.steps=100", "recipe.batch_size=64")
-    words += ("model.layers=2",)  # the first layer pairs each input with its label
+    words += ("recipe=fast",)  # one layer cannot learn from interleaved tokens
     record = sweep(tmp_path, *SMALL, *words, "sigma_test=0", "baseline=[zero]", "eval.prompts=256")
     store, model = Store.open(tmp_path), load_results(tmp_path).query("run_id.notna()")
     assert model.accuracy.iloc[-1] > 0.8
     losses = read_history(record.jobs[0].model(store)).loss
     assert losses[-10:].mean() == pytest.approx(model.log_loss.mean(), abs=0.05)
     assert re.search(
-        r"Mean accuracy at k = 10\n.*\ntransformer +[01]\.\d+ [±[]", as_text(record.jobs, store)
+        r"Mean accuracy at k = 10\n.*\ntransformer +0\.\d+ [±[]", as_text(record.jobs, store)
     )
     lines = drawn_lines(plot(record.id, tmp_path, measure="accuracy").axes[0])
     np.testing.assert_allclose(lines["transformer"], model.accuracy)
