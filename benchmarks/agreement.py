@@ -12,10 +12,10 @@ import numpy as np
 from benchmarks.common import SEEDS, Row, train_timed
 from benchmarks.evaluation import NOISES
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.measures.errors import prompt_errors
 from icl_noise.report.intervals import ratio
 from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 
 GOAL, K, PROMPTS = 0.02, 10, 2_560
 SHARED = ("model.layers=4", "recipe=precise", "task.dim=3")

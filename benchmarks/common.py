@@ -11,12 +11,12 @@ import numpy as np
 
 from icl_noise.data import Linear
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.errors import prompt_errors
+from icl_noise.measures.errors import prompt_errors
 from icl_noise.models.network import Network
 from icl_noise.predictors import Predictor
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Folder
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 from icl_noise.training.checkpoints import load_model
 from icl_noise.training.devices import prepare
 from icl_noise.training.loop import train

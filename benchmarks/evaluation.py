@@ -12,13 +12,12 @@ import numpy as np
 
 from benchmarks.common import Row, timed
 from benchmarks.plain import plain_baselines
+from icl_noise.config.overrides import Command
 from icl_noise.data.streams import Array
-from icl_noise.evaluation.errors import blocks_of
-from icl_noise.evaluation.predictions import predict_cells
+from icl_noise.measures.errors import blocks_of, predict_cells
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Zero
 from icl_noise.specs import EvalSpec
-from icl_noise.sweep.command.compose import compose_grids, compose_job
-from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.compose import compose_grids, compose_job
 
 NOISES = ("gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper")
 ROOT = Path(__file__).parents[1]
@@ -62,9 +61,9 @@ _EVALUATE = """
 import resource, sys, time
 from pathlib import Path
 from icl_noise.store.layout import Store
-from icl_noise.sweep.command.compose import compose_grids, compose_job
-from icl_noise.sweep.command.line import Command
-from icl_noise.sweep.jobs.pipeline import run_job
+from icl_noise.sweep.compose import compose_grids, compose_job
+from icl_noise.config.overrides import Command
+from icl_noise.sweep.worker import run_job
 for prompts in (64, sys.argv[2]):
     job = compose_job("scale=smoke", "runtime.device=cpu", f"eval.prompts={prompts}")
     start = time.perf_counter()

@@ -7,7 +7,7 @@ from benchmarks.common import Row, timed
 from icl_noise import evaluate, sample_prompts
 from icl_noise.data import Cauchy, Exponential, Gaussian, Laplace, Linear, StudentT, Uniform
 from icl_noise.predictors import Huber, LeastAbsoluteDeviations, PosteriorMean, RidgeCV
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 
 
 def cells(prompts: int = 1_280) -> Iterator[Row]:

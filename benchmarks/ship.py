@@ -7,12 +7,12 @@ import json
 import shlex
 import sys
 
+from icl_noise.config.overrides import Command
 from icl_noise.models import pretrained
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.files import copy_file, read_json, write_text
 from icl_noise.store.layout import Store
-from icl_noise.sweep.command.compose import compose_grids
-from icl_noise.sweep.command.line import Command
+from icl_noise.sweep.compose import compose_grids
 
 
 def main(root: str, *commands: str) -> None:

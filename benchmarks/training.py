@@ -9,11 +9,10 @@ import torch
 from benchmarks.common import SEEDS, TINY, Row, clean_error, listed, seed_count, timed, train_timed
 from benchmarks.plain import PlainModel
 from icl_noise.models.network import Network
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 from icl_noise.training.batches import make_batch
 from icl_noise.training.devices import flushing_denormals
-from icl_noise.training.optimisers import Optimiser
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper
 
 DIM, K, GOAL = 2, 4, 0.30
 RACERS = ("recipe=precise", "recipe=fast")

@@ -1,4 +1,4 @@
-from icl_noise.sweep.dashboard import main
+from icl_noise.cli.dashboard import main
 
 if __name__ == "__main__":
     main()

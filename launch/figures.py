@@ -1,4 +1,4 @@
-from icl_noise.report.main import main
+from icl_noise.cli.figures import main
 
 if __name__ == "__main__":
     main()

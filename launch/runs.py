@@ -1,4 +1,4 @@
-from icl_noise.runs.main import main
+from icl_noise.cli.runs import main
 
 if __name__ == "__main__":
     main()

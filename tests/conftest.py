@@ -7,7 +7,7 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from icl_noise.sweep.command.hydra_private import use_config_dir
+from icl_noise.config.loader import use_config_dir
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

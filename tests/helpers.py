@@ -6,16 +6,16 @@ from pathlib import Path
 import torch
 from omegaconf import OmegaConf
 
+from icl_noise.config.overrides import Command
 from icl_noise.data import Gaussian, Linear, Noise
 from icl_noise.report.grid import Grid, Source
 from icl_noise.specs import EvalSpec
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.command.compose import compose_grids, compose_job
-from icl_noise.sweep.command.line import Command
-from icl_noise.sweep.jobs.pipeline import run_job
-from icl_noise.sweep.jobs.sweep_record import record_of
+from icl_noise.sweep.compose import compose_grids, compose_job
+from icl_noise.sweep.job import record_of
+from icl_noise.sweep.worker import run_job
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "outputs" / "reference"

@@ -10,7 +10,7 @@ from benchmarks.__main__ import DOCS, TABLES
 from benchmarks.common import TINY, Row
 from benchmarks.plain import PlainModel, plain_baselines
 from icl_noise.models.network import Network
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import job
 
 RNG = np.random.default_rng(0)

@@ -19,7 +19,7 @@ from icl_noise.specs.settings import with_underscores
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.jobs.sweep_record import record_of
+from icl_noise.sweep.job import record_of
 from tests.helpers import REFERENCE, ROOT, grid, grids_in, run, stamps, sweep
 
 RELEASED = ROOT / "tests" / "released"

@@ -5,15 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from icl_noise.data.aimed_noises import Positional, WorstCase
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import STANDARD, Inputs, asks_elsewhere
-from icl_noise.data.mixture import Mixture
 from icl_noise.data.noises import Noise
 from icl_noise.data.prompts import BLOCK, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
+from icl_noise.data.structured_noises import InputDependent, Mixture, Positional, WorstCase
 from icl_noise.data.tasks import Task
-from icl_noise.data.uneven_noises import InputDependent
 from icl_noise.data.units import HEAVY_TAILED, is_close, mean_square, standard_error
 from icl_noise.errors import UserError
 

@@ -3,11 +3,12 @@
 import math
 from abc import abstractmethod
 from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from pydantic import Field
 
 from icl_noise.data.streams import Array
 from icl_noise.values import Component, Count, Real
@@ -212,3 +213,117 @@ class Outliers(CountedNoise, Poisson):
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
+
+
+class Laplace(Noise):
+    """`y + Laplace`, of standard deviation sigma."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + sigma * rng.laplace(scale=math.sqrt(0.5), size=clean.shape)
+
+
+class StudentT(Noise):
+    """`y + scale * t(df)`. Sigma is the standard deviation if `matched` and there is one."""
+
+    name: ClassVar[str] = "student_t"
+    # Below 1, squared errors overflow float32.
+    df: Annotated[Real, Field(ge=1)] = 3.0
+    matched: bool = True
+
+    def scale(self, sigma: float) -> float:
+        return sigma * math.sqrt(1 - 2 / self.df) if self.matched and self.df > 2 else sigma
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + self.scale(sigma) * rng.standard_t(self.df, clean.shape)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        if self.df <= 2:
+            return math.inf
+        return sigma**2 if self.matched else sigma**2 / (1 - 2 / self.df)
+
+
+class Cauchy(Noise):
+    """`y + Cauchy`, of scale sigma: half the labels are off by more than that."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean + sigma * rng.standard_cauchy(clean.shape)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return math.inf
+
+
+class Contamination(Noise):
+    """With probability sigma, replace a label by an unrelated Gaussian one.
+
+    Its standard deviation is `spread` times the clean label's.
+    """
+
+    max_sigma: ClassVar[float] = 1.0
+    spread: Annotated[Real, Field(ge=0, le=10_000)] = 1.0
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        hit = rng.random(clean.shape) < sigma
+        return np.where(hit, self.spread * label_std * rng.standard_normal(clean.shape), clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return sigma * (1 + self.spread**2) * label_std**2
+
+
+class SignFlip(Noise):
+    """With probability sigma, `-y`."""
+
+    name: ClassVar[str] = "sign_flip"
+    max_sigma: ClassVar[float] = 1.0
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return np.where(rng.random(clean.shape) < sigma, -clean, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return 4 * sigma * label_std**2
+
+
+class InputOutliers(CountedNoise):
+    """`count` demonstrations show `x + N(0, sigma^2 I)` beside the label of the true `x`."""
+
+    name: ClassVar[str] = "input_outliers"
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean
+
+    def corrupt_both(
+        self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
+    ) -> tuple[Array, Array]:
+        # Dimensions that the curriculum has zeroed stay so.
+        hit = self._hits(clean, rng)[..., None] & (xs != 0)
+        return xs + sigma * hit * rng.standard_normal(xs.shape), clean
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        """How far a linear task's label is from that of the input shown."""
+        return (sigma * label_std) ** 2 * self.count / (points - 1)
+
+
+class BatchOutliers(Noise):
+    """The authors' code: `count` labels in each `batch` of prompts get sigma times 1 to 10.
+
+    Their code draws that multiplier once a batch. Drawing it once a prompt leaves each prompt's
+    distribution, and so every expected error, as it is, and keeps intervals over prompts right.
+    """
+
+    name: ClassVar[str] = "batch_outliers"
+    count: Count
+    batch: Annotated[Count, Field(le=256)] = 64
+    multiplier: Literal["prompt", "batch"] = "prompt"
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        batches, points = -(-len(clean) // self.batch), clean.shape[1]
+        hit = rng.random((batches, self.batch * points)).argsort(axis=1).argsort(axis=1)
+        sizes = rng.integers(1, 11, (batches, self.batch if self.multiplier == "prompt" else 1, 1))
+        added = (hit < self.count).reshape(batches, self.batch, points) * sizes
+        return np.asarray(clean + sigma * added.reshape(-1, points)[: len(clean)])
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return float(sigma**2 * np.mean(np.arange(1, 11) ** 2) * self.count / (self.batch * points))
+
+    def check_length(self, points: int) -> None:
+        if self.count > self.batch * points:
+            raise ValueError(f"count={self.count} outliers do not fit in {self.batch} prompts")

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from icl_noise.data.aimed_noises import Placement, Positional
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import STANDARD, Inputs
 from icl_noise.data.noises import Noise
 from icl_noise.data.streams import Array, Mask, Part, Split, Streams
+from icl_noise.data.structured_noises import Placement, Positional
 from icl_noise.data.tasks import Linear, Polynomial, Task
 from icl_noise.data.units import mean_square
 from icl_noise.errors import UserError

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from icl_noise.data.derived_tasks import Derived, ScaledWeights
+from icl_noise.data.function_classes import Derived, ScaledWeights
 from icl_noise.data.inputs import STANDARD, Inputs
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task

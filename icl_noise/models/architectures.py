@@ -159,7 +159,7 @@ class GPT2(Architecture):
         return gpt2.build(layout)
 
     def start_paired(self, backbone: Any, read_in: "nn.Linear", layout: Layout) -> None:
-        from icl_noise.models.paired_start import start_paired
+        from icl_noise.models.gpt2 import start_paired
 
         start_paired(backbone, read_in, layout)
 

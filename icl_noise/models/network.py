@@ -11,8 +11,8 @@ from torch.nn.functional import pad
 
 from icl_noise.data.streams import Array
 from icl_noise.models.architectures import Layout
+from icl_noise.models.gpt2 import code_width
 from icl_noise.models.inside import Inside, stacked, watching
-from icl_noise.models.paired_start import code_width
 
 # Prediction runs on this many tokens at a time: little memory, and activations stay in cache.
 _TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 32_768}

@@ -2,17 +2,19 @@
 
 from icl_noise.predictors.base import Baseline, Predictor
 from icl_noise.predictors.baselines import (
+    AdaptiveRidge,
     Averaging,
+    Huber,
+    LeastAbsoluteDeviations,
     LeastSquares,
+    Logistic,
     NearestNeighbours,
     Ridge,
+    RidgeCV,
     Zero,
 )
-from icl_noise.predictors.classifiers import Logistic
-from icl_noise.predictors.exact import KernelRidge, PoolPosterior
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
-from icl_noise.predictors.posterior import PosteriorMean
-from icl_noise.predictors.robust import AdaptiveRidge, Huber, LeastAbsoluteDeviations, RidgeCV
+from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
 from icl_noise.predictors.scikit import Sklearn
 
 __all__ = [

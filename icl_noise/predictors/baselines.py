@@ -1,4 +1,4 @@
-"""The paper's baselines, and ridge. With no demonstration each predicts zero."""
+"""The paper's baselines, ridge, robust fits and logistic regression."""
 
 from typing import Annotated, ClassVar, Self
 
@@ -7,9 +7,10 @@ from pydantic import Field
 
 from icl_noise.data.streams import Array
 from icl_noise.predictors import solvers
-from icl_noise.predictors.base import LinearBaseline
+from icl_noise.predictors.base import FittedAtEachK, LinearBaseline
+from icl_noise.predictors.solvers import Spectrum, robust_fit
 from icl_noise.specs import EvalSpec
-from icl_noise.values import Count, Real
+from icl_noise.values import Count, Positive, Real
 
 
 class Zero(LinearBaseline):
@@ -78,3 +79,104 @@ class Ridge(LinearBaseline):
         if self.penalty is None:
             raise ValueError("ridge needs a penalty: give one, or call told() first")
         return solvers.ridge(xs, ys, self.penalty)
+
+
+PENALTIES = np.logspace(-6, 6, 49)
+
+
+class RidgeCV(FittedAtEachK):
+    """Ridge with the penalty, out of `PENALTIES`, that has the least leave-one-out error."""
+
+    name: ClassVar[str] = "ridge_cv"
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        spectrum = Spectrum.of(xs, queries)
+        if xs.shape[1] == 1:  # all penalties tie
+            return spectrum.ridge(ys, np.ones(1))[:, 0]
+        left = spectrum.left
+        shrunk = PENALTIES / (spectrum.values[..., None] ** 2 + PENALTIES)
+        along = left.mT @ ys[..., None]
+        # Residuals and 1 - leverage as sums of parts: as differences they would cancel for k <= d.
+        beyond = (np.count_nonzero(spectrum.values, axis=1) < xs.shape[1])[:, None, None]
+        residuals = left @ (shrunk * along) + beyond * (ys[..., None] - left @ along)
+        freedom = left**2 @ shrunk + beyond * (1 - (left**2).sum(axis=2, keepdims=True))
+        best = ((residuals / freedom) ** 2).sum(axis=1).argmin(axis=1)
+        return np.asarray(spectrum.ridge(ys, PENALTIES)[np.arange(len(xs)), best])
+
+
+class AdaptiveRidge(FittedAtEachK):
+    """Ridge whose penalty is least squares' estimate of the noise's variance; 0 up to k = d."""
+
+    name: ClassVar[str] = "adaptive_ridge"
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        spectrum, (k, dim) = Spectrum.of(xs, queries), xs.shape[1:]
+        if k <= dim:
+            return spectrum.ridge(ys, np.zeros(1))[:, 0]
+        fitted = (spectrum.left @ (spectrum.left.mT @ ys[..., None]))[..., 0]
+        return spectrum.ridge_each(ys, ((ys - fitted) ** 2).sum(axis=1) / (k - dim))
+
+
+def _robust_prediction(xs: Array, ys: Array, queries: Array, epsilon: float) -> Array:
+    spectrum = Spectrum.of(xs, queries)
+    return spectrum.ridge(robust_fit(spectrum.left, ys, epsilon), np.zeros(1))[:, 0]
+
+
+class Huber(FittedAtEachK):
+    """Huber's loss, linear beyond `epsilon` times a scale that is fitted with the weights."""
+
+    epsilon: Annotated[Real, Field(gt=1, le=100)] = 1.35
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        return _robust_prediction(xs, ys, queries, self.epsilon)
+
+
+class LeastAbsoluteDeviations(FittedAtEachK):
+    name: ClassVar[str] = "lad"
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        return _robust_prediction(xs, ys, queries, epsilon=0.5)
+
+
+_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 30, 1e-14
+
+
+def why_not_classes(cell: EvalSpec) -> str | None:
+    return None if cell.task.classifies else f"the labels of {cell.task.name} are not classes"
+
+
+def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
+    """Minimises the log loss plus `penalty |w|^2 / 2`, by Newton's method with backtracking."""
+    signed = xs * ys[..., None]
+
+    def objective(weights: Array) -> Array:
+        losses = np.logaddexp(0, -signed @ weights).sum(axis=1, keepdims=True)
+        return np.asarray(losses + penalty / 2 * weights.mT @ weights)
+
+    weights: Array = np.zeros((len(xs), xs.shape[2], 1))
+    for _ in range(_MOST_STEPS):
+        wrong = (1 - np.tanh(signed @ weights / 2)) / 2
+        gradient = penalty * weights - signed.mT @ wrong
+        hessian = signed.mT @ (signed * wrong * (1 - wrong)) + penalty * np.eye(xs.shape[2])
+        step, before = np.linalg.solve(hessian, gradient), objective(weights)
+        if (gradient.mT @ step).max() < _TOLERANCE:
+            break
+        for _ in range(_MOST_HALVINGS):
+            if not (worse := objective(weights - step) > before + 1e-12).any():
+                break
+            step = np.where(worse, step / 2, step)
+        weights = weights - step
+    return weights[..., 0]
+
+
+class Logistic(FittedAtEachK):
+    """Without an intercept. `penalty` is the inverse of scikit-learn's `C`."""
+
+    penalty: Positive = 1.0
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        return why_not_classes(cell)
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        log_odds = (logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
+        return np.asarray(np.tanh(log_odds / 2))

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.predictors.huber_solver import longest_step
+from icl_noise.predictors.solvers import longest_step
 
 Precisions = Callable[[Array, Generator], Array]
 """Draws each demonstration's inverse noise variance, given its residual."""

@@ -1,17 +1,187 @@
 """The posterior mean under the true prior and noise: no predictor has a lower mean error."""
 
-from typing import Annotated, ClassVar
+import math
+from itertools import combinations
+from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from icl_noise import data
+from icl_noise.data import InputDependent, Pool, RandomSigma
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import Baseline, WithKs
+from icl_noise.predictors.base import Baseline, FittedAtEachK, LinearBaseline, WithKs
 from icl_noise.predictors.baselines import Ridge
-from icl_noise.predictors.exact import GaussianProcess, OverSigmas, OverSupports, PoolPosterior
 from icl_noise.predictors.sampled import Sampled, SampledClass
+from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count
+
+# Without noise the likelihood is a spike. This share of `E[f(x)^2]` stands for its variance.
+_LEAST_VARIANCE = 1e-10
+_MOST_SUPPORTS, _LARGEST_POOL = 20_000, 2**16
+_VALUES_AT_ONCE = 2**18
+_LOWEST_SIGMA, _NODES_A_PIECE = 1e-7, 8
+
+
+def _weighted_mean(log_weights: Array, values: Array, axis: int) -> Array:
+    weights = np.exp(log_weights - log_weights.max(axis=axis, keepdims=True))
+    return np.asarray((weights * values).sum(axis=axis) / weights.sum(axis=axis))
+
+
+def _why_no_variance(cell: EvalSpec) -> str | None:
+    if cell.noise and cell.infinite_variance:
+        return f"it needs the variance of {cell.noise.name} noise, which is infinite"
+    return None
+
+
+class GaussianProcess(LinearBaseline):
+    """With the task's covariance, and the noise's variance: its mean, or that at each input."""
+
+    takes_features: ClassVar[bool] = False
+    cell: EvalSpec
+    by_input: bool = False
+
+    def predict_many(self, xs: Array, ys: Array) -> Array:
+        cell, kernel = self.cell, self.cell.task.covariance(xs)
+        assert kernel is not None
+        variances: Array | float = cell.noise_mean_square
+        if self.by_input and isinstance(cell.noise, InputDependent):
+            variances = cell.noise.stds(xs, cell.sigma) ** 2
+        diagonal = np.einsum("pii->pi", kernel)
+        diagonal += variances + _LEAST_VARIANCE * diagonal + 1e-300
+        # Row k of the factor, less its diagonal, gives label k's mean from the surprises before it.
+        factor = np.linalg.cholesky(kernel)
+        return np.asarray(np.tril(factor, -1) @ np.linalg.solve(factor, ys))
+
+
+class KernelRidge(Baseline):
+    """The best predictor that is linear in the labels. It is told the task's covariance."""
+
+    name: ClassVar[str] = "kernel_ridge"
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        if cell.task.covariance(np.ones((1, 1, cell.task.dim))) is None:
+            return f"the covariance of the task {cell.task.name} is not known"
+        return _why_no_variance(cell)
+
+    def for_cell(self, cell: EvalSpec) -> Baseline:
+        return GaussianProcess(cell=cell)
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        raise ValueError("kernel_ridge must be told the task: use icl_noise.predict")
+
+
+class OverSigmas(FittedAtEachK):
+    """Ridge, averaged over the posterior of a prompt's sigma by Gauss-Legendre quadrature."""
+
+    cell: EvalSpec
+
+    def _nodes(self, k: int) -> tuple[Array, Array]:
+        """Sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
+        assert isinstance(self.cell.noise, RandomSigma)
+        lowest = math.log(max(self.cell.noise.low, _LOWEST_SIGMA))
+        edges = np.linspace(lowest, 0, math.ceil(-lowest * max(1, k**0.5 / 2)) + 1)
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES_A_PIECE)
+        sigmas = self.cell.sigma * np.exp(
+            edges[:-1, None] + (edges[1] - edges[0]) * (nodes + 1) / 2
+        )
+        return sigmas.ravel(), (sigmas * weights).ravel()
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        k, std = xs.shape[1], self.cell.task.std_of_weights
+        spectrum, (sigmas, weights) = Spectrum.of(std * xs, std * queries), self._nodes(k)
+        along, values = ys[:, None] @ spectrum.left, spectrum.values[:, None]
+        beyond = ((ys[:, None] - along @ spectrum.left.mT) ** 2).sum(axis=-1)
+        variances = values**2 + sigmas[:, None] ** 2
+        deviance = (along**2 / variances + np.log(variances)).sum(axis=-1)
+        deviance += beyond / sigmas**2 + (k - values.shape[-1]) * np.log(sigmas**2)
+        ridges = (spectrum.query[:, None] * values * along / variances).sum(axis=-1)
+        return _weighted_mean(np.log(weights) - deviance / 2, ridges, axis=1)
+
+
+class OverSupports(FittedAtEachK):
+    """Ridge on each set of `nonzero` inputs, weighted by that set's likelihood."""
+
+    cell: EvalSpec
+    nonzero: int
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        if (count := math.comb(cell.task.dim, self.nonzero)) > _MOST_SUPPORTS:
+            return (
+                f"it would sum over {count:,} sets of weights, and the limit is {_MOST_SUPPORTS:,}"
+            )
+        return None
+
+    def _of_some(self, moments: Array, supports: Any) -> Array:
+        """Eliminating a support's weights from `moments` leaves its residual and prediction."""
+        variance = max(self.cell.sigma**2, _LEAST_VARIANCE * self.cell.unit())
+        matrix, log_det = moments[supports.T[:, None], supports.T[None]], 0
+        for _ in range(self.nonzero):
+            pivot = matrix[0, 0].clip(min=0) + variance
+            log_det = log_det + np.log(pivot)
+            matrix = matrix[1:, 1:] - matrix[1:, :1] * (matrix[:1, 1:] / pivot)
+        return _weighted_mean(-(matrix[0, 0] / variance + log_det) / 2, -matrix[0, 1], axis=0)
+
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        dim, std = xs.shape[2], self.cell.task.std_of_weights
+        both = np.concatenate([std * xs, ys[..., None]], axis=2)
+        # The inputs' and labels' products, with the query as a last row and column; prompts last.
+        moments = np.pad(both.mT @ both, ((0, 0), (0, 1), (0, 1))).T.copy()
+        moments[-1, :dim] = moments[:dim, -1] = std * queries.T
+        supports = np.array([(*s, dim, dim + 1) for s in combinations(range(dim), self.nonzero)])
+        at_once = max(1, _VALUES_AT_ONCE // (supports.size * supports.shape[1]))
+        parts = np.split(moments, range(at_once, len(xs), at_once), axis=-1)
+        return np.concatenate([self._of_some(part, supports) for part in parts])
+
+
+class PoolPosterior(Baseline):
+    """The posterior mean if the function is one of `pool`, whether or not it truly is.
+
+    It is told the noise's mean square, and takes the noise for Gaussian, or for flips of classes.
+    """
+
+    name: ClassVar[str] = "pool_posterior"
+    takes_features: ClassVar[bool] = False
+    pool: Pool
+
+    def options(self) -> dict[str, Any]:
+        return self.pool.options()
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        if self.pool.size > _LARGEST_POOL:
+            return f"it sums over the pool, and the limit is {_LARGEST_POOL:,} functions"
+        if self.pool.dim != cell.task.dim or self.pool.classifies != cell.task.classifies:
+            return f"its pool has other inputs or labels than the task {cell.task.name}"
+        return _why_no_variance(cell)
+
+    def for_cell(self, cell: EvalSpec) -> Baseline:
+        return _OverPool(pool=self.pool, cell=cell)
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        raise ValueError("pool_posterior must be told the noise: use icl_noise.predict")
+
+
+class _OverPool(PoolPosterior):
+    cell: EvalSpec
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        cell, shrunk = self.cell, 1.0
+        sharpness = 0.5 / max(cell.noise_mean_square, _LEAST_VARIANCE * cell.unit())
+        if cell.task.classifies:  # a wrong class is a squared error of 4
+            flipped = min(max(cell.noise_mean_square / 4, _LEAST_VARIANCE), 1 - _LEAST_VARIANCE)
+            sharpness = math.log((1 - flipped) / flipped) / 4
+            shrunk = 1 - 2 * flipped if cell.target == "noisy" else 1.0
+        top, total, weighted = np.full(ys.shape, -np.inf), np.zeros(ys.shape), np.zeros(ys.shape)
+        fit = np.zeros(ys.shape)
+        for index in range(self.pool.size):
+            values = self.pool.member(index, xs)
+            fit[:, 1:] = -sharpness * ((values - ys)[:, :-1] ** 2).cumsum(axis=1)
+            higher = np.maximum(top, fit)
+            old, new, top = np.exp(top - higher), np.exp(fit - higher), higher
+            total, weighted = old * total + new, old * weighted + new * values
+        return shrunk * weighted / total
+
 
 # By exact type, here and below: a subclass may draw its noise or its functions in another way.
 _SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Cauchy)

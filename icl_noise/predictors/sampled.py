@@ -13,10 +13,10 @@ from icl_noise.data import Exponential, Laplace, StudentT, Uniform
 from icl_noise.data.streams import Array, Mask
 from icl_noise.predictors import chains
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Noting
-from icl_noise.predictors.classifiers import logistic_weights
-from icl_noise.predictors.spectrum import Spectrum
+from icl_noise.predictors.baselines import logistic_weights
+from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec
-from icl_noise.store.excess import TOLERANCE
+from icl_noise.store.results import TOLERANCE
 
 OWN_ERROR = "own_error"
 

@@ -11,7 +11,7 @@ from pydantic import field_validator
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import FittedAtEachK
-from icl_noise.predictors.classifiers import why_not_classes
+from icl_noise.predictors.baselines import why_not_classes
 from icl_noise.specs import EvalSpec
 
 log = logging.getLogger(__name__)

@@ -13,14 +13,52 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icl_noise.data.streams import Array
 from icl_noise.specs import settings
 from icl_noise.specs.fingerprints import changed_code
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.store import excess, tails
+from icl_noise.store import tails
+from icl_noise.store.batches import BatchReader, batch_sizes
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
 from icl_noise.store.sweeps import find_sweep, load_sweeps
+
+COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
+TOLERANCE = 0.02
+"""The share of a floor that may be due to sampling."""
+
+
+def _half_width(differences: Array, prompts: int) -> Array:
+    """Half of Student's 90% interval for a mean difference, from its means over batches."""
+    from scipy.special import stdtrit
+
+    sizes = batch_sizes(prompts)
+    spread = sizes @ (differences - sizes @ differences / prompts) ** 2 / (len(sizes) - 1)
+    return np.asarray(stdtrit(len(sizes) - 1, 0.95) * np.sqrt(spread / prompts))
+
+
+def with_excess(table: pd.DataFrame) -> pd.DataFrame:
+    """`table` has a row a `folder`, cell and k. Only the posterior mean has an `own_error`.
+
+    Of several, the floor is the one of the latest version with the least error of its own.
+    """
+    keys = ["cell_id", "k"]
+    floors = table[table.own_error <= TOLERANCE * table.error]
+    ages = {folder: -folder.read_spec()["spec"]["version"] for folder in set(floors.folder)}
+    floors = floors.assign(age=floors.folder.map(ages)).sort_values(["age", "own_error"])
+    floor = table[keys].merge(floors.drop_duplicates(keys), on=keys, how="left")
+    read, half = BatchReader(), np.full(len(table), np.nan)
+    pairs = table.assign(lowest=floor.folder).dropna(subset="lowest")
+    for _, rows in pairs.groupby(["folder", "lowest", "cell_id"], sort=False):
+        first = rows.iloc[0]
+        mine, lowest = (read(first[key], first.cell_id)[:, rows.k] for key in ("folder", "lowest"))
+        half[rows.index] = _half_width(mine.astype(np.float64) - lowest, first.prompts)
+    excess = table.error - floor.error
+    medians = table["median"] - floor["median"]
+    values = (floor.error, floor.own_error, excess, excess - half, excess + half, medians)
+    return table.assign(**dict(zip(COLUMNS, values, strict=True)))
+
 
 _COLUMNS = {
     "predictor": "str",
@@ -141,7 +179,7 @@ def subject_settings(folder: Folder) -> dict[str, Any]:
 
 def is_a_column(name: str) -> bool:
     """Whether a measure of this name would be taken for something else in results or figures."""
-    taken = (*_COLUMNS, *excess.COLUMNS, *_OTHER_COLUMNS)
+    taken = (*_COLUMNS, *COLUMNS, *_OTHER_COLUMNS)
     return name in taken or name.endswith(("_low", "_high", "_options"))
 
 
@@ -234,9 +272,9 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
     floored = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
     folders = np.array([folder for folder, _ in cells], dtype=object)[of_cell[floored]]
     rows = table.loc[floored, ["predictor", "cell_id", "prompts", *_BY_K]].assign(folder=folders)
-    above = excess.with_excess(rows.reset_index(drop=True)).set_axis(rows.index)
-    table = pd.concat([table, above[list(excess.COLUMNS)].reindex(table.index)], axis=1)
-    return table[list(dict.fromkeys([*_COLUMNS, *excess.COLUMNS, *table]))]
+    above = with_excess(rows.reset_index(drop=True)).set_axis(rows.index)
+    table = pd.concat([table, above[list(COLUMNS)].reindex(table.index)], axis=1)
+    return table[list(dict.fromkeys([*_COLUMNS, *COLUMNS, *table]))]
 
 
 def read_history(run: Folder) -> pd.DataFrame:

@@ -55,9 +55,9 @@ class JobRecord(Value):
     median_loss: bool = added_later(False)
     """Whether the training target has an infinite variance."""
     probe_ids: tuple[str, ...] = added_later(())
-    """One for each cell, or none."""
-    unprobed_ids: tuple[str, ...] = added_later(())
-    """The baselines that get no probes."""
+    """For each kind of probe in turn, one for each cell."""
+    unprobed: tuple[tuple[str, str], ...] = added_later(())
+    """Each (baseline id, probe id) that does not exist."""
     snapshots: tuple[tuple[int, str], ...] = added_later(())
     """Each step at which the model is also tested, with the id of its weights then."""
 
@@ -97,8 +97,9 @@ class JobRecord(Value):
     def probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
         """Each (predictor, cell id, file)."""
         for folder, cell_id in self.cells(store):
-            if self.probe_ids and folder.id not in self.unprobed_ids:
-                yield folder, cell_id, folder.probe(self.probe_ids[self.cell_ids.index(cell_id)])
+            for probe_id in self.probe_ids[self.cell_ids.index(cell_id) :: len(self.cell_ids)]:
+                if (folder.id, probe_id) not in self.unprobed:
+                    yield folder, cell_id, folder.probe(probe_id)
 
     def thresholds(self, store: Store) -> list[Path]:
         return [self.model(store).threshold(one) for one in self.threshold_ids]
@@ -118,6 +119,9 @@ class SweepRecord(Value):
     jobs: tuple[JobRecord, ...]
     launched: str | None = added_later(None)
     """When an experiment's command last started, in UTC: the report takes the latest."""
+    title: str | None = added_later(None)
+    figures: dict[str, Any] = added_later({})
+    """These two are as the experiment's file had them, so drawing needs no `--config-dir`."""
 
     @property
     def experiment(self) -> str | None:
@@ -179,6 +183,8 @@ def _read(path: Path) -> SweepRecord:
             _from_format_1(record["jobs"])
         for job in record["jobs"]:
             rename_model(job["run_id"], job["settings"])
+            if baselines := job.pop("unprobed_ids", ()):
+                job["unprobed"] = [(one, probe) for one in baselines for probe in job["probe_ids"]]
         return SweepRecord.model_validate(record)
 
 

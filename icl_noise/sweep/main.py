@@ -12,21 +12,18 @@ from hydra.core.utils import configure_log, run_job
 from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
+from icl_noise.config.loader import Callbacks
+from icl_noise.config.overrides import Command
+from icl_noise.config.remake import repeating_a_saved_job
 from icl_noise.errors import UserError
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord, find_sweep
-from icl_noise.sweep.command import search
-from icl_noise.sweep.command.compose import Composed, compose_grids, describe
-from icl_noise.sweep.command.hydra_private import Callbacks
-from icl_noise.sweep.command.line import Command
-from icl_noise.sweep.command.remake import repeating_a_saved_job
-from icl_noise.sweep.jobs import machine, schedule
-from icl_noise.sweep.jobs.launch import JOB_FILE, Launch
-from icl_noise.sweep.jobs.memory import memory_problems
-from icl_noise.sweep.jobs.stopping import Stopped, handle_in_main, workers_start_deaf
-from icl_noise.sweep.jobs.sweep_record import record_of
-from icl_noise.sweep.tracking import exiting
+from icl_noise.sweep import schedule, search, tracking
+from icl_noise.sweep.compose import Composed, compose_grids, describe
+from icl_noise.sweep.job import record_of
+from icl_noise.sweep.launch import JOB_FILE, Launch, Stopped, handle_in_main, workers_start_deaf
+from icl_noise.sweep.schedule import memory_problems
 from icl_noise.values import digest
 
 OmegaConf.register_new_resolver(
@@ -97,7 +94,7 @@ def _plan(grid: Composed, sweep_id: str, store: Store) -> Launch:
 
 def _hand_over(grid: Composed, launch: Launch) -> None:
     """What `hydra.main` does after composing, but with the jobs that were checked."""
-    from icl_noise.sweep.jobs.worker import work
+    from icl_noise.sweep.worker import work
 
     cfg, task, plugins = grid.cfg, partial(work, launch), Plugins.instance()
     configure_log(cfg.hydra.hydra_logging, cfg.hydra.verbose)
@@ -129,7 +126,7 @@ def _hand_over(grid: Composed, launch: Launch) -> None:
 
 def _launch(grid: Composed) -> list[str]:
     """Run one grid, and return a line for each failure."""
-    from icl_noise.sweep.jobs.closing import close
+    from icl_noise.sweep.closing import close
 
     typed = grid.jobs[0].config.store
     sweep = record_of(grid.command.portable, [job.record for job in grid.jobs])
@@ -164,7 +161,7 @@ def _launch(grid: Composed) -> list[str]:
 
 def _check_memory(grids: Sequence[Composed]) -> None:
     """For the jobs that will compute something on this machine."""
-    memory = machine.memory()
+    memory = schedule.memory()
     problems = [
         line
         for grid in grids
@@ -185,7 +182,7 @@ def _run(argv: Sequence[str]) -> None:
     grids = compose_grids(repeating_a_saved_job(command))
     _check_memory(grids)
     if command.only_plan:
-        from icl_noise.sweep.jobs.forecast import forecast
+        from icl_noise.sweep.forecast import forecast
 
         print(forecast([grid.jobs for grid in grids]))
         return
@@ -199,7 +196,7 @@ def main() -> None:
         _run(sys.argv[1:])
     except UserError as error:
         print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
-        exiting.leave(1)
+        tracking.leave(1)
     except Stopped as stop:
         print("\ninterrupted: repeat the command to resume", file=sys.stderr)
-        exiting.leave(stop.exit_code)
+        tracking.leave(stop.exit_code)

@@ -12,8 +12,7 @@ from torch import Tensor
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
 from icl_noise.specs import TrainSpec
-from icl_noise.training.stretch import query_weights, training_draw
-from icl_noise.training.targets import surprises
+from icl_noise.training.targets import query_weights, surprises, training_draw
 
 _MOST_DRAWING_THREADS = 8
 

@@ -1,9 +1,13 @@
-"""Choosing the device, the thread count and the precision of products."""
+"""Choosing the device, the threads and the precision, and recording what a model ran on."""
 
 import logging
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
 
 import torch
 
@@ -98,3 +102,23 @@ def flushing_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+def provenance(device: torch.device) -> dict[str, Any]:
+    return {
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "threads": torch.get_num_threads(),
+        "python": platform.python_version(),
+        "packages": {
+            name: _version(name) for name in ("icl-noise", "torch", "transformers", "numpy")
+        },
+    }

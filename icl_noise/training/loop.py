@@ -3,15 +3,20 @@
 import hashlib
 import logging
 import math
+import multiprocessing
+import signal
+import sys
+import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from icl_noise.errors import UserError
 from icl_noise.models.network import Network
@@ -20,17 +25,59 @@ from icl_noise.store.files import write_json
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 from icl_noise.training.batches import batches
-from icl_noise.training.checkpoints import State, load_tensors, save_tensors
-from icl_noise.training.devices import flushing_denormals, products_in, training_device
-from icl_noise.training.history import History
-from icl_noise.training.optimisers import Optimiser
-from icl_noise.training.progress import progress
-from icl_noise.training.provenance import provenance
+from icl_noise.training.checkpoints import History, State, load_tensors, save_tensors
+from icl_noise.training.devices import flushing_denormals, products_in, provenance, training_device
 from icl_noise.training.runtime import OnHistory, Runtime
-from icl_noise.training.signals import held_back
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper
+
+# Ctrl-C, a plain kill, and the warning on which submitit requeues a Slurm job.
+_HELD = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)
+]
+
+
+@contextmanager
+def held_back() -> Iterator[list[int]]:
+    """Yield a list that collects those signals. They take their usual course on leaving."""
+    caught: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield caught
+        return
+    usual = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in _HELD}
+    try:
+        yield caught
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        for arrived in dict.fromkeys(caught):
+            signal.raise_signal(arrived)
+
 
 log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def progress(start: int, steps: int) -> Iterator[Callable[[int, float], None]]:
+    """Yield a function that takes the steps done and the recent loss."""
+    began = last_line = time.monotonic()
+    # The bars of workers that share a terminal would overwrite each other.
+    plain = not sys.stderr.isatty() or multiprocessing.parent_process() is not None
+
+    def update(done: int, loss: float) -> None:
+        nonlocal last_line
+        bar.set_postfix_str(f"loss {loss:.4f}", refresh=False)
+        bar.update(done - bar.n)
+        now = time.monotonic()
+        if plain and (done == steps or now - last_line >= _SECONDS_BETWEEN_LINES):
+            left = tqdm.format_interval((now - began) / (done - start) * (steps - done))
+            log.info("  step %d of %d, loss %.4f, %s left", done, steps, loss, left)
+            last_line = now
+
+    with tqdm(total=steps, initial=start, desc="  training", unit="step", disable=plain) as bar:
+        yield update
+
 
 # Losses stay on the device for this many steps, so that a step never waits for it.
 STEPS_A_REPORT = 10

@@ -1,16 +1,109 @@
-"""One training step. Nothing in it reads a value back from the device."""
+"""One training step, by Adam alone or beside Muon. Nothing reads a value back from the device."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from icl_noise.data.streams import Part, Split, Streams
+from icl_noise.models import Matrices
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
+from icl_noise.specs.subjects import Muon
 from icl_noise.training.batches import Batch
-from icl_noise.training.optimisers import Optimiser
+
+# The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
+_A, _B, _C = 3.4445, -4.7750, 2.0315
+
+
+def orthogonalise(matrices: Tensor, iterations: int) -> Tensor:
+    """Push the singular values of each matrix in a stack towards 1, by Newton-Schulz steps."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)
+    for i in range(iterations):
+        gram = x @ x.mT
+        if i == 0:
+            # A tighter bound on the largest singular value, for free: it saves about one step.
+            bound = gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)
+            x, gram = x / bound.sqrt(), gram / bound
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)
+    return x.mT if tall else x
+
+
+class _MuonStack:
+    """Matrices of one shape, updated in one batch. `torch.optim.Muon` would loop over them."""
+
+    def __init__(self, matrices: Matrices, muon: Muon, steps: int) -> None:
+        self.weights, self._columns, self._muon = matrices.weights, matrices.columns, muon
+        self._lr = muon.rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
+        self._transposed = matrices.transposed
+        self._pieces = self._cut([weight.detach() for weight in self.weights])
+        self.momentum = torch.zeros_like(torch.stack(self._pieces))
+        # Pieces are (inputs, outputs), the transpose of what Muon's usual scaling assumes.
+        self._scale = max(1.0, self._columns / len(self._pieces[0])) ** 0.5
+
+    def _cut(self, matrices: list[Tensor]) -> list[Tensor]:
+        turned = (matrix.T if self._transposed else matrix for matrix in matrices)
+        return [piece for matrix in turned for piece in matrix.split(self._columns, dim=1)]
+
+    def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
+        gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))
+        self.momentum.lerp_(gradient, 1 - self._muon.momentum)
+        nesterov = gradient.lerp_(self.momentum, self._muon.momentum)
+        update = orthogonalise(nesterov.to(dtype), self._muon.iterations).float()
+        if decay := self._muon.weight_decay:
+            torch._foreach_mul_(self._pieces, 1 - factor * self._lr * decay)
+        torch._foreach_sub_(self._pieces, update.mul_(factor * self._lr * self._scale).unbind())
+
+
+class Optimiser:
+    def __init__(self, model: Network, spec: TrainSpec) -> None:
+        self._recipe = recipe = spec.recipe
+        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        matrices, muon = spec.architecture.matrices(model.backbone), recipe.muon
+        self._stacks = [_MuonStack(one, muon, spec.steps) for one in matrices] if muon else []
+        taken = {id(weight) for stack in self._stacks for weight in stack.weights}
+        self._adam = torch.optim.Adam(
+            [weight for weight in self._weights if id(weight) not in taken],
+            lr=recipe.lr,
+            betas=recipe.betas,
+            fused=True,
+            capturable=model.device.type == "cuda",
+        )
+
+    def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
+        """Apply the gradients at `factor` times the recipe's rates, then clear them.
+
+        In a CUDA graph the factor is a tensor, since a number would be fixed at the capture.
+        """
+        if self._recipe.clip is not None:
+            nn.utils.clip_grad_norm_(self._weights, self._recipe.clip)
+        self._adam.param_groups[0]["lr"] = self._recipe.lr * factor
+        self._adam.step()
+        for stack in self._stacks:
+            stack.step(factor, dtype)
+        for weight in self._weights:
+            weight.grad = None
+
+    def tensors(self) -> dict[str, Tensor]:
+        adam = self._adam.state_dict()["state"]
+        return {
+            **{f"adam/{i}/{name}": value for i in adam for name, value in adam[i].items()},
+            **{f"muon/{i}": stack.momentum for i, stack in enumerate(self._stacks)},
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        adam: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            kind, index, *name = key.split("/")
+            if kind == "adam":
+                adam.setdefault(int(index), {})[name[0]] = value.clone()
+            else:
+                self._stacks[int(index)].momentum.copy_(value)
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": adam})
+
 
 Update = Callable[[Batch, float | Tensor], Tensor]
 """From a batch and a factor of the learning rates to the loss."""

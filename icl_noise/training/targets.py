@@ -1,32 +1,80 @@
-"""Expected targets: the training objective with less noise in it.
-
-Let I be any information that includes what the model sees. Then E[f(x_query) | I] gives the same
-expected gradient as f(x_query), and so the same best predictor. Only the loss uses it.
-"""
+"""The training objective with less noise in it: expected targets, and stretched inputs."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from icl_noise.data import (
     Cauchy,
+    Exponential,
     Gaussian,
     Laplace,
     Mixture,
     Noise,
     Positional,
     RandomSigma,
+    ScaledInputs,
     StudentT,
+    Task,
+    Uniform,
 )
 from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import STANDARD
 from icl_noise.data.prompts import Draw, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.predictors.chains import laplace_precisions, student_precisions
 from icl_noise.specs import TrainSpec
-from icl_noise.training.candidates import EDGED, draw_candidates, expected_labels
+
+# Expected targets under noise with hard edges, where no ridge is the best predictor.
+# The true function is hidden among candidates from the prior. Given the seen demonstrations and
+# the candidates, each candidate is the true one in proportion to its likelihood. So the weighted
+# mean of the candidates is an exact expectation, however few they are. More candidates, or fewer
+# unknowns, bring that mean closer to the posterior mean.
+
+EDGED = (Uniform, Exponential)
+_CANDIDATES = 2048
+_IMPOSSIBLE = -1e30
+
+
+def draw_candidates(task: Task, rng: Generator) -> Array:
+    """Weights from the prior, `(unknowns, candidates)`. The prompts of a batch can share them."""
+    weights = task.std_of_weights * rng.standard_normal((task.unknowns, _CANDIDATES))
+    return weights.astype(np.float32)
+
+
+def expected_labels(
+    noise: Uniform | Exponential,
+    sigma: float,
+    features: Array,
+    clean: Array,
+    seen: Array,
+    candidates: Array,
+) -> Array:
+    """For one prompt, at each point, given the demonstrations before that point."""
+    import torch
+
+    if isinstance(noise, Uniform):
+        (low, high), rate = noise.bounds(sigma), 0.0
+    else:
+        low, high, rate = -sigma * noise.centred, np.inf, 1 / sigma
+    labels = torch.from_numpy(features.astype(np.float32) @ candidates)
+    labels[:, 0] = torch.tensor(clean)
+    errors = torch.tensor(seen[:-1, None], dtype=torch.float32) - labels[:-1]
+    beyond = (errors - errors.clamp(low, high)).abs_().sign_()
+    beyond[:, 0] = 0  # the true function is within the edges, whatever the rounding
+    log_densities = beyond.mul_(_IMPOSSIBLE).sub_(errors, alpha=rate)
+    so_far = torch.ones(len(errors), len(errors)).tril() @ log_densities  # faster than cumsum
+    means = (so_far.softmax(dim=1) * labels[1:]).sum(dim=1)
+    return np.concatenate([[0.0], means.numpy()])
+
 
 # By exact type: a subclass may draw its noise in another way.
+# Expected targets: the training objective with less noise in it.
+# Let I be any information that includes what the model sees. Then E[f(x_query) | I] gives the same
+# expected gradient as f(x_query), and so the same best predictor. Only the loss uses it.
+
 _GAUSSIAN_GIVEN_A_VARIANCE = (Gaussian, Laplace, StudentT, Cauchy)
 # Added to the diagonal of the kernel, as a share of it, since past k = d the kernel is singular.
 _JITTER = 1e-12
@@ -115,3 +163,42 @@ def _to_ridge(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     whitened = torch.linalg.solve_triangular(factor, torch.tensor(given)[..., None], upper=False)
     unexpected: Array = (factor.diagonal(dim1=1, dim2=2) * whitened[..., 0]).numpy()
     return unexpected - (given - drawn.prompts.clean)
+
+
+# `recipe.stretch`: training for tasks in which rare large inputs make most of the error.
+# Wider inputs make the large ones common, and a weight on each query stops them from drowning the
+# rest. Both depend on the inputs alone, which the model sees, so the best predictor stays as it
+# is.
+
+_SMALL = 0.1
+"""Queries below this share of the usual size get about the same weight."""
+
+
+def why_not_stretched(spec: TrainSpec) -> str | None:
+    if spec.recipe.stretch is None:
+        return None
+    if not spec.task.gaussian_weights:
+        return f"the prior of the task {spec.task.name} is not known to be Gaussian"
+    if spec.inputs != STANDARD:
+        return f"it needs inputs=standard, not {spec.inputs.name}"
+    if spec.noise and not spec.noise.is_known_to_leave_inputs:
+        return f"{spec.noise.name} noise may depend on the inputs' size"
+    return None
+
+
+def training_draw(spec: TrainSpec, stage: Stage, streams: Streams) -> Draw:
+    task, count, by = spec.task, spec.recipe.batch_size, spec.recipe.stretch
+    if by is None:
+        return draw(task, count, stage, streams, spec.inputs)
+    # A noise whose size follows the labels' keeps the size that it has in a test.
+    usual = spec.unit(stage.dims) ** 0.5
+    return replace(draw(task, count, stage, streams, ScaledInputs(by=by)), label_std=usual)
+
+
+def query_weights(spec: TrainSpec, drawn: Draw) -> Array:
+    """`(prompts, points)`: with a stretch, about the inverse of `E[f(x)^2]` given each query x."""
+    if spec.recipe.stretch is None:
+        return np.ones(drawn.prompts.clean.shape)
+    features = spec.task.features(drawn.prompts.xs) * spec.task.std_of_weights / drawn.label_std
+    weights: Array = 1 / (_SMALL + (features**2).sum(axis=-1))
+    return weights

@@ -13,8 +13,7 @@ from icl_noise.data.curricula import Stage
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import Batch, make_batch
-from icl_noise.training.optimisers import Optimiser
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper
 
 _PROMPTS = {"cpu": 32, "accelerator": 256}
 _STAGES_SAMPLED = 200

@@ -6,13 +6,12 @@ import torch
 
 from icl_noise import load_model, load_results, look_inside, predict, sample_prompts
 from icl_noise.data import Gaussian, Linear, WorstCase
-from icl_noise.evaluation.attacks import worst_changes
+from icl_noise.measures.attacks import worst_changes
 from icl_noise.models.network import Network
 from icl_noise.store.files import read_json
 from icl_noise.store.results import read_history
 from icl_noise.training.batches import Batch, make_batch
-from icl_noise.training.optimisers import Optimiser
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper
 from tests.helpers import ROOT, cell, job, run
 from tests.models.made_up import save_language_model
 

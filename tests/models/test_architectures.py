@@ -9,7 +9,7 @@ from icl_noise.models.backbones import mamba_mix
 from icl_noise.models.network import Network
 from icl_noise.store.files import read_json
 from icl_noise.store.results import read_history
-from icl_noise.training.optimisers import Optimiser
+from icl_noise.training.step import Optimiser
 from tests.helpers import ROOT, SPECK, grid, job, run
 
 NAMES = sorted(path.stem for path in (ROOT / "conf" / "architecture").iterdir())

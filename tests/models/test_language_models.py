@@ -25,10 +25,10 @@ from icl_noise import (
     predict,
     sample_prompts,
 )
+from icl_noise.cli.runs import main as runs
 from icl_noise.data import Classification, Gaussian, Linear, SignFlip
 from icl_noise.predictors.text import Writer
 from icl_noise.report.whole_store import draw_store
-from icl_noise.runs.main import main as runs
 from icl_noise.store.layout import Store
 from tests.helpers import grid, job, sweep
 from tests.models.made_up import save_language_model

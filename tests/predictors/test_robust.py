@@ -17,7 +17,7 @@ from icl_noise.predictors import (
     RidgeCV,
     Sklearn,
 )
-from icl_noise.predictors.robust import PENALTIES
+from icl_noise.predictors.baselines import PENALTIES
 
 ROBUST = [RidgeCV(ks="all"), Huber(ks="all"), LeastAbsoluteDeviations(ks="all")]
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from icl_noise import UserError, load_results, plot, summarise
-from icl_noise.report import main as figures
+from icl_noise.cli import figures
 from icl_noise.report import style, summary
 from icl_noise.report.intervals import over_seeds
 from icl_noise.report.labels import panel_title
@@ -19,7 +19,7 @@ from icl_noise.report.sweeps import groups_of
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import SPECK, drawn_lines, job, run, stamps, sweep
 
 BASE = (*SPECK[:-1], "train.steps=4", "eval.prompts=128")

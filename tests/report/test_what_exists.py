@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 from icl_noise import UserError, load_results, plot, summarise
-from icl_noise.evaluation import statistics
-from icl_noise.report import main as figures
+from icl_noise.cli import figures
+from icl_noise.measures import statistics
 from icl_noise.report import summary
 from icl_noise.store.layout import Store
-from icl_noise.sweep.tracking.mirror import Mirror
+from icl_noise.sweep.mirror import Mirror
 from tests.helpers import REFERENCE, drawn_lines, sweep
 
 UNTRAINED = ("model=none", "task.dim=6", "eval.points=13", "eval.prompts=256")

@@ -6,9 +6,8 @@ import torch
 from torch import nn
 
 from icl_noise import UserError, evaluate, load_model, load_prompts, load_results
-from icl_noise.report import main as figures
-from icl_noise.runs import main as runs
-from icl_noise.runs.importing import import_model
+from icl_noise.cli import figures, runs
+from icl_noise.cli.importing import import_model
 from icl_noise.store.layout import Store
 from tests import helpers
 from tests.forked import Train

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from icl_noise import UserError, load_results
-from icl_noise.runs.main import main
+from icl_noise.cli.runs import main
+from icl_noise.config.remake import overrides_for
 from icl_noise.store.layout import Store
-from icl_noise.sweep.command.compose import compose_job
-from icl_noise.sweep.command.remake import overrides_for
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import ROOT, SPECK, job, run
 
 JOBS = {

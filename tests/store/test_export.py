@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from icl_noise import UserError, load_results
+from icl_noise.cli.runs import main
 from icl_noise.report.whole_store import draw_store
-from icl_noise.runs.main import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
 from tests.helpers import run, stamps

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import UserError, load_model, load_prompts, load_results
-from icl_noise.runs.main import main
+from icl_noise.cli.runs import main
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.layout import Store
 from tests.helpers import SPECK, job, run, stamps, sweep

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.runs.main import main
+from icl_noise.cli.runs import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.training import batches

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_noise import UserError, data, load_results, plot, summarise
+from icl_noise.cli import runs
 from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
 from icl_noise.report.whole_store import draw_store
-from icl_noise.runs import main as runs
 from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, settings
 from icl_noise.store.layout import Store
 from icl_noise.store.results import table_of

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from icl_noise import UserError, load_model, load_prompts, load_results, plot, summarise
+from icl_noise.config.loader import use_config_dir
+from icl_noise.config.remake import overrides_for
 from icl_noise.data import Linear, Pool, ScaledWeights, Skewed, Sparse
 from icl_noise.report.summary import as_text
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.sweep.command.compose import compose_job
-from icl_noise.sweep.command.hydra_private import use_config_dir
-from icl_noise.sweep.command.remake import overrides_for
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import SPECK, drawn_lines, grid, job, sweep
 
 SMALL = SPECK[:-2]

@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.report import main as figures
+from icl_noise.cli import dashboard, figures
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.sweep import dashboard
 from tests.forked import Train, wandb_runs
 from tests.helpers import command, stamps
 

@@ -1,7 +1,7 @@
 import pytest
 
 from icl_noise import UserError, data
-from icl_noise.sweep.command.compose import compose_job
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import job
 
 

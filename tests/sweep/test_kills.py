@@ -15,8 +15,8 @@ import pytest
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.sweep.jobs.pipeline import run_job
-from icl_noise.training import progress
+from icl_noise.sweep.worker import run_job
+from icl_noise.training import loop
 from icl_noise.training.checkpoints import steps_done
 from tests.forked import FORKS, Train, group_is_gone, wait_until
 from tests.helpers import QUIET, ROOT, SPECK, TRAIN, job, run, stamps
@@ -113,7 +113,7 @@ def test_sigkill_loses_nothing_and_leaves_nothing_wrong(tmp_path, unbroken, writ
 
 
 def _say_every_step():
-    progress._SECONDS_BETWEEN_LINES = 0
+    loop._SECONDS_BETWEEN_LINES = 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icl_noise import UserError, data, load_results, sample_prompts
+from icl_noise.config.grid import Composer
+from icl_noise.config.schema import resolved
 from icl_noise.data.prompts import draw_test_blocks
 from icl_noise.specs.settings import flat
-from icl_noise.sweep.command.compose import CONF, compose_config, compose_job
-from icl_noise.sweep.command.grid import Composer
-from icl_noise.sweep.jobs import machine, memory
-from icl_noise.sweep.jobs.config import resolved
+from icl_noise.sweep import schedule
+from icl_noise.sweep.compose import CONF, compose_config, compose_job
 from tests.forked import Train
 from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
 
@@ -183,7 +183,7 @@ def test_memory_follows_the_number_of_prompts():
 
 
 def _six_gigabytes():
-    machine.memory = lambda: 6e9
+    schedule.memory = lambda: 6e9
 
 
 def test_what_cannot_fit_is_refused_first(tmp_path):
@@ -192,5 +192,5 @@ def test_what_cannot_fit_is_refused_first(tmp_path):
     assert "a block of 256 test prompts at task.dim=1000 needs at least 8.2 GB" in refused.err
     assert not list(tmp_path.iterdir())
     assert not list(
-        memory.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config, 6e9)
+        schedule.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config, 6e9)
     )

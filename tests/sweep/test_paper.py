@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
+from icl_noise.cli import runs
 from icl_noise.report import markup
 from icl_noise.report.claims.catalogue import CLAIMS
 from icl_noise.report.claims.verdicts import judge
@@ -18,7 +19,6 @@ from icl_noise.report.exhibits import Output
 from icl_noise.report.paper.exhibits import WRITERS
 from icl_noise.report.paper.tables import check_numbers
 from icl_noise.report.whole_store import draw_store
-from icl_noise.runs import main as runs
 from icl_noise.store.layout import Store
 from tests.forked import Train
 from tests.helpers import ROOT, command, grids_in, stamps

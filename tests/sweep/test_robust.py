@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from icl_noise import UserError, load_results, plot
-from icl_noise.runs import main as runs
+from icl_noise.cli import runs
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from tests.forked import Train, wandb_runs

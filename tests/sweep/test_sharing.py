@@ -7,9 +7,8 @@ from threadpoolctl import threadpool_info
 
 from icl_noise import UserError
 from icl_noise.store.layout import Store
-from icl_noise.sweep import main
-from icl_noise.sweep.jobs import machine, schedule
-from icl_noise.sweep.jobs.launch import Launch
+from icl_noise.sweep import main, schedule
+from icl_noise.sweep.launch import Launch
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
 from tests.helpers import SPECK, grid, run, sweep
@@ -20,9 +19,9 @@ def plan(monkeypatch, tmp_path):
     """The workers and the threads of each that a command gets on sixteen cores."""
 
     def planned(words, cuda=0, usable=True, mps=False, gigabytes=1000):
-        monkeypatch.setattr(machine, "cores", lambda: 16)
-        monkeypatch.setattr(machine, "free_memory", lambda: gigabytes * 1e9)
-        monkeypatch.setattr(machine, "memory", lambda: (gigabytes + 1) * 1e9)
+        monkeypatch.setattr(schedule, "cores", lambda: 16)
+        monkeypatch.setattr(schedule, "free_memory", lambda: gigabytes * 1e9)
+        monkeypatch.setattr(schedule, "memory", lambda: (gigabytes + 1) * 1e9)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda) and usable)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
@@ -104,9 +103,9 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, monkeypatch, files):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_ROOT", tmp_path)
+    monkeypatch.setattr(schedule, "_ROOT", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
-    assert (machine.cores(), machine.memory(), machine.free_memory()) == (3, 4000, 3000)
+    assert (schedule.cores(), schedule.memory(), schedule.free_memory()) == (3, 4000, 3000)
 
 
 def launch_of(**fields):

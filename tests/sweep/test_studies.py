@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.report import main as figures
+from icl_noise.cli import figures
 from tests.forked import Train
 from tests.helpers import QUIET
 

@@ -12,12 +12,12 @@ import wandb
 from wandb.cli import cli
 
 from icl_noise import load_results
+from icl_noise.cli.dashboard import workspace
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.sweep.dashboard import workspace
-from icl_noise.sweep.jobs.pipeline import run_job
-from icl_noise.sweep.tracking import runs as tracking
-from icl_noise.sweep.tracking.mirror import Mirror
+from icl_noise.sweep import tracking
+from icl_noise.sweep.mirror import Mirror
+from icl_noise.sweep.worker import run_job
 from tests.forked import group_is_gone
 from tests.helpers import SPECK, TRAIN, job, run
 

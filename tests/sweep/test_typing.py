@@ -5,8 +5,8 @@ import codecs
 import pytest
 
 from icl_noise import UserError, load_results
-from icl_noise.sweep.command import overrides
-from icl_noise.sweep.command.compose import compose_config
+from icl_noise.config import overrides
+from icl_noise.sweep.compose import compose_config
 from tests.forked import Train
 from tests.helpers import QUIET, SPECK, grid
 

@@ -8,8 +8,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from icl_noise import UserError, data, evaluate, load_model, load_results, plot, sample_prompts
+from icl_noise.cli.runs import main as icl_runs
 from icl_noise.models.pretrained import shipped
-from icl_noise.runs.main import main as icl_runs
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from icl_noise.training.progress import progress
+from icl_noise.training.loop import progress
 
 
 def test_a_bar_on_a_terminal(capsys, caplog, monkeypatch):

@@ -40,7 +40,7 @@ def test_they_change_nothing_and_are_the_same_if_asked_for_later(tmp_path, caplo
 
 def test_a_repeat_that_goes_another_way_warns(tmp_path, caplog, monkeypatch):
     run(tmp_path, *STEADY)
-    monkeypatch.setattr("icl_noise.specs.recipe.Recipe.rate_factor", lambda *given: 0.5)
+    monkeypatch.setattr("icl_noise.specs.subjects.Recipe.rate_factor", lambda *given: 0.5)
     run(tmp_path, *STEADY, "eval.at_steps=5")
     assert "did not repeat the stored model's losses" in caplog.text
 

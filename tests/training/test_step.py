@@ -7,8 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from icl_noise.models.network import Network
 from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
-from icl_noise.training.optimisers import Optimiser, orthogonalise
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper, orthogonalise
 from tests.helpers import CPU, job
 
 

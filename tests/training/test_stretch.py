@@ -7,8 +7,7 @@ import torch
 from icl_noise import UserError
 from icl_noise.models.network import Network
 from icl_noise.training.batches import make_batch
-from icl_noise.training.optimisers import Optimiser
-from icl_noise.training.step import Stepper
+from icl_noise.training.step import Optimiser, Stepper
 from tests.helpers import job
 
 CUBIC = ("task=polynomial", "task.degree=3", "task.dim=1", "model.layers=1", "model.width=8")

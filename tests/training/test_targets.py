@@ -108,7 +108,7 @@ def test_with_one_unknown_candidates_give_the_posterior_mean(noise, density):
 
 @pytest.mark.parametrize("noise", [data.Uniform(), data.Exponential()])
 def test_few_candidates_leave_the_expected_gradient_too(noise, monkeypatch):
-    monkeypatch.setattr("icl_noise.training.candidates._CANDIDATES", 3)
+    monkeypatch.setattr("icl_noise.training.targets._CANDIDATES", 3)
     spec = spec_of(noise=noise, sigma=0.5, recipe={"target": "given_seen", "batch_size": 1})
     # A batch shares its candidates, so the batches are independent and their prompts are not.
     assert largest_bias(spec, steps=1_000) < 4

@@ -1,0 +1,315 @@
+"""The Python interface: sweeps, stored models and test prompts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from icl_noise.config.conflicts import label_problems, noise_problems
+from icl_noise.config.loader import import_from
+from icl_noise.config.stored_models import stored_model
+from icl_noise.data import Inputs, NoCurriculum, Noise, Prompts, Task
+from icl_noise.data.inputs import STANDARD, asks_elsewhere
+from icl_noise.data.prompts import BLOCK
+from icl_noise.data.streams import Array
+from icl_noise.data.structured_noises import Placement
+from icl_noise.data.units import why_wrong_unit
+from icl_noise.errors import UserError
+from icl_noise.measures.causality import check_causal
+from icl_noise.measures.cells import published_ks, summaries
+from icl_noise.measures.errors import answer_cells, blocks_of, in_cell, score, up_to
+from icl_noise.models.inside import Inside, Open
+from icl_noise.models.pretrained import shipped
+from icl_noise.predictors import Baseline, Predictor
+from icl_noise.predictors.base import PREDICTION, Answers
+from icl_noise.specs import EvalSpec, LanguageModelSpec
+from icl_noise.specs.fingerprints import edited_since, fingerprints
+from icl_noise.specs.language_models import is_language_model
+from icl_noise.specs.measurements import Target
+from icl_noise.specs.subjects import kind_of
+from icl_noise.store.files import read_json
+from icl_noise.store.layout import Folder, Store
+from icl_noise.store.lineage import refuse_if_edited
+from icl_noise.store.sweeps import load_sweeps
+from icl_noise.sweep.language_models import revision_of_a_folder
+from icl_noise.values import Value
+
+V = TypeVar("V", bound=Value)
+
+
+def checked(kind: type[V], values: dict[str, Any]) -> V:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        lines = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        raise UserError("\n".join(lines).replace("Value error, ", "")) from error
+
+
+def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: str) -> V:
+    """A stored spec. If a user's class cannot be imported, the error says where it was."""
+    try:
+        return checked(kind, values)
+    except UserError as error:
+        if not (absent := re.search(r"cannot import (?:_target_ )?(\S+): No module", str(error))):
+            raise
+        used = [
+            sweep.arguments[sweep.arguments.index("--config-dir") + 1]
+            for sweep in load_sweeps(Store(store))
+            if "--config-dir" in sweep.arguments and f'"{result_id}"' in sweep.model_dump_json()
+        ]
+        folder = repr(used[-1]) if used else "FOLDER, where that module is"
+        advice = f"pass config_dir={folder}"
+        raise UserError(f"{result_id} needs your class {absent[1]}: {advice}") from None
+
+
+def use_folder(config_dir: str | Path | None) -> None:
+    if config_dir is not None:
+        if not (folder := Path(config_dir).expanduser().absolute()).is_dir():
+            raise UserError(f"config_dir={config_dir}: no such folder")
+        import_from(folder)
+
+
+def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
+    """Refuse a stored cell whose classes would now draw other prompts than its results had."""
+    own = fingerprints(cell)
+    if paths := edited_since({p: old for p, old in record.get("code", {}).items() if p in own}):
+        raise UserError(
+            f"{cell.id} was drawn before an edit to the code of {paths[0]}. Undo the edit, or "
+            "repeat the command that made it, which `icl-runs sweeps` gives"
+        )
+
+
+@dataclass(frozen=True)
+class Model:
+    """A stored model, as a `Predictor` for prompts of up to `points`."""
+
+    id: str
+    task: Task
+    points: int
+    _network: Any = field(repr=False)
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        """See `Predictor.predict`."""
+        predictions: Array = self._network.predict(*self._checked(xs, ys))
+        return predictions
+
+    def inside(self, xs: Array, ys: Array) -> Inside:
+        """What it computes on the way to those predictions."""
+        inside: Inside = self._network.inside(*self._checked(xs, ys))
+        return inside
+
+    def _checked(self, xs: Array, ys: Array) -> tuple[Array, Array]:
+        xs, ys = np.ascontiguousarray(xs, dtype=float), np.ascontiguousarray(ys, dtype=float)
+        if ys.ndim != 2 or xs.shape != (*ys.shape, self.task.dim) or not ys.size:
+            raise UserError(
+                f"xs and ys should be (prompts, points, {self.task.dim}) and (prompts, points), "
+                f"not {xs.shape} and {ys.shape}"
+            )
+        if ys.shape[1] > self.points:
+            raise UserError(
+                f"{ys.shape[1]} points are more than this model's {self.points}; "
+                "load_model(..., points=N) goes past the trained length"
+            )
+        # The last label is never used, so it may be unknown.
+        ys = np.pad(ys[:, :-1], ((0, 0), (0, 1)))
+        if not (np.isfinite(xs).all() and np.isfinite(ys).all()):
+            raise UserError("xs and ys should be finite, but for each prompt's last label")
+        return xs, ys
+
+
+def _language_model(run: Folder, device: str) -> Predictor:
+    from icl_noise.predictors.language_model import LanguageModel
+
+    spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
+    if source != spec.name and not (
+        Path(source).is_dir() and revision_of_a_folder(Path(source)) == spec.revision
+    ):
+        raise UserError(f"{source} no longer holds the files that {run.id} was read from")
+    return LanguageModel.load(spec, source, device)
+
+
+def load_model(
+    name: str,
+    store: str | Path = "outputs",
+    *,
+    points: int | None = None,
+    device: str = "cpu",
+    config_dir: str | Path | None = None,
+) -> Any:
+    """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
+
+    `points` is the longest prompt that it will take: by default, the trained length.
+    `config_dir` is the folder of any classes of yours that it was trained with. The result is a
+    `Model`, unless it is a language model: that has no task, and runs through `predict`.
+    """
+    from icl_noise.training import checkpoints
+
+    use_folder(config_dir)
+    if name not in shipped() and is_language_model(
+        (run := Store.open(store).find(name)).read_spec()["spec"]
+    ):
+        if points is not None:
+            raise UserError("points: a language model takes any prompt that fits its context")
+        return _language_model(run, device)
+    run_id, stored, weights = stored_model(name, Path(store))
+    # These shape no weight, and may name a user's classes that are not at hand.
+    plain = stored | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
+    spec = stored_spec(kind_of(stored), plain, Path(store).expanduser(), run_id)
+    points = (
+        spec.points if points is None else checked(type(spec), plain | {"points": points}).points
+    )
+    if spec.origin:
+        if points > spec.positions:
+            raise UserError(f"points={points}: this model has {spec.positions} positions")
+    else:
+        refuse_if_edited(run)
+    return Model(
+        run_id, spec.task, points, checkpoints.load_model(spec, weights, points).to(device)
+    )
+
+
+# 2 GB of inputs.
+MAX_VALUES = 250_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptSet(Prompts):
+    """The prompts of one cell."""
+
+    cell: EvalSpec
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """One field of several blocks of prompts."""
+    if isinstance(first := parts[0], Placement):
+        return replace(
+            first, **{n: _joined([getattr(p, n) for p in parts]) for n in ("spoilt", "rank")}
+        )
+    array = np.concatenate(parts)
+    array.flags.writeable = False  # or one predictor could change the next one's prompts
+    return array
+
+
+def _prompts_of(cell: EvalSpec, store: Store | None = None) -> PromptSet:
+    if cell.prompts * cell.points * cell.task.dim > MAX_VALUES:
+        raise UserError(f"prompts times points times dim should be at most {MAX_VALUES:,}")
+    if noise := cell.noise:
+        bad = noise_problems(("noise", "sigma"), noise, cell.sigma, cell.points)
+        if bad := bad or label_problems("noise", cell.task, noise, cell.sigma, cell.points):
+            raise UserError(bad[0])
+        if cell.target == "noisy" and (noise.is_aimed or asks_elsewhere(cell.inputs)):
+            raise UserError("target: with this noise and these inputs a query has no noisy label")
+    blocks = [block for (block,) in blocks_of([cell], store)]
+    # A noise may move inputs in some blocks and in none of the others.
+    filled = [
+        b.parts()
+        | {"queries": b.xs if b.queries is None else b.queries}
+        | ({"displaced": np.zeros(b.clean.shape, dtype=bool)} if b.displaced is None else {})
+        for b in blocks
+    ]
+    present = {name for b in blocks for name, part in b.parts().items() if part is not None}
+    return PromptSet(**{name: _joined([b[name] for b in filled]) for name in present}, cell=cell)
+
+
+def sample_prompts(
+    task: Task,
+    points: int,
+    noise: Noise | None = None,
+    sigma: float = 0.0,
+    *,
+    prompts: int = 1_280,
+    seed: int = 0,
+    target: Target = "clean",
+    inputs: Inputs = STANDARD,
+) -> PromptSet:
+    """The prompts that `icl-train` tests on when its `eval` keys have these values."""
+    values = {"task": task, "points": points, "noise": noise, "sigma": sigma, "prompts": prompts}
+    cell = checked(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
+    if why := why_wrong_unit(cell.task, cell.points):
+        raise UserError(why)
+    return _prompts_of(cell.checked())
+
+
+def load_prompts(
+    cell_id: str, store: str | Path = "outputs", *, config_dir: str | Path | None = None
+) -> PromptSet:
+    """The prompts behind the results that have this `cell_id`. An export will do."""
+    use_folder(config_dir)
+    opened = Store.open(store)
+    for folder in opened.subjects():
+        if folder.summary(cell_id).exists():
+            record = read_json(folder.summary(cell_id))
+            refuse_edited_cell(
+                record, cell := stored_spec(EvalSpec, record["spec"], opened.root, cell_id)
+            )
+            return _prompts_of(cell, opened)
+    raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
+
+
+MAX_BYTES_INSIDE = 2_000_000_000
+
+
+def _check_whole(prompts: PromptSet) -> None:
+    if not isinstance(prompts, PromptSet):
+        raise UserError("prompts should come whole from sample_prompts or load_prompts")
+
+
+def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
+    """Cut as `icl-train` cuts them, so that even a sampler gives the stored numbers."""
+    _check_whole(prompts)
+    if isinstance(predictor, Model) and predictor.task.classifies != prompts.cell.task.classifies:
+        raise UserError("classes and numbers need different models")
+    if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
+        raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
+    check_causal(predictor, prompts.cell, prompts)
+    return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
+
+
+def predict(predictor: Predictor, prompts: PromptSet) -> Array:
+    """`(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
+    blocks, parts = _blocks(predictor, prompts), []
+
+    def ask(predictor: Predictor, cells: Sequence[EvalSpec], block: Sequence[Prompts]) -> Answers:
+        answers = answer_cells(predictor, cells, block)
+        parts.append(answers[PREDICTION][..., 0])
+        return answers
+
+    ks = published_ks(predictor, prompts.cell, score(predictor, [prompts.cell], blocks, ask), 0)
+    return np.where(np.isin(range(prompts.cell.points), ks), np.concatenate(parts), np.nan)
+
+
+def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
+    """A row a k, with the statistics that `load_results` has under the same names."""
+    blocks, cell = _blocks(predictor, prompts), prompts.cell
+    scores = score(predictor, [cell], blocks)
+    (summary,) = summaries(predictor, type(predictor).__name__, [cell], scores)
+    ks = published_ks(predictor, cell, scores, 0)
+    return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
+
+
+def look_inside(model: Predictor, prompts: PromptSet) -> Inside:
+    """Hidden states, attention and each layer's prediction, on prompts as the last query's."""
+    _check_whole(prompts)
+    if not isinstance(running := in_cell(model, prompts.cell), Open):
+        raise UserError("only a model from load_model can be looked into")
+    xs, ys = up_to(prompts, prompts.cell.points - 1)
+    one = sum(part.nbytes for part in running.inside(xs[:1], ys[:1]) if part is not None)
+    if one * len(xs) > MAX_BYTES_INSIDE:
+        raise UserError(
+            f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // one} prompts"
+        )
+    return running.inside(xs, ys)
+
+
+def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
+    """What a language model reads of each prompt before its last answer."""
+    _check_whole(prompts)
+    if not hasattr(running := in_cell(model, prompts.cell), "text"):
+        raise UserError("only a language model reads text")
+    texts: list[str] = running.text(*up_to(prompts, prompts.cell.points - 1))
+    return texts

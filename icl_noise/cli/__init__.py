@@ -1,0 +1,1 @@
+"""The programs: icl-train, icl-figures, icl-runs and icl-dashboard."""

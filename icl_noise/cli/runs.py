@@ -1,0 +1,316 @@
+"""`icl-runs`: list, show, remove, import, merge and export what a store holds."""
+
+import argparse
+import shutil
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import Timeout
+
+from icl_noise.errors import UserError
+from icl_noise.specs.language_models import is_language_model
+from icl_noise.specs.settings import differing, text
+from icl_noise.specs.subjects import kind_of
+from icl_noise.store.files import os_lock, read_json
+from icl_noise.store.layout import Folder, Store
+from icl_noise.store.results import subject_settings
+from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
+
+STATES = ("done", "running", "interrupted", "failed")
+_ALWAYS = {
+    **{"task": "task", "task.dim": "dim", "model": "model", "noise": "train_noise"},
+    **{"sigma_train": "sigma_train", "seed": "seed", "train.steps": "steps", "scale": "scale"},
+}
+"""The settings that are listed even if all models share them, and their headings."""
+_WIDTH = 120
+
+
+def _is_locked(store: Store, run: Folder) -> bool:
+    if not store.lock_file(run.id).exists():
+        return False
+    try:
+        with os_lock(store.lock_file(run.id), wait=False):
+            return False
+    except Timeout:
+        return True
+
+
+def state(store: Store, run: Folder) -> str:
+    if run.done.exists():
+        return "done"
+    if _is_locked(store, run):
+        return "running"
+    return "failed" if run.failed.exists() else "interrupted"
+
+
+def megabytes(run: Folder) -> float:
+    size = 0
+    for path in run.path.rglob("*.*"):
+        with suppress(FileNotFoundError):  # a running job renames its files
+            size += path.stat().st_size
+    return size / 1e6
+
+
+def _clean_error(run: Folder) -> float | None:
+    """At the last k of the longest, then the largest, test without noise or shift."""
+    cells = [read_json(path) for path in run.cells.glob("[!.]*-clean-*.json")]
+    own = run.read_spec()["spec"]
+    cells = [c for c in cells if all(c["spec"].get(k) == own.get(k) for k in ("task", "inputs"))]
+    best = max(cells, key=lambda c: (c["spec"]["points"], c["spec"]["prompts"]), default=None)
+    return best["by_k"]["error"][-1] if best else None
+
+
+def _settings(run: Folder) -> dict[str, Any]:
+    """With names first, since a name hides the details that follow from it."""
+    found = subject_settings(run)
+    if "task.dim" not in found:  # a language model
+        own = {key: found[key] for key in found if key.partition(".")[0] == "model"}
+        return own | {"model.revision": found["model.revision"][:12]}
+    # In format 1 a model's names do not include its task's, but its id starts with that.
+    names = {"task": run.id.split(f"{found['task.dim']}-")[0]}
+    names |= {key: found[key] for key in ("model", "inputs", "noise", "recipe", "curriculum")}
+    names |= {"at_step": found["step"]} if found["step"] < found["train.steps"] else {}
+    return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
+
+
+def _shown(value: Any) -> str:
+    """Quoted if it is empty, or has spaces or line breaks."""
+    return word if (word := text(value)).split() == [word] else repr(word)
+
+
+def _wrapped(line: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        line, _WIDTH, initial_indent=indent, subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _lines(table: pd.DataFrame) -> list[str]:
+    return table.fillna("").rename(columns=_ALWAYS).to_string(index=False).splitlines()
+
+
+def _with_details_below(table: pd.DataFrame, details: list[str]) -> list[str]:
+    """Under each row, those of `details` in which it is unlike most models."""
+    usual = {key: Counter(table[key].fillna("null")).most_common(1)[0][0] for key in details}
+    heading, *rows = _lines(table.drop(columns=details))
+    lines = [heading]
+    for line, (_, row) in zip(rows, table.iterrows(), strict=True):
+        own = row[details].fillna("null") if pd.notna(row["task"]) else row[details].dropna()
+        unusual = (f"{key}={value}" for key, value in own.items() if value != usual[str(key)])
+        lines += [line, *_wrapped(" ".join(unusual), "    ")]
+    others = " ".join(f"{key}={value}" for key, value in usual.items() if value != "null")
+    return lines + _wrapped(others and f"Unless a model says otherwise: {others}")
+
+
+def listing(store: Store, runs: Sequence[Folder]) -> str:
+    """With every setting that differs: in a column if they all fit, and otherwise below."""
+    if not runs:
+        return f"{store.root} has no such models"
+    rows, settings, notes = [], [], []
+    for run in runs:
+        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(store, run)}
+        try:
+            settings.append(_settings(run))
+            row |= {key: _shown(value) for key, value in settings[-1].items() if value is not None}
+            row["clean_error"] = "" if (error := _clean_error(run)) is None else f"{error:.4f}"
+            if row["state"] == "failed":
+                notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
+        except UserError as damage:
+            notes.append(f"{row['id']}: {damage}")
+        rows.append(row | {"MB": megabytes(run)})
+    details = [key for key in differing(settings) if key not in _ALWAYS]
+    keys = ["id", "state", *_ALWAYS, *details, "clean_error", "MB"]
+    table = pd.DataFrame(rows, columns=keys, dtype=object)
+    total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
+    table["MB"] = table.MB.map("{:.1f}".format)
+    if len((lines := _lines(table))[0]) > _WIDTH:
+        lines = _with_details_below(table, details)
+    return "\n".join([*lines, total, *notes])
+
+
+def parent_of(run: Folder) -> str | None:
+    with suppress(UserError):
+        return run.read_spec()["spec"].get("init_from")  # type: ignore[no-any-return]
+    return None
+
+
+def sweep_listing(store: Store) -> str:
+    lines = [
+        f"{sweep.name}: {len(sweep.jobs)} jobs, {len(sweep.missing(store))} results missing\n"
+        f"    {training_command(sweep.arguments, store)}"
+        for sweep in load_sweeps(store)
+    ]
+    return "\n".join(lines) or f"{store.root} has no sweeps"
+
+
+def remove_sweep(store: Store, name: str) -> str:
+    """Its record and its figures. Its models stay, since other sweeps may share them."""
+    on_disk = [path.stem for path in store.sweeps.glob("*.json")]
+    # A record that cannot be read is still found by its id.
+    sweep_id = name if name in on_disk else find_sweep(store, name, exact=True).id
+    shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
+    (store.sweeps / f"{sweep_id}.json").unlink()
+    return sweep_id
+
+
+def remove(store: Store, runs: Sequence[Folder]) -> None:
+    """All of them, or none if a job is using one, or if a model that stays continues one."""
+    leaving_ids = {run.id for run in runs}
+    for run in set(store.runs()) - set(runs):
+        if (parent := parent_of(run)) in leaving_ids:
+            raise UserError(
+                f"{run.id} is fine-tuned from {parent}, and could not be made again without it; "
+                "name both to remove both. Nothing was removed"
+            )
+    with ExitStack() as held:
+        for run in runs:
+            try:
+                held.enter_context(os_lock(store.lock_file(run.id), wait=False))
+            except Timeout:
+                raise UserError(f"a job is using {run.id}; nothing was removed") from None
+        for run in runs:
+            # Out of runs/ in one step, so that a kill never leaves half a model there.
+            leaving = store.root / f".removing-{run.id}"
+            shutil.rmtree(leaving, ignore_errors=True)
+            shutil.rmtree(run.path.rename(leaving))
+
+
+_Action = Callable[[Store, argparse.Namespace], None]
+
+
+def _list(store: Store, args: argparse.Namespace) -> None:
+    runs = [run for run in store.runs() if args.state in (None, state(store, run))]
+    print(listing(store, runs))
+
+
+def _show(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.config.remake import overrides_for, overrides_for_a_language_model
+
+    run = store.find(args.id)
+    spec = run.read_spec()["spec"]
+    marks = {"provenance": run.done, "failure": run.failed}
+    facts = {
+        "id": run.id,
+        "state": state(store, run),
+        "size": f"{megabytes(run):.1f} MB",
+        "cells": len(run.cell_ids()),
+        "sweeps": [
+            s.name for s in load_sweeps(store) if any(run in j.subjects(store) for j in s.jobs)
+        ],
+        "fine-tuned into": [one.id for one in store.runs() if parent_of(one) == run.id],
+        "spec": spec,
+        **{name: read_json(path) for name, path in marks.items() if path.exists()},
+    }
+    print(yaml.safe_dump(facts, sort_keys=False, allow_unicode=True), end="")
+    if is_language_model(spec):
+        overrides = overrides_for_a_language_model(spec, read_json(run.done)["source"])
+    else:
+        overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
+    print(f"command: {training_command(overrides, store)}")
+
+
+def _import(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.cli.importing import import_model
+
+    spec = import_model(Path(args.folder).expanduser(), store.root, args.step)
+    print(
+        f"imported {spec.id}: step {spec.steps:,}, trained on {spec.live_dims} of {spec.task.dim} "
+        f"dimensions and {spec.points} points"
+    )
+    print(f"Next: {training_command([f'imported={spec.id}', 'eval=robust'], store)}")
+
+
+def _remove(store: Store, args: argparse.Namespace) -> None:
+    if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
+        raise UserError("name the models to remove, or else give --state or --sweep")
+    if args.sweep:
+        print(f"removed the sweep {remove_sweep(store, args.sweep)}; its models stay")
+        return
+    runs = [store.find(name) for name in args.ids]
+    runs += [run for run in store.runs() if args.state and state(store, run) == args.state]
+    remove(store, runs := list(dict.fromkeys(runs)))
+    print("\n".join(f"removed {run.id}" for run in runs) or f"no model is {args.state}")
+
+
+def _sweeps(store: Store, args: argparse.Namespace) -> None:
+    print(sweep_listing(store))
+
+
+def _merge(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.store.merge import merge
+
+    print(*merge(store.root, Store.open(args.other)), sep="\n")
+
+
+def _export(store: Store, args: argparse.Namespace) -> None:
+    from icl_noise.store.merge import export
+
+    finished = []
+    for sweep in load_sweeps(store, args.sweep):
+        if missing := sweep.missing(store):
+            print(f"left out: {sweep.id} lacks {len(missing)} results", file=sys.stderr)
+        else:
+            finished.append(sweep)
+    if not finished:
+        raise UserError("nothing is finished yet")
+    target = export(store, finished, Path(args.to).expanduser())
+    size = sum(path.stat().st_size for path in target.root.rglob("*") if path.is_file())
+    print(f"{target.root}: {size / 1e6:.1f} MB, with {', '.join(sweep.id for sweep in finished)}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    # --store is taken before the command or after it.
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    shared.add_argument("--store", metavar="DIR", help="default: outputs")
+    parser = argparse.ArgumentParser(
+        "icl-runs", description="Look after a store.", parents=[shared]
+    )
+    parser.set_defaults(run=_list, state=None)
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def command(name: str, run: _Action, summary: str) -> argparse.ArgumentParser:
+        one = commands.add_parser(name, parents=[shared], help=summary, description=summary)
+        one.set_defaults(run=run)
+        return one
+
+    listing = command("list", _list, "list the models; the default")
+    listing.add_argument("--state", choices=STATES)
+    show = command("show", _show, "show a model, its provenance and the command that makes it")
+    show.add_argument("id", metavar="ID", help="as listed, or its first characters")
+    remove = command("remove", _remove, "delete models and their results")
+    remove.add_argument("ids", metavar="ID", nargs="*")
+    remove.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
+    remove.add_argument(
+        "--sweep", metavar="ID", help="a sweep's record and figures, not its models"
+    )
+    command("sweeps", _sweeps, "list the sweeps and their commands")
+    merge = command("merge", _merge, "add the results of another store or export")
+    merge.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
+    bring = command("import", _import, "add a model that Garg et al.'s code trained")
+    bring.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
+    bring.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
+    export = command("export", _export, "write a compact store that still draws everything")
+    export.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
+    export.add_argument(
+        "--sweep",
+        metavar="ID",
+        action="append",
+        default=[],
+        help="only this sweep or experiment; may be repeated",
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    try:
+        root = Path(getattr(args, "store", "outputs")).expanduser()
+        args.run(Store(root) if args.run in (_import, _merge) else Store.open(root), args)
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,194 @@
+"""What is wrong with a config whose values are each fine alone."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+import numpy as np
+
+from icl_noise.config.schema import Config
+from icl_noise.data import Linear, Noise, Positional, RandomSigma, Task, WorstCase
+from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import asks_elsewhere
+from icl_noise.data.prompts import draw
+from icl_noise.data.streams import Split, Streams
+from icl_noise.data.units import why_wrong_unit
+from icl_noise.predictors.base import WithKs
+from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec
+from icl_noise.specs.measurements import Probe
+from icl_noise.store import columns
+from icl_noise.training import targets
+from icl_noise.training.targets import why_invalid
+
+# One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
+MAX_ERRORS = 500_000_000
+
+
+def noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
+    noise_key, sigma_key = keys
+    if sigma > noise.max_sigma:
+        return [f"{sigma_key}={sigma:g}: {noise.name} allows at most {noise.max_sigma:.6g}"]
+    try:
+        if sigma:
+            noise.check_length(points)
+    except ValueError as error:
+        return [f"{noise_key}={noise.name}: {error}"]
+    return []
+
+
+def highest_threshold(config: Config) -> float:
+    return min(config.threshold.high, config.test_noise.max_sigma)
+
+
+def _baseline_problems(config: Config) -> Iterator[str]:
+    chosen = {one: key for key, one in config.baseline.items() if one is not None}
+    for one, key in chosen.items():
+        ks = one.ks if isinstance(one, WithKs) else None
+        if isinstance(ks, tuple) and ks[-1] >= config.eval.points:
+            where = f"baseline.{key}.ks" if config.eval.ks is None else "eval.ks"
+            yield f"{where}: {ks[-1]} is past the last k, which is {config.eval.points - 1}"
+    names = Counter(tuple(columns.named("predictor", one).values()) for one in chosen)
+    for (name, _), count in names.items():
+        if count > 1:
+            yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
+
+
+def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
+    test, noise = config.eval, train.noise
+    if isinstance(noise, Positional) and noise.where != "first":
+        yield (
+            f"noise.where={noise.where}: each query sees other labels, and training shows all its "
+            "queries one prompt; use it as test_noise, or train with where=first or noise=outliers"
+        )
+    elif isinstance(noise, WorstCase):
+        yield "noise=worst_case: is found for a finished model; use it as test_noise"
+    elif can_draw and (why := why_invalid(train)):
+        yield f"recipe.target={train.recipe.target}: {why}"
+    if why := targets.why_not_stretched(train):
+        yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
+    grows = train.inherit and train.points > train.inherit.positions
+    has_positions = "recipe.position_std" not in train.architecture.ignores
+    if train.recipe.trains != "all" and not (grows and has_positions and not train.recipe.muon):
+        yield (
+            "recipe.trains=new_positions: needs a parent with position embeddings, a longer "
+            "train.points than it has, and recipe.muon=null"
+        )
+    if asks_elsewhere(train.inputs):
+        yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
+    if train.task.classifies != config.test_task.classifies:
+        yield f"test_task={config.test_task.name}: classes and numbers need different models"
+    if train.precision == "tf32" and config.runtime.device in ("cpu", "mps"):
+        yield f"train.precision=tf32: needs CUDA, not {config.runtime.device}"
+    if test.at_steps and train.origin:
+        yield "eval.at_steps: an imported or pretrained model has only its final weights"
+    elif test.at_steps and max(test.at_steps) > train.steps:
+        yield f"eval.at_steps: {max(test.at_steps)} is past train.steps={train.steps}"
+    reached = train.stage(train.steps - 1)
+    if train.origin and test.points > train.positions:
+        yield f"eval.points={test.points}: this model has {train.positions} positions"
+    if test.extrapolate:
+        return
+    if test.points > train.points:
+        yield (
+            f"eval.points={test.points}: longer than train.points={train.points}; "
+            "add eval.extrapolate=true to test past the trained length"
+        )
+    elif config.imported and reached.dims < train.task.dim:
+        yield (
+            f"imported: this model's training got only to {reached.dims} of {train.task.dim} "
+            "dimensions; add eval.extrapolate=true to test it on all"
+        )
+    elif reached.dims < train.task.dim:
+        yield (
+            f"train.steps={train.steps}: curriculum={train.curriculum.name} gets only to "
+            f"{reached.dims} of {train.task.dim} dimensions and {reached.points} points; train "
+            "longer, use curriculum=proportional, or add eval.extrapolate=true"
+        )
+
+
+def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
+    """A class must stay a class."""
+    if not (task.classifies and sigma):
+        return []
+    if isinstance(noise, WorstCase):
+        return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
+    drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
+    if (np.abs(drawn.with_noise(noise, sigma).seen) == 1).all():
+        return []
+    flips = f"{key}.kind" if isinstance(noise, Positional) else key
+    return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
+
+
+def _test_problems(config: Config) -> Iterator[str]:
+    test, noise, is_noisy = config.eval, config.test_noise, any(config.sigma_test)
+    has_model = config.trains or config.language_model is not None
+    if (
+        test.target == "noisy"
+        and is_noisy
+        and (noise.is_aimed or asks_elsewhere(config.test_inputs))
+    ):
+        yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
+    if not (has_model or any(config.baseline.values())):
+        yield "model=none: there is no baseline either, so nothing would be tested"
+    if not has_model and (config.threshold.criteria or config.study):
+        yield f"model=none: {'study' if config.study else 'threshold.criteria'} is about a model"
+    if isinstance(noise, WorstCase):
+        if config.threshold.criteria or config.study in get_args(Probe):
+            yield "test_noise=worst_case: thresholds and probes need a noise that is drawn"
+        for key, one in config.baseline.items():
+            if isinstance(one, WithKs) and test.points - 1 not in one.chosen_ks(test.points):
+                yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
+    if config.study in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
+        yield f"sigma_test: study={config.study} follows corrupted labels, so leave out 0"
+    architecture = config.architecture
+    if config.study == "attention" and architecture.built_in and not architecture.has_attention:
+        yield f"study=attention: the architecture {architecture.name} has none"
+    if config.study in ("shrinkage", "influence") and config.test_task.classifies:
+        yield f"study={config.study}: compares with least squares, and is not for classes"
+    is_plain = type(config.test_task) is Linear and type(noise) is RandomSigma
+    if config.study == "mixed_noise" and not (is_plain and test.target == "clean"):
+        yield "study=mixed_noise: needs task=linear, test_noise=random_sigma and eval.target=clean"
+
+
+def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
+    test, problems = config.eval, []
+    noises = [
+        (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
+    ]
+    uses = [(*one, config.test_task, test.points) for one in noises]
+    if train:
+        uses.insert(
+            0, (("noise", "sigma_train"), config.noise, train.sigma, train.task, train.points)
+        )
+    if config.threshold.criteria:
+        low, high = config.threshold.low, highest_threshold(config)
+        if low >= high:
+            problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
+        keys = ("test_noise", "threshold.high")
+        uses.append((keys, config.test_noise, high, config.test_task, test.points))
+    for keys, noise, sigma, task, points in uses:
+        found = noise_problems(keys, noise, sigma, points)
+        problems += found or label_problems(keys[0], task, noise, sigma, points)
+    for task, key in {config.test_task: "test_task", config.task: "task"}.items():
+        if why := why_wrong_unit(task, test.points):
+            problems.append(f"{key}={task.name}: {why}")
+    if test.prompts * test.points > MAX_ERRORS:
+        problems.append(
+            f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
+        )
+    problems += [*_baseline_problems(config), *_test_problems(config)]
+    return problems + list(_training_problems(config, train, not problems) if train else ())
+
+
+def tail_problems(
+    config: Config, cells: Sequence[EvalSpec], thresholds: Sequence[ThresholdSpec]
+) -> Iterator[str]:
+    """These rest on means, and under a noise of infinite variance the means do not exist."""
+    reason = f"has no meaning under {config.test_noise.name} noise, whose variance is infinite"
+    for spec in thresholds:
+        has_no_mean = spec.criterion == "beats_baselines" or spec.target == "noisy"
+        if has_no_mean and spec.cell(spec.high).infinite_variance:
+            against = " against the noisy label" * (spec.target == "noisy")
+            yield f"threshold.criteria={spec.criterion}: its mean error{against} {reason}"
+    if config.study == "shrinkage" and any(cell.infinite_variance for cell in cells):
+        yield f"test_noise: the mean distance from ridge {reason}"

@@ -1,0 +1,269 @@
+"""A command line. Each override either does what it says or gets a line that names its fault."""
+
+import re
+import shutil
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from difflib import get_close_matches
+from importlib.util import find_spec
+from itertools import count, islice, takewhile
+from pathlib import Path
+from typing import Any, Self
+
+from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, QuotedString
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+
+from icl_noise.config.auto import AUTO
+from icl_noise.config.loader import (
+    CONF,
+    Loader,
+    get_args_parser,
+    loader_of,
+    parser_with,
+    use_config_dir,
+)
+from icl_noise.errors import UserError
+from icl_noise.store.experiments import AXES
+
+
+def without_store(overrides: Sequence[str]) -> list[str]:
+    return [word for word in overrides if not word.startswith("store=")]
+
+
+def for_hydra(word: str) -> str:
+    if re.fullmatch(r"\+*(imported|train\.init_from)=[\w,]+", word):
+        # Unquoted, Hydra would read an id such as 12e4 as a number.
+        return re.sub(r"(?<=[=,])[0-9a-f]+\b", r"'\g<0>'", word)
+    # People add their own such groups with a +, which Hydra refuses once a group exists.
+    return re.sub(r"^\+(?=(experiment|conventions|eval)=(?!\{))", "", word)
+
+
+@dataclass(frozen=True)
+class Command:
+    overrides: tuple[str, ...]
+    multirun: bool
+    config_dir: Path | None
+    config_path: str | None
+    config_name: str | None
+    only_plan: bool
+    shows: Namespace | None
+    """The parsed line, if it asks for `--help` or the like and runs nothing."""
+
+    @classmethod
+    def parse(cls, argv: Sequence[str]) -> Self:
+        parser = get_args_parser()
+        parser.add_argument("--plan", action="store_true")
+        args = parser.parse_intermixed_args(argv)
+        shows = any((args.help, args.hydra_help, args.cfg, args.info, args.shell_completion))
+        if args.experimental_rerun:
+            raise UserError("--experimental-rerun: give a job's .hydra folder as --config-path")
+        if not shows and (args.resolve or args.package):
+            raise UserError("--resolve and --package: are options of --cfg")
+        return cls(
+            overrides=tuple(map(for_hydra, args.overrides)),
+            multirun=args.multirun,
+            config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
+            config_path=args.config_path,
+            config_name=args.config_name,
+            only_plan=args.plan,
+            shows=args if shows else None,
+        )
+
+    @property
+    def portable(self) -> list[str]:
+        """Without the store and the launcher: whoever repeats it may be on another machine."""
+        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        folder += ["--config-name", self.config_name] if self.config_name else []
+        local = re.compile(r"[+~]*hydra[/.](?!sweeper)")
+        typed = [word for word in without_store(self.overrides) if not local.match(word)]
+        return [*["-m"] * self.multirun, *folder, *typed]
+
+
+@contextmanager
+def loader_for(command: Command) -> Iterator[Loader]:
+    use_config_dir(command.config_dir)
+    with loader_of(Path(command.config_path).absolute() if command.config_path else CONF) as loader:
+        yield loader
+
+
+MAX_JOBS = 10_000
+_FOLLOWING = ("test_task", "test_inputs", "test_noise")
+# Each would make a sweep over `glob(*)` fail, download a model, or run for days.
+_NOT_IN_ALL: tuple[str, ...] = (
+    "model=pretrained",
+    "model=none",
+    "model=language_model",
+    "model=smollm2_",
+)
+_NOT_IN_ALL += ("baseline=of_task", "baseline=pool_posterior")
+_TAKES_A_LIST = ("baseline", "hydra/callbacks")
+# A choice that starts with the first words needs that extra, which installs that plugin.
+_EXTRAS = (
+    ("hydra/launcher=submitit", "slurm", "submitit-launcher"),
+    ("hydra/launcher=slurm", "slurm", "submitit-launcher"),
+    ("hydra/sweeper=optuna", "optuna", "optuna-sweeper"),
+)
+
+
+def _offer(typed: str, allowed: Iterable[str]) -> str:
+    close = get_close_matches(typed.lower().replace("-", "_"), list(allowed), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+    """The decimals that one would type, and at most one more than a sweep may have.
+
+    Hydra's own range steps in binary fractions, and has other values once it is sorted.
+    """
+    given = (0, start, step) if stop is None else (start, stop, step)
+    first, end, by = (Decimal(str(number)) for number in given)
+    if not by:
+        raise ValueError("a range needs a step")
+    kind = int if all(isinstance(number, int) for number in given) else float
+    values = takewhile(lambda value: (end - value) * by > 0, (first + n * by for n in count()))
+    return ChoiceSweep(list=[kind(value) for value in islice(values, MAX_JOBS + 1)])
+
+
+def parsed(word: str, loader: Loader) -> Override:
+    return parser_with(loader, range=_range).parse_overrides([word])[0]
+
+
+def choices_of(key: str, loader: Loader) -> list[str]:
+    """Empty unless `key` is a config group."""
+    own = loader.get_group_options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
+    # Its file is optional in the defaults list (see conf/config.yaml), so Hydra never objects.
+    return own + loader.get_group_options(key[5:]) if key in _FOLLOWING else own
+
+
+def values_of(override: Override, loader: Loader) -> list[Any]:
+    if isinstance(value := override.value(), Glob):
+        group, unasked = override.key_or_group, _NOT_IN_ALL if value.include == ["*"] else ()
+        names = (name for name in choices_of(group, loader) if name not in ("same", AUTO))
+        return value.filter([n for n in names if not f"{group}={n}".startswith(unasked)])
+    if not (override.is_sweep_override() and override.is_discrete_sweep()):
+        return [value]
+    return [one.text if isinstance(one, QuotedString) else one for one in override.sweep_iterator()]
+
+
+def spelt_out(override: Override, loader: Loader) -> list[str]:
+    """Each value that it stands for, in Hydra's grammar."""
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if isinstance(override.value(), Glob):
+        values = values_of(override, loader)
+    else:
+        values = list(override.sweep_string_iterator())
+    if not values:
+        raise UserError(f"{override.input_line}: stands for no value, so there would be no job")
+    return values
+
+
+def overlap(key: str, other: str) -> bool:
+    """Whether one is the other, or a part of it."""
+    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+
+
+def last_of_each(words: Sequence[str], loader: Loader) -> list[Override]:
+    """A sweep's overrides, one a key. A key keeps its first place, which orders the jobs."""
+    kept: dict[str, Override] = {}
+    for one in (parsed(word, loader) for word in words):
+        if one.is_hydra_override():
+            continue
+        key = one.get_key_element()
+        if not (one.is_delete() or choices_of(key.lstrip("+").partition("@")[0], loader)):
+            key = one.key_or_group
+            if key in kept and kept[key].get_key_element().startswith("+"):
+                one = parsed(f"++{str(one.input_line).lstrip('+')}", loader)
+            # Between two values of a key, its mapping may have been set, or the key deleted.
+            values = [k.lstrip("~") for k in kept if k != key and not choices_of(k, loader)]
+            if any(overlap(key, other) for other in values):
+                kept.pop(key, None)
+        elif one.is_add() and one.key_or_group in _TAKES_A_LIST:
+            key = str(one.input_line)
+        kept[key] = one
+    return list(kept.values())
+
+
+def _not_installed(choice: str) -> str | None:
+    for start, extra, plugin in _EXTRAS:
+        package = f"hydra_plugins.hydra_{plugin.replace('-', '_')}"
+        if choice.startswith(start) and not (find_spec("hydra_plugins") and find_spec(package)):
+            return f"needs the {extra} extra: pip install hydra-{plugin}"
+    on_slurm = re.fullmatch("hydra/launcher=(slurm_[cg]pu|submitit_slurm)", choice)
+    if on_slurm and not shutil.which("sbatch"):
+        return "needs Slurm, and sbatch is not on the PATH"
+    return None
+
+
+def _bad_choices(override: Override, loader: Loader) -> Iterator[str]:
+    key = override.key_or_group
+    options = choices_of(key, loader)
+    for value in values_of(override, loader) if options and not override.is_delete() else ():
+        if isinstance(value, list) and key not in _TAKES_A_LIST:
+            listed = ",".join(map(str, value))
+            yield f"{key}=[{listed}]: takes one name; for a sweep type {key}={listed} with -m"
+            continue
+        for name in value if isinstance(value, list) else [value]:
+            known = str(name).removesuffix(".yaml") in options or (key, name) == (
+                "experiment",
+                "all",
+            )
+            if problem := _not_installed(f"{key}={name}"):
+                yield f"{key}={name}: {problem}"
+            elif not (known or isinstance(name, dict) or "/" in str(name)):
+                allowed = ", ".join(options) + _offer(str(name), options)
+                yield f"{key}={'null' if name is None else repr(name)}: should be one of {allowed}"
+
+
+def usable_and_problems(words: Sequence[str], loader: Loader) -> tuple[list[str], list[str]]:
+    """The overrides that Hydra can compose, and a line for each problem with the others."""
+    usable, problems = [], []
+    for word in words:
+        try:
+            found = list(_bad_choices(parsed(word, loader), loader))
+        except (HydraException, ValueError, ArithmeticError):
+            found = [
+                f"{word!r}: should be KEY=VALUE with no spaces, such as seed=0,1 or "
+                "sigma_test=[0,0.5]; a value with unusual characters needs quotes: \"KEY='VALUE'\""
+            ]
+        problems += found
+        usable += [] if found else [word]
+    return usable, problems
+
+
+def one_experiment_each(words: Sequence[str], loader: Loader) -> list[list[str]]:
+    """Hydra would sweep over several experiments, and silently drop the grid of each."""
+    chosen = [word for word in words if word.startswith("experiment=")]
+    if not chosen or usable_and_problems(chosen[-1:], loader)[1]:
+        return [list(words)]
+    typed = [name.strip("'\"") for name in spelt_out(parsed(chosen[-1], loader), loader)]
+    names = dict.fromkeys(str(name) for one in typed for name in (AXES if one == "all" else [one]))
+    return [[f"experiment={name}", *(w for w in words if w not in chosen)] for name in names]
+
+
+def _keys(values: dict[Any, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
+
+
+def explained(error: BaseException, loader: Loader) -> UserError:
+    """One of Hydra's errors, on one line and in our terms."""
+    said = " ".join(str(error).split("\nConfig search path")[0].split())
+    if swept := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.*?)' [1r]", said):
+        return UserError(f"{swept[1]}: several values make a sweep, which needs -m")
+    if unknown := re.match(r"Could not override '(.*?)'\. To append to your config", said):
+        defaults: Any = OmegaConf.to_container(loader.load_configuration("config", [], RunMode.RUN))
+        del defaults["hydra"]
+        offer = _offer(unknown[1], set(_keys(defaults)) - {unknown[1]})
+        group, name, *_ = f"{unknown[1]}.".split(".")
+        if group == "baseline" and name in set(choices_of(group, loader)) - set(defaults[group]):
+            offer = f"; to set an option of {name}, also type +baseline={name}"
+        return UserError(f"{unknown[1]}: no such key with these choices{offer}")
+    return explained(error.__cause__, loader) if error.__cause__ and not said else UserError(said)

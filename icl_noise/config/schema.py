@@ -1,0 +1,261 @@
+"""The shape of a composed config, so that every bad value is reported under its own key."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_core import ErrorDetails
+
+from icl_noise.config import stored_models
+from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Pool, ScaledWeights, Task
+from icl_noise.data.inputs import STANDARD
+from icl_noise.errors import UserError
+from icl_noise.models import GPT2, Architecture, ModelSize
+from icl_noise.predictors import Baseline, PoolPosterior
+from icl_noise.predictors.base import Ks
+from icl_noise.specs import ImportedSpec, PretrainedSpec
+from icl_noise.specs.language_models import LanguageModelConfig
+from icl_noise.specs.measurements import Criterion, Points, PromptCount, Target
+from icl_noise.specs.subjects import Inheritance, Precision, Recipe, Steps
+from icl_noise.store.experiments import STUDIES
+from icl_noise.training.runtime import Runtime
+from icl_noise.values import Positive, Seed, Sigma, Value, Whole
+
+Values = dict[str, Any]
+
+
+def _section(values: Values, key: str) -> Values:
+    found = values.get(key)
+    return (
+        found.as_json()
+        if isinstance(found, Value)
+        else dict(found)
+        if isinstance(found, dict)
+        else {}
+    )
+
+
+def following(values: Values, group: str) -> Values:
+    """`test_noise=same` is `noise` with any options of its own, and so for the other groups."""
+    test = _section(values, f"test_{group}")
+    if test.pop(f"_same_as_{group}_", False) or f"test_{group}" not in values:
+        return values | (
+            {f"test_{group}": _section(values, group) | test} if group in values else {}
+        )
+    return values
+
+
+def with_the_test_task(values: Values) -> Values:
+    """It has the training task's inputs. Scaled weights and `pool_posterior` refer to that."""
+    values = following(values, "task")
+    task, test = _section(values, "task"), _section(values, "test_task")
+    test |= {"dim": task["dim"]} if "dim" in task else {}
+    for one, scaled in ((task, "linear"), (test, task)):
+        if one.get("_target_") == ScaledWeights.import_path() and one.get("of") is None:
+            one["of"] = (
+                scaled["of"]
+                if isinstance(scaled, dict) and scaled["_target_"] == one["_target_"]
+                else scaled
+            )
+    baselines = _section(values, "baseline")
+    for key, one in baselines.items():
+        if isinstance(one, dict) and one == {"_target_": PoolPosterior.import_path(), "pool": None}:
+            if not (pools := [t for t in (task, test) if t.get("_target_") == Pool.import_path()]):
+                raise UserError(f"baseline={key}: needs task=pool or test_task=pool")
+            baselines[key] = one | {"pool": pools[0]}
+    changed = {"task": task, "test_task": test, "baseline": baselines}
+    return values | {key: value for key, value in changed.items() if value}
+
+
+_UNTRAINED = "_untrained_"
+_PRETRAINED = "_pretrained_"
+_FEWEST_DEFAULT_POINTS = 11
+ONLY_REFERRED_TO = ("scale", "conventions")
+"""Sections whose values act only through other keys that refer to them."""
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class TrainConfig(Value):
+    steps: Steps
+    points: Points
+    target: Target
+    precision: Precision
+    init_from: str | None = None
+    inherit: Inheritance | None = None
+    """True or false in a config. With a parent, that has been replaced by now."""
+
+    @field_validator("inherit", mode="before")
+    @classmethod
+    def _only_with_a_parent(cls, inherit: Any) -> Any:
+        if not (inherit is True or isinstance(inherit, Inheritance | None)):
+            raise ValueError("should be true, or with train.init_from false")
+        return None if inherit is True else inherit
+
+
+class EvalConfig(Value):
+    prompts: PromptCount
+    points: Points
+    target: Target
+    seed: Seed
+    extrapolate: bool
+    ks: Ks = None
+    """The costly baselines refer to it."""
+    at_steps: Annotated[
+        tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=1_000), BeforeValidator(_listed)
+    ] = ()
+
+
+class ThresholdConfig(Value):
+    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_listed)] = ()
+    low: Annotated[Sigma, Field(ge=1e-9)] = 0.001
+    high: Sigma = 16.0
+
+
+class WandbConfig(Value):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^/\\#?%:]{1,128}$")]
+    entity: Annotated[str, Field(coerce_numbers_to_str=True)] | None
+    timeout: Annotated[Positive, Field(le=86_400)] = 120
+
+
+class Config(Value):
+    task: SerializeAsAny[Task]
+    test_task: SerializeAsAny[Task]
+    inputs: SerializeAsAny[Inputs] = STANDARD
+    test_inputs: SerializeAsAny[Inputs] = STANDARD
+    noise: SerializeAsAny[Noise]
+    test_noise: SerializeAsAny[Noise]
+    sigma_train: Sigma
+    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_listed)]
+    seed: Seed
+    architecture: SerializeAsAny[Architecture] = GPT2()
+    model: ModelSize
+    curriculum: SerializeAsAny[Curriculum]
+    recipe: Recipe
+    train: TrainConfig
+    eval: EvalConfig
+    threshold: ThresholdConfig = ThresholdConfig()
+    baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
+    study: Literal[*STUDIES] | None = None  # type: ignore[valid-type]
+    language_model: LanguageModelConfig | None = None
+    trains: bool = True
+    """False for a language model, or none. `model` and the training keys then mean nothing."""
+    points_are_default: bool = False
+    imported: ImportedSpec | PretrainedSpec | None = None
+    runtime: Runtime
+    wandb: WandbConfig
+    store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+
+    @field_validator("sigma_train", "sigma_test")
+    @classmethod
+    def _zero_without_noise(cls, sigma: Any, info: ValidationInfo) -> Any:
+        key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
+        return zero if isinstance(info.data.get(key), NoNoise) else sigma
+
+    @field_validator("recipe")
+    @classmethod
+    def _for_the_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        return recipe.for_architecture(info.data.get("architecture", GPT2()))
+
+    @field_validator("train", "eval", mode="before")
+    @classmethod
+    def _default_points(cls, section: Any, info: ValidationInfo) -> Any:
+        if not isinstance(section, dict) or section.get("points") is not None:
+            return section
+        # A section that is absent from info.data has an error of its own, which is reported.
+        points = _FEWEST_DEFAULT_POINTS
+        if "train" in info.data:
+            points = info.data["train"].points
+        elif "task" in info.data and info.field_name == "train":
+            points = max(points, info.data["task"].demonstrations_needed + 1)
+        return {**section, "points": points}
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    key = re.sub("^language_model", "model", key)
+    if error["type"] == "missing":
+        return f"{key}: needs a value"
+    if error["type"] == "extra_forbidden":
+        return f"{key}: no such key"
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {reason}"
+    return f"{key}={error['input']!r}: {reason}"
+
+
+def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
+    """Leave out an error that only repeats another, as with a key that follows a bad one."""
+    seen = set()
+    for error in errors:
+        first, *rest = error["loc"]
+        if rest[1:2] == ["pool"]:  # the task's own pool, as `pool_posterior` gets it
+            first, rest = "task", rest[2:]
+        fault = (
+            *(["ks"] if rest[-1:] == ["ks"] else [str(first).removeprefix("test_"), *rest]),
+            error["type"],
+            repr(error["input"]),
+        )
+        if fault not in seen and not (error["type"] == "too_short" and error["input"]):
+            yield error
+        seen.add(fault)
+
+
+def resolved(cfg: DictConfig) -> dict[str, Any]:
+    """A config's settings as plain values."""
+    try:
+        nodes = {str(key): cfg[key] for key in cfg if key not in ("hydra", *ONLY_REFERRED_TO)}
+        return {
+            key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+            if OmegaConf.is_config(node)
+            else node
+            for key, node in nodes.items()
+        }
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def parse(values: dict[str, Any], store: Path | None = None) -> Config:
+    """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
+
+    def section(key: str) -> dict[str, Any]:
+        return dict(values[key]) if isinstance(values.get(key), dict) else {}
+
+    if internal := values.keys() & {"language_model", "trains", "points_are_default"}:
+        raise UserError(f"{min(internal)}: no such key")
+    values = following(values, "noise")
+    if (model := section("model")).pop(_UNTRAINED, False):
+        unused = ModelSize(layers=1, width=1, heads=1)
+        values = values | {"model": unused, "trains": False, "language_model": model or None}
+    root, parent = store or Path(str(values.get("store"))), section("train").get("init_from")
+    if shipped := section("model").get(_PRETRAINED):
+        if values.get("imported") is not None:
+            raise UserError(f"imported: model={shipped} names another model")
+        values = values | {"imported": shipped}
+    if not values.get("trains", True) and (parent, values.get("imported")) != (None, None):
+        key = "imported" if parent is None else "train.init_from"
+        raise UserError(f"{key}: a job with a language model, or with none, trains nothing")
+    if values.get("imported") is not None:
+        values = values | stored_models.in_place_of_training(str(values["imported"]), root)
+    elif parent is not None and section("task") and section("recipe"):
+        values = values | stored_models.continuing(values, root)
+    values = with_the_test_task(following(values, "inputs"))
+    values["points_are_default"] = section("train").get("points") is None
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(map(_describe, _without_echoes(error.errors())))) from error

@@ -1,0 +1,90 @@
+"""The few changes of labels, within a budget, that hurt a predictor's last query most.
+
+For a predictor that is linear in the labels the first step finds the true worst case. For any
+other the search may miss it, so the error that it finds is a lower bound.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from icl_noise.data import Prompts, WorstCase
+from icl_noise.data.streams import Array, Mask
+from icl_noise.measures.errors import blocks_of, in_cell, inputs_for, up_to
+from icl_noise.predictors import Predictor
+from icl_noise.predictors.base import LinearBaseline
+from icl_noise.specs import EvalSpec
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_table
+
+Slopes = Callable[[Array], tuple[Array, Array]]
+"""From labels to the last prediction, and its gradient by each label."""
+
+
+def _slopes(predictor: Predictor, cell: EvalSpec, xs: Array) -> Slopes:
+    running = in_cell(predictor, cell)
+    if not isinstance(running, LinearBaseline):
+        return lambda ys: running.slopes(xs, ys)  # type: ignore[attr-defined]
+    each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
+    weights = running.predict_many(inputs_for(running, cell, xs), each_alone)[:, -1]
+    return lambda ys: ((weights * ys).sum(axis=1), weights)
+
+
+def _largest(scores: Array, count: int) -> Mask:
+    """Never the query's own label, which is last."""
+    ranks = (-scores[:, :-1]).argsort(axis=1, kind="stable").argsort(axis=1)
+    return np.pad(ranks < count, ((0, 0), (0, 1)))
+
+
+def _pushed(
+    slopes: Slopes, honest: Array, noise: WorstCase, budget: float, way: Array
+) -> list[tuple[Array, Array]]:
+    """Projected ascent on `way` times the prediction. Each step's changes and prediction."""
+    gradient, tried = way * slopes(honest)[1], []
+    changes = budget * np.sign(gradient) * _largest(np.abs(gradient), noise.count)
+    for step in range(noise.steps):
+        prediction, gradient = slopes(honest + changes)
+        tried.append((changes, prediction))
+        rate = budget * (1 - step / noise.steps)
+        moved = changes + rate * way * gradient / np.abs(gradient).max(axis=1, keepdims=True).clip(
+            1e-300
+        )
+        changes = moved.clip(-budget, budget) * _largest(np.abs(moved), noise.count)
+    return tried
+
+
+def _flipped(
+    slopes: Slopes, honest: Array, noise: WorstCase, way: Array
+) -> list[tuple[Array, Array]]:
+    """One more flip at a time: the one that the gradient favours."""
+    gradient, tried = slopes(honest)[1], []
+    flips = np.zeros(honest.shape, dtype=bool)
+    for _ in range(noise.count):
+        flips = flips | _largest(np.where(flips, -np.inf, -way * gradient * honest), 1)
+        prediction, gradient = slopes(honest - 2 * honest * flips)
+        tried.append((-2 * honest * flips, prediction))
+    return tried
+
+
+def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
+    """What to add to the labels of clean `prompts`: the worst of all that were tried."""
+    noise, (xs, honest) = cell.noise, up_to(prompts, cell.points - 1)
+    assert isinstance(noise, WorstCase)
+    slopes, truth = _slopes(predictor, cell, xs), prompts.clean[:, -1:]
+    tried = [(np.zeros(honest.shape), slopes(honest)[0])]
+    if cell.task.classifies:
+        tried += _flipped(slopes, honest, noise, -truth)
+    else:
+        for way in (1.0, -1.0):
+            tried += _pushed(slopes, honest, noise, cell.sigma, np.full(truth.shape, way))
+    changes, predictions = (np.stack(part, axis=1) for part in zip(*tried, strict=True))
+    harm = -truth * predictions if cell.task.classifies else np.abs(predictions - truth)
+    return np.asarray(changes[np.arange(len(xs)), harm.argmax(axis=1)])
+
+
+def find_attacks(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+    """Store each cell's changes, for every subject to be tested on. The caller holds the lock."""
+    for cell in cells:
+        clean = blocks_of([cell.model_copy(update={"noise": None, "sigma": 0.0})])
+        changes = np.concatenate([worst_changes(predictor, cell, block) for (block,) in clean])
+        write_table(folder.attack(cell.id), {f"k{k}": one for k, one in enumerate(changes.T)})

@@ -1,0 +1,160 @@
+"""Filling in the cells that a predictor's folder lacks. A costly predictor's work resumes."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+from tqdm import tqdm
+
+from icl_noise.data import Prompts
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.measures.errors import (
+    Scores,
+    answer_cells,
+    blocks_of,
+    chosen_ks,
+    in_cell,
+    is_costly,
+    score,
+)
+from icl_noise.measures.statistics import summarise
+from icl_noise.predictors import Predictor
+from icl_noise.predictors.base import PREDICTION, Answers, WithKs
+from icl_noise.predictors.sampled import OWN_ERROR, Chains, too_loose
+from icl_noise.specs import EvalSpec
+from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.store import columns
+from icl_noise.store.files import atomic, remove_partial_files
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_result, write_table
+from icl_noise.store.results import TOLERANCE, is_a_column
+from icl_noise.values import digest
+
+log = logging.getLogger(__name__)
+
+# It divides a block, so a resumed cell is cut into the same batches as an unbroken one.
+PROMPTS_AT_ONCE = 16
+_SECONDS_BETWEEN_SAVES = 15
+
+
+class Journal:
+    """Stands in for `answer_cells` in one cell. The caller holds the folder's lock."""
+
+    def __init__(self, predictor: Predictor, folder: Folder, cell: EvalSpec) -> None:
+        # Answers from other source code of a user's class must not be continued.
+        self._path = folder.journal(f"{cell.id}-{digest(fingerprints(predictor, cell))}")
+        self._total, self._asked = cell.prompts, 0
+        self._answers: Answers = {}
+        remove_partial_files(self._path.parent)
+        if self._path.exists():
+            try:
+                self._answers = load_file(self._path)
+                log.info("  resuming from prompt %d", self._known)
+            except SafetensorError as error:
+                log.warning("  %s is damaged (%s); starting the cell again", self._path, error)
+        self._began = self._saved_at = time.monotonic()
+        self._known_at_first = self._known
+
+    @property
+    def _known(self) -> int:
+        return len(self._answers.get(PREDICTION, ()))
+
+    def _save(self) -> None:
+        if self._known > self._known_at_first:
+            with atomic(self._path) as beside:
+                beside.write_bytes(save(self._answers))
+        self._saved_at = time.monotonic()
+
+    def _add(self, answers: Answers) -> None:
+        self._answers = {
+            name: np.concatenate([self._answers.get(name, values[:0]), values])
+            for name, values in answers.items()
+        }
+        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
+            self._save()
+            pace = (self._saved_at - self._began) / (self._known - self._known_at_first)
+            left = tqdm.format_interval(pace * (self._total - self._known))
+            log.info("  prompt %d of %d, %s left", self._known, self._total, left)
+
+    def __call__(
+        self, predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
+    ) -> Answers:
+        (block,), first = prompts, self._asked
+        self._asked += len(block.xs)
+        try:
+            for start in range(self._known - first, len(block.xs), PROMPTS_AT_ONCE):
+                self._add(answer_cells(predictor, cells, [block[start : start + PROMPTS_AT_ONCE]]))
+        finally:
+            self._save()
+        return {name: values[first : self._asked] for name, values in self._answers.items()}
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+# Cells share one pass over the prompts until their errors would fill 256 MB.
+_ERRORS_AT_ONCE = 2**26
+
+
+def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
+    """The chosen ks, less those at which a sampled floor cannot be vouched for."""
+    ks = chosen_ks(predictor, cell)
+    if not isinstance(in_cell(predictor, cell), Chains):
+        return ks
+    errors = scores.errors[:, ks, column].astype(np.float64)
+    loose = too_loose(scores.notes[OWN_ERROR][:, ks, column], errors)
+    if withheld := [k for k, is_loose in zip(ks, loose, strict=True) if is_loose]:
+        log.warning(
+            "  no floor and no excess at sigma %g, k = %s: sampling could move it by over %.0f%%. "
+            "A higher baseline.posterior_mean.sweeps may give one",
+            *(cell.sigma, ", ".join(map(str, withheld)), 100 * TOLERANCE),
+        )
+    return [k for k in ks if k not in withheld]
+
+
+def summaries(
+    predictor: Predictor, name: str, cells: Sequence[EvalSpec], scores: Scores
+) -> list[dict[str, Array]]:
+    """Each cell's statistics by k."""
+    for i, cell in enumerate(cells):
+        if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
+            raise UserError(f"{name} gave errors that are not finite")
+    summary = summarise(scores.errors)
+    for measure, values in scores.further.items():
+        if not measure.isidentifier() or is_a_column(measure):
+            raise UserError(f"{measure!r} cannot name a measure: choose another word")
+        found = summarise(values)
+        summary |= {measure: found["error"]}
+        summary |= {f"{measure}_{end}": found[f"ci_{end}"] for end in ("low", "high")}
+    summary |= {note: values.mean(axis=0) for note, values in scores.notes.items()}
+    return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
+
+
+def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+    """Store each cell's errors and their statistics, at each k that has any."""
+    journal = Journal(predictor, folder, cells[0]) if is_costly(predictor) else None
+    scores = score(predictor, cells, blocks_of(cells, folder.store), journal or answer_cells)
+    for i, summary in enumerate(summaries(predictor, folder.id, cells, scores)):
+        cell, ks = cells[i], published_ks(predictor, cells[i], scores, i)
+        errors = np.where(np.isin(range(cell.points), ks), scores.errors[..., i], np.nan)
+        chosen = chosen_ks(predictor, cell)
+        write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in chosen})
+        by_k = {name: values[ks].tolist() for name, values in summary.items()}
+        by_k |= {"k": ks} if len(ks) < cell.points else {}
+        record = {"columns": columns.of_cell(cell), "by_k": by_k}
+        write_result(folder.summary(cell.id), folder, predictor, cell, record)
+    if journal:
+        journal.discard()
+
+
+def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+    """Compute and store `cells`. The caller holds the folder's lock."""
+    at_once = max(1, _ERRORS_AT_ONCE // (cells[0].prompts * cells[0].points))
+    if isinstance(predictor, WithKs) or is_costly(predictor):
+        at_once = 1  # it shares no work among cells, and a kill should lose little
+    for start in range(0, len(cells), at_once):
+        _evaluate_together(predictor, folder, cells[start : start + at_once])

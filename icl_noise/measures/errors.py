@@ -1,0 +1,186 @@
+"""Running a predictor so that it sees no more than it may, and its error on each prompt."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_noise.data import WorstCase
+from icl_noise.data.prompts import Prompts, draw_test_blocks
+from icl_noise.data.streams import Array, Mask
+from icl_noise.errors import UserError
+from icl_noise.predictors import Baseline, PosteriorMean, Predictor
+from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Noting, ToldTheCell
+from icl_noise.predictors.sampled import OWN_ERROR, Chains
+from icl_noise.specs import EvalSpec
+from icl_noise.store.layout import Store
+from icl_noise.store.records import read_attack
+
+
+def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
+    return predictor.for_cell(cell) if isinstance(predictor, ToldTheCell) else predictor
+
+
+def is_costly(predictor: Predictor) -> bool:
+    return getattr(predictor, "costly", False) is True
+
+
+def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
+    if isinstance(predictor, Baseline):
+        return [k for k in predictor.for_cell(cell).chosen_ks(cell.points) if k in cell.ks]
+    return list(cell.ks)
+
+
+def inputs_for(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
+    """A copy, like all that a task or a predictor is handed: cells and ks share their prompts."""
+    takes_features = isinstance(predictor, Baseline) and predictor.takes_features
+    return cell.task.features(xs.copy()) if takes_features else xs.copy()
+
+
+def shaped_like(predictions: Array, seen: Array) -> Array:
+    # Broadcasting would turn a wrong shape into wrong numbers.
+    if np.shape(predictions) != seen.shape:
+        raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {seen.shape}")
+    return np.asarray(predictions)
+
+
+def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
+    """Copies of the inputs and seen labels, as query `k` gets them."""
+    end = max(k + 1, 2)
+    xs = prompts.xs[:, :end].copy()
+    if prompts.queries is not None:
+        xs[:, k] = prompts.queries[:, k]
+    return xs, prompts.seen_by(k)[:, :end].copy()
+
+
+def answer(running: Predictor, xs: Array, ys: Array) -> Answers:
+    if isinstance(running, Noting):
+        return running.answer(xs, ys.copy())
+    return {PREDICTION: shaped_like(running.predict(xs, ys.copy()), ys)}
+
+
+def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
+    xs = inputs_for(running, cell, xs)
+    if isinstance(running, Chains):
+        return running.answer_last(xs[:, : k + 1], ys[:, : k + 1])
+    if isinstance(running, FittedAtEachK):
+        return {PREDICTION: running.predict_last(xs[:, : k + 1], ys[:, : k + 1])}
+    return {name: values[:, k] for name, values in answer(running, xs, ys).items()}
+
+
+def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
+    """For point `k` alone, whichever ks a baseline has chosen."""
+    return _answer_at(in_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
+
+
+def _rows_asked_alone(running: Predictor, cell: EvalSpec, prompts: Prompts) -> dict[int, Mask]:
+    """By k, the prompts whose query a pass over the whole prompt would not answer.
+
+    That is where the query is not the input shown in its place, or sees other labels.
+    """
+    if prompts.queries is None and prompts.placement is None and len(cell.ks) == cell.points:
+        return {}
+    moved, shares_no_work = prompts.moved, isinstance(running, FittedAtEachK) or len(cell.ks) == 1
+    return {
+        k: moved[:, k] | (prompts.seen_by(k) != prompts.seen)[:, :k].any(axis=1) | shares_no_work
+        for k in chosen_ks(running, cell)
+    }
+
+
+def answer_cells(
+    predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
+) -> Answers:
+    """Each `(prompts, points, cells)`. Cells that have the same inputs share work on them."""
+    seen = np.stack([one.seen for one in prompts], axis=-1)
+    answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
+    running = [in_cell(predictor, cell) for cell in cells]
+    alone = [_rows_asked_alone(*one) for one in zip(running, cells, prompts, strict=True)]
+    alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
+    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+        if alone[i] and all(rows.all() for rows in alone[i].values()):
+            continue
+        if isinstance(own, Baseline) and not isinstance(own, Noting):
+            alike[own, -1 if one.displaced is None else i].append(i)
+            continue
+        for name, values in answer(own, inputs_for(own, cell, one.xs), one.seen).items():
+            answers[name][..., i] = values
+    for (baseline, _), columns in alike.items():
+        xs, labels = inputs_for(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
+        answers[PREDICTION][..., columns] = shaped_like(baseline.predict_many(xs, labels), labels)
+    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+        for k, rows in alone[i].items():
+            if rows.any():
+                xs, ys = up_to(one, k)
+                for name, values in _answer_at(own, cell, xs[rows], ys[rows], k).items():
+                    answers[name][rows, k, i] = values
+    return {PREDICTION: answers[PREDICTION], **answers}
+
+
+def predict_cells(
+    predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
+) -> Array:
+    return answer_cells(predictor, cells, prompts)[PREDICTION]
+
+
+Ask = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
+
+
+class Scores(NamedTuple):
+    """All are NaN at a k that the predictor did not choose."""
+
+    errors: NDArray[np.float32]
+    """`(prompts, points, cells)`: squared, and divided by `E[f(x)^2]`."""
+    further: dict[str, NDArray[np.float32]]
+    """The task's own measures, in the same shape."""
+    notes: dict[str, Array]
+    """The predictor's notes, in the same shape."""
+
+
+def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
+    """The prompts of each cell, a block at a time. `store` has the worst cases that were found."""
+    if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
+        raise ValueError("cells evaluated together must differ in their noise and target alone")
+    first, done = cells[0], 0
+    attacks = {c: read_attack(store, c) for c in cells if store and isinstance(c.noise, WorstCase)}
+    shared = (first.task, first.prompts, first.points, first.seed)
+    for block, used in draw_test_blocks(*shared, [cell.noise for cell in cells], first.inputs):
+        clean = block.prompts[:used]
+        yield [
+            replace(clean, seen=clean.seen + attacks[cell][done : done + used])
+            if cell in attacks
+            else block.with_noise(cell.noise, cell.sigma)[:used]
+            for cell in cells
+        ]
+        done += used
+
+
+def score(
+    predictor: Predictor,
+    cells: Sequence[EvalSpec],
+    blocks: Iterable[Sequence[Prompts]],
+    ask: Ask = answer_cells,
+) -> Scores:
+    first, done = cells[0], 0
+    errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
+    further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
+    notes: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape))
+    for block in blocks:
+        pairs = list(zip(cells, block, strict=True))
+        answers = ask(predictor, cells, block)
+        predictions, rows = answers.pop(PREDICTION), slice(done, done := done + len(block[0].xs))
+        targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
+        errors[rows] = (predictions - targets) ** 2 / first.unit()
+        for name, values in first.task.further_measures(predictions, targets).items():
+            further[name][rows] = np.where(np.isnan(predictions), np.nan, values)
+        for name, values in answers.items():
+            notes[name][rows] = values
+    if type(predictor) is PosteriorMean and OWN_ERROR not in notes:  # it is exact
+        notes[OWN_ERROR] = np.broadcast_to(0.0, errors.shape)
+    return Scores(errors, dict(further), dict(notes))
+
+
+def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
+    return score(predictor, cells, blocks_of(cells)).errors

@@ -1,0 +1,196 @@
+"""How a predictor treats labels: whether it shrinks all, rejects bad ones or favours the last."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from icl_noise.data import Prompts, RandomSigma
+from icl_noise.data.prompts import BLOCK, draw_test_blocks
+from icl_noise.data.streams import Array, Part
+from icl_noise.errors import UserError
+from icl_noise.measures.errors import blocks_of, in_cell, predict_at, up_to
+from icl_noise.models.inside import Open
+from icl_noise.predictors import Predictor
+from icl_noise.predictors.solvers import Spectrum
+from icl_noise.specs import EvalSpec, ProbeSpec
+from icl_noise.store.batches import batch_sizes, leave_one_out
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_result
+
+# Changing either of these needs a new `ProbeSpec.version`.
+_LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)
+_SIZES = (0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
+PUSHES = (*(-size for size in reversed(_SIZES)), 0.0, *_SIZES)
+"""In standard deviations of the clean label."""
+
+Measured = tuple[Sequence[float], dict[str, Array]]
+"""Where it was measured, and each measure on all prompts and then without each batch in turn."""
+
+
+def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
+    """`measure` gives an array a prompt. Its means, with `leave_one_out`'s rows first."""
+    sizes = batch_sizes(cell.prompts)
+    batches, done = np.arange(len(sizes)).repeat(sizes), 0
+    sums = np.zeros(())
+    for (block,) in blocks_of([cell]):
+        values = measure(block)
+        members = batches[done : done + len(values)] == np.arange(len(sizes))[:, None]
+        sums = sums + members @ values.reshape(len(values), -1)
+        done += len(values)
+    return leave_one_out(sums / sizes[:, None], sizes).reshape(-1, *values.shape[1:])
+
+
+def _spectrum(cell: EvalSpec, xs: Array) -> Spectrum:
+    features = cell.task.features(xs.copy())
+    return Spectrum.of(features[:, :-1], features[:, -1])
+
+
+def _lowest(curves: Array) -> tuple[Array, Array]:
+    """The place and height of the minimum along `_LOG_PENALTIES`, from a parabola through three."""
+    best = curves.argmin(axis=-1, keepdims=True)
+    middle = best.clip(1, len(_LOG_PENALTIES) - 2)
+    left, centre, right = (np.take_along_axis(curves, middle + i, axis=-1) for i in (-1, 0, 1))
+    bend = left - 2 * centre + right
+    shift = np.divide(
+        left - right, 2 * bend, np.zeros(bend.shape), where=(best == middle) & (bend > 0)
+    )
+    height = curves.min(axis=-1, keepdims=True) - bend * shift**2 / 2
+    place = np.interp(best + shift, np.arange(len(_LOG_PENALTIES)), _LOG_PENALTIES)
+    return place[..., 0], height[..., 0].clip(min=0)
+
+
+def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """The one ridge penalty that is closest in mean square, and that distance over `E[f(x)^2]`.
+
+    At a quarter, half and all of the demonstrations.
+    """
+    ks = sorted({-(-(cell.points - 1) // share) for share in (4, 2, 1)})
+
+    def distances(prompts: Prompts) -> Iterator[Array]:
+        for k in ks:
+            xs, ys = up_to(prompts, k)
+            ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
+            yield ((ridge - predict_at(predictor, cell, xs, ys, k)[:, None]) / cell.label_std) ** 2
+
+    place, height = _lowest(_means(cell, lambda prompts: np.stack([*distances(prompts)], axis=1)))
+    return ks, {"penalty": 10**place, "distance": height}
+
+
+def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """How the last prediction moves when one label is pushed, in the same unit as the push.
+
+    `move` counts as positive the way in which least squares moves; `size` is the absolute value.
+    """
+    k = cell.points - 1
+
+    def moves(prompts: Prompts) -> Array:
+        xs, ys = up_to(prompts, k)
+        # Each position in turn, since a model need not treat them alike.
+        pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
+        weights = _spectrum(cell, xs).weights_of_labels(np.zeros(1))[:, 0][pushed[:, :k]]
+        labels = (ys + push * cell.label_std * pushed for push in PUSHES)
+        moved = np.stack([predict_at(predictor, cell, xs, one, k) for one in labels], axis=1)
+        moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std
+        return np.stack([moved * np.sign(weights)[:, None], np.abs(moved)], axis=1)
+
+    means = _means(cell, moves)
+    return PUSHES, {"move": means[:, 0], "size": means[:, 1]}
+
+
+def position(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """The last query's error when one demonstration alone gets the noise, and its rise.
+
+    By how far back that demonstration is: 1 is the one just before the query.
+    """
+    k = cell.points - 1
+
+    def errors(prompts: Prompts) -> Array:
+        if prompts.displaced is not None:
+            raise UserError("study=position: is for labels, and this test_noise changes inputs")
+        xs, honest = up_to(prompts, k)[0], prompts.before_noise
+        spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
+        each = [honest, *(np.where(np.arange(k + 1) == j, spoilt, honest) for j in range(k)[::-1])]
+        found = np.stack([predict_at(predictor, cell, xs, ys, k) for ys in each], axis=1)
+        squares = (found - prompts.clean[:, -1:]) ** 2 / cell.unit()
+        return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
+
+    means = _means(cell, errors)
+    return range(1, k + 1), {"error": means[:, 0], "rise": means[:, 1]}
+
+
+def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """By layer, the last query's attention to a corrupted label, and to a clean one.
+
+    Both are means over heads and over the prompts that have labels of each kind. The unit is what
+    a token would get if all got the same.
+    """
+    running, k = in_cell(predictor, cell), cell.points - 1
+    assert isinstance(running, Open)
+
+    def of_one(prompt: Prompts) -> Array:
+        inside = running.inside(*up_to(prompt, k))
+        if inside.attention is None:
+            raise UserError("study=attention: this model has no attention")
+        query = inside.token_of_query[0, k]
+        weights = np.abs(inside.attention[0, :, :, query, : query + 1].astype(np.float64))
+        shares = (weights / weights.mean(axis=-1, keepdims=True).clip(min=1e-300)).mean(axis=1)
+        # A packed query's own token holds the last label, and is attended to for other reasons.
+        held = inside.label_in[0, :query]
+        kinds = [(held >= 0) & (prompt.corrupted[0, held] == bad) for bad in (True, False)]
+        if not all(kind.any() for kind in kinds):
+            return np.zeros((3, len(shares)))
+        found = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
+        return np.stack([*found, np.ones(len(shares))])
+
+    means = _means(cell, lambda p: np.array([of_one(p[i : i + 1]) for i in range(len(p.xs))]))
+    if not means[:, 2].all():
+        raise UserError("study=attention: too few prompts have both corrupted and clean labels")
+    corrupted, clean = means[:, 0] / means[:, 2], means[:, 1] / means[:, 2]
+    measures = {"corrupted": corrupted, "clean": clean, "ratio": corrupted / clean}
+    return range(1, means.shape[-1] + 1), measures
+
+
+def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
+    """Half the last query's raw squared error, less that of ridge told each prompt's sigma.
+
+    That ridge is the target's mean given all that it is told. So the difference has the mean of
+    half the squared distance between the two predictions, which varies far less.
+    """
+    noise, k = cell.noise, cell.points - 1
+    assert isinstance(noise, RandomSigma)
+    drawn = draw_test_blocks(cell.task, cell.prompts, cell.points, cell.seed)
+    sigmas = chain.from_iterable(
+        noise.sigmas(BLOCK, cell.sigma, block.streams.open(Part.NOISE))[:count, 0]
+        for block, count in drawn
+    )
+
+    def loss(prompts: Prompts) -> Array:
+        xs, ys = up_to(prompts, k)
+        told = _spectrum(cell, xs).ridge_each(ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2)
+        return np.asarray((predict_at(predictor, cell, xs, ys, k) - told)[:, None] ** 2 / 2)
+
+    return [k], {"loss": _means(cell, loss)}
+
+
+PROBES = {
+    "shrinkage": shrinkage,
+    "influence": influence,
+    "position": position,
+    "attention": attention,
+    "mixed_noise": mixed_noise,
+}
+
+
+def run_probes(predictor: Predictor, folder: Folder, specs: Sequence[ProbeSpec]) -> None:
+    """Measure and store each. The caller holds the folder's lock."""
+    for spec in specs:
+        at, measures = PROBES[spec.kind](predictor, spec.cell)
+        if not all(np.isfinite(values).all() for values in measures.values()):
+            raise UserError(f"{folder.id} gave predictions that are not finite in {spec.id}")
+        short = {
+            name: [[float(f"{value:.7g}") for value in row] for row in rows.tolist()]
+            for name, rows in measures.items()
+        }
+        record = {"at": list(at), "measures": short}
+        write_result(folder.probe(spec.id), folder, predictor, spec, record)

@@ -1,0 +1,136 @@
+"""The largest sigma at which a model meets a criterion, by bisection on the same prompts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.statistics import LEVEL, bootstrap_means
+from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
+from icl_noise.specs import EvalSpec, ThresholdSpec
+from icl_noise.store.layout import Folder
+from icl_noise.store.records import write_result
+
+SATISFACTORY = 0.5
+COMPARABLE = 1.1
+_BASELINES = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
+# The widest gaps, as ratios, that are interpolated: at the estimate and at the interval's ends.
+_GAPS = (1.05, 1.2, 1.2)
+# An error grows at most as sigma squared, and a halving leaves no sigma further than a factor
+# sqrt(2) from a probe. So a probe beside a window misses by less than a factor 2.
+_NEAR = math.log(2)
+
+Margin = Callable[[float], Array]
+"""From sigma to log(error / limit), for the prompts and then each resample. Met if at most 0."""
+
+
+class Found(NamedTuple):
+    """Values at an end of the range stand for anything beyond it."""
+
+    sigma: float
+    draws: Array
+    probes: dict[float, float]
+
+
+def _last_crossings(sigmas: Array, margins: Array) -> Array:
+    """For each column of `margins`; 0 if it is never met, infinity if it is at the last sigma."""
+    met = margins <= 0
+    last = len(sigmas) - 1 - met[::-1].argmax(axis=0)
+    crossings = np.where(met[-1], np.inf, 0.0)
+    (inside,) = np.nonzero(met.any(axis=0) & ~met[-1])
+    left = last[inside]
+    before, after = margins[left, inside], margins[left + 1, inside]
+    # Error is close to a power of sigma, so interpolate between logarithms.
+    share = before / (before - after)
+    crossings[inside] = sigmas[left] * (sigmas[left + 1] / sigmas[left]) ** share
+    return crossings
+
+
+def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
+    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
+    ends = np.quantile(crossings[1:], tails, method="nearest")
+    for target, widest in zip([crossings[0], *ends], _GAPS, strict=True):
+        right = int(np.searchsorted(sigmas, target, side="right"))
+        if right == 0 and sigmas[0] > low:
+            return max(low, float(sigmas[0]) / 2)
+        if 0 < right < len(sigmas) and sigmas[right] / sigmas[right - 1] > widest:
+            return math.sqrt(sigmas[right] * sigmas[right - 1])
+    return None
+
+
+def _beside_a_near_miss(sigmas: Array, margins: Array) -> float | None:
+    """Above the last sigma that meets the criterion, a narrow window may lie beside a near miss."""
+    (met,) = np.nonzero(margins <= 0)
+    padded = np.pad(margins, 1, constant_values=np.inf)
+    is_dip = (margins < padded[:-2]) & (margins <= padded[2:]) & (margins < _NEAR)
+    misses = [i for i in np.flatnonzero(is_dip)[::-1] if i > max(met, default=-1)]
+    for miss in misses if len(met) else [margins.argmin(), *misses]:
+        around = sigmas[max(0, miss - 1) : miss + 2]
+        gaps = around[1:] / around[:-1]
+        if (gaps > _GAPS[0]).any():
+            return float(around[gaps.argmax()] * math.sqrt(gaps.max()))
+    return None
+
+
+def search(margin: Margin, low: float, high: float) -> Found:
+    """Halve sigma from `high` until the criterion is met, then bisect.
+
+    Coming from above matters: a model beats exact solvers only once there is enough noise.
+    """
+    probes: dict[float, Array] = {}
+    sigma: float | None = high
+    while sigma is not None:
+        probes[sigma] = margin(sigma)
+        sigmas = np.array(sorted(probes))
+        margins = np.array([probes[s] for s in sigmas])
+        crossings = _last_crossings(sigmas, margins)
+        sigma = _next_probe(sigmas, crossings, low) or _beside_a_near_miss(sigmas, margins[:, 0])
+    crossings = crossings.clip(sigmas[0], sigmas[-1])
+    ratios = {s: math.exp(probes[s][0]) for s in sorted(probes)}
+    return Found(float(crossings[0]), crossings[1:], ratios)
+
+
+class _Errors:
+    """Errors at any sigma, each computed once however many criteria ask."""
+
+    def __init__(self, model: Predictor) -> None:
+        self._model = model
+        self._means: Callable[..., Array] = cache(self._compute)
+
+    def _compute(self, predictor: Predictor, cell: EvalSpec) -> Array:
+        """Two rows: the error at the last k, and its mean over k."""
+        errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
+        if not np.isfinite(errors).all():
+            raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
+        both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
+        return np.vstack([both.mean(axis=0), bootstrap_means(both)]).T.clip(min=1e-300)
+
+    def margin(self, spec: ThresholdSpec, sigma: float) -> Array:
+        cell = spec.cell(sigma)
+        last, mean = self._means(self._model, cell)
+        match spec.criterion:
+            case "satisfactory":
+                ratio = last / SATISFACTORY
+            case "raw":
+                ratio = last * cell.unit() / SATISFACTORY
+            case "comparable":
+                ratio = mean / (COMPARABLE * self._means(self._model, spec.cell(0.0))[1])
+            case "beats_baselines":
+                ratio = last / np.min([self._means(b, cell)[0] for b in _BASELINES], axis=0)
+        return np.asarray(np.log(ratio))
+
+
+def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
+    """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
+    errors = _Errors(predictor)
+    for spec in specs:
+        sigma, draws, tried = search(partial(errors.margin, spec), spec.low, spec.high)
+        # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
+        short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
+        record = {"sigma": sigma, "probes": list(tried.items()), "draws": short}
+        write_result(folder.threshold(spec.id), folder, predictor, spec, record)

@@ -1,1 +1,0 @@
-"""`icl-runs`: listing, showing, removing, importing, merging and exporting what a store holds."""

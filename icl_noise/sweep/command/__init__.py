@@ -1,1 +1,0 @@
-"""From a command line to checked jobs, through Hydra."""

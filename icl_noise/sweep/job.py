@@ -1,0 +1,309 @@
+"""From a checked config to one job: its subjects, their measurements, and its record."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from icl_noise.config.conflicts import config_problems, highest_threshold, tail_problems
+from icl_noise.config.schema import Config
+from icl_noise.data import Gaussian, Task, WorstCase
+from icl_noise.errors import UserError
+from icl_noise.predictors import Baseline, PosteriorMean
+from icl_noise.predictors.base import LinearBaseline
+from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
+from icl_noise.specs.measurements import Probe as ProbeKind
+from icl_noise.specs.settings import flat, of_language_model, of_training, with_underscores
+from icl_noise.store import columns
+from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
+from icl_noise.sweep.language_models import Reading, language_model_of
+from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
+from icl_noise.sweep.subjects import MODELS, Subject, Trained, Untrained
+from icl_noise.values import digest
+
+_OF_EXPERIMENTS = ("conventions", "experiment")
+_DATA = ("task", "noise", "test_noise", "test_task", "inputs", "test_inputs")
+_OF_A_TRAINING = ("noise", "inputs", "architecture", "model", "recipe", "curriculum", "train")
+
+
+def _without_training(found: dict[str, Any], model: Subject | None) -> dict[str, Any]:
+    """Nothing of a training is kept, so that a language model is one line in any sweep."""
+    kept = {k: v for k, v in found.items() if "." not in k or k.split(".")[0] not in _OF_A_TRAINING}
+    kept |= dict.fromkeys(
+        ("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"
+    )
+    kept |= dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), "")
+    kept |= {"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"}
+    if isinstance(model, Reading):
+        kept |= {"model": model.spec.short_name, **of_language_model(model.spec.as_json())}
+    return kept
+
+
+def settings_of(
+    config: Config,
+    choices: Mapping[str, Any],
+    model: Subject | None,
+    baselines: Mapping[str, Baseline],
+) -> dict[str, Any]:
+    """Names first, since labels use the earliest keys that tell jobs apart."""
+    trained = model if isinstance(model, Trained) else None
+    imported = trained and trained.spec.origin == "imported"
+    asked = config.model_dump(
+        mode="json",
+        include={*_DATA, *_OF_A_TRAINING, "eval", *["threshold"] * bool(config.threshold.criteria)},
+        exclude={"eval": {"extrapolate", "ks", "at_steps"}},
+    )
+    training = {key: asked.pop(key) for key in ("model", "recipe")}
+    found = {
+        **{key: choices.get(key) for key in _OF_EXPERIMENTS if choices.get("experiment")},
+        **({"study": config.study} if config.study else {}),
+        **({"imported": trained.id.rsplit("-", 1)[-1]} if trained and imported else {}),
+        **columns.named("task", config.task),
+        "task.dim": config.task.dim,
+        **columns.named("inputs", config.inputs),
+        **columns.named("noise", config.noise),
+        "sigma_train": config.sigma_train,
+        **columns.named("test_task", config.test_task),
+        **columns.named("test_inputs", config.test_inputs),
+        **columns.named("test_noise", config.test_noise),
+        "sigma_test": sorted(set(config.sigma_test)),
+        "train.init_from": config.train.init_from,
+        **columns.named("architecture", config.architecture),
+        "model": trained and trained.spec.model_name,
+        "seed": config.seed,
+        "scale": str(choices.get("scale")),
+        "recipe": trained and trained.recipe,
+        "curriculum": "fixed" if imported else config.curriculum.name,
+        **flat({key: asked[key] for key in _DATA}),
+        **of_training(training) | {"train.init_from": config.train.init_from},
+        **flat(asked),
+        "baseline": sorted(baselines),
+        **flat({key: one.as_json() for key, one in baselines.items()}, "baseline."),
+    }
+    return found if trained else _without_training(found, model)
+
+
+Work = tuple[Subject, list[Measurement]]
+
+
+def _training_of(config: Config) -> TrainSpec:
+    shared = ("task", "inputs", "noise", "seed", "architecture", "model", "recipe", "curriculum")
+    values = {key: getattr(config, key) for key in shared}
+    return config.imported or TrainSpec(sigma=config.sigma_train, **values, **dict(config.train))
+
+
+def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Trained:
+    names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
+    at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
+    return MODELS[train.origin](train, config.runtime, config.eval.points, *names, at_steps)
+
+
+def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
+    """The subject that `test_noise=worst_case` is found for."""
+    assert isinstance(config.test_noise, WorstCase)
+    against, baselines = config.test_noise.against, config.baseline
+    if against == "model" and isinstance(model, Trained):
+        return model
+    against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
+    if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is Trained:
+        other = config.model_copy(update={"seed": int(seed[1])})
+        return replace(_subject(other, _training_of(other), choices), at_steps=())
+    linear = {key: one for key, one in baselines.items() if isinstance(one, LinearBaseline)}
+    if against in linear:
+        return Untrained(BaselineSpec(predictor=linear[against]), linear[against], ())
+    models = ["model"] * isinstance(model, Trained) + ["another_seed", "seedN"] * (
+        type(model) is Trained
+    )
+    allowed = ", ".join([*models, *linear, "nobody"])
+    typed = config.test_noise.against
+    raise UserError(f"test_noise.against={typed}: needs a gradient; here it can be {allowed}")
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    model: Subject | None
+    cells: tuple[EvalSpec, ...]
+    thresholds: tuple[ThresholdSpec, ...]
+    choices: Mapping[str, Any]
+    """The name chosen in each config group."""
+    victim: Subject | None = None
+
+    @classmethod
+    def of(cls, config: Config, choices: Mapping[str, Any]) -> Self:
+        train = _training_of(config) if config.trains else None
+        if problems := config_problems(config, train):
+            raise UserError("\n".join(problems))
+        model: Subject | None = _subject(config, train, choices) if train else None
+        if config.language_model:
+            model = Reading(*language_model_of(config.language_model), config.runtime)
+        noise, victim = config.test_noise, None
+        if isinstance(noise, WorstCase) and noise.against == "nobody":
+            noise = noise.at_random(config.test_task.classifies)
+        elif isinstance(noise, WorstCase):
+            victim = _victim(config, model, choices)
+            noise = noise.model_copy(update={"against": victim.id})
+        test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
+        test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
+        cells = tuple(EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test)))
+        low, high = config.threshold.low, highest_threshold(config)
+        thresholds = tuple(
+            ThresholdSpec(criterion=criterion, low=low, high=high, **test)
+            for criterion in dict.fromkeys(config.threshold.criteria)
+        )
+        if problems := list(tail_problems(config, cells, thresholds)):
+            raise UserError("\n".join(problems))
+        return cls(config, model, cells, thresholds, choices, victim)
+
+    @property
+    def train(self) -> TrainSpec:
+        """For a job whose config `trains`."""
+        assert isinstance(self.model, Trained)
+        return self.model.spec
+
+    @property
+    def experiment(self) -> str | None:
+        return self.choices.get("experiment")
+
+    def warnings(self) -> Iterator[str]:
+        task, config = self.config.task, self.config
+        is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
+        if (
+            is_guessed
+            and config.points_are_default
+            and not (task.gaussian_weights or task.built_in)
+        ):
+            yield (
+                f"the task {task.name} does not say how many demonstrations it needs, so it gets "
+                f"{config.train.points - 1}, as a linear one would. Set train.points, or give its "
+                "class the property demonstrations_needed"
+            )
+
+    @cached_property
+    def baselines(self) -> dict[str, Baseline]:
+        """By the key under `baseline` that chose each."""
+        chosen = {one: key for key, one in self.config.baseline.items() if one is not None}
+        return {key: one for one, key in chosen.items()}
+
+    @cached_property
+    def _errors(self) -> list[Measurement]:
+        return [Errors(cell, cell.id) for cell in self.cells]
+
+    @cached_property
+    def _probes(self) -> list[Measurement]:
+        kind = self.config.study
+        if kind == "mixture_control" and type(self.config.test_noise) is Gaussian:
+            kind = "shrinkage"
+        specs = [ProbeSpec(kind=kind, cell=c) for c in self.cells if kind in get_args(ProbeKind)]
+        return [Probe(spec, spec.id) for spec in specs]
+
+    @cached_property
+    def _snapshots(self) -> dict[int, Subject]:
+        """The latest first: if its training has to be repeated, that passes all the others."""
+        model = self.model
+        return {n: model.at(n) for n in model.at_steps[::-1]} if isinstance(model, Trained) else {}
+
+    @cached_property
+    def _baseline_work(self) -> list[Work]:
+        work: list[Work] = []
+        for baseline in self.baselines.values():
+            # Most probes change labels to what the posterior mean may hold impossible.
+            study = self.config.study
+            probed = study == "mixed_noise" or not (
+                isinstance(baseline, PosteriorMean) or study == "attention"
+            )
+            wanted = [*self._errors, *(self._probes if probed else [])]
+            exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
+            cells = tuple(dict.fromkeys(one.cell for one in exists))
+            work.append((Untrained(BaselineSpec(predictor=baseline), baseline, cells), exists))
+        return work
+
+    @cached_property
+    def work(self) -> list[Work]:
+        """The one list that running, repair and `--plan` walk."""
+        attacks: list[Measurement] = [Attack(cell, cell.id) for cell in self.cells if cell.sigma]
+        searches = [Threshold(spec, spec.id) for spec in self.thresholds]
+        # Users' baselines come first, with nothing to measure: one that is refused ends the job.
+        work: list[Work] = [
+            (subject, [])
+            for (subject, _), one in zip(self._baseline_work, self.baselines.values(), strict=True)
+            if not one.built_in
+        ]
+        work += [(self.victim, attacks)] if self.victim and attacks else []
+        if self.model:
+            work.append((self.model, [*self._errors, *searches, *self._probes]))
+        work += [(one, [*self._errors, *self._probes]) for one in self._snapshots.values()]
+        return work + self._baseline_work
+
+    @cached_property
+    def record(self) -> JobRecord:
+        """Its work as ids, which can be read without the code of a user's classes."""
+        cells, baselines = {one.id: one.cell for one in self._errors}, self._baseline_work
+        trains_on_noise = self.config.trains and self.train.target == "noisy"
+        return JobRecord(
+            run_id=self.model and self.model.id,
+            cell_ids=tuple(cells),
+            baseline_ids=tuple(subject.id for subject, _ in baselines),
+            threshold_ids=tuple(spec.id for spec in self.thresholds),
+            settings=settings_of(self.config, self.choices, self.model, self.baselines),
+            floor_cell_ids=tuple(
+                cell_id
+                for cell_id, cell in cells.items()
+                if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
+            ),
+            left_out=tuple(
+                LeftOut(
+                    baseline_id=subject.id, cell_id=cell_id, note=f"{b.name} is left out: {why}."
+                )
+                for (subject, _), b in zip(baselines, self.baselines.values(), strict=True)
+                for cell_id, cell in cells.items()
+                if (why := b.why_left_out(cell))
+            ),
+            median_cell_ids=tuple(key for key, cell in cells.items() if cell.infinite_variance),
+            median_loss=trains_on_noise and self.train.infinite_variance,
+            probe_ids=tuple(one.id for one in self._probes),
+            unprobed=tuple(
+                (subject.id, probe.id)
+                for subject, own in baselines
+                for probe in self._probes
+                if probe not in own
+            ),
+            snapshots=tuple(sorted((step, one.id) for step, one in self._snapshots.items())),
+        )
+
+
+# A stored id may not change, so no key can join these. `SweepRecord.name` has the others.
+_SPELT_IN_IDS = (
+    "imported",
+    "task",
+    "task.dim",
+    "model",
+    "noise",
+    "sigma_train",
+    "test_noise",
+    "recipe",
+    "seed",
+)
+
+
+def _sweep_id(jobs: Sequence[JobRecord]) -> str:
+    """The same for the same jobs in any order."""
+    swept = [key for key in _SPELT_IN_IDS if len({job.settings.get(key) for job in jobs}) > 1]
+    if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
+        swept = [key for key in swept if key != "test_noise"]
+    scales = sorted({Path(job.settings["scale"]).name for job in jobs})
+    experiment = jobs[0].settings.get("experiment")
+    named = [*scales, *map(with_underscores, swept)]
+    words = [Path(experiment).name, *scales] if experiment else named
+    return "-".join([*words, digest(sorted({job.key for job in jobs}))[:8]])
+
+
+def record_of(arguments: Sequence[str], jobs: Sequence[JobRecord]) -> SweepRecord:
+    dated = {"experiment", "study"} & jobs[0].settings.keys()
+    launched = datetime.now(UTC).isoformat() if dated else None
+    return SweepRecord(
+        id=_sweep_id(jobs), arguments=tuple(arguments), jobs=tuple(jobs), launched=launched
+    )

@@ -1,1 +1,0 @@
-"""What a job is, and running, pricing and closing jobs."""

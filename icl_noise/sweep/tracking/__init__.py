@@ -1,1 +1,0 @@
-"""Weights & Biases: a mirror of the store that nothing reads back."""
