@@ -1,0 +1,146 @@
+"""The options of a figure or table: an experiment's `figures`, the flags, and `plot`'s keywords."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from icl_noise.errors import UserError
+from icl_noise.specs.measurements import PROBED_ALONG
+from icl_noise.specs.settings import Settings
+
+LOSS = "training_loss"
+AXES = ("x", "hue", "col", "row")
+_RESERVED_STEMS = ("report", "verdicts")
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return ()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _split(value: Any) -> Any:
+    """Commas are how a flag gives several."""
+    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else _listed(value)
+
+
+def _optional(value: Any) -> Any:
+    return None if value is None else _split(value)
+
+
+Keys = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Filter = Annotated[
+    dict[str, Annotated[tuple[Any, ...], BeforeValidator(_listed), Field(min_length=1)]],
+    BeforeValidator(lambda value: {} if value is None else value),
+]
+
+
+class View(BaseModel):
+    """What a figure or table shows. Each description is the help of a flag."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    x: Keys = Field((), description="the x axis; default: k, or what the measure runs along")
+    hue: Keys = Field((), description="a colour for each value")
+    col: Keys = Field((), description="a column of panels for each value")
+    row: Keys = Field((), description="a row of panels for each value")
+    where: Filter = Field({}, description="only these values; KEY may be predictor")
+    without: Filter = Field({}, description="all but these values")
+    baselines: Annotated[tuple[str, ...] | None, BeforeValidator(_optional)] = Field(
+        None, description="only these beside the models; floor is the best possible predictor"
+    )
+    measure: str = Field(
+        "error",
+        description=f"error (the default), median, excess, {LOSS}, a task's own such as accuracy, "
+        "or a probe's such as shrinkage.penalty",
+    )
+    k: Annotated[tuple[int | Literal["d", "last"], ...], BeforeValidator(_split)] = Field(
+        (), description="numbers of demonstrations, d or last; default: last, if k is on no axis"
+    )
+    from_k: int | None = Field(None, ge=0, description="the mean over every k from this one on")
+    against: Annotated[dict[str, Any], Field(max_length=1)] | None = Field(
+        None, description="paired ratios to a reference, such as sigma_train=0 or predictor=ridge"
+    )
+    table: bool = Field(False, description="a table: lines by row and hue, columns by col and x")
+    note: str = Field("", description="words for the caption")
+    share_y: Literal["figure", "row", "col", "panel"] = Field(
+        "figure", description="what shares a range of y: the figure, a row, a col or a panel"
+    )
+    columns: int | None = Field(None, ge=1, description="panels side by side, if there is no row")
+    y_scale: Literal["log", "linear"] | None = Field(None, description="log or linear")
+    y_range: Annotated[tuple[float, float] | None, BeforeValidator(_optional)] = Field(
+        None, description="LOW,HIGH"
+    )
+
+    @classmethod
+    def of(cls, options: Any) -> Self:
+        try:
+            view = cls.model_validate({} if options is None else options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0]) if first["loc"] else "the options"
+            if first["type"] == "extra_forbidden":
+                raise UserError(unknown(name, "option", cls.model_fields)) from None
+            raise UserError(f"{name}: {first['msg']}") from None
+        if len(set(view.keys)) < len(view.keys):
+            raise UserError("x, hue, col and row should each be another key")
+        if "predictor" in view.x:
+            raise UserError("predictor cannot be x: choose a setting, such as sigma_train")
+        if view.against and view.measure != "error":
+            raise UserError("a paired ratio is of mean errors: leave the measure at error")
+        if view.from_k is not None and (view.k or "k" in view.keys or view.probe):
+            raise UserError("from_k averages over k: leave out k, and any probe's measure")
+        if view.y_range and not view.y_range[0] < view.y_range[1]:
+            raise UserError("y_range: should be LOW,HIGH")
+        return view
+
+    @property
+    def keys(self) -> list[str]:
+        """Those on its axes."""
+        return [*self.row, *self.col, *self.hue, *self.x]
+
+    @property
+    def named(self) -> list[str]:
+        """Every key that it names."""
+        return [*self.keys, *self.where, *self.without, *(self.against or {})]
+
+    @property
+    def probe(self) -> str:
+        """The kind of probe that its measure is from, if any."""
+        return self.measure.rpartition(".")[0]
+
+    @property
+    def along(self) -> str:
+        """What its measure has a value for each of."""
+        return "step" if self.measure == LOSS else PROBED_ALONG.get(self.probe, "k")
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+def unknown(name: str, kind: str, known: Collection[str]) -> str:
+    close = get_close_matches(name, list(known), n=1)
+    return f"{name}: no such {kind}" + "".join(f"; did you mean {key}?" for key in close)
+
+
+def figure_problems(figures: Any, jobs: Sequence[Settings], probes: Collection[str]) -> list[str]:
+    """What is wrong with an experiment's `figures`, for jobs that run these kinds of probe."""
+    if not isinstance(figures, Mapping):
+        return ["figures: should map each file's name to the options of icl-figures"]
+    problems = []
+    for stem, options in figures.items():
+        try:
+            if not re.fullmatch(r"\w[\w-]{0,99}", str(stem), re.ASCII) or stem in _RESERVED_STEMS:
+                raise UserError("choose another file name, of letters, digits, _ and -")
+            view = View.of(options)
+            known = {"k", "predictor", "step", view.along}.union(*jobs)
+            if absent := [key for key in view.named if key not in known]:
+                raise UserError(unknown(absent[0], "setting in these jobs", known))
+            if view.probe and view.probe not in probes:
+                raise UserError(f"measure={view.measure} needs {view.probe} among the measurements")
+        except UserError as error:
+            problems.append(f"figures.{stem}: {error}")
+    return problems
