@@ -105,9 +105,12 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
         assert known.items() <= now.settings.items()
 
     sweep(fresh := tmp_path / "fresh", *words)
-    stored, again = load_results(store.root, sweep_id), load_results(fresh, sweep_id)
+    stored, again = (
+        load_results(root, sweep_id).drop(columns="icl_noise_version")
+        for root in (store.root, fresh)
+    )
     # Other processors round in other ways.
-    pd.testing.assert_frame_equal(again, stored, rtol=2e-3, atol=1e-4)
+    pd.testing.assert_frame_equal(again, stored, check_like=True, rtol=2e-3, atol=1e-4)
     for job in old.jobs:
         losses = (read_history(one.run(job.run_id)).loss for one in (store, Store(fresh)))
         np.testing.assert_allclose(*losses, rtol=1e-3)

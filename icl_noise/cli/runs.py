@@ -15,6 +15,7 @@ import yaml
 from filelock import Timeout
 
 from icl_noise.errors import UserError
+from icl_noise.package import __version__
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import differing, text
 from icl_noise.specs.subjects import kind_of
@@ -73,9 +74,9 @@ def _settings(run: Folder) -> dict[str, Any]:
     if "task.dim" not in found:  # a language model
         own = {key: found[key] for key in found if key.partition(".")[0] == "model"}
         return own | {"model.revision": found["model.revision"][:12]}
-    # In format 1 a model's names do not include its task's, but its id starts with that.
-    names = {"task": run.id.split(f"{found['task.dim']}-")[0]}
-    names |= {key: found[key] for key in ("model", "inputs", "noise", "recipe", "curriculum")}
+    names = {
+        key: found[key] for key in ("task", "model", "inputs", "noise", "recipe", "curriculum")
+    }
     names |= {"at_step": found["step"]} if found["step"] < found["train.steps"] else {}
     return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
 
@@ -271,6 +272,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "icl-runs", description="Look after a store.", parents=[shared]
     )
+    parser.add_argument("--version", action="version", version=f"icl-noise {__version__}")
     parser.set_defaults(run=_list, state=None)
     commands = parser.add_subparsers(metavar="COMMAND")
 

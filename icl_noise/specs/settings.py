@@ -4,7 +4,6 @@ These functions read specs as stored JSON, so results open without the code of a
 """
 
 import json
-import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -85,15 +84,6 @@ def is_about_the_test(key: str, keys: Container[str] = ()) -> bool:
 def with_underscores(key: str) -> str:
     """How W&B, the CSVs and file names spell a key. W&B takes a dot to mean nesting."""
     return "dim" if key == "task.dim" else key.replace("._target_", "_class").replace(".", "_")
-
-
-def with_dots(key: str) -> str:
-    """The config key for a key of a sweep's record in format 1."""
-    if key.endswith("_options"):
-        return key
-    sections = "task|test_noise|model|curriculum|recipe|train|eval"
-    dotted = re.sub(rf"^({sections})_", r"\1.", key).replace("recipe.muon_", "recipe.muon.")
-    return "task.dim" if key == "dim" else dotted
 
 
 def text(value: Any) -> str:

@@ -6,19 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from icl_noise.errors import UserError
+from icl_noise.store import migrations
 from icl_noise.store.files import locked, read_json, write_json
 
-FORMAT = 2
-# By id or by the stored name, the models that earlier releases stored under another name.
-_RENAMED = {
-    "linear20-20x2x64_mlp1-clean-pretrained-afbe866781af": "pretrained_packed",
-    "8x4x64_mlp2": "compact",
-}
-
-
-def rename_model(run_id: str | None, labels: dict[str, Any]) -> None:
-    if name := _RENAMED.get(str(run_id)) or _RENAMED.get(labels.get("model", "")):
-        labels["model"] = name
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -46,8 +37,10 @@ class Folder:
         except UserError as error:
             remedy = "Repeat the command that made it, or delete the folder"
             raise UserError(f"{error}. {remedy}") from error
-        rename_model(self.id, record.get("columns", {}))
-        return record
+        return migrations.subject(record, self.path)
+
+    def read_cell(self, cell_id: str) -> Any:
+        return migrations.cell(read_json(self.summary(cell_id)), self.store.root)
 
     @property
     def checkpoint(self) -> Path:

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from icl_noise.data import WorstCase
 from icl_noise.errors import UserError
+from icl_noise.package import __version__
 from icl_noise.specs import EvalSpec
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.files import atomic, read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.migrations import VERSION
 from icl_noise.values import Value, digest
 
 _FINGERPRINT = "weights_sha256"
@@ -37,8 +39,9 @@ def read_attack(store: Store, cell: EvalSpec) -> NDArray[np.float64]:
         return np.column_stack(pq.read_table(path).columns)
 
 
-def _code(*values: object) -> dict[str, dict[str, str]]:
-    return {"code": found} if (found := fingerprints(*values)) else {}
+def _code(*values: object) -> dict[str, Any]:
+    """This release, and the fingerprints of any users' code in `values`."""
+    return {VERSION: __version__} | ({"code": found} if (found := fingerprints(*values)) else {})
 
 
 def register(folder: Folder, spec: Value, settings: Mapping[str, Any]) -> None:

@@ -21,8 +21,9 @@ from icl_noise.store import tails
 from icl_noise.store.batches import BatchReader, batch_sizes
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.migrations import VERSION
 from icl_noise.store.records import from_other_weights
-from icl_noise.store.sweeps import find_sweep, load_sweeps
+from icl_noise.store.sweeps import find_sweep
 
 COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
 TOLERANCE = 0.02
@@ -110,7 +111,7 @@ _OTHER_COLUMNS = (
     *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
     *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
     *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
-    *("heavy_tails", "finite_mean", "has_ratio"),
+    *("heavy_tails", "finite_mean", "has_ratio", VERSION),
 )
 _MOST_PLAIN_ROWS = 250_000
 """Settings take about 1.5 kB a row, and a tenth of that as categoricals."""
@@ -173,7 +174,7 @@ def subject_settings(folder: Folder) -> dict[str, Any]:
     noise = {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
     if is_language_model(spec):
         return names | noise | settings.of_language_model(spec)
-    found = {"inputs": "standard", "inputs_options": "", "step": spec["steps"]} | names | noise
+    found = {"step": spec["steps"]} | names | noise
     return found | settings.of_training(spec) | {"seed": names["seed"]}
 
 
@@ -186,35 +187,23 @@ def is_a_column(name: str) -> bool:
 def _labelled(subject: settings.Settings, record: settings.Settings) -> dict[str, Any]:
     """`task` is the one that a model was trained on, and for any other predictor the test's."""
     names = record["columns"]
-    test = {"test_inputs": "standard", "test_inputs_options": "", **names}
-    test |= {"test_task": names["task"], "test_task_options": names["task_options"]}
+    test = names | {"test_task": names["task"], "test_task_options": names["task_options"]}
     test |= settings.of_cell(record["spec"])
-    # A run of format 1 has no name for its task, and is named after its cell where the two agree.
     if "task._target_" in subject:
         test = {key: value for key, value in test.items() if not key.startswith("task.")}
-        if "task" not in subject and _task_of(subject) != settings.flat(record["spec"]["task"]):
-            options = (
-                f"{k}={v}" for k, v in _task_of(subject).items() if k not in ("_target_", "dim")
-            )
-            name = subject["task._target_"].rsplit(".", 1)[-1].lower()
-            test |= {"task": name, "task_options": ", ".join(options)}
     return {**subject, **test, **subject}
 
 
-def _task_of(subject: settings.Settings) -> dict[str, Any]:
-    return {key[5:]: value for key, value in subject.items() if key.startswith("task.")}
-
-
 def _labelled_records(
-    cells: Collection[tuple[Folder, str]], heavy: Collection[str]
+    cells: Collection[tuple[Folder, str]],
 ) -> Iterator[tuple[dict[str, Any], Any]]:
     subjects, code = cache(subject_settings), dict[str, str]()
     names = distinct_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
-        record = read_json(folder.summary(cell_id))
+        record = folder.read_cell(cell_id)
         label, doubts = _labelled(subjects(folder), record), []
-        label.setdefault("infinite_variance", cell_id in heavy)
         label["heavy_tails"] = tails.has_heavy_tails(label, record)
+        label[VERSION] = record[VERSION]
         if name := names.get(folder.id):
             label |= {"predictor": name, "model": name}
         for made_by, own in record.get("code", {}).items():
@@ -233,17 +222,14 @@ def _labelled_records(
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
-    """A row a k for each (predictor, cell id). Floors are taken from among these alone.
-
-    `heavy` has the ids of cells whose noise has an infinite variance, which format 1 did not store.
-    """
+    """A row a k for each (predictor, cell id). Floors are taken from among these alone."""
     cells = list(cells)
     # A record is dropped once it is read: as Python's objects its numbers take four times the room.
     curves = {name: array("d") for name in [*_BY_K, "finite_mean"]}
     lengths: list[int] = []
 
     def labels() -> Iterator[settings.Settings]:
-        for label, record in _labelled_records(cells, heavy):
+        for label, record in _labelled_records(cells):
             ks = np.array(record["by_k"].get("k", range(record["columns"]["points"])))
             by_k = record["by_k"] | {
                 "k": ks,
@@ -290,9 +276,8 @@ def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.
     """
     opened = Store.open(store)
     if sweep is None:
-        heavy = {one for s in load_sweeps(opened) for job in s.jobs for one in job.median_cell_ids}
-        return read_cells([(f, one) for f in opened.subjects() for one in f.cell_ids()], heavy)
+        return read_cells([(f, one) for f in opened.subjects() for one in f.cell_ids()])
     jobs = find_sweep(opened, sweep).jobs
     asked = dict.fromkeys(pair for job in jobs for pair in job.cells(opened))
     cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
-    return read_cells(cells, {cell_id for job in jobs for cell_id in job.median_cell_ids})
+    return read_cells(cells)

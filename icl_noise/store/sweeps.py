@@ -3,16 +3,17 @@
 import logging
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from icl_noise.errors import UserError
-from icl_noise.specs.settings import distinguishing, with_dots, with_underscores
+from icl_noise.package import __version__
+from icl_noise.specs.settings import distinguishing, with_underscores
+from icl_noise.store import migrations
 from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
-from icl_noise.store.layout import Folder, Store, rename_model
+from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, added_later, digest
 
 log = logging.getLogger(__name__)
@@ -156,36 +157,13 @@ class SweepRecord(Value):
         return {path for job in self.jobs for path in job.missing(store)}
 
     def save(self, store: Store) -> None:
-        write_json(store.sweeps / f"{self.id}.json", self.as_json())
-
-
-def _from_format_1(jobs: list[dict[str, Any]]) -> None:
-    """Format 1 spelt keys with underscores, and left out some, such as a noise's class.
-
-    Jobs that it could not tell apart get a number as their `variant`.
-    """
-    variants: dict[str, list[Any]] = defaultdict(list)
-    for job in jobs:
-        job["settings"] = {with_dots(key): value for key, value in job["settings"].items()}
-        alike = variants[digest(job["settings"])]
-        if (results := [job["run_id"], job["cell_ids"], job.get("threshold_ids")]) not in alike:
-            alike.append(results)
-        job["settings"]["variant"] = alike.index(results) + 1
-    if all(len(alike) == 1 for alike in variants.values()):
-        for job in jobs:
-            del job["settings"]["variant"]
+        record = {migrations.VERSION: __version__, **self.as_json()}
+        write_json(store.sweeps / f"{self.id}.json", record)
 
 
 def _read(path: Path) -> SweepRecord:
-    with reading(path, KeyError, TypeError, IndexError):
-        record = read_json(path)
-        if "dim" in record["jobs"][0]["settings"]:
-            _from_format_1(record["jobs"])
-        for job in record["jobs"]:
-            rename_model(job["run_id"], job["settings"])
-            if baselines := job.pop("unprobed_ids", ()):
-                job["unprobed"] = [(one, probe) for one in baselines for probe in job["probe_ids"]]
-        return SweepRecord.model_validate(record)
+    with reading(path, KeyError, TypeError, IndexError, AttributeError):
+        return SweepRecord.model_validate(migrations.sweep(read_json(path)))
 
 
 def _names(sweep_id: str) -> set[str]:
