@@ -31,10 +31,8 @@ class Block(nn.Module):
         super().__init__()
         self.mixer, self.mixed = mixer, nn.Linear(width, width)
         self.before_mixer, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.up, self.down = (
-            nn.Linear(width, expansion * width),
-            nn.Linear(expansion * width, width),
-        )
+        self.up = nn.Linear(width, expansion * width)
+        self.down = nn.Linear(expansion * width, width)
 
     def forward(self, hidden: Tensor) -> Tensor:
         hidden = hidden + self.mixed(self.mixer(self.before_mixer(hidden))[0])

@@ -9,11 +9,18 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import GPT2Config, GPT2Model
 
-from icl_noise.models.architectures import Layout, ModelSize
+from icl_noise.models.architectures import NO_WORDS, Layout, ModelSize
 
 WORD_EMBEDDING = "backbone.wte.weight"
 UNUSED = re.compile(r"backbone\.(wte\.weight|h\.\d+\.attn\.(masked_)?bias)")
 """In a checkpoint from elsewhere: the words, and the causal masks that older releases saved."""
+
+# In the paired start, root mean squares of a token's entries.
+_CODE, _INPUT, _COPY, _ROLE = 0.6, 0.58, 0.64, 0.25
+# Attention logits, at a layer norm of 1: of a matching code, and of an input's token. Without the
+# second, a label's token would attend to itself and get no copy.
+_MATCH, _PREFERENCE = 22.0, 4.2
+_QUERY_BIAS = 2.0
 
 
 def build(layout: Layout) -> GPT2Model:
@@ -30,11 +37,7 @@ def build(layout: Layout) -> GPT2Model:
         initializer_range=layout.init_std,
         # GPT-2's own gelu_new, in one kernel instead of eight.
         activation_function="gelu_pytorch_tanh",
-        use_cache=False,
-        # No words are ever looked up.
-        vocab_size=1,
-        bos_token_id=None,
-        eos_token_id=None,
+        **NO_WORDS,
     )
     backbone = GPT2Model(config)
     backbone.wpe.weight.data.normal_(std=layout.position_std)
@@ -42,12 +45,10 @@ def build(layout: Layout) -> GPT2Model:
     return backbone
 
 
-def run(
-    backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype, watched: bool = False, loops: int = 1
-) -> Tensor:
+def run(backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype, watched: bool = False) -> Tensor:
     """`GPT2Model.forward` less its mask, which reads from the device and bars FlashAttention.
 
-    Each further loop goes through the blocks again, with the tokens added once more.
+    A backbone with `loops` goes through its blocks that often, with the tokens added each time.
     """
     length, mask = tokens.shape[1], None
     # The CPU's fused attention has a backward pass several times slower in bfloat16.
@@ -56,26 +57,12 @@ def run(
     if by_hand:
         mask = tokens.new_full((1, 1, length, length), -torch.inf, dtype=dtype).triu(1)
     hidden = tokens + backbone.wpe.weight[:length]
-    for loop in range(loops):
+    for loop in range(getattr(backbone, "loops", 1)):
         hidden = hidden + tokens if loop else hidden
         for block in backbone.h:
             hidden = block(hidden, attention_mask=mask)
     normalised: Tensor = backbone.ln_f(hidden)
     return normalised
-
-
-# Root mean squares of a token's entries.
-# The paired start: first weights with which GPT-2 learns quickly from the paper's tokens.
-# An input and its label are two tokens, and the loss hardly moves until the network has learnt to
-# bring them together. Here both tokens of a pair get the same random code in their position
-# embeddings, and the first layer starts out attending by that code and copying the input. It knows
-# nothing of the task, and every weight stays trainable.
-
-_CODE, _INPUT, _COPY, _ROLE = 0.6, 0.58, 0.64, 0.25
-# Attention logits, at a layer norm of 1: of a matching code, and of an input's token. Without the
-# second, a label's token would attend to itself and get no copy.
-_MATCH, _PREFERENCE = 22.0, 4.2
-_QUERY_BIAS = 2.0
 
 
 def code_width(size: ModelSize) -> int:
@@ -100,7 +87,13 @@ def _positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
 
 @torch.no_grad()
 def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
-    """As many heads copy as it takes to carry an input. Too narrow a model copies part of it."""
+    """Set first weights with which each label's token gets a copy of its input.
+
+    An input and its label are two tokens, and the loss hardly moves until the network has learnt to
+    bring them together. Here both get the same random code in their position embeddings, and the
+    first layer attends by that code, with as many heads as it takes to carry an input. Too narrow a
+    model copies part of it. This start knows nothing of the task, and every weight stays trainable.
+    """
     width, coded, dim = layout.size.width, code_width(layout.size), layout.dim
     head, copied = width // layout.size.heads, min(dim, width - coded)
     inputs, copies, roles = _directions(dim + copied + 2, layout).split([dim, copied, 2])

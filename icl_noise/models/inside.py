@@ -33,7 +33,7 @@ class Inside(NamedTuple):
             gaps = ([(0, 0), *((0, n) for n in (shape - array.shape)[1:])] for array in arrays)
             blank = -1 if arrays[0].dtype.kind == "i" else 0
             pairs = zip(arrays, gaps, strict=True)
-            return np.concatenate([np.pad(one, gap, constant_values=blank) for one, gap in pairs])
+            return np.concatenate([np.pad(part, gap, constant_values=blank) for part, gap in pairs])
 
         return cls(*map(join, zip(*parts, strict=True)))
 

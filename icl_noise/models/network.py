@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from icl_noise.data.streams import Array
 from icl_noise.models.architectures import Layout
-from icl_noise.models.gpt2 import code_width
+from icl_noise.models.gpt2 import code_width, start_paired
 from icl_noise.models.inside import Inside, stacked, watching
 
 # Prediction runs on this many tokens at a time: little memory, and activations stay in cache.
@@ -54,7 +54,9 @@ class Network(nn.Module):
             self.read_in = nn.Linear(2 * layout.dim + 1 if layout.packed else layout.dim, width)
             self.read_out = nn.Linear(width, layout.dim if layout.gives_weights else 1)
             if layout.paired:
-                layout.architecture.start_paired(self.backbone, self.read_in, layout)
+                start_paired(self.backbone, self.read_in, layout)
+        # Counted before `freeze`. The word embedding, which nothing looks up, is frozen already.
+        self.parameter_count = sum(w.numel() for w in self.parameters() if w.requires_grad)
 
     @property
     def device(self) -> torch.device:
@@ -89,10 +91,8 @@ class Network(nn.Module):
                 weight.register_hook(lambda grad, n=first: pad(grad[n:], (0, 0, n, 0)))
 
     def _tokens(self, xs: Tensor, ys: Tensor) -> Tensor:
-        layout = self.layout
-        tokens: Tensor = self.read_in(
-            (pack if layout.packed else interleave)(xs, ys / layout.label_unit)
-        )
+        arrange = pack if self.layout.packed else interleave
+        tokens: Tensor = self.read_in(arrange(xs, ys / self.layout.label_unit))
         return tokens
 
     def _outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
@@ -109,12 +109,8 @@ class Network(nn.Module):
 
     def _chunks(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
         tokens = _TOKENS_AT_ONCE["cpu" if self.device.type == "cpu" else "accelerator"]
-        inputs, labels = (
-            torch.tensor(array, dtype=torch.float32, device=self.device).split(
-                max(1, tokens // xs.shape[1])
-            )
-            for array in (xs, ys)
-        )
+        both = (torch.tensor(array, dtype=torch.float32, device=self.device) for array in (xs, ys))
+        inputs, labels = (tensor.split(max(1, tokens // xs.shape[1])) for tensor in both)
         return zip(inputs, labels, strict=True)
 
     def _predictions(self, outputs: Tensor) -> Array:
@@ -147,16 +143,11 @@ class Network(nn.Module):
         for x, y in self._chunks(xs, ys):
             with watching(layers.blocks) as blocks, watching(layers.attention, 1) as attention:
                 last = architecture.run_watched(self.backbone, tokens := self._tokens(x, y))
-            read = [layers.last_norm(hidden) for hidden in blocks[:-1]] + [last]
-            predictions = [self._predictions(self._outputs(hidden, x)) for hidden in read]
-            parts.append(
-                Inside(
-                    stacked([tokens, *(blocks or [last])]),
-                    stacked(attention) if attention else None,
-                    np.stack(predictions, axis=1),
-                    *self._places(*x.shape[:2]),
-                )
-            )
+            read = [layers.last_norm(states) for states in blocks[:-1]] + [last]
+            predictions = [self._predictions(self._outputs(states, x)) for states in read]
+            hidden = stacked([tokens, *(blocks or [last])])
+            weights, places = stacked(attention) if attention else None, self._places(*x.shape[:2])
+            parts.append(Inside(hidden, weights, np.stack(predictions, axis=1), *places))
         return Inside.joined(parts)
 
     def _places(self, prompts: int, points: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

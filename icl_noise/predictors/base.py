@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PrivateAttr
 
 from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Component
 
@@ -16,7 +17,7 @@ _DEFAULT_KS = 8
 
 PREDICTION = "prediction"
 Answers = dict[str, Array]
-"""The predictions under `PREDICTION`, and any notes on them. Results hold each note's mean."""
+"""The predictions under `PREDICTION`, and any diagnostics, whose means results hold."""
 
 
 def _as_set(ks: Any) -> Any:
@@ -41,7 +42,7 @@ class Predictor(Protocol):
         """
 
 
-class ToldTheCell(ABC):
+class PerCell(ABC):
     """A predictor that is set up anew for each cell."""
 
     @abstractmethod
@@ -49,15 +50,18 @@ class ToldTheCell(ABC):
         """What runs in `cell`."""
 
 
-class Noting(ABC):
+class WithDiagnostics(ABC):
     """A predictor that says something about each prediction, such as its own sampling error."""
 
     @abstractmethod
     def answer(self, xs: Array, ys: Array) -> Answers:
-        """`predict` and the notes, all of one shape."""
+        """`predict` and the diagnostics, each with an entry for each prediction."""
 
 
-class Baseline(Component, ToldTheCell):
+ToldTheCell, Noting = PerCell, WithDiagnostics
+
+
+class Baseline(Component, PerCell):
     """A `Predictor` that needs no training."""
 
     takes_features: ClassVar[bool] = True
@@ -90,6 +94,33 @@ class Baseline(Component, ToldTheCell):
     def chosen_ks(self, points: int) -> Sequence[int]:
         """Where it predicts. Elsewhere `predict` gives NaN, and nothing is stored."""
         return range(points)
+
+
+class Oracle(Baseline):
+    """It knows the task's prior or the noise, and so runs only as `for_cell` returns it."""
+
+    _cell: EvalSpec | None = PrivateAttr(None)
+
+    @property
+    def cell(self) -> EvalSpec:
+        if self._cell is None:
+            raise UserError(f"{self.name} must be told the task and noise: use icl_noise.predict")
+        return self._cell
+
+    def for_cell(self, cell: EvalSpec) -> Baseline:
+        told = self.model_copy()
+        told._cell = cell
+        return told
+
+
+def why_no_variance(cell: EvalSpec) -> str | None:
+    if cell.noise and cell.infinite_variance:
+        return f"it needs the variance of {cell.noise.name} noise, which is infinite"
+    return None
+
+
+def why_not_classes(cell: EvalSpec) -> str | None:
+    return None if cell.task.classifies else f"the labels of {cell.task.name} are not classes"
 
 
 class LinearBaseline(Baseline):
@@ -126,13 +157,22 @@ class FittedAtEachK(WithKs):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         """From `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`, with k > 0."""
 
-    def predict_last(self, xs: Array, ys: Array) -> Array:
+    def answer_last(self, xs: Array, ys: Array) -> Answers:
+        """For each prompt's last point alone."""
         if xs.shape[1] == 1:
-            return np.zeros(len(xs))
-        return self.fit_and_predict(xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy())
+            return {PREDICTION: np.zeros(len(xs))}
+        given = xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
+        return {PREDICTION: self.fit_and_predict(*given)}
+
+    def predict_last(self, xs: Array, ys: Array) -> Array:
+        return self.answer_last(xs, ys)[PREDICTION]
+
+    def answer(self, xs: Array, ys: Array) -> Answers:
+        answers = {PREDICTION: np.full(ys.shape, np.nan)}
+        for k in self.chosen_ks(xs.shape[1]):
+            for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
+                answers.setdefault(name, np.full(ys.shape, np.nan))[:, k] = values
+        return answers
 
     def predict(self, xs: Array, ys: Array) -> Array:
-        predictions = np.full(ys.shape, np.nan)
-        for k in self.chosen_ks(xs.shape[1]):
-            predictions[:, k] = self.predict_last(xs[:, : k + 1], ys[:, : k + 1])
-        return predictions
+        return self.answer(xs, ys)[PREDICTION]

@@ -1,13 +1,13 @@
 """The usual opponents on sparse functions, ReLU networks and trees."""
 
 import math
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK
+from icl_noise.predictors.base import FittedAtEachK, Oracle, why_no_variance
 from icl_noise.predictors.scikit import FittedByScikit
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -18,35 +18,23 @@ _PROMPTS_AT_ONCE = 32  # so that the arrays stay in cache
 Depth = Annotated[Count, Field(le=12)]
 
 
-class Lasso(FittedByScikit):
+class Lasso(Oracle, FittedByScikit):
     """Unless set, `alpha` is `sigma sqrt(ln(d) / k)` with the sigma it is told, at least 0.01."""
 
     alpha: Positive | None = None
 
-    def told(self, noise_mean_square: float) -> Self:
-        told: Any = _ToldLasso(ks=self.ks, variance=noise_mean_square)
-        return self if self.alpha else told
-
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        if self.alpha is None and cell.noise and cell.infinite_variance:
-            return f"its penalty follows the variance of {cell.noise.name} noise, which is infinite"
-        return None
+        return None if self.alpha else why_no_variance(cell)
 
-    def _alpha(self, k: int, features: int) -> float:
-        return self.alpha or _GARGS_ALPHA
+    def _usual_alpha(self, k: int, features: int) -> float:
+        variance = self._cell.noise_mean_square if self._cell else 0.0
+        return max(_GARGS_ALPHA, math.sqrt(variance * math.log(features) / k))
 
     def unfitted(self, k: int, features: int) -> Any:
         from sklearn.linear_model import Lasso
 
-        return Lasso(self._alpha(k, features), fit_intercept=False, max_iter=100_000)
-
-
-class _ToldLasso(Lasso):
-    name: ClassVar[str] = "lasso"
-    variance: float
-
-    def _alpha(self, k: int, features: int) -> float:
-        return max(_GARGS_ALPHA, math.sqrt(self.variance * math.log(features) / k))
+        alpha = self.alpha or self._usual_alpha(k, features)
+        return Lasso(alpha, fit_intercept=False, max_iter=100_000)
 
 
 class GreedyTree(FittedByScikit):
@@ -137,7 +125,7 @@ class FittedNetwork(FittedAtEachK):
         # Small weights, so that what the demonstrations leave open stays near 0.
         first = 0.1 * torch.randn(dim, self.hidden, generator=random) / dim**0.5
         second = torch.randn(self.hidden, 1, generator=random) / self.hidden**0.5
-        first, second = (one.repeat(len(xs), 1, 1) for one in (first, second))
+        first, second = (layer.repeat(len(xs), 1, 1) for layer in (first, second))
         adam = torch.optim.Adam([first, second], lr=self.rate, fused=True)
         for _ in range(self.steps):
             active = (xs @ first).relu_()
@@ -154,6 +142,6 @@ class FittedNetwork(FittedAtEachK):
         x_size = np.sqrt((xs**2).mean(axis=(1, 2)))[:, None].clip(min=1e-30)
         y_size = np.sqrt((ys**2).mean(axis=1))[:, None].clip(min=1e-30)
         scaled = (xs / x_size[..., None], ys / y_size, queries / x_size)
-        parts = (torch.tensor(one, dtype=torch.float32).split(_PROMPTS_AT_ONCE) for one in scaled)
+        parts = (torch.tensor(a, dtype=torch.float32).split(_PROMPTS_AT_ONCE) for a in scaled)
         found = torch.cat([self._of_some(*some) for some in zip(*parts, strict=True)])
         return np.asarray(found.numpy() * y_size[:, 0])

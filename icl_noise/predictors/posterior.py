@@ -10,7 +10,15 @@ from pydantic import Field
 from icl_noise import data
 from icl_noise.data import InputDependent, Pool, RandomSigma
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import Baseline, FittedAtEachK, LinearBaseline, WithKs
+from icl_noise.errors import UserError
+from icl_noise.predictors.base import (
+    Baseline,
+    FittedAtEachK,
+    LinearBaseline,
+    Oracle,
+    WithKs,
+    why_no_variance,
+)
 from icl_noise.predictors.baselines import Ridge
 from icl_noise.predictors.sampled import Sampled, SampledClass
 from icl_noise.predictors.solvers import Spectrum
@@ -22,6 +30,7 @@ _LEAST_VARIANCE = 1e-10
 _MOST_SUPPORTS, _LARGEST_POOL = 20_000, 2**16
 _VALUES_AT_ONCE = 2**18
 _LOWEST_SIGMA, _NODES_A_PIECE = 1e-7, 8
+_SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Cauchy)
 
 
 def _weighted_mean(log_weights: Array, values: Array, axis: int) -> Array:
@@ -29,53 +38,40 @@ def _weighted_mean(log_weights: Array, values: Array, axis: int) -> Array:
     return np.asarray((weights * values).sum(axis=axis) / weights.sum(axis=axis))
 
 
-def _why_no_variance(cell: EvalSpec) -> str | None:
-    if cell.noise and cell.infinite_variance:
-        return f"it needs the variance of {cell.noise.name} noise, which is infinite"
-    return None
+class KernelRidge(Oracle, LinearBaseline):
+    """The best predictor that is linear in the labels. It is told the task's covariance."""
 
-
-class GaussianProcess(LinearBaseline):
-    """With the task's covariance, and the noise's variance: its mean, or that at each input."""
-
+    name: ClassVar[str] = "kernel_ridge"
     takes_features: ClassVar[bool] = False
-    cell: EvalSpec
-    by_input: bool = False
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        if cell.task.covariance(np.ones((1, 1, cell.task.dim))) is None:
+            return f"the covariance of the task {cell.task.name} is not known"
+        return why_no_variance(cell)
+
+    def _variances(self, xs: Array) -> Array | float:
+        return self.cell.noise_mean_square
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        cell, kernel = self.cell, self.cell.task.covariance(xs)
-        assert kernel is not None
-        variances: Array | float = cell.noise_mean_square
-        if self.by_input and isinstance(cell.noise, InputDependent):
-            variances = cell.noise.stds(xs, cell.sigma) ** 2
+        if (kernel := self.cell.task.covariance(xs)) is None:
+            raise UserError(f"{self.name}: {self.why_left_out(self.cell)}")
         diagonal = np.einsum("pii->pi", kernel)
-        diagonal += variances + _LEAST_VARIANCE * diagonal + 1e-300
+        diagonal += self._variances(xs) + _LEAST_VARIANCE * diagonal + 1e-300
         # Row k of the factor, less its diagonal, gives label k's mean from the surprises before it.
         factor = np.linalg.cholesky(kernel)
         return np.asarray(np.tril(factor, -1) @ np.linalg.solve(factor, ys))
 
 
-class KernelRidge(Baseline):
-    """The best predictor that is linear in the labels. It is told the task's covariance."""
+class WeightedByInput(KernelRidge):
+    """Told the noise's variance at each input."""
 
-    name: ClassVar[str] = "kernel_ridge"
-
-    def why_left_out(self, cell: EvalSpec) -> str | None:
-        if cell.task.covariance(np.ones((1, 1, cell.task.dim))) is None:
-            return f"the covariance of the task {cell.task.name} is not known"
-        return _why_no_variance(cell)
-
-    def for_cell(self, cell: EvalSpec) -> Baseline:
-        return GaussianProcess(cell=cell)
-
-    def predict(self, xs: Array, ys: Array) -> Array:
-        raise ValueError("kernel_ridge must be told the task: use icl_noise.predict")
+    def _variances(self, xs: Array) -> Array:
+        assert isinstance(self.cell.noise, InputDependent)
+        return self.cell.noise.stds(xs, self.cell.sigma) ** 2
 
 
-class OverSigmas(FittedAtEachK):
+class OverSigmas(Oracle, FittedAtEachK):
     """Ridge, averaged over the posterior of a prompt's sigma by Gauss-Legendre quadrature."""
-
-    cell: EvalSpec
 
     def _nodes(self, k: int) -> tuple[Array, Array]:
         """Sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
@@ -83,9 +79,8 @@ class OverSigmas(FittedAtEachK):
         lowest = math.log(max(self.cell.noise.low, _LOWEST_SIGMA))
         edges = np.linspace(lowest, 0, math.ceil(-lowest * max(1, k**0.5 / 2)) + 1)
         nodes, weights = np.polynomial.legendre.leggauss(_NODES_A_PIECE)
-        sigmas = self.cell.sigma * np.exp(
-            edges[:-1, None] + (edges[1] - edges[0]) * (nodes + 1) / 2
-        )
+        logs = edges[:-1, None] + (edges[1] - edges[0]) * (nodes + 1) / 2
+        sigmas = self.cell.sigma * np.exp(logs)
         return sigmas.ravel(), (sigmas * weights).ravel()
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
@@ -100,17 +95,14 @@ class OverSigmas(FittedAtEachK):
         return _weighted_mean(np.log(weights) - deviance / 2, ridges, axis=1)
 
 
-class OverSupports(FittedAtEachK):
+class OverSupports(Oracle, FittedAtEachK):
     """Ridge on each set of `nonzero` inputs, weighted by that set's likelihood."""
 
-    cell: EvalSpec
     nonzero: int
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         if (count := math.comb(cell.task.dim, self.nonzero)) > _MOST_SUPPORTS:
-            return (
-                f"it would sum over {count:,} sets of weights, and the limit is {_MOST_SUPPORTS:,}"
-            )
+            return f"it sums over {count:,} sets of weights, and the limit is {_MOST_SUPPORTS:,}"
         return None
 
     def _of_some(self, moments: Array, supports: Any) -> Array:
@@ -135,7 +127,7 @@ class OverSupports(FittedAtEachK):
         return np.concatenate([self._of_some(part, supports) for part in parts])
 
 
-class PoolPosterior(Baseline):
+class PoolPosterior(Oracle):
     """The posterior mean if the function is one of `pool`, whether or not it truly is.
 
     It is told the noise's mean square, and takes the noise for Gaussian, or for flips of classes.
@@ -153,17 +145,7 @@ class PoolPosterior(Baseline):
             return f"it sums over the pool, and the limit is {_LARGEST_POOL:,} functions"
         if self.pool.dim != cell.task.dim or self.pool.classifies != cell.task.classifies:
             return f"its pool has other inputs or labels than the task {cell.task.name}"
-        return _why_no_variance(cell)
-
-    def for_cell(self, cell: EvalSpec) -> Baseline:
-        return _OverPool(pool=self.pool, cell=cell)
-
-    def predict(self, xs: Array, ys: Array) -> Array:
-        raise ValueError("pool_posterior must be told the noise: use icl_noise.predict")
-
-
-class _OverPool(PoolPosterior):
-    cell: EvalSpec
+        return why_no_variance(cell)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         cell, shrunk = self.cell, 1.0
@@ -183,12 +165,11 @@ class _OverPool(PoolPosterior):
         return shrunk * weighted / total
 
 
-# By exact type, here and below: a subclass may draw its noise or its functions in another way.
-_SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Cauchy)
+class PosteriorMean(Oracle, WithKs):
+    """Exact where there is a closed form or a finite sum. Otherwise chains, first of `sweeps`.
 
-
-class PosteriorMean(WithKs):
-    """Exact where there is a closed form or a finite sum. Otherwise chains, first of `sweeps`."""
+    It goes by exact types: a subclass may draw its noise or its functions in another way.
+    """
 
     name: ClassVar[str] = "posterior_mean"
     spec_version: ClassVar[int] = 2
@@ -199,34 +180,32 @@ class PosteriorMean(WithKs):
         if cell.noise is None or kind is data.Gaussian:
             return Ridge(penalty=(cell.sigma / cell.task.std_of_weights) ** 2)
         if kind is data.InputDependent:
-            return GaussianProcess(cell=cell, by_input=True)
+            return WeightedByInput()
         if kind is data.RandomSigma:
-            return OverSigmas(cell=cell, ks=self.ks)
-        return Sampled(cell=cell, sweeps=self.sweeps, ks=self.ks) if kind in _SAMPLED else None
+            return OverSigmas(ks=self.ks)
+        return Sampled(sweeps=self.sweeps, ks=self.ks) if kind in _SAMPLED else None
 
     def _running(self, cell: EvalSpec) -> Baseline | str:
         """What runs in `cell`, or the reason why nothing can."""
         task, noise = cell.task, cell.noise
         unscaled = task.of if type(task) is data.ScaledWeights else task
-        plain = noise is None or type(noise) is (
-            data.SignFlip if task.classifies else data.Gaussian
-        )
+        usual_noise = data.SignFlip if task.classifies else data.Gaussian
         found: Baseline | None
         if task.gaussian_weights:
             found = self._for_gaussian_weights(cell)
         elif type(task) is data.Pool:
-            found = PoolPosterior(pool=task).for_cell(cell) if plain else None
+            found = PoolPosterior(pool=task)
         elif type(task) is data.Classification:
-            found = SampledClass(cell=cell, sweeps=self.sweeps, ks=self.ks) if plain else None
+            found = SampledClass(sweeps=self.sweeps, ks=self.ks)
         elif type(unscaled) is data.Sparse:
-            found = OverSupports(cell=cell, nonzero=unscaled.nonzero, ks=self.ks) if plain else None
+            found = OverSupports(nonzero=unscaled.nonzero, ks=self.ks)
         else:
             return f"the prior of the task {task.name} is not known to be Gaussian"
-        if found is None:
+        if found is None or not (task.gaussian_weights or not noise or type(noise) is usual_noise):
             return f"the floor is not known under {noise and noise.name} noise"
         if cell.target == "noisy" and cell.infinite_variance:
             return "every mean error is infinite against these noisy labels"
-        return found.why_left_out(cell) or found
+        return found.why_left_out(cell) or found.for_cell(cell)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         return found if isinstance(found := self._running(cell), str) else None
@@ -237,4 +216,4 @@ class PosteriorMean(WithKs):
         return found
 
     def predict(self, xs: Array, ys: Array) -> Array:
-        raise ValueError("posterior_mean must be told the noise: use icl_noise.predict")
+        return self.for_cell(self.cell).predict(xs, ys)

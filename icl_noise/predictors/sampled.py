@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from icl_noise.data import Exponential, Laplace, StudentT, Uniform
 from icl_noise.data.streams import Array, Mask
 from icl_noise.predictors import chains
-from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Noting
-from icl_noise.predictors.baselines import logistic_weights
-from icl_noise.predictors.solvers import Spectrum
-from icl_noise.specs import EvalSpec
+from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Oracle, WithDiagnostics
+from icl_noise.predictors.solvers import Spectrum, logistic_weights
 from icl_noise.store.results import TOLERANCE
 
 OWN_ERROR = "own_error"
@@ -58,10 +56,9 @@ def _kept(sweeps: Iterator[Array], burn_in: int) -> tuple[Array, Array]:
     return mean, (square - drawn**2).mean(axis=1).clip(min=0)
 
 
-class Chains(FittedAtEachK, Noting):
+class Chains(Oracle, FittedAtEachK, WithDiagnostics):
     """The mean of independent Markov chains. Prompts on which they disagree get longer ones."""
 
-    cell: EvalSpec
     sweeps: int
 
     @abstractmethod
@@ -102,16 +99,6 @@ class Chains(FittedAtEachK, Noting):
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         return np.asarray(self._refined(xs, ys, queries).mean(axis=1))
-
-    def answer(self, xs: Array, ys: Array) -> Answers:
-        answers = {name: np.full(ys.shape, np.nan) for name in (PREDICTION, OWN_ERROR)}
-        for k in self.chosen_ks(xs.shape[1]):
-            for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
-                answers[name][:, k] = values
-        return answers
-
-    def predict(self, xs: Array, ys: Array) -> Array:
-        return self.answer(xs, ys)[PREDICTION]
 
 
 class Sampled(Chains):

@@ -10,8 +10,7 @@ from pydantic import field_validator
 
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.predictors.base import FittedAtEachK
-from icl_noise.predictors.baselines import why_not_classes
+from icl_noise.predictors.base import FittedAtEachK, why_not_classes
 from icl_noise.specs import EvalSpec
 
 log = logging.getLogger(__name__)
@@ -27,21 +26,13 @@ def _build(config: dict[str, Any]) -> Any:
     return estimator.set_params(**dict.fromkeys(unseeded, 0))
 
 
-def _class_name(config: dict[str, Any]) -> str:
-    return str(config["_target_"]).rsplit(".", 1)[-1]
-
-
-def _expected_class(estimator: Any, x: Array, y: Array, query: Array) -> float:
-    """Most classifiers refuse labels that are all alike, and can then predict nothing else."""
-    if (y == y[0]).all():
+def _fitted_at(estimator: Any, x: Array, y: Array, query: Array, classifies: bool) -> float:
+    """A classifier gives its expected class. Most refuse labels that are all alike."""
+    if classifies and (y == y[0]).all():
         return float(y[0])
-    if not hasattr(estimator.fit(x, y), "predict_proba"):
-        return float(estimator.predict(query[None]).item())
-    return float(estimator.predict_proba(query[None])[0] @ estimator.classes_)
-
-
-def _regressed(estimator: Any, x: Array, y: Array, query: Array) -> float:
-    return float(estimator.fit(x, y).predict(query[None]).item())
+    if hasattr(estimator.fit(x, y), "predict_proba") and classifies:
+        return float(estimator.predict_proba(query[None])[0] @ estimator.classes_)
+    return float(estimator.predict(query[None]).item())
 
 
 class FittedByScikit(FittedAtEachK):
@@ -55,13 +46,11 @@ class FittedByScikit(FittedAtEachK):
         from sklearn.base import clone, is_classifier
 
         estimator, where = self.unfitted(*xs.shape[1:]), f"{self.name} at k = {xs.shape[1]}"
-        fit = _expected_class if is_classifier(estimator) else _regressed
+        classifies, prompts = is_classifier(estimator), zip(xs, ys, queries, strict=True)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                predictions = [
-                    fit(clone(estimator), *prompt) for prompt in zip(xs, ys, queries, strict=True)
-                ]
+                predictions = [_fitted_at(clone(estimator), *p, classifies) for p in prompts]
             except ValueError as error:
                 advice = "if it needs more demonstrations, choose its ks"
                 raise UserError(f"{where}: {' '.join(str(error).split())}; {advice}") from error
@@ -93,7 +82,7 @@ class Sklearn(FittedByScikit):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"sklearn_{_class_name(self.estimator).lower()}"
+        return "sklearn_" + str(self.estimator["_target_"]).rsplit(".", 1)[-1].lower()
 
     def options(self) -> dict[str, Any]:
         options = super().options()

@@ -1,4 +1,4 @@
-"""Least squares, ridge, Huber and least absolute deviations for many prompts, in float64."""
+"""Ridge, robust and logistic regression for many prompts at once, in float64."""
 
 from typing import NamedTuple, Self
 
@@ -6,6 +6,11 @@ import numpy as np
 
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
+
+# The recursion of `ridge` loses about as many digits as the condition number has.
+_WELL_CONDITIONED = 1e6
+_GAP, _OVERSHOOT, _TO_BOUNDARY = 1e-10, 1e-8, 0.99
+_MOST_STEPS, _MOST_HALVINGS, _FLAT = 200, 30, 1e-14
 
 
 class Spectrum(NamedTuple):
@@ -38,14 +43,6 @@ class Spectrum(NamedTuple):
     def ridge_each(self, ys: Array, penalties: Array) -> Array:
         """`(prompts,)`, with a penalty for each prompt."""
         return (self.weights_of_labels(penalties[:, None]) @ ys[..., None])[:, 0, 0]
-
-
-# The recursion loses about as many digits as the condition number has.
-# Least squares and ridge on every prefix of a prompt, in float64.
-# Inputs are `(prompts, points, features)`; labels and predictions are `(prompts, points,
-# columns)`.
-
-_WELL_CONDITIONED = 1e6
 
 
 def _recurse(xs: Array, ys: Array, root: Array, weights: Array, variance: float) -> Array:
@@ -93,7 +90,10 @@ def _least_squares_at_full_rank(xs: Array, ys: Array) -> Array:
 
 
 def ridge(xs: Array, ys: Array, penalty: float) -> Array:
-    """Ridge predictions for every k. Penalty 0 gives minimum-norm least squares."""
+    """Ridge predictions for every k. Penalty 0 gives minimum-norm least squares.
+
+    `xs` is `(prompts, points, features)`; `ys` and the result are `(prompts, points, labellings)`.
+    """
     xs, ys = np.asarray(xs, dtype=np.float64), np.asarray(ys, dtype=np.float64)
     # The smallest scale that the recursion must resolve, against the largest that it meets.
     smallest = penalty**0.5 or np.linalg.svd(xs[:, : xs.shape[2]], compute_uv=False)[:, -1]
@@ -108,20 +108,6 @@ def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     if not quick.all():
         predictions[~quick] = _by_svd(xs[~quick], ys[~quick], penalty)
     return predictions
-
-
-# Huber regression with its scale, and least absolute deviations, for many prompts at once.
-# Minimising `sum(s + s H(residual / s))` over the fit and the scale `s`, as scikit-learn does, has
-# the dual: maximise `y . a` subject to `X'a = 0`, `|a_i| <= epsilon` and `|a|^2 <= k`. The
-# multipliers of the first and last constraints are the fit and `s`. Below `epsilon = 1` the last
-# never binds, `s` is 0 and the fit is that of least absolute deviations. That happens at larger
-# `epsilon` too while k is under about twice the rank, and reweighted least squares then crawls, so
-# this is a primal-dual interior-point method.
-
-_GAP = 1e-10
-_OVERSHOOT = 1e-8
-_MOST_STEPS = 200
-_TO_BOUNDARY = 0.99
 
 
 def longest_step(positive: Array, change: Array) -> Array:
@@ -156,7 +142,15 @@ def _newton(
 
 
 def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
-    """The fitted labels. `basis` is `(prompts, k, rank)`, with orthonormal or zero columns."""
+    """Huber's fitted labels. `basis` is `(prompts, k, rank)`, with orthonormal or zero columns.
+
+    Minimising `sum(s + s H(residual / s))` over the fit and the scale `s`, as scikit-learn does,
+    has the dual: maximise `y . a` subject to `X'a = 0`, `|a_i| <= epsilon` and `|a|^2 <= k`. The
+    multipliers of the first and last constraints are the fit and `s`. Below `epsilon = 1` the last
+    never binds, `s` is 0 and the fit is that of least absolute deviations. That happens at larger
+    `epsilon` too while k is under about twice the rank, and reweighted least squares then crawls,
+    so this is a primal-dual interior-point method.
+    """
     k = ys.shape[1]
     residuals = ys - (basis @ (basis.mT @ ys[..., None]))[..., 0]
     unit = np.abs(residuals).mean(axis=1, keepdims=True)
@@ -178,3 +172,27 @@ def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
         for values, change in zip(state, changes, strict=True):
             values[active] += steps[active] * change
     raise UserError(f"a robust fit did not converge in {_MOST_STEPS} steps")
+
+
+def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
+    """Minimises the log loss plus `penalty |w|^2 / 2`, by Newton's method with backtracking."""
+    signed = xs * ys[..., None]
+
+    def objective(weights: Array) -> Array:
+        losses = np.logaddexp(0, -signed @ weights).sum(axis=1, keepdims=True)
+        return np.asarray(losses + penalty / 2 * weights.mT @ weights)
+
+    weights: Array = np.zeros((len(xs), xs.shape[2], 1))
+    for _ in range(_MOST_STEPS // 2):
+        wrong = (1 - np.tanh(signed @ weights / 2)) / 2
+        gradient = penalty * weights - signed.mT @ wrong
+        hessian = signed.mT @ (signed * wrong * (1 - wrong)) + penalty * np.eye(xs.shape[2])
+        step, before = np.linalg.solve(hessian, gradient), objective(weights)
+        if (gradient.mT @ step).max() < _FLAT:
+            break
+        for _ in range(_MOST_HALVINGS):
+            if not (worse := objective(weights - step) > before + 1e-12).any():
+                break
+            step = np.where(worse, step / 2, step)
+        weights = weights - step
+    return weights[..., 0]

@@ -16,16 +16,8 @@ from icl_noise.store.files import atomic, reading
 from icl_noise.store.layout import Folder
 from icl_noise.training.step import Optimiser
 
-_ROW = np.dtype(
-    [
-        ("step", "i8"),
-        ("loss", "f4"),
-        ("error", "f4"),
-        ("dims", "i4"),
-        ("points", "i4"),
-        ("lr", "f8"),
-    ]
-)
+Tensors = dict[str, torch.Tensor]
+_COLUMNS = {"step": "i8", "loss": "f4", "error": "f4", "dims": "i4", "points": "i4", "lr": "f8"}
 
 
 class History:
@@ -33,7 +25,7 @@ class History:
 
     def __init__(self, spec: TrainSpec) -> None:
         self._spec = spec
-        self._rows = np.empty(spec.steps, dtype=_ROW)
+        self._rows = np.empty(spec.steps, dtype=list(_COLUMNS.items()))
         self.steps = 0
 
     def extend(self, losses: NDArray[Any]) -> None:
@@ -46,10 +38,7 @@ class History:
         self.steps += len(losses)
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        return {name: self._rows[name][: self.steps] for name in _ROW.names or ()}
-
-
-Tensors = dict[str, torch.Tensor]
+        return {name: self._rows[name][: self.steps] for name in _COLUMNS}
 
 
 def save_tensors(path: Path, tensors: Tensors) -> None:

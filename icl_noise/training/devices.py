@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from icl_noise.training.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _DEFAULT_THREADS = torch.get_num_threads()
-_CPU = torch.device("cpu")
+_PACKAGES = ("icl-noise", "torch", "transformers", "numpy")
 # A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
 # on MPS (pytorch issue 177116).
 _MOST_TOKENS_ON_MPS = 32_768
@@ -50,17 +50,19 @@ def _cpu_instead(runtime: Runtime, why: str) -> torch.device:
     if runtime.device != "auto":
         raise UserError(f"runtime.device={runtime.device}: {why}")
     log.warning("  warning: using the CPU, since %s", why)
-    return _CPU
+    return torch.device("cpu")
+
+
+def accelerators() -> dict[str, int]:
+    """How many GPUs of each kind. Torch also counts the cards that its CUDA cannot start."""
+    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
 
 
 def prepare(runtime: Runtime) -> torch.device:
     """Set the threads afresh, since a process runs many jobs, and return a device that works."""
     torch.set_num_threads(runtime.threads or _DEFAULT_THREADS)
-    counts = {
-        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
-        "mps": int(torch.backends.mps.is_available()),
-        "cpu": 1,
-    }
+    counts = accelerators() | {"cpu": 1}
     best = next(kind for kind, count in counts.items() if count)
     device = torch.device(best if runtime.device == "auto" else runtime.device)
     if (device.index or 0) >= counts[device.type]:
@@ -104,13 +106,6 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
-
-
 def provenance(device: torch.device) -> dict[str, Any]:
     return {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -118,7 +113,5 @@ def provenance(device: torch.device) -> dict[str, Any]:
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
         "python": platform.python_version(),
-        "packages": {
-            name: _version(name) for name in ("icl-noise", "torch", "transformers", "numpy")
-        },
+        "packages": {p: next((d.version for d in distributions(name=p)), None) for p in _PACKAGES},
     }

@@ -30,15 +30,21 @@ from icl_noise.training.devices import flushing_denormals, products_in, provenan
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.training.step import Optimiser, Stepper
 
+log = logging.getLogger(__name__)
+
 # Ctrl-C, a plain kill, and the warning on which submitit requeues a Slurm job.
-_HELD = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)
-]
+_HELD = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR2")]
+_SECONDS_BETWEEN_LINES = 15
+# Losses stay on the device for this many steps, so that a step never waits for it.
+STEPS_A_REPORT = 10
+
+Snapshots = Mapping[int, Callable[[], AbstractContextManager[Folder]]]
+"""By the steps done: opens the folder in which the weights are then to be kept."""
 
 
 @contextmanager
 def held_back() -> Iterator[list[int]]:
-    """Yield a list that collects those signals. They take their usual course on leaving."""
+    """Collect the signals that stop a job in a list. They take their usual course on leaving."""
     caught: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield caught
@@ -51,11 +57,6 @@ def held_back() -> Iterator[list[int]]:
             signal.signal(number, handler)
         for arrived in dict.fromkeys(caught):
             signal.raise_signal(arrived)
-
-
-log = logging.getLogger(__name__)
-
-_SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
@@ -79,38 +80,22 @@ def progress(start: int, steps: int) -> Iterator[Callable[[int, float], None]]:
         yield update
 
 
-# Losses stay on the device for this many steps, so that a step never waits for it.
-STEPS_A_REPORT = 10
-
-Snapshots = Mapping[int, Callable[[], AbstractContextManager[Folder]]]
-"""By the steps done: opens the folder in which the weights are then to be kept."""
-
-
 def _diverged(what: str, run: Folder, saved: int) -> UserError:
-    kept = (
-        f"the last good checkpoint, from step {saved}, is kept at {run.checkpoint}"
-        if saved
-        else "no checkpoint had been written yet"
-    )
+    kept = "no checkpoint had been written yet"
+    if saved:
+        kept = f"the last good checkpoint, from step {saved}, is kept at {run.checkpoint}"
     return UserError(
         f"training diverged: {what}; {kept}. Try lower learning rates (recipe.lr, recipe.muon.lr)"
     )
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _finish(state: State, parent: Path | None, run: Folder, more: Mapping[str, Any]) -> None:
     save_tensors(run.weights, state.model.state_dict())
     write_table(run.history, state.history.columns())
     files = {"weights_sha256": run.weights, "parent_sha256": parent}
-    hashes = {key: _sha256(path) for key, path in files.items() if path}
-    parameters = sum(weight.numel() for weight in state.model.parameters() if weight.requires_grad)
-    write_json(
-        run.done, {**provenance(state.model.device), **hashes, **more, "parameters": parameters}
-    )
+    hashes = {key: hashlib.sha256(p.read_bytes()).hexdigest() for key, p in files.items() if p}
+    record = provenance(state.model.device) | hashes | {"parameters": state.model.parameter_count}
+    write_json(run.done, {**record, **more})
     run.checkpoint.unlink(missing_ok=True)
 
 

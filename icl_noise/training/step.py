@@ -13,6 +13,9 @@ from icl_noise.specs import TrainSpec
 from icl_noise.specs.subjects import Muon
 from icl_noise.training.batches import Batch
 
+Update = Callable[[Batch, float | Tensor], Tensor]
+"""From a batch and a factor of the learning rates to the loss."""
+
 # The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
 
@@ -63,7 +66,7 @@ class Optimiser:
         self._recipe = recipe = spec.recipe
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
         matrices, muon = spec.architecture.matrices(model.backbone), recipe.muon
-        self._stacks = [_MuonStack(one, muon, spec.steps) for one in matrices] if muon else []
+        self._stacks = [_MuonStack(alike, muon, spec.steps) for alike in matrices] if muon else []
         taken = {id(weight) for stack in self._stacks for weight in stack.weights}
         self._adam = torch.optim.Adam(
             [weight for weight in self._weights if id(weight) not in taken],
@@ -103,10 +106,6 @@ class Optimiser:
             else:
                 self._stacks[int(index)].momentum.copy_(value)
         self._adam.load_state_dict({**self._adam.state_dict(), "state": adam})
-
-
-Update = Callable[[Batch, float | Tensor], Tensor]
-"""From a batch and a factor of the learning rates to the loss."""
 
 
 class _Replayed:
@@ -167,7 +166,6 @@ class Stepper:
         spec = self._spec
         if not spec.architecture.is_ours:
             # It may draw random numbers, as for dropout, and a resume must draw the same.
-            torch.manual_seed(
-                int(Streams(spec.seed, Split.TRAIN, step).open(Part.NETWORK).integers(2**32))
-            )
+            rng = Streams(spec.seed, Split.TRAIN, step).open(Part.NETWORK)
+            torch.manual_seed(int(rng.integers(2**32)))
         return self._run(batch, spec.recipe.rate_factor(step, spec.steps))

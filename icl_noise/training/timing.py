@@ -68,11 +68,5 @@ def measure(spec: TrainSpec, test_points: int, device: torch.device) -> Cost:
     prompts = _PROMPTS["cpu" if device.type == "cpu" else "accelerator"]
     xs = np.random.default_rng(0).standard_normal((prompts, test_points, spec.task.dim))
     testing = seconds_a_call(lambda: model.predict(xs, xs[..., 0])) / prompts
-    parameters = sum(weight.numel() for weight in model.parameters())
-    return Cost(
-        f"{device} with {torch.get_num_threads()} threads",
-        parameters,
-        time_step(2),
-        time_step(spec.points),
-        testing,
-    )
+    hardware = f"{device} with {torch.get_num_threads()} threads"
+    return Cost(hardware, model.parameter_count, time_step(2), time_step(spec.points), testing)

@@ -11,6 +11,7 @@ from icl_noise import UserError, data, evaluate, load_model, load_results, plot,
 from icl_noise.cli.runs import main as icl_runs
 from icl_noise.models.pretrained import shipped
 from icl_noise.specs import PretrainedSpec
+from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from tests.helpers import QUIET, REFERENCE, SPECK, grid, run, sweep
@@ -49,7 +50,11 @@ def test_new_positions_alone_can_be_trained(tmp_path, parent):
     assert np.flatnonzero(changed.pop("backbone.wpe.weight").any(axis=1)).tolist() == [
         *range(21, 27)
     ]
-    assert not any(one.any() for one in changed.values())
+    assert not any(moved.any() for moved in changed.values())
+    counts = [
+        read_json(run.done)["parameters"] for run in (parent, Store(tmp_path).run(child.run_id))
+    ]
+    assert counts[1] == counts[0] + 6 * 16
     with pytest.raises(UserError, match="needs a parent with position embeddings, a longer"):
         sweep(tmp_path, *QUICK, *words)
 
