@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import distributions
+from importlib.metadata import version
 from typing import Any
 
 import torch
 
 from icl_noise.errors import UserError
 from icl_noise.models.network import tf32
+from icl_noise.package import __version__
 from icl_noise.specs import TrainSpec
 from icl_noise.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_THREADS = torch.get_num_threads()
-_PACKAGES = ("icl-noise", "torch", "transformers", "numpy")
 # A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
 # on MPS (pytorch issue 177116).
 _MOST_TOKENS_ON_MPS = 32_768
@@ -107,11 +107,12 @@ def flushing_denormals() -> Iterator[None]:
 
 
 def provenance(device: torch.device) -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "numpy")}
     return {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
         "python": platform.python_version(),
-        "packages": {p: next((d.version for d in distributions(name=p)), None) for p in _PACKAGES},
+        "packages": {"icl-noise": __version__, **libraries},
     }

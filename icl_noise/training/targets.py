@@ -11,7 +11,7 @@ from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import STANDARD
 from icl_noise.data.prompts import Draw, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
-from icl_noise.predictors.chains import laplace_precisions, student_precisions
+from icl_noise.predictors.sampled import laplace_precisions, student_precisions
 from icl_noise.specs import TrainSpec
 
 # These go by exact type: a subclass may draw its noise in another way.
