@@ -59,6 +59,8 @@ eval:
   ks: null  # where the costly baselines run: a list, all, or by default eight values
   at_steps: []  # also keep and test the model after these numbers of steps
 
+measurements: []  # beside the error: any of shrinkage, influence, position, attention, mixed_noise
+
 threshold:
   criteria: []  # any of satisfactory, beats_baselines, comparable, raw
   low: 0.001

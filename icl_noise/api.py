@@ -69,9 +69,7 @@ def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: s
 
 def use_folder(config_dir: str | Path | None) -> None:
     if config_dir is not None:
-        if not (folder := Path(config_dir).expanduser().absolute()).is_dir():
-            raise UserError(f"config_dir={config_dir}: no such folder")
-        import_from(folder)
+        import_from(Path(config_dir).expanduser().absolute())
 
 
 def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:

@@ -7,8 +7,6 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from icl_noise.config.loader import use_config_dir
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -70,9 +68,3 @@ def unrendered(monkeypatch):
         pdf.touch()
 
     monkeypatch.setattr("icl_noise.report.style.save", save)
-
-
-@pytest.fixture(autouse=True)
-def no_user_folder_afterwards():
-    yield
-    use_config_dir(None)

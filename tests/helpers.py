@@ -8,13 +8,9 @@ from omegaconf import OmegaConf
 
 from icl_noise.config.overrides import Command
 from icl_noise.data import Gaussian, Linear, Noise
-from icl_noise.report.grid import Grid, Source
 from icl_noise.specs import EvalSpec
-from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.compose import compose_grids, compose_job
-from icl_noise.sweep.job import record_of
 from icl_noise.sweep.worker import run_job
 
 ROOT = Path(__file__).parents[1]
@@ -32,14 +28,6 @@ SPECK = (
     "sigma_test=[0,0.5]",
     "baseline=[zero]",
 )
-
-
-_ONLY_OVERNIGHT = ("fig5_authors", "fig6_wide", "mixture_control", "mixed_noise")
-_ALSO_OVERNIGHT = ("fig1", "fig2", "fig3", "fig4", "fig5", "fig6", "fig7", "fig8", "table1")
-_ALSO_OVERNIGHT += ("transfer", "shrinkage", "influence")
-SHIPPED = [(name, "laptop") for name in AXES | STUDIES if name not in _ONLY_OVERNIGHT]
-SHIPPED += [(name, "overnight") for name in _ONLY_OVERNIGHT + _ALSO_OVERNIGHT]
-"""The experiments in the reference, with their scales."""
 
 
 @cache
@@ -68,7 +56,7 @@ def grid(*words):
 def sweep(root, *words):
     """Run a grid in this process, without W&B, and store its record as `icl-train` does."""
     composed, store = grid("-m", *QUIET, *words, f"store='{root}'"), Store.create(root)
-    record = record_of(composed.command.portable, [one.record for one in composed.jobs])
+    record = composed.record
     record.save(store)
     for one in composed.jobs:
         run_job(one, store, lambda history: None)
@@ -82,14 +70,6 @@ def drawn_lines(ax):
 def cell(sigma=0.0, **changes):
     fields = {"task": Linear(dim=5), "noise": Gaussian(), "points": 11, "prompts": 64}
     return EvalSpec(**{**fields, "sigma": sigma, "seed": 0, "target": "clean", **changes})
-
-
-def grids_in(root, scale=None):
-    """The store's sweeps, or those of one scale, by experiment."""
-    store = Store.open(root)
-    source = Source(store)
-    sweeps = [s for s in load_sweeps(store) if scale in (None, s.jobs[0].settings["scale"])]
-    return {sweep.experiment: Grid.of_an_experiment(sweep, source) for sweep in sweeps}
 
 
 def command(*arguments, program=TRAIN, timeout=300, **options):

@@ -1,3 +1,3 @@
 adaptive_ridge:
   _target_: icl_noise.predictors.AdaptiveRidge
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

@@ -6,4 +6,4 @@ boosting:
   penalty: 10.0
   bins: 15
   signs: false
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

@@ -3,4 +3,4 @@ fitted_network:
   hidden: 100
   steps: 100
   rate: 0.02
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

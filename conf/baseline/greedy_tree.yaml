@@ -2,4 +2,4 @@ greedy_tree:
   _target_: icl_noise.predictors.GreedyTree
   depth: 2
   signs: false
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

@@ -1,4 +1,4 @@
 huber:
   _target_: icl_noise.predictors.Huber
   epsilon: 1.35
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

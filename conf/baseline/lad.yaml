@@ -1,3 +1,3 @@
 lad:
   _target_: icl_noise.predictors.LeastAbsoluteDeviations
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

@@ -1,4 +1,4 @@
 lasso:
   _target_: icl_noise.predictors.Lasso
   alpha: null  # follows each cell's noise
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

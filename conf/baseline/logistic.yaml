@@ -1,4 +1,4 @@
 logistic:
   _target_: icl_noise.predictors.Logistic
   penalty: 1.0
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

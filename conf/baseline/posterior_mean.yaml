@@ -1,4 +1,4 @@
 posterior_mean:
   _target_: icl_noise.predictors.PosteriorMean
   sweeps: 60
-  ks: ${oc.select:eval.ks,null}
+  ks: ${eval.ks}

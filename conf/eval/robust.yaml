@@ -3,15 +3,15 @@
 baseline:
   ridge_cv:
     _target_: icl_noise.predictors.RidgeCV
-    ks: ${oc.select:eval.ks,null}
+    ks: ${eval.ks}
   huber:
     _target_: icl_noise.predictors.Huber
     epsilon: 1.35
-    ks: ${oc.select:eval.ks,null}
+    ks: ${eval.ks}
   lad:
     _target_: icl_noise.predictors.LeastAbsoluteDeviations
-    ks: ${oc.select:eval.ks,null}
+    ks: ${eval.ks}
   posterior_mean:
     _target_: icl_noise.predictors.PosteriorMean
     sweeps: 60
-    ks: ${oc.select:eval.ks,null}
+    ks: ${eval.ks}

@@ -1,27 +1,10 @@
-# @package _global_
-# The attention that two corrupted labels get, against the clean ones.
-defaults:
-  - override /curriculum: none
-  - override /test_noise: positional
-  - override /baseline: [least_squares]
-
-study: attention
-task:
-  dim: ${scale.linear.dim}
-train:
-  points: ${scale.linear.points}
-  steps: ${scale.linear.steps}
-eval:
-  prompts: ${scale.linear.attacked_prompts}
-test_noise:
-  where: random
-  count: 2
-  kind: plus_minus
-sigma_test: 6
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.linear.model}
-      sigma_train: 0,1
-      seed: ${scale.linear.seeds}
+# shift, worst_case, convergence and attention share their models.
+title: Attention. Corrupted labels against clean ones
+grid:
+  - test_noise=positional test_noise.where=random test_noise.count=2 test_noise.kind=plus_minus
+  - sigma_train=0,1 sigma_test=6 curriculum=none baseline=[least_squares]
+measurements: [attention]
+budget:
+  smoke: task.dim=2 train.points=7 train.steps=4
+  laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
+  paper: train.points=41 train.steps=50000 seed=0,1,2,3,4

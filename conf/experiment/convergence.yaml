@@ -1,22 +1,13 @@
-# @package _global_
-# A clean-trained model under noise, at steps along its training.
-defaults:
-  - override /curriculum: none
-  - override /baseline: [least_squares, ridge]
-
-study: convergence
-task:
-  dim: ${scale.linear.dim}
-train:
-  points: ${scale.linear.points}
-  steps: ${scale.linear.steps}
-eval:
-  at_steps: ${scale.linear.at_steps}
-sigma_test: [0, 0.5, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.linear.model}
-      test_noise: gaussian,salt_pepper
-      seed: ${scale.linear.seeds}
+# shift, worst_case, convergence and attention share their models.
+title: Convergence. Robustness as clean training goes on
+grid:
+  - test_noise=gaussian,salt_pepper sigma_test=[0,0.5,1]
+  - curriculum=none baseline=[least_squares,ridge]
+budget:
+  smoke: task.dim=2 train.points=7 train.steps=4 eval.at_steps=[2]
+  laptop:
+    - task.dim=8 train.points=17 train.steps=2500 seed=0,1,2
+    - eval.at_steps=[50,100,200,400,800,1200,1600,2000]
+  paper:
+    - train.points=41 train.steps=50000 seed=0,1,2,3,4
+    - eval.at_steps=[500,1000,2000,5000,10000,20000]

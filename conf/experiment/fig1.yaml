@@ -1,15 +1,9 @@
-# @package _global_
-# The clean-trained model under six noises.
-task:
-  dim: ${scale.main.dim}
-train:
-  points: ${scale.main.points}
-  steps: ${scale.main.steps}
-sigma_test: [0, 0.2, 0.4, 0.6, 0.8, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.main.model}
-      test_noise: gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
-      seed: ${scale.main.seeds}  # last, so that jobs side by side use different models
+title: Figure 1. A clean-trained model under six noises
+grid:
+  - test_noise=gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
+  - sigma_test=[0,0.2,0.4,0.6,0.8,1]
+budget:
+  smoke: task.dim=8 train.points=17
+  laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
+  overnight: model=pretrained
+  paper: seed=0,1,2,3,4

@@ -1,15 +1,10 @@
-# @package _global_
-# The clean-trained model against the baselines.
-task:
-  dim: ${scale.main.dim}
-train:
-  points: ${scale.main.points}
-  steps: ${scale.main.steps}
-sigma_test: [0, 0.2, 0.5, 1]  # 0 is not drawn: it shows whether the model is strong enough to judge
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.main.model}
-      test_noise: gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
-      seed: ${scale.main.seeds}  # last, so that jobs side by side use different models
+# sigma_test=0 shows whether the model is strong enough to judge.
+title: Figure 4. The model against the baselines
+grid:
+  - test_noise=gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
+  - sigma_test=[0,0.2,0.5,1]
+budget:
+  smoke: task.dim=8 train.points=17
+  laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
+  overnight: model=pretrained
+  paper: seed=0,1,2,3,4

@@ -1,20 +1,8 @@
-# @package _global_
-# The clean-trained model against the baselines, with outliers.
-defaults:
-  - override /test_noise: outliers
-
-task:
-  dim: ${scale.main.dim}
-train:
-  points: ${scale.main.points}
-  steps: ${scale.main.steps}
-baseline:
-  robust_fit: ${oc.select:scale.main.huber,null}
-sigma_test: [0, 0.1, 1, 10, 100]  # 0 is not drawn: it shows whether the model is strong enough to judge
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.main.model}
-      test_noise.count: 1,2,4,8,16
-      seed: ${scale.main.seeds}  # last, so that jobs side by side use different models
+# sigma_test=0 shows whether the model is strong enough to judge.
+title: Figure 5. Outliers
+grid: test_noise=outliers test_noise.count=1,2,4,8,16 sigma_test=[0,0.1,1,10,100]
+budget:
+  smoke: task.dim=8 train.points=17
+  laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
+  overnight: model=pretrained baseline=[auto,huber]
+  paper: seed=0,1,2,3,4

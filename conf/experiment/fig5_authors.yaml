@@ -1,22 +1,10 @@
-# @package _global_
-# Fig 5 as the authors' code makes it: a count is of a whole batch, and the noisy label is scored.
-defaults:
-  - override /test_noise: batch_outliers
-  - override /conventions: authors
-  - override /baseline: [least_squares, ridge, knn, averaging, zero, huber]
-
-task:
-  dim: ${scale.main.dim}
-train:
-  points: ${scale.main.points}
-  steps: ${scale.main.steps}
-eval:
-  points: ${oc.select:scale.main.authors_points,null}
-sigma_test: [0, 0.1, 1, 10, 100]  # 0 is not drawn: it shows whether the model is strong enough to judge
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.main.model}
-      test_noise.count: 1,2,4,8,16
-      seed: ${scale.main.seeds}  # last, so that jobs side by side use different models
+# A count is of a whole batch, and the noisy label is scored. The authors' notebooks have 41 points.
+title: Figure 5b. Outliers, as the authors' code places and scores them
+grid:
+  - test_noise=batch_outliers test_noise.count=1,2,4,8,16 sigma_test=[0,0.1,1,10,100]
+  - conventions=authors baseline=[least_squares,ridge,knn,averaging,zero,huber]
+budget:
+  smoke: task.dim=8 train.points=17
+  laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
+  overnight: model=pretrained eval.points=41
+  paper: seed=0,1,2,3,4 eval.points=41

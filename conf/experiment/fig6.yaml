@@ -1,21 +1,9 @@
-# @package _global_
-# Polynomials.
-defaults:
-  - override /task: polynomial
-
-scale:
-  budget: polynomials
-train:
-  points: ${scale.polynomials.points}
-  steps: ${scale.polynomials.steps}
-eval:
-  prompts: ${scale.polynomials.prompts}
-sigma_test: [0, 0.1, 0.2, 0.5]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.polynomials.model}
-      seed: ${scale.polynomials.seeds}
-      task.degree: 2,3,4,5
-      sigma_train: 0.1,0.2,0.5
+title: Figure 6. Polynomials
+grid: task=polynomial task.degree=2,3,4,5 sigma_train=0.1,0.2,0.5 sigma_test=[0,0.1,0.2,0.5]
+budget:
+  smoke: train.points=11 train.steps=4
+  laptop: model=tiny train.points=41 train.steps=1000 eval.prompts=5120
+  overnight:
+    - model=compact train.points=21 train.steps=1500
+    - recipe.target=given_seen recipe.read_out=weights recipe.stretch=1.5
+  paper: seed=0,1,2,3,4

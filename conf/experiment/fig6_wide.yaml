@@ -1,9 +1,12 @@
-# @package _global_
-# Polynomials of several inputs, for which least squares needs much of the prompt.
-defaults:
-  - fig6
-
-task:
-  dim: ${oc.select:scale.polynomials.wide_dim,2}
-train:
-  points: ${oc.select:scale.polynomials.wide_points,${scale.polynomials.points}}
+# Least squares needs much of the prompt for these.
+title: Figure 6b. Polynomials of several inputs
+grid:
+  - task=polynomial task.degree=2,3,4,5 sigma_train=0.1,0.2,0.5 sigma_test=[0,0.1,0.2,0.5]
+  - task.dim=2
+budget:
+  smoke: train.points=11 train.steps=4
+  laptop: model=tiny train.points=41 train.steps=1000 eval.prompts=5120
+  overnight:
+    - model=compact train.points=16 train.steps=1500
+    - recipe.target=given_seen recipe.read_out=weights recipe.stretch=1.5
+  paper: seed=0,1,2,3,4 task.dim=20

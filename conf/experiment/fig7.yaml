@@ -1,15 +1,7 @@
-# @package _global_
-# Input dimension, with clean training.
-scale:
-  budget: dimensions
-train:
-  points: ${scale.dimensions.points}
-  steps: ${scale.dimensions.steps}
-sigma_test: [0, 0.2, 0.4, 0.6, 0.8, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.dimensions.model}
-      seed: ${scale.dimensions.seeds}
-      task.dim: 3,5,10
+title: Figure 7. Input dimension, with clean training
+grid: task.dim=3,5,10 sigma_test=[0,0.2,0.4,0.6,0.8,1]
+budget:
+  smoke: train.points=21 train.steps=6
+  laptop: model=tiny train.points=21 train.steps=1200 seed=0,1,2
+  overnight: train.points=21 train.steps=4000 recipe.target=given_seen recipe.focus=0.03 seed=0,1,2
+  paper: seed=0,1,2,3,4

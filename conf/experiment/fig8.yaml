@@ -1,16 +1,7 @@
-# @package _global_
-# Input dimension, with noisy training.
-scale:
-  budget: dimensions
-train:
-  points: ${scale.dimensions.points}
-  steps: ${scale.dimensions.steps}
-sigma_test: [0, 0.2, 0.4, 0.6, 0.8, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.dimensions.model}
-      seed: ${scale.noisy_dimensions.seeds}
-      task.dim: 3,5,10
-      sigma_train: 0,0.2,0.4,0.6,0.8,1
+title: Figure 8. Input dimension, with noisy training
+grid: task.dim=3,5,10 sigma_train=0,0.2,0.4,0.6,0.8,1 sigma_test=[0,0.2,0.4,0.6,0.8,1]
+budget:
+  smoke: train.points=21 train.steps=6
+  laptop: model=tiny train.points=21 train.steps=1200
+  overnight: train.points=21 train.steps=4000 recipe.target=given_seen recipe.focus=0.03
+  paper: seed=0,1,2,3,4

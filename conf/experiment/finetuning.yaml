@@ -1,25 +1,9 @@
-# @package _global_
-# The shipped model, trained on at a constant rate: its weights at step n are those of an n-step run.
-defaults:
-  - override /baseline: [ridge]
-
-study: finetuning
-recipe:
-  warmup: 0.0
-  decay: 0.0
-  lr: 0.0003
-  muon:
-    lr: 0.0006
-train:
-  init_from: pretrained
-  points: ${scale.finetuning.points}
-  steps: ${scale.finetuning.steps}
-eval:
-  at_steps: ${scale.finetuning.at_steps}
-sigma_test: [0, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      sigma_train: 0,1
-      seed: ${scale.finetuning.seeds}
+# At a constant rate, the weights at step n are those of a run of n steps.
+title: Fine-tuning. How many noisy steps make the converged model robust
+grid:
+  - train.init_from=pretrained sigma_train=0,1 sigma_test=[0,1] baseline=[ridge]
+  - recipe.warmup=0 recipe.decay=0 recipe.lr=0.0003 recipe.muon.lr=0.0006
+budget:
+  smoke: train.points=21 train.steps=2 eval.at_steps=[0]
+  laptop: train.points=41 train.steps=128 seed=0,1,2 eval.at_steps=[0,2,4,8,16,32,64]
+  paper: train.steps=1024 seed=0,1,2,3,4 eval.at_steps=[0,4,16,64,256]

@@ -1,25 +1,13 @@
-# @package _global_
-# How each model's prediction moves as one label is pushed away.
-defaults:
-  - override /test_noise: gaussian
-  - override /baseline: [least_squares, huber, posterior_mean]
-
-study: influence
-scale:
-  budget: studies
-task:
-  dim: ${scale.studies.dim}
-train:
-  points: ${scale.studies.points}
-  steps: ${scale.studies.steps}
-eval:
-  prompts: ${scale.studies.probe_prompts}
-sigma_train: 1
-sigma_test: 1
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.studies.model}
-      noise: none,gaussian,student_t,cauchy,mixture
-      seed: ${scale.studies.seeds}  # last, so that jobs side by side use different models
+# transfer, shrinkage, influence and mixture_control share their models.
+title: Influence. How one label moves the prediction
+grid:
+  - noise=none,gaussian,student_t,cauchy,mixture sigma_train=1
+  - test_noise=gaussian sigma_test=1 baseline=[least_squares,huber,posterior_mean]
+measurements: [influence]
+budget:
+  smoke: task.dim=2 train.points=9 train.steps=4
+  laptop: model=tiny task.dim=3 train.points=21 train.steps=3000 eval.prompts=5120 seed=0,1,2
+  overnight:
+    - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=5120
+    - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
+  paper: seed=0,1,2,3,4

@@ -1,27 +1,11 @@
-# @package _global_
-# Language models under label noise and flips, beside a clean-trained network and the floor.
-defaults:
-  - override /curriculum: none
-  - override /baseline: [posterior_mean, zero]
-
-study: language_models
-task:
-  dim: ${scale.language_models.dim}
-train:
-  points: ${scale.language_models.points}
-  steps: ${scale.language_models.steps}
-eval:
-  prompts: ${scale.language_models.prompts}
-  ks: all
-scale:
-  sigmas:  # by the task's _target_
-    icl_noise:
-      data: {Linear: [0, 0.6], Classification: [0, 0.25]}
-sigma_test: ${scale.sigmas.${task._target_}}
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.language_models.models}
-      task: linear,classification
-      seed: ${scale.language_models.seeds}
+title: Language models. Prompts as text, beside a trained network
+grid:
+  - task=linear,classification task.dim=1 curriculum=none eval.ks=all baseline=[posterior_mean,zero]
+  - task=linear: sigma_test=[0,0.6]
+  - task=classification: sigma_test=[0,0.25]
+budget:
+  smoke: model=smollm2_135m,tiny train.points=5 train.steps=4 eval.prompts=4
+  laptop:
+    - model=smollm2_135m,smollm2_360m,tiny train.points=25 train.steps=400 eval.prompts=128
+    - seed=0,1,2
+  paper: model=smollm2_135m,smollm2_360m,small train.steps=5000 eval.prompts=2000 seed=0,1,2,3,4

@@ -1,27 +1,13 @@
-# @package _global_
-# The benchmark of Vladymyrov et al. (arXiv 2402.14180): each prompt's sigma is uniform up to a maximum.
-defaults:
-  - override /noise: random_sigma
-  - override /recipe: overnight
-  - override /curriculum: none
-  - override /baseline: [adaptive_ridge, posterior_mean]
-
-study: mixed_noise
-scale:
-  budget: mixed_noise
-task:
-  dim: 10
-train:
-  points: 21
-  steps: ${scale.mixed_noise.steps}
-eval:
-  prompts: ${scale.mixed_noise.prompts}
-  ks: [20]
-sigma_test: ${sigma_train}
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.mixed_noise.model}
-      seed: ${scale.mixed_noise.seeds}
-      sigma_train: 1,3,5,7
+# That of Vladymyrov et al. (arXiv 2402.14180): each prompt's sigma is uniform up to a maximum.
+title: Mixed noise. A published benchmark
+grid:
+  - noise=random_sigma sigma_train=1,3,5,7 sigma_test=${sigma_train} task.dim=10 train.points=21
+  - recipe=precise curriculum=none eval.ks=[20] baseline=[adaptive_ridge,posterior_mean]
+measurements: [mixed_noise]
+budget:
+  smoke: train.steps=4
+  laptop: train.steps=3000 eval.prompts=51200
+  overnight:
+    - model=compact train.steps=5000 eval.prompts=51200
+    - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
+  paper: train.steps=50000 eval.prompts=100000 seed=0,1,2,3,4

@@ -1,28 +1,14 @@
-# @package _global_
-# The mixture varies kind and sigma from prompt to prompt. Here each is varied alone, and neither.
-defaults:
-  - override /noise: mixture
-  - override /test_noise: gaussian
-  - override /baseline: [ridge]
-
-study: mixture_control
-scale:
-  budget: studies
-task:
-  dim: ${scale.studies.dim}
-train:
-  points: ${scale.studies.points}
-  steps: ${scale.studies.steps}
-eval:
-  prompts: ${scale.studies.prompts}
-sigma_train: 1
-sigma_test: [0.25, 1, 3]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.studies.model}
-      test_noise: gaussian,uniform,exponential,laplace,student_t,cauchy
-      noise.kinds: "[gaussian],[gaussian,uniform,exponential,laplace,student_t,cauchy]"
-      noise.spread: 0,1
-      seed: ${scale.studies.seeds}  # last, so that jobs side by side use different models
+# transfer, shrinkage, influence and mixture_control share their models.
+title: Mixture control. Training on varied kinds, varied sigmas, both or neither
+grid:
+  - test_noise=gaussian,uniform,exponential,laplace,student_t,cauchy sigma_test=[0.25,1,3]
+  - noise=mixture noise.kinds=[gaussian],[gaussian,uniform,exponential,laplace,student_t,cauchy]
+  - noise.spread=0,1 sigma_train=1 baseline=[ridge]
+  - test_noise=gaussian: measurements=[shrinkage]
+budget:
+  smoke: task.dim=2 train.points=9 train.steps=4
+  laptop: model=tiny task.dim=3 train.points=21 train.steps=3000 eval.prompts=10240 seed=0,1,2
+  overnight:
+    - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=10240
+    - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
+  paper: seed=0,1,2,3,4

@@ -1,23 +1,10 @@
-# @package _global_
-# One bad label, at each distance from the query. The models are those of experiment=architectures.
-defaults:
-  - override /curriculum: none
-  - override /test_noise: plus_minus
-  - override /baseline: [least_squares]
-
-study: position
-recipe:
-  read_in: packed  # the same tokens for every architecture
-task:
-  dim: ${scale.architectures.dim}
-train:
-  points: ${scale.architectures.points}
-  steps: ${scale.architectures.steps}
-sigma_test: 3
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.architectures.model}
-      architecture: gpt2,linear_attention,mamba,lstm
-      seed: ${scale.architectures.seeds}
+# architectures and position share their models, which all have packed tokens.
+title: Position. How much one bad label hurts, by its distance from the query
+grid:
+  - architecture=gpt2,linear_attention,mamba,lstm recipe.read_in=packed
+  - test_noise=plus_minus sigma_test=3 curriculum=none baseline=[least_squares]
+measurements: [position]
+budget:
+  smoke: task.dim=2 train.points=7 train.steps=4
+  laptop: model=tiny task.dim=5 train.points=16 train.steps=1500 seed=0,1,2
+  paper: train.points=41 train.steps=50000 seed=0,1,2,3,4

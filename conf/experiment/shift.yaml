@@ -1,22 +1,9 @@
-# @package _global_
-# Scaled weights and other inputs at test time, with and without noise.
-defaults:
-  - override /curriculum: none
-  - override /baseline: [least_squares, ridge_cv, posterior_mean]
-
-study: shift
-task:
-  dim: ${scale.linear.dim}
-train:
-  points: ${scale.linear.points}
-  steps: ${scale.linear.steps}
-sigma_test: [0, 1]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.linear.model}
-      test_task: same,scaled
-      test_inputs: standard,scaled,skewed,subspace,orthants
-      sigma_train: 0,1
-      seed: ${scale.linear.seeds}
+# shift, worst_case, convergence and attention share their models.
+title: Shift. Tests that differ from training, with and without noise
+grid:
+  - test_task=same,scaled test_inputs=standard,scaled,skewed,subspace,orthants
+  - sigma_train=0,1 sigma_test=[0,1] curriculum=none baseline=[least_squares,ridge_cv,posterior_mean]
+budget:
+  smoke: task.dim=2 train.points=7 train.steps=4
+  laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2
+  paper: train.points=41 train.steps=50000 seed=0,1,2,3,4

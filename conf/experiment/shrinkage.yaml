@@ -1,25 +1,13 @@
-# @package _global_
-# The ridge penalty that is closest to each model, as the test noise grows.
-defaults:
-  - override /test_noise: gaussian
-  - override /baseline: [ridge, ridge_cv, posterior_mean]
-
-study: shrinkage
-scale:
-  budget: studies
-task:
-  dim: ${scale.studies.dim}
-train:
-  points: ${scale.studies.points}
-  steps: ${scale.studies.steps}
-eval:
-  prompts: ${scale.studies.probe_prompts}
-sigma_test: [0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.studies.model}
-      noise: gaussian,mixture
-      sigma_train: 0,0.5,1
-      seed: ${scale.studies.seeds}  # last, so that jobs side by side use different models
+# transfer, shrinkage, influence and mixture_control share their models.
+title: Shrinkage. The ridge penalty that is closest to each model
+grid:
+  - noise=gaussian,mixture sigma_train=0,0.5,1 baseline=[ridge,ridge_cv,posterior_mean]
+  - test_noise=gaussian sigma_test=[0,0.25,0.5,0.75,1,1.5,2,3]
+measurements: [shrinkage]
+budget:
+  smoke: task.dim=2 train.points=9 train.steps=4
+  laptop: model=tiny task.dim=3 train.points=21 train.steps=3000 eval.prompts=5120 seed=0,1,2
+  overnight:
+    - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=5120
+    - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
+  paper: seed=0,1,2,3,4

@@ -1,20 +1,13 @@
-# @package _global_
-# The noise that the clean-trained model tolerates.
-task:
-  dim: ${scale.main.dim}
-train:
-  points: ${scale.main.points}
-  steps: ${scale.main.steps}
-eval:
-  points: ${oc.select:conventions.points,null}
-sigma_test: 0
-threshold:
-  criteria: ${conventions.criteria}
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.main.model}
-      conventions: ours,authors
-      test_noise: gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
-      seed: ${scale.thresholds.seeds}  # last, so that jobs side by side use different models
+title: Table 1. The largest sigma that meets each criterion
+grid:
+  - conventions=ours,authors sigma_test=0
+  - test_noise=gaussian,uniform,exponential,poisson,multiplicative,salt_pepper
+  - conventions=ours: threshold.criteria=[satisfactory,beats_baselines,comparable]
+  - conventions=authors: threshold.criteria=[raw]
+budget:
+  smoke: task.dim=8 train.points=17
+  laptop: model=small train.points=41 train.steps=2000
+  overnight:
+    - model=pretrained
+    - conventions=authors: eval.points=41
+  paper: seed=0,1,2,3,4

@@ -1,44 +1,20 @@
-# @package _global_
-# Clean and noisy training on four further tasks, each against its own baselines.
-defaults:
-  - override /curriculum: none
-
-study: tasks
-scale:
-  # A task's budget and its sigma stand under its _target_.
-  own: ${scale.tasks.${task._target_}}
-  sigma:
-    icl_noise:
-      data: {Sparse: 0.5, Relu: 1, Tree: 0.5, Classification: 0.2}
-    clean: 0
-    noisy: ${scale.sigma.${task._target_}}
-  trained: clean
-model:
-  layers: ${scale.tasks.layers}
-  width: ${scale.tasks.width}
-  heads: ${scale.own.heads}
-  expansion: ${scale.own.expansion}
-task:
-  dim: ${scale.own.dim}
-recipe:
-  read_out: ${oc.select:scale.own.read_out,label}
-  batch_size: ${oc.select:scale.own.batch,64}
-  muon:
-    mlp_ratio: ${oc.select:scale.own.mlp_ratio,0.35}
-train:
-  points: ${scale.own.points}
-  steps: ${scale.own.steps}
-baseline:
-  posterior_mean:
-    _target_: icl_noise.predictors.PosteriorMean
-    sweeps: 60
-    ks: ${eval.ks}
-sigma_train: ${scale.sigma.${scale.trained}}
-sigma_test: [0, "${scale.sigma.noisy}"]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      task: sparse,relu,tree,classification
-      scale.trained: clean,noisy
-      seed: ${scale.tasks.seeds}
+title: Tasks. Noisy training on four further tasks
+grid:
+  - task=sparse,relu,tree,classification curriculum=none baseline=[auto,posterior_mean]
+  - task=sparse: sigma_train=0,0.5 sigma_test=[0,0.5]
+  - task=relu: sigma_train=0,1 sigma_test=[0,1]
+  - task=tree: sigma_train=0,0.5 sigma_test=[0,0.5]
+  - task=classification: sigma_train=0,0.2 sigma_test=[0,0.2]
+budget:
+  smoke: model.layers=1 model.width=16 model.expansion=1 task.dim=4 train.points=5 train.steps=4
+  laptop:
+    - model.layers=4 model.expansion=2 seed=0,1,2
+    - task=sparse:
+        - task.dim=10 train.points=9 train.steps=4000 model.expansion=4
+        - recipe.batch_size=128 recipe.muon.mlp_ratio=1 recipe.read_out=weights
+    - task=relu: task.dim=4 train.points=33 train.steps=1500 model.heads=4
+    - task=tree: task.dim=4 train.points=33 train.steps=2000 model.heads=4
+    - task=classification: task.dim=5 train.points=25 train.steps=1200
+  paper:
+    - train.steps=100000 seed=0,1,2,3,4
+    - task=sparse: train.points=41

@@ -1,25 +1,13 @@
-# @package _global_
-# Training noise by test noise. The test noises are those with a floor, and make up the mixture.
-defaults:
-  - override /eval: robust
-
-study: transfer
-scale:
-  budget: studies
-task:
-  dim: ${scale.studies.dim}
-train:
-  points: ${scale.studies.points}
-  steps: ${scale.studies.steps}
-eval:
-  prompts: ${scale.studies.prompts}
-sigma_train: 1
-sigma_test: 1
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.studies.model}
-      test_noise: gaussian,uniform,exponential,laplace,student_t,cauchy
-      noise: none,gaussian,uniform,exponential,laplace,student_t,cauchy,mixture
-      seed: ${scale.studies.seeds}  # last, so that jobs side by side use different models
+# transfer, shrinkage, influence and mixture_control share their models.
+# The test noises are those with a floor, and make up the mixture.
+title: Transfer. Training noise by test noise
+grid:
+  - test_noise=gaussian,uniform,exponential,laplace,student_t,cauchy sigma_test=1 eval=robust
+  - noise=none,gaussian,uniform,exponential,laplace,student_t,cauchy,mixture sigma_train=1
+budget:
+  smoke: task.dim=2 train.points=9 train.steps=4
+  laptop: model=tiny task.dim=3 train.points=21 train.steps=3000 eval.prompts=10240 seed=0,1,2
+  overnight:
+    - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=10240
+    - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
+  paper: seed=0,1,2,3,4

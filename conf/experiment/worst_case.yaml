@@ -1,26 +1,9 @@
-# @package _global_
-# Two labels move by sigma_test: at random, or so as to hurt some predictor most.
-defaults:
-  - override /curriculum: none
-  - override /test_noise: worst_case
-  - override /baseline: [least_squares, ridge, huber]
-
-study: worst_case
-task:
-  dim: ${scale.linear.dim}
-train:
-  points: ${scale.linear.points}
-  steps: ${scale.linear.steps}
-eval:
-  prompts: ${scale.linear.attacked_prompts}
-test_noise:
-  count: 2
-sigma_test: [0, 1, 3]
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      model: ${scale.linear.model}
-      test_noise.against: nobody,least_squares,another_seed,model
-      sigma_train: 0,1
-      seed: ${scale.linear.seeds}
+# shift, worst_case, convergence and attention share their models.
+title: Worst case. Labels that are changed at random, or where they hurt most
+grid:
+  - test_noise=worst_case test_noise.count=2 test_noise.against=nobody,least_squares,another_seed,model
+  - sigma_train=0,1 sigma_test=[0,1,3] curriculum=none baseline=[least_squares,ridge,huber]
+budget:
+  smoke: task.dim=2 train.points=7 train.steps=4
+  laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
+  paper: train.points=41 train.steps=50000 seed=0,1,2,3,4

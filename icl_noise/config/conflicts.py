@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
 import numpy as np
 
@@ -130,24 +129,33 @@ def _test_problems(config: Config) -> Iterator[str]:
         yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
     if not (has_model or any(config.baseline.values())):
         yield "model=none: there is no baseline either, so nothing would be tested"
-    if not has_model and (config.threshold.criteria or config.study):
-        yield f"model=none: {'study' if config.study else 'threshold.criteria'} is about a model"
+    measured = "measurements" if config.measurements else "threshold.criteria"
+    is_measured = bool(config.measurements or config.threshold.criteria)
+    if is_measured and not has_model:
+        yield f"model=none: {measured} is about a model"
     if isinstance(noise, WorstCase):
-        if config.threshold.criteria or config.study in get_args(Probe):
-            yield "test_noise=worst_case: thresholds and probes need a noise that is drawn"
+        if is_measured:
+            yield f"test_noise=worst_case: {measured} needs a noise that is drawn"
         for key, one in config.baseline.items():
             if isinstance(one, WithKs) and test.points - 1 not in one.chosen_ks(test.points):
                 yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
-    if config.study in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
-        yield f"sigma_test: study={config.study} follows corrupted labels, so leave out 0"
-    architecture = config.architecture
-    if config.study == "attention" and architecture.built_in and not architecture.has_attention:
-        yield f"study=attention: the architecture {architecture.name} has none"
-    if config.study in ("shrinkage", "influence") and config.test_task.classifies:
-        yield f"study={config.study}: compares with least squares, and is not for classes"
-    is_plain = type(config.test_task) is Linear and type(noise) is RandomSigma
-    if config.study == "mixed_noise" and not (is_plain and test.target == "clean"):
-        yield "study=mixed_noise: needs task=linear, test_noise=random_sigma and eval.target=clean"
+    for kind in config.measurements:
+        if why := _why_not_measured(kind, config):
+            yield f"measurements={kind}: {why}"
+
+
+def _why_not_measured(kind: Probe, config: Config) -> str | None:
+    task, architecture = config.test_task, config.architecture
+    if kind in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
+        return "follows corrupted labels, so leave 0 out of sigma_test"
+    if kind == "attention" and architecture.built_in and not architecture.has_attention:
+        return f"the architecture {architecture.name} has none"
+    if kind in ("shrinkage", "influence") and task.classifies:
+        return "compares with least squares, and is not for classes"
+    is_plain = type(task) is Linear and type(config.test_noise) is RandomSigma
+    if kind == "mixed_noise" and not (is_plain and config.eval.target == "clean"):
+        return "needs task=linear, test_noise=random_sigma and eval.target=clean"
+    return None
 
 
 def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
@@ -190,5 +198,5 @@ def tail_problems(
         if has_no_mean and spec.cell(spec.high).infinite_variance:
             against = " against the noisy label" * (spec.target == "noisy")
             yield f"threshold.criteria={spec.criterion}: its mean error{against} {reason}"
-    if config.study == "shrinkage" and any(cell.infinite_variance for cell in cells):
+    if "shrinkage" in config.measurements and any(cell.infinite_variance for cell in cells):
         yield f"test_noise: the mean distance from ridge {reason}"

@@ -12,8 +12,16 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from omegaconf import DictConfig, OmegaConf
 
 from icl_noise.config.loader import Loader
-from icl_noise.config.overrides import MAX_JOBS, choices_of, for_hydra, overlap, parsed, spelt_out
-from icl_noise.config.schema import ONLY_REFERRED_TO, resolved
+from icl_noise.config.overrides import (
+    MAX_JOBS,
+    choices_of,
+    for_hydra,
+    key_of,
+    overlap,
+    parsed,
+    spelt_out,
+)
+from icl_noise.config.schema import resolved
 from icl_noise.errors import UserError
 from icl_noise.specs.settings import flat
 
@@ -37,23 +45,28 @@ def is_search(cfg: DictConfig) -> bool:
     return not cfg.hydra.sweeper._target_.endswith(".BasicSweeper")
 
 
-def combinations(axes: Sequence[Override], searching: bool, loader: Loader) -> list[list[str]]:
-    """Each job's overrides. A search is checked at the ends of its intervals."""
-    words = []
-    for one in axes:
-        if not isinstance(value := one.value(), IntervalSweep):
-            values = spelt_out(one, loader)
-        elif searching:
-            values = [str(value.start), str(value.end)]
-        else:
-            raise UserError(f"{one.input_line}: an interval needs hydra/sweeper=optuna")
-        words.append([f"{one.get_key_element()}={value}" for value in values])
-    swept = [one.key_or_group for one, each in zip(axes, words, strict=True) if len(each) > 1]
+def _words(axis: Override, searching: bool, loader: Loader) -> list[str]:
+    """An override for each value. A search is checked at the ends of its intervals."""
+    if not isinstance(value := axis.value(), IntervalSweep):
+        values = spelt_out(axis, loader)
+    elif searching:
+        values = [str(value.start), str(value.end)]
+    else:
+        raise UserError(f"{axis.input_line}: an interval needs hydra/sweeper=optuna")
+    return [f"{axis.get_key_element()}={value}" for value in values]
+
+
+def combinations(
+    grids: Sequence[Sequence[Override]], searching: bool, loader: Loader
+) -> list[list[list[str]]]:
+    """For each grid of axes, each job's overrides."""
+    words = [[_words(axis, searching, loader) for axis in axes] for axes in grids]
+    swept = dict.fromkeys(key_of(axis[0]) for axes in words for axis in axes if len(axis) > 1)
     if "store" in swept:
         raise UserError("store: a sweep has one store, not a list of them")
-    if math.prod(map(len, words)) > MAX_JOBS:
+    if sum(math.prod(map(len, axes)) for axes in words) > MAX_JOBS:
         raise UserError(f"{', '.join(swept)}: a sweep should have at most {MAX_JOBS:,} jobs")
-    return [list(job) for job in itertools.product(*words)]
+    return [list(map(list, itertools.product(*axes))) for axes in words]
 
 
 def search_space(axes: Sequence[Override], loader: Loader) -> list[str]:
@@ -131,34 +144,8 @@ class Composer:
             self._resolved[key] = resolved(cfg)
         values = self._resolved[key]
         for one in plain.values():
-            if (path := one.key_or_group.split("."))[0] not in ONLY_REFERRED_TO:
-                values = _with(values, path, one.value())
+            values = _with(values, one.key_or_group.split("."), one.value())
         return Asked(values, choices, words)
 
     def jobs(self) -> Iterator[Asked]:
         return map(self._asked, self._grid)
-
-
-def unread(words: Sequence[str], configs: Sequence[DictConfig], loader: Loader) -> set[str]:
-    """The keys under `scale` and `conventions` that these overrides set and no job reads."""
-    typed = {parsed(word, loader).key_or_group for word in words}
-    keys = {key for key in typed if "." in key and key.partition(".")[0] in ONLY_REFERRED_TO}
-    for cfg in configs if keys else ():
-        values = {key: OmegaConf.select(cfg, key) for key in keys}
-
-        def read(key: str, values: dict[str, Any] = values) -> Any:
-            keys.discard(key)
-            return values[key]
-
-        OmegaConf.register_new_resolver("icl_read", read, replace=True)
-        watched = copy.deepcopy(cfg)
-        for key, value in values.items():
-            if OmegaConf.is_config(value) or value is None:
-                keys.discard(key)
-            else:
-                OmegaConf.update(watched, key, f"${{icl_read:{key}}}")
-        resolved(watched)
-        axes = watched.hydra.sweeper.get("params") or {}
-        for axis in set(axes) - typed:
-            axes.get(axis)
-    return keys

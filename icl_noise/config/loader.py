@@ -1,32 +1,32 @@
-"""Every use of Hydra's private API. Check this file first when Hydra's version changes."""
+"""Composing configs. Every use of Hydra's private API is here: check it when Hydra changes."""
 
 import copy
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from hydra import initialize_config_dir
+from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
-from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.default_element import GroupDefault, ResultDefault
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
 from hydra.errors import ConfigCompositionException
 from hydra.plugins.config_source import ConfigResult
-from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -35,18 +35,31 @@ from yaml.reader import Reader
 
 from icl_noise.config import auto
 from icl_noise.errors import UserError
+from icl_noise.package import CONF
 from icl_noise.specs.settings import flat, text
+from icl_noise.values import digest
 
 __all__ = ["Callbacks", "get_args_parser"]
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds conf/ inside the package; a checkout has it beside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+EXPERIMENT_KEYS = ("title", "grid", "budget", "measurements", "figures", "includes")
 _AN_ID = re.compile(r"(\b(?:init_from|imported): +)([0-9a-f]+)(?=\s*(?:[#}]|,\s|$))", re.MULTILINE)
 
 
 def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
+
+
+def _content(loaded: ConfigResult) -> dict[str, Any]:
+    values: Any = OmegaConf.to_container(loaded.config)
+    return dict(values)
+
+
+def import_from(folder: Path) -> None:
+    """Let `_target_` name the folder's modules. Last, so that none hides an installed package."""
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder")
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 class Loader(ConfigLoaderImpl):
@@ -55,30 +68,71 @@ class Loader(ConfigLoaderImpl):
     It reads each file once, which is quicker, and keeps a later edit from a running sweep.
     """
 
-    def __init__(self, search_path: ConfigSearchPath) -> None:
+    def __init__(self, config_dir: Path | None = None, primary_dir: Path = CONF) -> None:
+        version.setbase("1.3")
+        setup_globals()
+        search_path = create_config_search_path(str(primary_dir))
+        if config_dir is not None:
+            import_from(config_dir)
+            Plugins.instance().register(UserSource)
+            search_path.prepend("user", f"user://{config_dir}", SearchPathQuery(provider="main"))
         super().__init__(search_path)
         self._repo = CachingConfigRepository(self.repository)
         self._choose({})
 
-    def _choose(self, choices: auto.Choices) -> None:
+    def _store(self, group: str, name: str, content: auto.Values) -> str:
+        """Make a file in memory, and return its name."""
         schema: Any = self._repo.get_schema_source()
         schema.store = ConfigStore.instance()  # it was copied with the repository
+        schema.store.store(name, content, group, provider="icl_noise")
+        self._repo.cache.pop(f"config_path={group}/{name}", None)
+        return name
+
+    def _choose(self, choices: auto.Choices) -> None:
         for group in auto.GROUPS:
             choice = choices.get(group, {})
-            node = {"defaults": [choice]} if isinstance(choice, str) else choice
-            schema.store.store(auto.AUTO, node, group, provider="icl_noise")
-            self._repo.cache.pop(f"config_path={group}/{auto.AUTO}", None)
+            self._store(
+                group, auto.AUTO, {"defaults": [choice]} if isinstance(choice, str) else choice
+            )
+
+    def _as_a_file(self, group: str, choice: Any) -> str:
+        if not isinstance(choice, dict):
+            return str(choice)
+        group, name = group.removeprefix("test_"), f"_{digest(choice)}"
+        # A task's file also names its usual baselines and noise.
+        files = self.read(group).items() if group == "task" else ()
+        alike = [key for key, file in files if file.get("_target_") == choice["_target_"]]
+        return self._store(group, name, {"defaults": [*alike[:1], "_self_"], **choice})
+
+    def _with_files(self, word: str) -> str:
+        """As a group's choice, a mapping with a `_target_` stands for a file that holds it."""
+        group, _, choice = word.partition("=")
+        if not (re.search(r"\{.*_target_", choice) and self._repo.group_exists(group)):
+            return word
+        if (override := parser_with(self).parse_overrides([word])[0]).is_sweep_override():
+            return f"{group}={','.join(self._chosen(group, override.sweep_string_iterator()))}"
+        if isinstance(value := override.value(), list):
+            return f"{group}=[{','.join(self._as_a_file(group, entry) for entry in value)}]"
+        is_a_class = isinstance(value, dict) and "_target_" in value
+        return f"{group}={self._as_a_file(group, value)}" if is_a_class else word
+
+    def _chosen(self, group: str, choices: Iterator[str]) -> Iterator[str]:
+        return (self._with_files(f"{group}={choice}").partition("=")[2] for choice in choices)
 
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
     ) -> tuple[list[Override], CachingConfigRepository]:
-        parsed = OverridesParser.create().parse_overrides(overrides)
+        parsed = OverridesParser.create().parse_overrides(list(map(self._with_files, overrides)))
         self._process_config_searchpath(config_name, parsed, self._repo)
         return parsed, self._repo
 
     def _load_single_config(self, default: ResultDefault, repo: Any) -> ConfigResult:
         # A composition changes the nodes that it gets. Those put into a package are copies.
         loaded = super()._load_single_config(default, repo)
+        if default.config_path and default.config_path.startswith("experiment/"):
+            own = _content(loaded) if default.package == "" else {}
+            settings = {key: value for key, value in own.items() if key not in EXPERIMENT_KEYS}
+            return replace(loaded, config=OmegaConf.create(settings))
         return copy.deepcopy(loaded) if loaded is repo.load_config(default.config_path) else loaded
 
     def _defaults(self, name: str | None, words: Sequence[str], choices: auto.Choices) -> Any:
@@ -98,13 +152,17 @@ class Loader(ConfigLoaderImpl):
                     continue  # the whole composition says what is wrong with it
         return cfg
 
-    def _files(self, path: str) -> dict[str, Any]:
+    def read(self, path: str) -> dict[str, Any]:
+        """The content of a file, such as `baseline/ridge`, or of a group's files by name."""
         if self._repo.group_exists(path):
-            return {name: self._files(f"{path}/{name}") for name in self.get_group_options(path)}
+            return {name: self.read(f"{path}/{name}") for name in self.options(path)}
         if (loaded := self._repo.load_config(path)) is None:
             raise UserError(f"{path}: no such config file")
-        values: Any = OmegaConf.to_container(loaded.config)
-        return dict(values)
+        return _content(loaded)
+
+    def options(self, group: str) -> list[str]:
+        """A group's choices, without those that stand for mappings."""
+        return [name for name in self.get_group_options(group) if not name.startswith("_")]
 
     def _composed(
         self, name: str | None, words: Sequence[str], compose: Callable[[], DictConfig]
@@ -112,12 +170,12 @@ class Loader(ConfigLoaderImpl):
         # Most commands leave every default as it usually is, and need one composition.
         if loaded := self._repo.load_config("config"):
             primary: Any = loaded.config
-            self._choose((defaults := auto.resolve(lambda _: primary, self._files)).choices)
+            self._choose((defaults := auto.resolve(lambda _: primary, self.read)).choices)
             with suppress(ConfigCompositionException):
                 if auto.is_usual(cfg := compose(), primary):
                     return cfg, defaults
         self._choose(
-            (defaults := auto.resolve(partial(self._given, name, words), self._files)).choices
+            (defaults := auto.resolve(partial(self._given, name, words), self.read)).choices
         )
         return compose(), defaults
 
@@ -143,24 +201,32 @@ class Loader(ConfigLoaderImpl):
                     del cfg[key][auto.USUAL]
         return cfg
 
-    def written(self, name: str, words: Sequence[str], built_in: Path) -> Iterator[str]:
-        """As overrides, what the user's own experiment files and primary config say."""
-        if name == "config" and not any(one.provider == "user" for one in self.get_sources()):
-            return
-        found = self._defaults(name, words, {})
-        for one in found.defaults:
-            if not (one.primary or one.config_path.startswith("experiment/")):
+    def experiment_files(
+        self, primary: str, words: Sequence[str]
+    ) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
+        """Each file's path, the keys that describe an experiment, and as overrides its other keys.
+
+        A primary config of the user's own has other keys alone.
+        """
+        for default in self._defaults(primary, words, {}).defaults:
+            path = default.config_path.removesuffix(".yaml")
+            if not (path != "config" if default.primary else path.startswith("experiment/")):
                 continue
-            loaded: Any = self._repo.load_config(one.config_path)
-            file = built_in / f"{one.config_path.removesuffix('.yaml')}.yaml"
-            if loaded.provider != "user" and file.exists():
-                continue
-            for entry in loaded.defaults_list or ():
-                if isinstance(entry, GroupDefault):
-                    yield f"{str(entry.group).lstrip('/')}={text(entry.value)}"
-            values: Any = OmegaConf.to_container(loaded.config)
-            for key, value in flat(values).items():
-                yield f"{key.removeprefix('hydra.sweeper.params.')}={text(value)}"
+            loaded: Any = self._repo.load_config(default.config_path)
+            content, is_global = _content(loaded), default.package == ""
+            own = {
+                key: content.pop(key)
+                for key in list(content)
+                if not default.primary and (key in EXPERIMENT_KEYS or not is_global)
+            }
+            groups = (
+                entry for entry in loaded.defaults_list or () if isinstance(entry, GroupDefault)
+            )
+            settings = {str(entry.group).lstrip("/"): entry.value for entry in groups} | flat(
+                content
+            )
+            axes = "hydra.sweeper.params."
+            yield path, own, [f"{k.removeprefix(axes)}={text(v)}" for k, v in settings.items()]
 
 
 def parser_with(loader: Loader, **functions: Callable[..., Any]) -> OverridesParser:
@@ -211,36 +277,5 @@ class UserSource(FileConfigSource):
         )
 
 
-class _Finder(SearchPathPlugin):
-    folder: ClassVar[Path | None] = None
-
-    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        if self.folder is not None:
-            search_path.prepend("user", f"user://{self.folder}", SearchPathQuery(provider="main"))
-
-
-def import_from(folder: Path | None) -> None:
-    """Let `_target_` name the folder's modules. Last, so that none hides an installed package."""
-    if folder is not None and str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
-def use_config_dir(folder: Path | None) -> None:
-    """For every Hydra that this process starts from now on."""
-    if folder is not None and not folder.is_dir():
-        raise UserError(f"--config-dir {folder}: no such folder")
-    _Finder.folder = folder
-    import_from(folder)
-    Plugins.instance().register(UserSource)
-    Plugins.instance().register(_Finder)
-
-
-@contextmanager
-def loader_of(folder: Path) -> Iterator[Loader]:
-    with initialize_config_dir(str(folder), version_base="1.3"):
-        yield Loader(GlobalHydra.instance().config_loader().get_search_path())
-
-
 def compose_config(*words: str) -> DictConfig:
-    with loader_of(CONF) as loader:
-        return loader.load_configuration("config", list(words), RunMode.RUN)
+    return Loader().load_configuration("config", list(words), RunMode.RUN)

@@ -1,19 +1,20 @@
 """A command line. Each override either does what it says or gets a line that names its fault."""
 
+import json
 import re
 import shutil
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import lru_cache
 from importlib.util import find_spec
 from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any, Self
 
-from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
@@ -23,12 +24,26 @@ from icl_noise.config.loader import (
     CONF,
     Loader,
     get_args_parser,
-    loader_of,
     parser_with,
-    use_config_dir,
 )
 from icl_noise.errors import UserError
-from icl_noise.store.experiments import AXES
+
+
+def key_of(word: str) -> str:
+    return re.split(r"[=@]", word.lstrip("+~"))[0]
+
+
+def as_typed(value: Any) -> str:
+    """A plain value in Hydra's grammar."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_typed(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(as_typed, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value).lower().replace("infinity", "inf")
+    is_a_name = re.fullmatch(r"[A-Za-z_][\w.]*", value, re.ASCII)
+    is_plain = is_a_name and value.lower() not in ("null", "true", "false", "inf", "nan")
+    return value if is_plain else QuotedString(value, Quote.single).with_quotes()
 
 
 def without_store(overrides: Sequence[str]) -> list[str]:
@@ -47,11 +62,11 @@ def for_hydra(word: str) -> str:
 class Command:
     overrides: tuple[str, ...]
     multirun: bool
-    config_dir: Path | None
-    config_path: str | None
-    config_name: str | None
-    only_plan: bool
-    shows: Namespace | None
+    config_dir: Path | None = None
+    config_path: str | None = None
+    config_name: str = "config"
+    only_plan: bool = False
+    shows: Namespace | None = None
     """The parsed line, if it asks for `--help` or the like and runs nothing."""
 
     @classmethod
@@ -69,38 +84,33 @@ class Command:
             multirun=args.multirun,
             config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
             config_path=args.config_path,
-            config_name=args.config_name,
+            config_name=args.config_name or "config",
             only_plan=args.plan,
             shows=args if shows else None,
         )
+
+    def loader(self) -> Loader:
+        return Loader(self.config_dir, Path(self.config_path or CONF).absolute())
 
     @property
     def portable(self) -> list[str]:
         """Without the store and the launcher: whoever repeats it may be on another machine."""
         folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        folder += ["--config-name", self.config_name] if self.config_name else []
+        folder += ["--config-name", self.config_name] if self.config_name != "config" else []
         local = re.compile(r"[+~]*hydra[/.](?!sweeper)")
         typed = [word for word in without_store(self.overrides) if not local.match(word)]
         return [*["-m"] * self.multirun, *folder, *typed]
 
 
-@contextmanager
-def loader_for(command: Command) -> Iterator[Loader]:
-    use_config_dir(command.config_dir)
-    with loader_of(Path(command.config_path).absolute() if command.config_path else CONF) as loader:
-        yield loader
-
-
+ONLY_REFERRED_TO = ("scale", "conventions")
+"""Sections whose values act only through other keys that refer to them."""
 MAX_JOBS = 10_000
 _FOLLOWING = ("test_task", "test_inputs", "test_noise")
 # Each would make a sweep over `glob(*)` fail, download a model, or run for days.
-_NOT_IN_ALL: tuple[str, ...] = (
-    "model=pretrained",
-    "model=none",
-    "model=language_model",
-    "model=smollm2_",
+_NOT_IN_ALL = (
+    *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
+    *("baseline=of_task", "baseline=pool_posterior"),
 )
-_NOT_IN_ALL += ("baseline=of_task", "baseline=pool_posterior")
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")
 # A choice that starts with the first words needs that extra, which installs that plugin.
 _EXTRAS = (
@@ -129,15 +139,16 @@ def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSw
     return ChoiceSweep(list=[kind(value) for value in islice(values, MAX_JOBS + 1)])
 
 
+@lru_cache(maxsize=1024)
 def parsed(word: str, loader: Loader) -> Override:
     return parser_with(loader, range=_range).parse_overrides([word])[0]
 
 
 def choices_of(key: str, loader: Loader) -> list[str]:
     """Empty unless `key` is a config group."""
-    own = loader.get_group_options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
+    own = loader.options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
     # Its file is optional in the defaults list (see conf/config.yaml), so Hydra never objects.
-    return own + loader.get_group_options(key[5:]) if key in _FOLLOWING else own
+    return own + loader.options(key[5:]) if key in _FOLLOWING else own
 
 
 def values_of(override: Override, loader: Loader) -> list[Any]:
@@ -203,16 +214,15 @@ def _not_installed(choice: str) -> str | None:
 def _bad_choices(override: Override, loader: Loader) -> Iterator[str]:
     key = override.key_or_group
     options = choices_of(key, loader)
+    if "." in key and (group := key.partition(".")[0]) in ONLY_REFERRED_TO:
+        yield f"{key}: {group}=NAME has no options; set the key itself, such as train.steps"
     for value in values_of(override, loader) if options and not override.is_delete() else ():
         if isinstance(value, list) and key not in _TAKES_A_LIST:
             listed = ",".join(map(str, value))
             yield f"{key}=[{listed}]: takes one name; for a sweep type {key}={listed} with -m"
             continue
         for name in value if isinstance(value, list) else [value]:
-            known = str(name).removesuffix(".yaml") in options or (key, name) == (
-                "experiment",
-                "all",
-            )
+            known = str(name).removesuffix(".yaml") in options
             if problem := _not_installed(f"{key}={name}"):
                 yield f"{key}={name}: {problem}"
             elif not (known or isinstance(name, dict) or "/" in str(name)):
@@ -234,16 +244,6 @@ def usable_and_problems(words: Sequence[str], loader: Loader) -> tuple[list[str]
         problems += found
         usable += [] if found else [word]
     return usable, problems
-
-
-def one_experiment_each(words: Sequence[str], loader: Loader) -> list[list[str]]:
-    """Hydra would sweep over several experiments, and silently drop the grid of each."""
-    chosen = [word for word in words if word.startswith("experiment=")]
-    if not chosen or usable_and_problems(chosen[-1:], loader)[1]:
-        return [list(words)]
-    typed = [name.strip("'\"") for name in spelt_out(parsed(chosen[-1], loader), loader)]
-    names = dict.fromkeys(str(name) for one in typed for name in (AXES if one == "all" else [one]))
-    return [[f"experiment={name}", *(w for w in words if w not in chosen)] for name in names]
 
 
 def _keys(values: dict[Any, Any], prefix: str = "") -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Commands that repeat earlier work: from a stored model's spec, or from a job's saved config."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +10,13 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from yaml import YAMLError
 
-from icl_noise.config.loader import CONF, compose_config
-from icl_noise.config.overrides import Command, loader_for
+from icl_noise.config.loader import compose_config
+from icl_noise.config.overrides import Command, as_typed
 from icl_noise.config.schema import resolved
 from icl_noise.config.stored_models import OF_THE_NETWORK
 from icl_noise.errors import UserError
 from icl_noise.models import ModelSize
+from icl_noise.package import CONF
 from icl_noise.store.files import reading
 
 # For a class from outside the package, start from the choice that has the fewest options.
@@ -30,17 +29,6 @@ _PLAINEST = {
 }
 
 
-def _typed(value: Any) -> str:
-    """In Hydra's grammar."""
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_typed(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_typed, value))}]"
-    plain = isinstance(value, str) and value.replace(".", "_").isidentifier()
-    is_word = plain and value.lower() not in ("null", "true", "false", "inf", "nan")
-    return value if is_word else json.dumps(value, ensure_ascii=False)
-
-
 def _choice(group: str, component: dict[str, Any]) -> str:
     for path in sorted((CONF / group).iterdir()):
         if OmegaConf.load(path)["_target_"] == component["_target_"]:  # type: ignore[index]
@@ -51,11 +39,11 @@ def _choice(group: str, component: dict[str, Any]) -> str:
 def _differences(wanted: dict[str, Any], given: Any, prefix: str = "") -> Iterator[str]:
     for key, value in wanted.items():
         if key not in given:
-            yield f"+{prefix}{key}={_typed(value)}"
+            yield f"+{prefix}{key}={as_typed(value)}"
         elif isinstance(value, dict) and isinstance(given[key], Mapping):
             yield from _differences(value, given[key], f"{prefix}{key}.")
         elif value != given[key]:
-            yield f"{prefix}{key}={_typed(value)}"
+            yield f"{prefix}{key}={as_typed(value)}"
 
 
 def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[str]:
@@ -110,16 +98,10 @@ def repeating_a_saved_job(command: Command) -> Command:
     own = [one.path for one in hydra.hydra.runtime.config_sources if one.provider == "user"]
     flags = ["--config-dir", own[0]] if own else []
     job = Command.parse([*words, *flags, *["-m"] * command.multirun])
-    with loader_for(job) as loader:
-        try:
-            now = resolved(loader.load_configuration("config", words, RunMode.RUN))
-        except HydraException as error:
-            raise UserError(f"{folder}: {str(error).splitlines()[0]}") from error
-    # Keys such as `task._usual_` only say how defaults are found, and are no settings.
-    edits = [
-        w
-        for w in _differences(resolved(saved), now)
-        if not re.match(r"\+[\w.]+\._(usual|of_task)_", w)
-    ]
+    try:
+        now = resolved(job.loader().load_configuration("config", words, RunMode.RUN))
+    except HydraException as error:
+        raise UserError(f"{folder}: {str(error).splitlines()[0]}") from error
+    edits = _differences(resolved(saved), now)
     overrides = (*job.overrides, *edits, *command.overrides)
     return replace(job, overrides=overrides, only_plan=command.only_plan)

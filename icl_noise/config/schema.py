@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from icl_noise.config import stored_models
+from icl_noise.config.overrides import ONLY_REFERRED_TO
 from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Pool, ScaledWeights, Task
 from icl_noise.data.inputs import STANDARD
 from icl_noise.errors import UserError
@@ -26,9 +27,8 @@ from icl_noise.predictors import Baseline, PoolPosterior
 from icl_noise.predictors.base import Ks
 from icl_noise.specs import ImportedSpec, PretrainedSpec
 from icl_noise.specs.language_models import LanguageModelConfig
-from icl_noise.specs.measurements import Criterion, Points, PromptCount, Target
+from icl_noise.specs.measurements import Criterion, Points, Probe, PromptCount, Target
 from icl_noise.specs.subjects import Inheritance, Precision, Recipe, Steps
-from icl_noise.store.experiments import STUDIES
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Positive, Seed, Sigma, Value, Whole
 
@@ -81,8 +81,6 @@ def with_the_test_task(values: Values) -> Values:
 _UNTRAINED = "_untrained_"
 _PRETRAINED = "_pretrained_"
 _FEWEST_DEFAULT_POINTS = 11
-ONLY_REFERRED_TO = ("scale", "conventions")
-"""Sections whose values act only through other keys that refer to them."""
 
 
 def _listed(value: Any) -> Any:
@@ -150,7 +148,7 @@ class Config(Value):
     eval: EvalConfig
     threshold: ThresholdConfig = ThresholdConfig()
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
-    study: Literal[*STUDIES] | None = None  # type: ignore[valid-type]
+    measurements: Annotated[tuple[Probe, ...], BeforeValidator(_listed)] = ()
     language_model: LanguageModelConfig | None = None
     trains: bool = True
     """False for a language model, or none. `model` and the training keys then mean nothing."""

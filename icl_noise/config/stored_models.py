@@ -1,7 +1,6 @@
 """Models that a config names: one to test in place of training, or a parent to train on from."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,14 @@ from icl_noise.data import Gaussian, NoCurriculum
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.models.pretrained import shipped
-from icl_noise.specs import PretrainedSpec
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import of_training
 from icl_noise.specs.subjects import Inheritance, kind_of
-from icl_noise.store.experiments import AXES
 from icl_noise.store.layout import Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
-_TRAINING_KEYS = (*_TRAINING_GROUPS, "inputs", "noise", "sigma_train", "train")
 OF_THE_NETWORK = ("read_in", "start", "read_out", "normalise")
 """The keys of a recipe that a parent decides."""
-_SHAPED_BY_A_PARENT = ("architecture", "model", *(f"recipe.{key}" for key in OF_THE_NETWORK))
-_ONE_MODEL = [name for name, axes in AXES.items() if not {"sigma_train", "task.dim"} & set(axes)]
-
-
-def key_of(word: str) -> str:
-    return re.split(r"[=@]", word.lstrip("+~"))[0]
 
 
 def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
@@ -105,39 +95,3 @@ def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
         "recipe": values["recipe"] | network,
         "train": train,
     }
-
-
-def overruled_by_a_parent(given: Sequence[str]) -> Iterator[str]:
-    for word in given:
-        if any(f"{key_of(word)}.".startswith(f"{key}.") for key in _SHAPED_BY_A_PARENT):
-            yield f"{word}: with train.init_from, the parent decides this"
-
-
-def _in_vain(word: str, why: str) -> str:
-    instead = {"noise": "test_noise", "sigma_train": "sigma_test", "seed": "eval.seed"}
-    instead |= {"inputs": "test_inputs", "task": "test_task", "train.points": "eval.points"}
-    key = key_of(word) if key_of(word) in instead else key_of(word).partition(".")[0]
-    is_offered = key in instead and key_of(word) != "task.dim"
-    return f"{word}: {why}" + (f"; did you mean {instead[key]}?" if is_offered else "")
-
-
-def overruled_by_a_stored_model(given: Sequence[str], experiment: str | None) -> Iterator[str]:
-    """What a command asks for in vain, once it trains no model."""
-    for word in given:
-        key = key_of(word).partition(".")[0]
-        if key in _TRAINING_KEYS and not word.startswith(f"model={PretrainedSpec.origin}"):
-            yield _in_vain(word, "an imported or pretrained model is trained already")
-    if experiment in AXES and experiment not in _ONE_MODEL:
-        yield (
-            f"experiment={experiment}: compares ways of training; with an imported or pretrained "
-            f"model, the paper's experiments are {', '.join(_ONE_MODEL)}"
-        )
-
-
-def overruled_without_training(given: Sequence[str]) -> Iterator[str]:
-    """For a command whose every job has a language model, or no model."""
-    for word in given:
-        key = key_of(word).partition(".")[0]
-        is_for_training = key in _TRAINING_KEYS or key_of(word) == "eval.at_steps"
-        if is_for_training and key not in ("task", "model"):
-            yield _in_vain(word, "no job of this command trains a model")

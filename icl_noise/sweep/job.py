@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from icl_noise.config.conflicts import config_problems, highest_threshold, tail_problems
+from icl_noise.config.experiments import Experiment
 from icl_noise.config.schema import Config
 from icl_noise.data import Gaussian, Task, WorstCase
 from icl_noise.errors import UserError
-from icl_noise.predictors import Baseline, PosteriorMean
+from icl_noise.predictors import Baseline
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
-from icl_noise.specs.measurements import Probe as ProbeKind
 from icl_noise.specs.settings import flat, of_language_model, of_training, with_underscores
 from icl_noise.store import columns
+from icl_noise.store.experiments import STUDIES
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
 from icl_noise.sweep.language_models import Reading, language_model_of
 from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
@@ -59,7 +60,7 @@ def settings_of(
     training = {key: asked.pop(key) for key in ("model", "recipe")}
     found = {
         **{key: choices.get(key) for key in _OF_EXPERIMENTS if choices.get("experiment")},
-        **({"study": config.study} if config.study else {}),
+        **({"study": choices["experiment"]} if choices.get("experiment") in STUDIES else {}),
         **({"imported": trained.id.rsplit("-", 1)[-1]} if trained and imported else {}),
         **columns.named("task", config.task),
         "task.dim": config.task.dim,
@@ -193,11 +194,9 @@ class Job:
         return [Errors(cell, cell.id) for cell in self.cells]
 
     @cached_property
-    def _probes(self) -> list[Measurement]:
-        kind = self.config.study
-        if kind == "mixture_control" and type(self.config.test_noise) is Gaussian:
-            kind = "shrinkage"
-        specs = [ProbeSpec(kind=kind, cell=c) for c in self.cells if kind in get_args(ProbeKind)]
+    def _probes(self) -> list[Probe]:
+        kinds = dict.fromkeys(self.config.measurements)
+        specs = [ProbeSpec(kind=kind, cell=cell) for kind in kinds for cell in self.cells]
         return [Probe(spec, spec.id) for spec in specs]
 
     @cached_property
@@ -210,12 +209,7 @@ class Job:
     def _baseline_work(self) -> list[Work]:
         work: list[Work] = []
         for baseline in self.baselines.values():
-            # Most probes change labels to what the posterior mean may hold impossible.
-            study = self.config.study
-            probed = study == "mixed_noise" or not (
-                isinstance(baseline, PosteriorMean) or study == "attention"
-            )
-            wanted = [*self._errors, *(self._probes if probed else [])]
+            wanted = [*self._errors, *(probe for probe in self._probes if probe.suits(baseline))]
             exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
             cells = tuple(dict.fromkeys(one.cell for one in exists))
             work.append((Untrained(BaselineSpec(predictor=baseline), baseline, cells), exists))
@@ -301,9 +295,14 @@ def _sweep_id(jobs: Sequence[JobRecord]) -> str:
     return "-".join([*words, digest(sorted({job.key for job in jobs}))[:8]])
 
 
-def record_of(arguments: Sequence[str], jobs: Sequence[JobRecord]) -> SweepRecord:
-    dated = {"experiment", "study"} & jobs[0].settings.keys()
-    launched = datetime.now(UTC).isoformat() if dated else None
+def record_of(
+    arguments: Sequence[str], jobs: Sequence[JobRecord], experiment: Experiment | None = None
+) -> SweepRecord:
     return SweepRecord(
-        id=_sweep_id(jobs), arguments=tuple(arguments), jobs=tuple(jobs), launched=launched
+        id=_sweep_id(jobs),
+        arguments=tuple(arguments),
+        jobs=tuple(jobs),
+        launched=datetime.now(UTC).isoformat() if "experiment" in jobs[0].settings else None,
+        title=experiment and experiment.title,
+        figures=experiment.figures if experiment else {},
     )

@@ -21,7 +21,6 @@ from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord, find_sweep
 from icl_noise.sweep import schedule, search, tracking
 from icl_noise.sweep.compose import Composed, compose_grids, describe
-from icl_noise.sweep.job import record_of
 from icl_noise.sweep.launch import JOB_FILE, Launch, Stopped, handle_in_main, workers_start_deaf
 from icl_noise.sweep.schedule import memory_problems
 from icl_noise.values import digest
@@ -129,7 +128,7 @@ def _launch(grid: Composed) -> list[str]:
     from icl_noise.sweep.closing import close
 
     typed = grid.jobs[0].config.store
-    sweep = record_of(grid.command.portable, [job.record for job in grid.jobs])
+    sweep = grid.record
     try:
         store = Store.create(Path(typed).expanduser().absolute())
         if not grid.is_search:

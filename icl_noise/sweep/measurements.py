@@ -13,7 +13,7 @@ from icl_noise.measures.cells import evaluate
 from icl_noise.measures.errors import chosen_ks, prompt_errors
 from icl_noise.measures.probes import PROBES, PUSHES, run_probes
 from icl_noise.measures.thresholds import find_thresholds
-from icl_noise.predictors import Predictor
+from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.specs import EvalSpec, ProbeSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
 
@@ -146,7 +146,13 @@ class Probe(Measurement):
 
     @staticmethod
     def doing(specs: Sequence[ProbeSpec]) -> str:
-        return f"measuring {specs[0].kind}"
+        return f"measuring {', '.join(dict.fromkeys(spec.kind for spec in specs))}"
+
+    def suits(self, baseline: Baseline) -> bool:
+        """Most probes change labels to what the posterior mean may hold impossible."""
+        if isinstance(baseline, PosteriorMean):
+            return self.spec.kind == "mixed_noise"
+        return self.spec.kind != "attention"
 
     def rehearse(self, predictor: Predictor, cell: EvalSpec) -> object:
         return PROBES[self.spec.kind](predictor, cell)

@@ -138,7 +138,8 @@ def _attempt(launch: Launch, cfg: DictConfig, slot: int) -> float | None:
         _name_lines(number)
     # Hydra would show one failure, at the end, and put none in its job's log.
     try:
-        import_from(launch.config_dir)
+        if launch.config_dir:
+            import_from(launch.config_dir)
         config, store = parse(resolved(cfg), launch.store), Store.open(launch.store)
         config = config.model_copy(update={"runtime": launch.share(config.runtime, slot)})
         job = Job.of(config, dict(hydra_cfg.runtime.choices))

@@ -136,7 +136,7 @@ def test_a_module_that_sees_ahead_is_refused(tmp_path):
         (["architecture=lstm", "model.heads=4"], "makes no difference to architecture=lstm"),
         ([*own("Dropping"), "+architecture.arguments.depth=2"], "unexpected keyword"),
         (own("own"), "subclass of torch.nn.Module"),
-        (["architecture=mamba", "+study=attention", "sigma_test=1"], "mamba has none"),
+        (["architecture=mamba", "measurements=attention", "sigma_test=1"], "mamba has none"),
     ],
 )
 def test_bad_choices_are_refused(words, why):

@@ -175,7 +175,7 @@ def test_it_is_a_subject_like_any_other(folder, tmp_path, caplog, capsys, unrend
         "sigma_test=[0,2]",
         "baseline=[ridge]",
     )
-    (record,) = sweep(tmp_path, *words(folder, *tests, "+study=influence")).jobs
+    (record,) = sweep(tmp_path, *words(folder, *tests, "measurements=influence")).jobs
     assert "its first prompt starts" in caplog.text
     rows = load_results(tmp_path).query("run_id.notna() and sigma_test == 2")
     assert set(rows.predictor) == {"tiny lm"}

@@ -83,7 +83,7 @@ def same_results(first, second):
     "words",
     [
         (*SHIFT, "eval.at_steps=[1]"),
-        ("test_noise=gaussian", "test_noise._target_=lab.Shift", "+study=influence"),
+        ("test_noise=gaussian", "test_noise._target_=lab.Shift", "measurements=influence"),
         ("test_task=linear", "test_task._target_=lab.Turned", "test_noise=worst_case"),
     ],
 )

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from icl_noise import UserError, load_model, load_prompts, load_results, plot, summarise
-from icl_noise.config.loader import use_config_dir
 from icl_noise.config.remake import overrides_for
 from icl_noise.data import Linear, Pool, ScaledWeights, Skewed, Sparse
 from icl_noise.report.summary import as_text
@@ -183,7 +182,6 @@ def test_a_users_task_has_its_measures_and_its_model_says_which_folder_it_needs(
     truth = load_prompts(record.cell_ids[0], tmp_path).clean[:, -1].mean()
     np.testing.assert_allclose(zero.distance, truth, rtol=1e-6)
 
-    use_config_dir(None)
     sys.path.remove(str(folder.parent))
     del sys.modules["bent_task"]
     with pytest.raises(UserError, match=f"bent_task.Bent: pass config_dir='{folder.parent}'"):

@@ -4,7 +4,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from icl_noise import UserError, data
-from icl_noise.sweep.compose import CONF, compose_config, compose_job
+from icl_noise.package import CONF
+from icl_noise.sweep.compose import compose_config, compose_job
 from tests.helpers import SPECK, grid, run
 
 PARENT = "train.init_from=pretrained"

@@ -8,10 +8,11 @@ import pytest
 from icl_noise import UserError, data
 from icl_noise.cli.runs import main as icl_runs
 from icl_noise.config.overrides import Command, one_experiment_each
+from icl_noise.package import CONF
 from icl_noise.store.experiments import AXES, STUDIES
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.compose import CONF, compose_grids, loader_for
+from icl_noise.sweep.compose import compose_grids, loader_for
 from tests import helpers
 from tests.forked import Train
 from tests.helpers import REFERENCE, job

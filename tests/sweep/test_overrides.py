@@ -12,9 +12,10 @@ from icl_noise import UserError, data, load_results, sample_prompts
 from icl_noise.config.grid import Composer
 from icl_noise.config.schema import resolved
 from icl_noise.data.prompts import draw_test_blocks
+from icl_noise.package import CONF
 from icl_noise.specs.settings import flat
 from icl_noise.sweep import schedule
-from icl_noise.sweep.compose import CONF, compose_config, compose_job
+from icl_noise.sweep.compose import compose_config, compose_job
 from tests.forked import Train
 from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
 

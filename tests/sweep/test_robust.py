@@ -106,7 +106,7 @@ def test_robust_adds_to_the_chosen_baselines_and_changes_no_id():
         ("eval=robust eval.ks=some", "should be all, or numbers of demonstrations"),
         ("noise=contamination sigma_train=2", "contamination allows at most 1"),
         ("noise=mixture noise.kinds=[gausian]", "gausian should be one of .*gaussian"),
-        ("+study=mixed_noise sigma_test=1", "needs task=linear, test_noise=random_sigma"),
+        ("measurements=mixed_noise sigma_test=1", "needs task=linear, test_noise=random_sigma"),
         ("noise=cauchy threshold.criteria=beats_baselines", "whose variance is infinite"),
     ],
 )

@@ -121,7 +121,12 @@ def test_wandbs_variables_are_honoured(tmp_path, monkeypatch, fake):
 
 def test_each_folded_panel_of_the_dashboard_is_logged_by_some_job(tmp_path, fake):
     floor = ("baseline=[posterior_mean]", "eval.ks=[10]")
-    for words in (("+study=shrinkage",), ("+study=influence",), ("noise=cauchy", *floor), floor):
+    for words in (
+        ("measurements=shrinkage",),
+        ("measurements=influence",),
+        ("noise=cauchy", *floor),
+        floor,
+    ):
         run_mirrored(tmp_path, *words)
     rows = [call.args[0] for call in fake.run.log.call_args_list]
     sections = workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
