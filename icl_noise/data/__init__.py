@@ -1,8 +1,16 @@
 """Tasks, inputs, noises, curricula and prompts. NumPy arrays out, no I/O and no torch."""
 
-from icl_noise.data.curricula import Curriculum, FixedIntervals, NoCurriculum, Proportional
+from icl_noise.data.curricula import Curriculum, FixedIntervals, NoCurriculum, Proportional, Stage
 from icl_noise.data.function_classes import Classification, Pool, Relu, ScaledWeights, Sparse, Tree
-from icl_noise.data.inputs import Inputs, Orthants, ScaledInputs, Skewed, Standard, Subspace
+from icl_noise.data.inputs import (
+    STANDARD,
+    Inputs,
+    Orthants,
+    ScaledInputs,
+    Skewed,
+    Standard,
+    Subspace,
+)
 from icl_noise.data.noises import (
     BatchOutliers,
     Cauchy,
@@ -23,9 +31,11 @@ from icl_noise.data.noises import (
     Uniform,
 )
 from icl_noise.data.prompts import Prompts
+from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.data.structured_noises import (
     InputDependent,
     Mixture,
+    Placement,
     Positional,
     RandomSigma,
     WorstCase,
@@ -33,6 +43,7 @@ from icl_noise.data.structured_noises import (
 from icl_noise.data.tasks import Linear, Polynomial, Task
 
 __all__ = [
+    "STANDARD",
     "BatchOutliers",
     "Cauchy",
     "Classification",
@@ -53,6 +64,8 @@ __all__ = [
     "Noise",
     "Orthants",
     "Outliers",
+    "Part",
+    "Placement",
     "PlusMinus",
     "Poisson",
     "Polynomial",
@@ -68,7 +81,10 @@ __all__ = [
     "SignFlip",
     "Skewed",
     "Sparse",
+    "Split",
+    "Stage",
     "Standard",
+    "Streams",
     "StudentT",
     "Subspace",
     "Task",

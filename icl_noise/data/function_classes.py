@@ -1,5 +1,6 @@
-"""Garg et al.'s other tasks, and those made from a task: a finite pool, or scaled functions."""
+"""The built-in priors beyond the paper's: Garg et al.'s, classes, scaled functions and a pool."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
+from icl_noise.data.inputs import Inputs
 from icl_noise.data.names import by_name, spelt
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
@@ -15,6 +17,9 @@ from icl_noise.values import Count, Real, Seed
 
 LEAST_PROBABILITY = 1e-4
 """Log loss takes no probability as smaller: one sure mistake would make its mean infinite."""
+# A pool's mean square is averaged over its functions up to this size, on about this many inputs.
+_MOST_AVERAGED, _INPUTS_AVERAGED = 4_096, 2**18
+_LINEAR: Any = "linear"
 
 
 def _live_dims(xs: Array) -> int:
@@ -148,13 +153,8 @@ class Classification(Task):
         }
 
 
-_MOST_AVERAGED = 4_096
-_INPUTS_AVERAGED = 2**18
-_LINEAR: Any = "linear"
-
-
 class Derived(Task):
-    """All that it does not change is as in the task `of`, which is a name or a mapping."""
+    """Made from the task `of`, which is a name or a mapping, and otherwise like that task."""
 
     of: SerializeAsAny[Task] = _LINEAR
 
@@ -166,7 +166,9 @@ class Derived(Task):
 
     @field_validator("of")
     @classmethod
-    def _has_as_many_inputs(cls, of: Task, info: ValidationInfo) -> Task:
+    def _is_a_prior_on_as_many_inputs(cls, of: Task, info: ValidationInfo) -> Task:
+        if of.has_own_inputs:
+            raise ValueError(f"should be a family of functions, and {of.name} has its own inputs")
         if of.dim != info.data.get("dim", of.dim):
             raise ValueError(f"should have {info.data['dim']} inputs, not {of.dim}")
         return of
@@ -193,6 +195,9 @@ class Derived(Task):
 
     def features(self, xs: Array) -> Array:
         return self.of.features(xs)
+
+    @abstractmethod
+    def labels(self, xs: Array, rng: Generator) -> Array: ...
 
     def training_loss(self, outputs: Any, targets: Any) -> Any:
         return self.of.training_loss(outputs, targets)
@@ -231,6 +236,9 @@ class ScaledWeights(Derived):
     def mean_square(self, live_dims: int) -> float:
         return self.by**2 * self.of.mean_square(live_dims)
 
+    def mean_square_under(self, inputs: Inputs, live_dims: int) -> float:
+        return self.by**2 * self.of.mean_square_under(inputs, live_dims)
+
     def covariance(self, xs: Array) -> Array | None:
         return None if (found := self.of.covariance(xs)) is None else self.by**2 * found
 
@@ -248,7 +256,7 @@ class Pool(Derived):
 
     def labels(self, xs: Array, rng: Generator) -> Array:
         chosen = (rng.random(len(xs)) * self.size).astype(int).tolist()
-        return np.array([self.member(index, one) for index, one in zip(chosen, xs, strict=True)])
+        return np.array([self.member(*prompt) for prompt in zip(chosen, xs, strict=True)])
 
     def mean_square(self, live_dims: int) -> float:
         """Over the pool itself. That of a large pool is within about 1% of the prior's."""

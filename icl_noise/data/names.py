@@ -1,10 +1,15 @@
 """Built-in components by their names, for options that take one."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
-from icl_noise import data
 from icl_noise.values import Component
+
+
+def _descendants(base: type[Component]) -> Iterator[type[Component]]:
+    for kind in base.__subclasses__():
+        yield from (kind, *_descendants(kind))
 
 
 def by_name(value: Any, base: type[Component]) -> Any:
@@ -13,9 +18,8 @@ def by_name(value: Any, base: type[Component]) -> Any:
         return value
     paths = {
         kind.name: kind.import_path()
-        for kind in vars(data).values()
-        if isinstance(kind, type) and issubclass(kind, base) and not inspect.isabstract(kind)
-        if kind is not data.Mixture
+        for kind in _descendants(base)
+        if kind.__module__.startswith("icl_noise.") and not inspect.isabstract(kind)
     }
     if value not in paths:
         allowed = ", ".join(sorted(paths))

@@ -1,4 +1,7 @@
-"""Label noise. Every kind scales one base draw by sigma, so cells differ by sigma alone."""
+"""What a noise is, and the kinds that treat all prompts, inputs and positions alike.
+
+Every kind scales one base draw by sigma, so cells differ by sigma alone.
+"""
 
 import math
 from abc import abstractmethod
@@ -7,10 +10,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from pydantic import Field
 
-from icl_noise.data.streams import Array
+from icl_noise.data.streams import Array, Mask
 from icl_noise.values import Component, Count, Real
 
 
@@ -64,6 +66,19 @@ class Noise(Component):
 
     def check_length(self, points: int) -> None:
         """Raise `ValueError` if this noise does not fit in prompts of `points`."""
+
+    @property
+    def victim(self) -> str | None:
+        """The predictor that this noise asks for, if it is searched for and cannot be drawn."""
+        return None
+
+    def found_for(self, victim: str) -> "Noise":
+        """This noise, once the predictor that it asks for is known by its id."""
+        return self
+
+    def control(self, classifies: bool) -> "Noise":
+        """A noise of the same size that can be drawn without a predictor."""
+        return self
 
 
 class NoNoise(Noise):
@@ -150,71 +165,6 @@ class Poisson(Noise):
         return sigma**2 if self.centred else sigma**2 + sigma**4
 
 
-class Multiplicative(Noise):
-    """`y (1 + N(0, sigma^2))`."""
-
-    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        return clean * (1 + sigma * rng.standard_normal(clean.shape))
-
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        return (sigma * label_std) ** 2
-
-
-class SaltPepper(Noise):
-    """With probability `sigma / sqrt(2)`, add the salt or the pepper value, or replace by it.
-
-    The two values are in standard deviations of the clean label.
-    """
-
-    name: ClassVar[str] = "salt_pepper"
-    max_sigma: ClassVar[float] = math.sqrt(2)
-    salt: Real = 3.0
-    pepper: Real = -3.0
-    replace: bool = False
-
-    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        draw = rng.random(clean.shape)
-        hit = np.minimum(draw, 1 - draw) <= sigma / math.sqrt(2) / 2
-        value = label_std * np.where(draw < 0.5, self.salt, self.pepper)
-        return np.where(hit, value if self.replace else clean + value, clean)
-
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        per_hit = (self.salt**2 + self.pepper**2) / 2 + self.replace
-        return sigma / math.sqrt(2) * per_hit * label_std**2
-
-
-class CountedNoise(Noise):
-    """A noise on `count` demonstrations of each prompt, chosen without replacement.
-
-    A prompt that the curriculum has cut to fewer demonstrations gets it on all of them.
-    """
-
-    count: Count
-
-    def _hits(self, clean: Array, rng: Generator) -> NDArray[np.bool_]:
-        order = rng.random((len(clean), clean.shape[1] - 1)).argsort(axis=1)
-        hit = np.zeros(clean.shape, dtype=bool)
-        np.put_along_axis(hit, order[:, : self.count], True, axis=1)
-        return hit
-
-    def check_length(self, points: int) -> None:
-        if self.count >= points:
-            raise ValueError(
-                f"count={self.count} outliers do not fit in {points - 1} demonstrations"
-            )
-
-
-class Outliers(CountedNoise, Poisson):
-    """Poisson noise on `count` demonstrations of each prompt."""
-
-    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        noisy = Poisson.corrupt(self, clean, sigma, label_std, rng)
-        return np.where(self._hits(clean, rng), noisy, clean)
-
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
-
-
 class Laplace(Noise):
     """`y + Laplace`, of standard deviation sigma."""
 
@@ -252,6 +202,39 @@ class Cauchy(Noise):
         return math.inf
 
 
+class Multiplicative(Noise):
+    """`y (1 + N(0, sigma^2))`."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        return clean * (1 + sigma * rng.standard_normal(clean.shape))
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return (sigma * label_std) ** 2
+
+
+class SaltPepper(Noise):
+    """With probability `sigma / sqrt(2)`, add the salt or the pepper value, or replace by it.
+
+    The two values are in standard deviations of the clean label.
+    """
+
+    name: ClassVar[str] = "salt_pepper"
+    max_sigma: ClassVar[float] = math.sqrt(2)
+    salt: Real = 3.0
+    pepper: Real = -3.0
+    replace: bool = False
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        draw = rng.random(clean.shape)
+        hit = np.minimum(draw, 1 - draw) <= sigma / math.sqrt(2) / 2
+        value = label_std * np.where(draw < 0.5, self.salt, self.pepper)
+        return np.where(hit, value if self.replace else clean + value, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        per_hit = (self.salt**2 + self.pepper**2) / 2 + self.replace
+        return sigma / math.sqrt(2) * per_hit * label_std**2
+
+
 class Contamination(Noise):
     """With probability sigma, replace a label by an unrelated Gaussian one.
 
@@ -280,6 +263,38 @@ class SignFlip(Noise):
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return 4 * sigma * label_std**2
+
+
+class CountedNoise(Noise):
+    """A noise on `count` demonstrations of each prompt, chosen without replacement.
+
+    A prompt that the curriculum has cut to fewer demonstrations gets it on all of them.
+    """
+
+    count: Count
+
+    def _hits(self, clean: Array, rng: Generator) -> Mask:
+        order = rng.random((len(clean), clean.shape[1] - 1)).argsort(axis=1)
+        hit = np.zeros(clean.shape, dtype=bool)
+        np.put_along_axis(hit, order[:, : self.count], True, axis=1)
+        return hit
+
+    def check_length(self, points: int) -> None:
+        if self.count >= points:
+            raise ValueError(
+                f"count={self.count} outliers do not fit in {points - 1} demonstrations"
+            )
+
+
+class Outliers(CountedNoise, Poisson):
+    """Poisson noise on `count` demonstrations of each prompt."""
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        noisy = Poisson.corrupt(self, clean, sigma, label_std, rng)
+        return np.where(self._hits(clean, rng), noisy, clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
 
 
 class InputOutliers(CountedNoise):

@@ -13,7 +13,6 @@ from icl_noise.data.noises import Noise
 from icl_noise.data.streams import Array, Mask, Part, Split, Streams
 from icl_noise.data.structured_noises import Placement, Positional
 from icl_noise.data.tasks import Linear, Polynomial, Task
-from icl_noise.data.units import mean_square
 from icl_noise.errors import UserError
 
 # Test prompts come in blocks of this size, so prompt i is the same prompt however many are asked
@@ -67,7 +66,7 @@ class Prompts:
 
     def parts(self) -> dict[str, Any]:
         """Each field by name. All that are set have a row a prompt."""
-        return {one.name: getattr(self, one.name) for one in fields(Prompts)}
+        return {part.name: getattr(self, part.name) for part in fields(Prompts)}
 
     def __getitem__(self, rows: slice) -> "Prompts":
         return Prompts(**{n: part[rows] for n, part in self.parts().items() if part is not None})
@@ -110,23 +109,17 @@ class Draw:
         )
 
 
-def _read_only(array: Array) -> Array:
-    """Cells share these arrays, so a task or a noise that writes to one must fail loudly."""
-    array.flags.writeable = False
-    return array
-
-
 def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs = STANDARD) -> Draw:
-    base = streams.open(Part.INPUTS).standard_normal((count, stage.points, stage.dims))
-    shown, asked = inputs.shift(base, streams.open(Part.SHIFT))
-    both = shown if asked is shown else np.concatenate([shown, asked], axis=1)
-    xs = _read_only(np.pad(both, ((0, 0), (0, 0), (0, task.dim - stage.dims))))
-    labels = _read_only(task.labels(xs, streams.open(Part.FUNCTIONS)))
+    if task.has_own_inputs and inputs != STANDARD:
+        raise UserError(f"inputs={inputs.name}: the task {task.name} has its own inputs")
+    xs, labels = task.draw(count, stage, streams, inputs)
+    # Cells share these arrays, so a noise or a predictor that writes to one must fail loudly.
+    xs.flags.writeable = labels.flags.writeable = False
     prompts = Prompts(xs, labels, labels)
-    if asked is not shown:
-        (xs, queries), (honest, clean) = (np.split(one, 2, axis=1) for one in (xs, labels))
+    if xs.shape[1] == 2 * stage.points:  # the queries follow the demonstrations
+        (xs, queries), (honest, clean) = np.split(xs, 2, axis=1), np.split(labels, 2, axis=1)
         prompts = Prompts(xs, clean, honest, queries, honest=honest)
-    return Draw(prompts, math.sqrt(mean_square(task, inputs, stage.dims)), streams)
+    return Draw(prompts, math.sqrt(task.mean_square_under(inputs, stage.dims)), streams)
 
 
 def drawn_at_once(
@@ -134,8 +127,8 @@ def drawn_at_once(
 ) -> int:
     """How many prompts of a block are drawn: `count`, where the others cannot change those."""
     separable = all(noise is None or noise.is_known_to_leave_inputs for noise in noises)
-    one_draw = type(task) in (Linear, Polynomial) and inputs == STANDARD
-    return min(count, BLOCK) if separable and one_draw else BLOCK
+    is_plain = type(task) in (Linear, Polynomial) and inputs == STANDARD
+    return min(count, BLOCK) if separable and is_plain else BLOCK
 
 
 def draw_test_blocks(

@@ -15,6 +15,7 @@ from icl_noise.errors import UserError
 from icl_noise.values import Count, Share, digest
 
 _ADDITIVE: Any = ("gaussian", "uniform", "exponential", "laplace", "student_t", "cauchy")
+_GAUSSIAN: Any = "gaussian"
 
 
 class Mixture(Noise):
@@ -61,10 +62,10 @@ class Mixture(Noise):
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
-        shown, seen = np.empty(xs.shape), np.empty(clean.shape)
+        shown, seen = xs.copy(), clean.copy()
         for i, (kind, level) in enumerate(self.parts(len(clean), sigma, rng)):
-            one = slice(i, i + 1)
-            shown[one], seen[one] = kind.corrupt_both(xs[one], clean[one], level, label_std, rng)
+            row = slice(i, i + 1)
+            shown[row], seen[row] = kind.corrupt_both(xs[row], clean[row], level, label_std, rng)
         return shown, seen
 
     def average(self, of: Callable[[Noise, float], float], sigma: float) -> float:
@@ -120,9 +121,6 @@ class InputDependent(Noise):
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
         return xs, clean + self.stds(xs, sigma) * rng.standard_normal(clean.shape)
-
-
-_GAUSSIAN: Any = "gaussian"
 
 
 @dataclass(frozen=True)
@@ -191,17 +189,24 @@ class Positional(CountedNoise):
 class WorstCase(CountedNoise):
     """`count` labels move by at most sigma each, so as to hurt one predictor's last query most.
 
-    Classes are flipped instead. `evaluation.attacks` does the search, in `steps` gradient steps.
+    Classes are flipped instead. `measures.attacks` does the search, in `steps` gradient steps.
     """
 
     name: ClassVar[str] = "worst_case"
     is_aimed: ClassVar[bool] = True
     against: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[\w.-]+$")]
-    """In a config, a word that `jobs.job` looks up. In a cell, the id of that subject."""
+    """In a config, a word that `sweep.job` looks up. In a cell, the id of that subject."""
     steps: Annotated[Count, Field(le=1_000)] = 8
 
-    def at_random(self, classifies: bool) -> Positional:
-        """The control: as many labels, changed by the whole budget, but chosen blindly."""
+    @property
+    def victim(self) -> str:
+        return self.against
+
+    def found_for(self, victim: str) -> Noise:
+        return self.model_copy(update={"against": victim})
+
+    def control(self, classifies: bool) -> Noise:
+        """As many labels, changed by the whole budget, but chosen blindly."""
         kind = SignFlip() if classifies else PlusMinus()
         return Positional.model_validate({"count": self.count, "where": "random", "kind": kind})
 

@@ -1,26 +1,37 @@
-"""The families of functions that prompts are drawn from."""
+"""What a task is, and the paper's two: linear functions and polynomials."""
 
 import math
-from abc import abstractmethod
-from typing import Annotated, Any, ClassVar
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from icl_noise.data.streams import Array
+from icl_noise.data.curricula import Stage
+from icl_noise.data.inputs import STANDARD, Inputs
+from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.values import Component, Count
+
+# A measured unit is the mean square of a million labels: blocks, prompts in each, and points.
+_BLOCKS, _PROMPTS, _POINTS = 512, 256, 8
 
 
 class Task(Component):
-    """A distribution over functions of `x ~ N(0, I_dim)`.
+    """A distribution over clean prompts.
 
-    By default `f(x) = w . features(x)` with `w ~ N(0, I)`. A task with another prior overrides
-    `labels`, and figures then no longer call ridge its floor.
+    By default `x ~ N(0, I_dim)` and `f(x) = w . features(x)` with `w ~ N(0, I)`. Override `labels`
+    for another prior, or `draw` to choose the inputs too. Ridge is then no longer the floor.
     """
 
     dim: Annotated[Count, Field(le=1_000)]
     power_of_variance: ClassVar[int | None] = None
     """For a built-in task: `E[f(x)^2]` goes as this power of the inputs' mean variance."""
+
+    @model_validator(mode="after")
+    def _is_a_subclass(self) -> Self:
+        if type(self) is Task:
+            raise ValueError("needs a value for _target_, which names a class")
+        return self
 
     @property
     def demonstrations_needed(self) -> int:
@@ -37,8 +48,13 @@ class Task(Component):
         return 1.0
 
     @property
+    def has_own_inputs(self) -> bool:
+        """If so, its labels are not known as a function of any input, and no shift applies."""
+        return type(self).draw is not Task.draw
+
+    @property
     def gaussian_weights(self) -> bool:
-        return type(self).labels is Task.labels
+        return type(self).labels is Task.labels and not self.has_own_inputs
 
     @property
     def unknowns(self) -> int:
@@ -55,9 +71,33 @@ class Task(Component):
         weights = rng.standard_normal((len(xs), features.shape[-1], 1))
         return (features @ weights)[..., 0]
 
-    @abstractmethod
+    def draw(
+        self, count: int, stage: Stage, streams: Streams, inputs: Inputs
+    ) -> tuple[Array, Array]:
+        """Inputs `(count, stage.points, dim)`, zero past `stage.dims`, and their clean labels.
+
+        Where `inputs` draws the queries apart from the demonstrations, they follow as more points.
+        """
+        base = streams.open(Part.INPUTS).standard_normal((count, stage.points, stage.dims))
+        shown, asked = inputs.shift(base, streams.open(Part.SHIFT))
+        both = shown if asked is shown else np.concatenate([shown, asked], axis=1)
+        xs = np.pad(both, ((0, 0), (0, 0), (0, self.dim - stage.dims)))
+        xs.flags.writeable = False
+        return xs, self.labels(xs, streams.open(Part.FUNCTIONS))
+
     def mean_square(self, live_dims: int) -> float:
-        """The exact `E[f(x)^2]` when only the first `live_dims` inputs are not zero."""
+        """`E[f(x)^2]` when only the first `live_dims` inputs are not zero. By default, measured."""
+        return _measured(self, STANDARD, live_dims)
+
+    def mean_square_under(self, inputs: Inputs, live_dims: int) -> float:
+        """`mean_square` under any inputs. Errors are divided by it, so predicting zero scores 1."""
+        if inputs == STANDARD:
+            return self.mean_square(live_dims)
+        if self.built_in and inputs.built_in and self.power_of_variance is not None:
+            return (
+                self.mean_square(live_dims) * float(inputs.variance or 1) ** self.power_of_variance
+            )
+        return _measured(self, inputs, live_dims)
 
     def covariance(self, xs: Array) -> Array | None:
         """`E[f(x) f(x')]` for each pair of a prompt's points, if it is known."""
@@ -77,6 +117,17 @@ class Task(Component):
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
         """By name, what results hold beside the squared error. Each is shaped like `targets`."""
         return {}
+
+
+def sampled_squares(task: Task, inputs: Inputs, blocks: int, count: int, stage: Stage) -> Array:
+    """The mean squared label of each prompt's queries, drawn from streams of their own."""
+    drawn = (task.draw(count, stage, Streams(0, Split.UNITS, i), inputs) for i in range(blocks))
+    return np.concatenate([np.mean(ys[:, -stage.points :] ** 2, axis=1) for _, ys in drawn])
+
+
+@cache
+def _measured(task: Task, inputs: Inputs, live_dims: int) -> float:
+    return float(sampled_squares(task, inputs, _BLOCKS, _PROMPTS, Stage(live_dims, _POINTS)).mean())
 
 
 class Linear(Task):

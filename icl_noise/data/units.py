@@ -1,58 +1,45 @@
-"""`E[f(x)^2]`, which errors are divided by so that predicting zero scores 1."""
+"""The mean squares that a task and a noise declare, checked against a fixed sample of prompts.
 
+A task's is the unit of every error. A noise's is what baselines such as ridge are told.
+"""
+
+import math
 from functools import cache
 
 import numpy as np
 
-from icl_noise.data.function_classes import Derived, ScaledWeights
-from icl_noise.data.inputs import STANDARD, Inputs
+from icl_noise.data.curricula import Stage
+from icl_noise.data.function_classes import Derived
+from icl_noise.data.inputs import STANDARD, Inputs, asks_elsewhere
+from icl_noise.data.noises import Noise
+from icl_noise.data.prompts import BLOCK, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
-from icl_noise.data.tasks import Task
+from icl_noise.data.structured_noises import InputDependent, Mixture, Positional
+from icl_noise.data.tasks import Task, sampled_squares
+from icl_noise.errors import UserError
 
-_PROMPTS, _POINTS = 256, 8
-_BLOCKS_ESTIMATED, _BLOCKS_CHECKED = 512, 32
-_VALUES_A_BLOCK = 2**18
+_VALUES = 2**23
+_BLOCKS_FOR_A_TASK, _FEWEST_BLOCKS, _MOST_BLOCKS = 32, 4, 64
 _TOLERANCE, _STANDARD_ERRORS = 0.03, 6
-# Where one prompt has more than this share of the sum, rarer ones may hold most of the mean.
-HEAVY_TAILED = 0.01
+# So many of the largest are clipped, for a lower bound that holds whatever the tails are.
+_CLIPPED = 32
+# A measurement stands in for a formula if its standard error is at most this share of it.
+_SETTLED = 0.05
 
 
-def standard_error(values: Array) -> float:
+def _standard_error(values: Array) -> float:
     return float(values.std() / len(values) ** 0.5)
 
 
-def is_close(values: Array, said: float) -> bool:
+def _is_close(values: Array, said: float) -> bool:
     """Whether `said` could be the mean of `values`, or is near enough."""
-    allowed = max(_TOLERANCE * said, _STANDARD_ERRORS * standard_error(values))
+    allowed = max(_TOLERANCE * said, _STANDARD_ERRORS * _standard_error(values))
     return bool(abs(values.mean() - said) <= allowed)
 
 
-def _sampled(task: Task, inputs: Inputs, shape: tuple[int, int, int], blocks: int) -> Array:
-    """The mean squared label of each of some prompts, from a stream of their own."""
-
-    def block(streams: Streams) -> Array:
-        base = streams.open(Part.INPUTS).standard_normal(shape)
-        _, asked = inputs.shift(base, streams.open(Part.SHIFT))
-        xs = np.pad(asked, ((0, 0), (0, 0), (0, task.dim - shape[2])))
-        return np.asarray(np.mean(task.labels(xs, streams.open(Part.FUNCTIONS)) ** 2, axis=1))
-
-    return np.concatenate([block(Streams(0, Split.UNITS, i)) for i in range(blocks)])
-
-
-@cache
-def _estimated(task: Task, inputs: Inputs, live_dims: int) -> float:
-    return float(_sampled(task, inputs, (_PROMPTS, _POINTS, live_dims), _BLOCKS_ESTIMATED).mean())
-
-
-def mean_square(task: Task, inputs: Inputs, live_dims: int) -> float:
-    """Exact where there is a closed form, and otherwise from a fixed sample of a million labels."""
-    if inputs == STANDARD:
-        return task.mean_square(live_dims)
-    if isinstance(task, ScaledWeights):
-        return task.by**2 * mean_square(task.of, inputs, live_dims)
-    if task.built_in and task.power_of_variance is not None and inputs.built_in:
-        return task.mean_square(live_dims) * float(inputs.variance or 1) ** task.power_of_variance
-    return _estimated(task, inputs, live_dims)
+def _may_be_more(values: Array, said: float) -> bool:
+    """Where one prompt has over 1% of the sum, rarer ones may hold most of the mean."""
+    return bool(values.mean() < said and values.max() > 0.01 * values.sum())
 
 
 @cache
@@ -62,16 +49,95 @@ def why_wrong_unit(task: Task, points: int) -> str | None:
         return why_wrong_unit(task.of, points)
     if task.built_in:
         return None
-    shape = (min(_PROMPTS, 1 + _VALUES_A_BLOCK // (points * task.dim)), points, task.dim)
+    count = min(BLOCK, 1 + _VALUES // (_BLOCKS_FOR_A_TASK * points * task.dim))
     try:
-        said, squares = task.mean_square(task.dim), _sampled(task, STANDARD, shape, _BLOCKS_CHECKED)
+        said = task.mean_square(task.dim)
+        squares = sampled_squares(
+            task, STANDARD, _BLOCKS_FOR_A_TASK, count, Stage(task.dim, points)
+        )
     except Exception:
         return None  # its job meets the same fault, reports it, and lets the other jobs run
-    found, error = squares.mean(), standard_error(squares)
-    may_be_more = found < said and squares.max() > HEAVY_TAILED * squares.sum()
-    if 0 < said < np.inf and (is_close(squares, said) or may_be_more):
+    if 0 < said < np.inf and (_is_close(squares, said) or _may_be_more(squares, said)):
         return None
     return (
         f"{type(task).__name__}.mean_square({task.dim}) is {said:.4g}, but its labels have a mean "
-        f"square of {found:.4g} ± {error:.2g}, so predicting zero would not score 1"
+        f"square of {squares.mean():.4g} ± {_standard_error(squares):.2g}, so predicting zero "
+        "would not score 1"
     )
+
+
+def _noise_squares(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> Array:
+    """For each of some prompts, the mean of `(seen label - f(input shown))^2`."""
+
+    def block(streams: Streams) -> Array:
+        clean = draw(task, BLOCK, Stage(task.dim, points), streams, inputs)
+        noisy, honest = clean.with_noise(noise, sigma), clean.prompts.seen
+        if noisy.displaced is not None and task.has_own_inputs:
+            return np.full(BLOCK, np.nan)  # the label of a moved input is not known
+        if noisy.displaced is not None:
+            honest = task.labels(noisy.xs, streams.open(Part.FUNCTIONS))
+        return np.asarray(np.mean((noisy.seen - honest)[:, :-1] ** 2, axis=1))
+
+    blocks = min(max(_VALUES // (BLOCK * points * task.dim), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    return np.concatenate([block(Streams(0, Split.UNITS, i)) for i in range(blocks)])
+
+
+def _agrees(squares: Array, said: float, is_declared: bool) -> bool:
+    clipped = squares.clip(max=np.sort(squares)[-_CLIPPED])
+    if clipped.mean() > said and not _is_close(clipped, said):
+        return False
+    # A rare noise may not have shown at all.
+    return _is_close(squares, said) or (
+        is_declared and (_may_be_more(squares, said) or not clipped.any())
+    )
+
+
+def _measured(
+    noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int, said: float
+) -> float:
+    """`said`, unless the prompts show it to be wrong."""
+    try:
+        squares = _noise_squares(noise, sigma, task, inputs, points)
+    except Exception:
+        return said  # its job meets the same fault, reports it, and lets the other jobs run
+    is_declared = not type(noise).mean_square.__module__.startswith("icl_noise.")
+    if not np.isfinite(squares).all() or _agrees(squares, said, is_declared):
+        return said
+    found, error, name = float(squares.mean()), _standard_error(squares), type(noise).__name__
+    what = f"at sigma {sigma:g} its noise has a mean square of {found:.4g} ± {error:.2g}"
+    if is_declared and inputs == STANDARD:
+        raise UserError(
+            f"{name}.mean_square is {said:.4g}, but {what}, so ridge would get a wrong penalty. "
+            "Correct that method, or remove it to have the value measured"
+        )
+    if is_declared:  # it is not shown the inputs, so it answers for standard ones alone
+        noise_mean_square(noise, sigma, task, STANDARD, points)
+    if error > _SETTLED * found and not noise.built_in:
+        raise UserError(
+            f"{name}: {what}, which is too unsteady to use. Give the class a mean_square "
+            "that holds here, and returns math.inf if the variance is infinite"
+        )
+    return found
+
+
+@cache
+def noise_mean_square(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> float:
+    """By formula where one is known to hold, and otherwise checked on a fixed sample."""
+
+    def of(kind: Noise, level: float = sigma) -> float:
+        return noise_mean_square(kind, level, task, inputs, points)
+
+    if type(noise) is Mixture:
+        return noise.average(of, sigma)
+    if type(noise) is Positional:
+        return of(noise.kind) * noise.count / (points - 1)
+    if noise.victim:
+        return of(noise.control(task.classifies))
+    said = noise.mean_square(sigma, math.sqrt(task.mean_square_under(inputs, task.dim)), points)
+    if math.isinf(said):  # no sample could show otherwise
+        return said
+    if noise.is_known_to_leave_inputs and (inputs.built_in or not asks_elsewhere(inputs)):
+        return said
+    if type(noise) is InputDependent and inputs.built_in and inputs.variance:
+        return said * (1 if noise.follows == "half_space" else inputs.variance)
+    return _measured(noise, sigma, task, inputs, points, said)

@@ -10,7 +10,7 @@ import numpy as np
 
 from icl_noise.data import Prompts, WorstCase
 from icl_noise.data.streams import Array, Mask
-from icl_noise.measures.errors import blocks_of, in_cell, inputs_for, up_to
+from icl_noise.measures.errors import answer_many, blocks_of, in_cell, up_to
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import EvalSpec
@@ -26,7 +26,7 @@ def _slopes(predictor: Predictor, cell: EvalSpec, xs: Array) -> Slopes:
     if not isinstance(running, LinearBaseline):
         return lambda ys: running.slopes(xs, ys)  # type: ignore[attr-defined]
     each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
-    weights = running.predict_many(inputs_for(running, cell, xs), each_alone)[:, -1]
+    weights = answer_many(running, cell, xs, each_alone)[:, -1]
     return lambda ys: ((weights * ys).sum(axis=1), weights)
 
 
@@ -45,10 +45,8 @@ def _pushed(
     for step in range(noise.steps):
         prediction, gradient = slopes(honest + changes)
         tried.append((changes, prediction))
-        rate = budget * (1 - step / noise.steps)
-        moved = changes + rate * way * gradient / np.abs(gradient).max(axis=1, keepdims=True).clip(
-            1e-300
-        )
+        steepest = np.abs(gradient).max(axis=1, keepdims=True).clip(1e-300)
+        moved = changes + budget * (1 - step / noise.steps) * way * gradient / steepest
         changes = moved.clip(-budget, budget) * _largest(np.abs(moved), noise.count)
     return tried
 
@@ -66,10 +64,19 @@ def _flipped(
     return tried
 
 
+def _worst_case(cell: EvalSpec) -> WorstCase:
+    assert isinstance(cell.noise, WorstCase)
+    return cell.noise
+
+
+def passes(cell: EvalSpec) -> int:
+    """A gradient costs about three passes over the prompts, and the search goes both ways."""
+    return 3 * (3 + 2 * _worst_case(cell).steps)
+
+
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """What to add to the labels of clean `prompts`: the worst of all that were tried."""
-    noise, (xs, honest) = cell.noise, up_to(prompts, cell.points - 1)
-    assert isinstance(noise, WorstCase)
+    noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
     slopes, truth = _slopes(predictor, cell, xs), prompts.clean[:, -1:]
     tried = [(np.zeros(honest.shape), slopes(honest)[0])]
     if cell.task.classifies:
@@ -87,4 +94,4 @@ def find_attacks(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]
     for cell in cells:
         clean = blocks_of([cell.model_copy(update={"noise": None, "sigma": 0.0})])
         changes = np.concatenate([worst_changes(predictor, cell, block) for (block,) in clean])
-        write_table(folder.attack(cell.id), {f"k{k}": one for k, one in enumerate(changes.T)})
+        write_table(folder.attack(cell.id), {f"k{k}": by for k, by in enumerate(changes.T)})

@@ -5,14 +5,7 @@ import numpy as np
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import (
-    answer,
-    chosen_ks,
-    in_cell,
-    inputs_for,
-    is_costly,
-    shaped_like,
-)
+from icl_noise.measures.errors import answer, answer_many, chosen_ks, in_cell, is_costly
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, LinearBaseline
 from icl_noise.specs import EvalSpec
@@ -26,14 +19,14 @@ _SUSPECTS, _REPEATS, _P_VALUE = 2, 32, 1e-7
 
 def _predictions(running: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Array:
     """`(prompts, points, ways)`, by each way in which it may be asked, over the label's size."""
-    ways = [answer(running, inputs_for(running, cell, xs), ys)[PREDICTION][..., None]]
+    ways = [answer(running, cell, xs, ys)[PREDICTION]]
     if isinstance(running, Baseline) and (
         type(running).predict_many is not Baseline.predict_many
         and type(running).predict is not LinearBaseline.predict
     ):
-        labels = ys[..., None].copy()
-        ways += [shaped_like(running.predict_many(inputs_for(running, cell, xs), labels), labels)]
-    return np.nan_to_num(np.concatenate(ways, axis=2) / cell.label_std, nan=0, posinf=0, neginf=0)
+        ways += [answer_many(running, cell, xs, ys[..., None])]
+    found = np.dstack([way.reshape(*ys.shape, -1) for way in ways]) / cell.label_std
+    return np.nan_to_num(found, nan=0, posinf=0, neginf=0)
 
 
 def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None:

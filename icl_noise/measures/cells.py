@@ -39,10 +39,12 @@ log = logging.getLogger(__name__)
 # It divides a block, so a resumed cell is cut into the same batches as an unbroken one.
 PROMPTS_AT_ONCE = 16
 _SECONDS_BETWEEN_SAVES = 15
+# Cells share one pass over the prompts until their errors would fill 256 MB.
+_ERRORS_AT_ONCE = 2**26
 
 
 class Journal:
-    """Stands in for `answer_cells` in one cell. The caller holds the folder's lock."""
+    """`answer_cells` for one cell of a costly predictor, with the answers saved as they come."""
 
     def __init__(self, predictor: Predictor, folder: Folder, cell: EvalSpec) -> None:
         # Answers from other source code of a user's class must not be continued.
@@ -96,17 +98,13 @@ class Journal:
         self._path.unlink(missing_ok=True)
 
 
-# Cells share one pass over the prompts until their errors would fill 256 MB.
-_ERRORS_AT_ONCE = 2**26
-
-
 def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
     """The chosen ks, less those at which a sampled floor cannot be vouched for."""
     ks = chosen_ks(predictor, cell)
     if not isinstance(in_cell(predictor, cell), Chains):
         return ks
     errors = scores.errors[:, ks, column].astype(np.float64)
-    loose = too_loose(scores.notes[OWN_ERROR][:, ks, column], errors)
+    loose = too_loose(scores.diagnostics[OWN_ERROR][:, ks, column], errors)
     if withheld := [k for k, is_loose in zip(ks, loose, strict=True) if is_loose]:
         log.warning(
             "  no floor and no excess at sigma %g, k = %s: sampling could move it by over %.0f%%. "
@@ -130,7 +128,7 @@ def summaries(
         found = summarise(values)
         summary |= {measure: found["error"]}
         summary |= {f"{measure}_{end}": found[f"ci_{end}"] for end in ("low", "high")}
-    summary |= {note: values.mean(axis=0) for note, values in scores.notes.items()}
+    summary |= {key: values.mean(axis=0) for key, values in scores.diagnostics.items()}
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
 
 

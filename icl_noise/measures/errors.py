@@ -1,4 +1,8 @@
-"""Running a predictor so that it sees no more than it may, and its error on each prompt."""
+"""A cell's prompts in, a predictor's error on each out.
+
+`blocks_of` draws the prompts, `answer_cells` runs the predictor so that it sees no more than it
+may, and `score` compares its answers with the labels.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,20 +12,37 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_noise.data import WorstCase
 from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
-from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Noting, ToldTheCell
-from icl_noise.predictors.sampled import OWN_ERROR, Chains
+from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, PerCell, WithDiagnostics
+from icl_noise.predictors.sampled import OWN_ERROR
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.records import read_attack
 
 
+def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
+    """The prompts of each cell, a block at a time. `store` has the worst cases that were found."""
+    if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
+        raise ValueError("cells evaluated together must differ in their noise and target alone")
+    first, done = cells[0], 0
+    attacks = {c: read_attack(store, c) for c in cells if store and c.victim}
+    shared = (first.task, first.prompts, first.points, first.seed)
+    for block, used in draw_test_blocks(*shared, [cell.noise for cell in cells], first.inputs):
+        clean = block.prompts[:used]
+        yield [
+            replace(clean, seen=clean.seen + attacks[cell][done : done + used])
+            if cell in attacks
+            else block.with_noise(cell.noise, cell.sigma)[:used]
+            for cell in cells
+        ]
+        done += used
+
+
 def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
-    return predictor.for_cell(cell) if isinstance(predictor, ToldTheCell) else predictor
+    return predictor.for_cell(cell) if isinstance(predictor, PerCell) else predictor
 
 
 def is_costly(predictor: Predictor) -> bool:
@@ -40,10 +61,10 @@ def inputs_for(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
     return cell.task.features(xs.copy()) if takes_features else xs.copy()
 
 
-def shaped_like(predictions: Array, seen: Array) -> Array:
+def shaped_like(predictions: Array, shape: tuple[int, ...]) -> Array:
     # Broadcasting would turn a wrong shape into wrong numbers.
-    if np.shape(predictions) != seen.shape:
-        raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {seen.shape}")
+    if np.shape(predictions) != shape:
+        raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {shape}")
     return np.asarray(predictions)
 
 
@@ -56,19 +77,24 @@ def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
     return xs, prompts.seen_by(k)[:, :end].copy()
 
 
-def answer(running: Predictor, xs: Array, ys: Array) -> Answers:
-    if isinstance(running, Noting):
-        return running.answer(xs, ys.copy())
-    return {PREDICTION: shaped_like(running.predict(xs, ys.copy()), ys)}
+def answer(running: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
+    """One pass over whole prompts. `running` is a predictor `in_cell`."""
+    xs, ys = inputs_for(running, cell, xs), ys.copy()
+    if isinstance(running, WithDiagnostics):
+        return running.answer(xs, ys)
+    return {PREDICTION: shaped_like(running.predict(xs, ys), ys.shape)}
+
+
+def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array) -> Array:
+    """Predictions for several labellings of the same inputs, stacked on a last axis."""
+    found = baseline.predict_many(inputs_for(baseline, cell, xs), labellings.copy())
+    return shaped_like(found, labellings.shape)
 
 
 def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
-    xs = inputs_for(running, cell, xs)
-    if isinstance(running, Chains):
-        return running.answer_last(xs[:, : k + 1], ys[:, : k + 1])
     if isinstance(running, FittedAtEachK):
-        return {PREDICTION: running.predict_last(xs[:, : k + 1], ys[:, : k + 1])}
-    return {name: values[:, k] for name, values in answer(running, xs, ys).items()}
+        return running.answer_last(inputs_for(running, cell, xs[:, : k + 1]), ys[:, : k + 1])
+    return {name: values[:, k] for name, values in answer(running, cell, xs, ys).items()}
 
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
@@ -94,29 +120,30 @@ def answer_cells(
     predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
 ) -> Answers:
     """Each `(prompts, points, cells)`. Cells that have the same inputs share work on them."""
-    seen = np.stack([one.seen for one in prompts], axis=-1)
+    seen = np.stack([block.seen for block in prompts], axis=-1)
     answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
+    answers[PREDICTION] = np.full(seen.shape, np.nan)
     running = [in_cell(predictor, cell) for cell in cells]
-    alone = [_rows_asked_alone(*one) for one in zip(running, cells, prompts, strict=True)]
+    alone = list(map(_rows_asked_alone, running, cells, prompts))
     alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
-    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+    for i, (own, cell, block) in enumerate(zip(running, cells, prompts, strict=True)):
         if alone[i] and all(rows.all() for rows in alone[i].values()):
             continue
-        if isinstance(own, Baseline) and not isinstance(own, Noting):
-            alike[own, -1 if one.displaced is None else i].append(i)
+        if isinstance(own, Baseline) and not isinstance(own, WithDiagnostics):
+            alike[own, -1 if block.displaced is None else i].append(i)
             continue
-        for name, values in answer(own, inputs_for(own, cell, one.xs), one.seen).items():
+        for name, values in answer(own, cell, block.xs, block.seen).items():
             answers[name][..., i] = values
     for (baseline, _), columns in alike.items():
-        xs, labels = inputs_for(baseline, cells[0], prompts[columns[0]].xs), seen[..., columns]
-        answers[PREDICTION][..., columns] = shaped_like(baseline.predict_many(xs, labels), labels)
-    for i, (own, cell, one) in enumerate(zip(running, cells, prompts, strict=True)):
+        xs, labellings = prompts[columns[0]].xs, seen[..., columns]
+        answers[PREDICTION][..., columns] = answer_many(baseline, cells[0], xs, labellings)
+    for i, (own, cell, block) in enumerate(zip(running, cells, prompts, strict=True)):
         for k, rows in alone[i].items():
             if rows.any():
-                xs, ys = up_to(one, k)
+                xs, ys = up_to(block, k)
                 for name, values in _answer_at(own, cell, xs[rows], ys[rows], k).items():
-                    answers[name][rows, k, i] = values
-    return {PREDICTION: answers[PREDICTION], **answers}
+                    answers[name][rows, k, ..., i] = values
+    return dict(answers)
 
 
 def predict_cells(
@@ -135,26 +162,8 @@ class Scores(NamedTuple):
     """`(prompts, points, cells)`: squared, and divided by `E[f(x)^2]`."""
     further: dict[str, NDArray[np.float32]]
     """The task's own measures, in the same shape."""
-    notes: dict[str, Array]
-    """The predictor's notes, in the same shape."""
-
-
-def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
-    """The prompts of each cell, a block at a time. `store` has the worst cases that were found."""
-    if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
-        raise ValueError("cells evaluated together must differ in their noise and target alone")
-    first, done = cells[0], 0
-    attacks = {c: read_attack(store, c) for c in cells if store and isinstance(c.noise, WorstCase)}
-    shared = (first.task, first.prompts, first.points, first.seed)
-    for block, used in draw_test_blocks(*shared, [cell.noise for cell in cells], first.inputs):
-        clean = block.prompts[:used]
-        yield [
-            replace(clean, seen=clean.seen + attacks[cell][done : done + used])
-            if cell in attacks
-            else block.with_noise(cell.noise, cell.sigma)[:used]
-            for cell in cells
-        ]
-        done += used
+    diagnostics: dict[str, Array]
+    """The predictor's diagnostics, in the same shape."""
 
 
 def score(
@@ -166,7 +175,7 @@ def score(
     first, done = cells[0], 0
     errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
     further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
-    notes: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape))
+    diagnostics: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape))
     for block in blocks:
         pairs = list(zip(cells, block, strict=True))
         answers = ask(predictor, cells, block)
@@ -176,10 +185,10 @@ def score(
         for name, values in first.task.further_measures(predictions, targets).items():
             further[name][rows] = np.where(np.isnan(predictions), np.nan, values)
         for name, values in answers.items():
-            notes[name][rows] = values
-    if type(predictor) is PosteriorMean and OWN_ERROR not in notes:  # it is exact
-        notes[OWN_ERROR] = np.broadcast_to(0.0, errors.shape)
-    return Scores(errors, dict(further), dict(notes))
+            diagnostics[name][rows] = values
+    if type(predictor) is PosteriorMean and OWN_ERROR not in diagnostics:  # it is exact
+        diagnostics[OWN_ERROR] = np.broadcast_to(0.0, errors.shape)
+    return Scores(errors, dict(further), dict(diagnostics))
 
 
 def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:

@@ -90,7 +90,7 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
         pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
         weights = _spectrum(cell, xs).weights_of_labels(np.zeros(1))[:, 0][pushed[:, :k]]
         labels = (ys + push * cell.label_std * pushed for push in PUSHES)
-        moved = np.stack([predict_at(predictor, cell, xs, one, k) for one in labels], axis=1)
+        moved = np.stack([predict_at(predictor, cell, xs, seen, k) for seen in labels], axis=1)
         moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std
         return np.stack([moved * np.sign(weights)[:, None], np.abs(moved)], axis=1)
 
@@ -107,7 +107,9 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
 
     def errors(prompts: Prompts) -> Array:
         if prompts.displaced is not None:
-            raise UserError("study=position: is for labels, and this test_noise changes inputs")
+            raise UserError(
+                "measurements=position: is for labels, and this test_noise changes inputs"
+            )
         xs, honest = up_to(prompts, k)[0], prompts.before_noise
         spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
         each = [honest, *(np.where(np.arange(k + 1) == j, spoilt, honest) for j in range(k)[::-1])]
@@ -128,10 +130,10 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     running, k = in_cell(predictor, cell), cell.points - 1
     assert isinstance(running, Open)
 
-    def of_one(prompt: Prompts) -> Array:
+    def of_prompt(prompt: Prompts) -> Array:
         inside = running.inside(*up_to(prompt, k))
         if inside.attention is None:
-            raise UserError("study=attention: this model has no attention")
+            raise UserError("measurements=attention: this model has no attention")
         query = inside.token_of_query[0, k]
         weights = np.abs(inside.attention[0, :, :, query, : query + 1].astype(np.float64))
         shares = (weights / weights.mean(axis=-1, keepdims=True).clip(min=1e-300)).mean(axis=1)
@@ -143,9 +145,11 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
         found = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
         return np.stack([*found, np.ones(len(shares))])
 
-    means = _means(cell, lambda p: np.array([of_one(p[i : i + 1]) for i in range(len(p.xs))]))
+    means = _means(cell, lambda p: np.array([of_prompt(p[i : i + 1]) for i in range(len(p.xs))]))
     if not means[:, 2].all():
-        raise UserError("study=attention: too few prompts have both corrupted and clean labels")
+        raise UserError(
+            "measurements=attention: too few prompts have both corrupted and clean labels"
+        )
     corrupted, clean = means[:, 0] / means[:, 2], means[:, 1] / means[:, 2]
     measures = {"corrupted": corrupted, "clean": clean, "ratio": corrupted / clean}
     return range(1, means.shape[-1] + 1), measures

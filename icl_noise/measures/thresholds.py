@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,41 +95,37 @@ def search(margin: Margin, low: float, high: float) -> Found:
     return Found(float(crossings[0]), crossings[1:], ratios)
 
 
-class _Errors:
-    """Errors at any sigma, each computed once however many criteria ask."""
+Means = Callable[[Predictor, EvalSpec], Array]
 
-    def __init__(self, model: Predictor) -> None:
-        self._model = model
-        self._means: Callable[..., Array] = cache(self._compute)
 
-    def _compute(self, predictor: Predictor, cell: EvalSpec) -> Array:
-        """Two rows: the error at the last k, and its mean over k."""
-        errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
-        if not np.isfinite(errors).all():
-            raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
-        both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
-        return np.vstack([both.mean(axis=0), bootstrap_means(both)]).T.clip(min=1e-300)
+def _means(predictor: Predictor, cell: EvalSpec) -> Array:
+    """Two rows, the error at the last k and its mean over k: for the prompts and each resample."""
+    errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
+    if not np.isfinite(errors).all():
+        raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
+    both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
+    return np.vstack([both.mean(axis=0), bootstrap_means(both)]).T.clip(min=1e-300)
 
-    def margin(self, spec: ThresholdSpec, sigma: float) -> Array:
-        cell = spec.cell(sigma)
-        last, mean = self._means(self._model, cell)
-        match spec.criterion:
-            case "satisfactory":
-                ratio = last / SATISFACTORY
-            case "raw":
-                ratio = last * cell.unit() / SATISFACTORY
-            case "comparable":
-                ratio = mean / (COMPARABLE * self._means(self._model, spec.cell(0.0))[1])
-            case "beats_baselines":
-                ratio = last / np.min([self._means(b, cell)[0] for b in _BASELINES], axis=0)
-        return np.asarray(np.log(ratio))
+
+def _margin(means: Means, model: Predictor, spec: ThresholdSpec, sigma: float) -> Array:
+    last, mean = means(model, cell := spec.cell(sigma))
+    match spec.criterion:
+        case "satisfactory":
+            ratio = last / SATISFACTORY
+        case "raw":
+            ratio = last * cell.unit() / SATISFACTORY
+        case "comparable":
+            ratio = mean / (COMPARABLE * means(model, spec.cell(0.0))[1])
+        case "beats_baselines":
+            ratio = last / np.min([means(baseline, cell)[0] for baseline in _BASELINES], axis=0)
+    return np.asarray(np.log(ratio))
 
 
 def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
     """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
-    errors = _Errors(predictor)
+    means: Any = cache(_means)  # several criteria ask for the same sigmas
     for spec in specs:
-        sigma, draws, tried = search(partial(errors.margin, spec), spec.low, spec.high)
+        sigma, draws, tried = search(partial(_margin, means, predictor, spec), spec.low, spec.high)
         # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
         short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
         record = {"sigma": sigma, "probes": list(tried.items()), "draws": short}

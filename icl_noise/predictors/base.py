@@ -58,9 +58,6 @@ class WithDiagnostics(ABC):
         """`predict` and the diagnostics, each with an entry for each prediction."""
 
 
-ToldTheCell, Noting = PerCell, WithDiagnostics
-
-
 class Baseline(Component, PerCell):
     """A `Predictor` that needs no training."""
 

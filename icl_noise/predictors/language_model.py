@@ -21,7 +21,7 @@ from torch import Tensor
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.inside import Inside, stacked
-from icl_noise.predictors.base import PREDICTION, Answers, Noting, ToldTheCell
+from icl_noise.predictors.base import PREDICTION, Answers, PerCell, WithDiagnostics
 from icl_noise.predictors.text import Spelling, Tokenised, Tokens, Writer
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 
@@ -119,7 +119,7 @@ def _context(network: Any) -> float:
 
 
 @dataclass(frozen=True)
-class LanguageModel(ToldTheCell):
+class LanguageModel(PerCell):
     spec: LanguageModelSpec
     network: Any = field(repr=False)
     tokenizer: Any = field(repr=False)
@@ -195,7 +195,7 @@ class _Guess:
 
 
 @dataclass(frozen=True)
-class Reader(Noting):
+class Reader(WithDiagnostics):
     """A language model in one cell."""
 
     model: LanguageModel

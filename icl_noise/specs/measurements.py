@@ -1,14 +1,13 @@
 """Specs of what is measured: a cell's errors, a threshold or a probe."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
-from icl_noise.data import Inputs, Noise, ScaledWeights, Task, WorstCase
-from icl_noise.data.inputs import STANDARD
-from icl_noise.data.noise_levels import noise_mean_square
-from icl_noise.data.units import mean_square
+from icl_noise.data import STANDARD, Inputs, Noise, ScaledWeights, Task, WorstCase
+from icl_noise.data.units import noise_mean_square
 from icl_noise.values import Count, Seed, Sigma, Value, added_later
 
 Target = Literal["clean", "noisy"]
@@ -57,7 +56,7 @@ class PromptSpec(Value):
 
     def unit(self, live_dims: int | None = None) -> float:
         """`E[f(x)^2]` for its queries: what squared errors are divided by."""
-        return mean_square(self.task, self.inputs, live_dims or self.task.dim)
+        return self.task.mean_square_under(self.inputs, live_dims or self.task.dim)
 
     @property
     def label_std(self) -> float:
@@ -93,20 +92,30 @@ class EvalSpec(PromptSpec):
         return self.model_copy(update={"version": 1 if is_as_said else 2})
 
     @property
+    def victim(self) -> str | None:
+        """The id of the subject that its worst case is found for, if its noise is one."""
+        return self.noise.victim if self.noise else None
+
+    @property
     def drawn(self) -> Self:
         """This cell or, for a worst case, which has to be searched for, its control."""
-        if not isinstance(self.noise, WorstCase):
-            return self
-        return self.model_copy(update={"noise": self.noise.at_random(self.task.classifies)})
+        noise = self.noise and self.noise.control(self.task.classifies)
+        return self.model_copy(update={"noise": noise})
 
     @property
     def ks(self) -> range:
         """The queries that are scored. The worst case is found for the last alone."""
-        return range(self.points - 1 if isinstance(self.noise, WorstCase) else 0, self.points)
+        return range(self.points - 1 if self.victim else 0, self.points)
 
     @property
     def id(self) -> str:
         return self.id_from(f"{self.task.name}{self.task.dim}", self.noise_word)
+
+
+def attacked_in(stored: Mapping[str, Any]) -> str | None:
+    """`EvalSpec.victim` of a stored measurement, whose classes need not be at hand."""
+    noise = stored.get("cell", stored).get("noise") or {}
+    return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
 
 
 class ThresholdSpec(Value):

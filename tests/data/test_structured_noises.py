@@ -82,7 +82,7 @@ def test_a_noise_must_implement_something():
 @pytest.mark.parametrize(
     "noise",
     [
-        *(InputDependent(follows=one) for one in ("first_input", "norm", "half_space")),
+        *(InputDependent(follows=what) for what in ("first_input", "norm", "half_space")),
         RandomSigma(),
         RandomSigma(low=0.5),
         BatchOutliers(count=200),

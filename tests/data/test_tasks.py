@@ -22,7 +22,7 @@ from icl_noise.data import (
 )
 from icl_noise.data.curricula import Stage
 from icl_noise.data.prompts import draw
-from icl_noise.data.streams import Split, Streams
+from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.predictors import LeastSquares, Zero
 
@@ -51,8 +51,8 @@ def test_labels_have_the_stated_mean_square(task, live):
 @pytest.mark.parametrize("task", [Linear(dim=4), *TASKS[:3], TASKS[4]], ids=lambda task: task.name)
 @pytest.mark.parametrize("inputs", [ScaledInputs(by=3), Skewed(), Subspace(), Orthants()], ids=str)
 def test_zero_scores_one_under_every_shift(task, inputs):
-    one = drawn(task, 6_000, 6, inputs=inputs)
-    assert np.mean(one.prompts.clean**2) == pytest.approx(one.label_std**2, rel=0.07)
+    block = drawn(task, 6_000, 6, inputs=inputs)
+    assert np.mean(block.prompts.clean**2) == pytest.approx(block.label_std**2, rel=0.07)
 
 
 def test_a_unit_without_a_closed_form_is_estimated():
@@ -69,7 +69,7 @@ def test_sparse_weights_lie_in_the_live_dimensions(live, nonzero):
 
 def test_a_tree_reads_only_signs_and_has_at_most_its_leaves():
     task, xs = Tree(dim=8, depth=3), np.random.default_rng(0).standard_normal((20, 500, 8))
-    labels, of_signs = (task.labels(one, np.random.default_rng(1)) for one in (xs, np.sign(xs)))
+    labels, of_signs = (task.labels(x, np.random.default_rng(1)) for x in (xs, np.sign(xs)))
     np.testing.assert_array_equal(labels, of_signs)
     assert max(len(set(row)) for row in labels) == 8
 
@@ -158,3 +158,20 @@ def test_a_wrong_mean_square_is_caught(claim):
 @pytest.mark.parametrize(("power", "moment"), [(1, 1), (3, 15), (6, 10_395), (10, 654_729_075)])
 def test_a_right_mean_square_passes_however_heavy_the_tails(power, moment):
     assert why_wrong_unit(Claimed(dim=3, claim=3 * moment, power=power), 8) is None
+
+
+class Counts(Task):
+    """Draws inputs that are not Gaussian, and does not say how large its labels are."""
+
+    def draw(self, count, stage, streams, inputs):
+        xs = streams.open(Part.INPUTS).poisson(2.0, (count, stage.points, self.dim)).astype(float)
+        return xs, xs[..., 0]
+
+
+def test_a_task_may_draw_its_own_inputs_and_have_its_unit_measured():
+    prompts = sample_prompts(Counts(dim=2), 4, prompts=4_000)
+    assert prompts.cell.unit() == pytest.approx(2 + 2**2, rel=0.01)
+    np.testing.assert_allclose(evaluate(Zero(), prompts).error, 1, rtol=0.06)
+    assert not prompts.cell.task.gaussian_weights
+    with pytest.raises(UserError, match="has its own inputs"):
+        sample_prompts(Counts(dim=2), 4, inputs=Skewed())

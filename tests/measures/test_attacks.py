@@ -16,7 +16,9 @@ def miss(predictor, prompts, changes):
     return np.abs(predictor.predict(prompts.xs, prompts.seen + changes) - prompts.clean)[:, -1]
 
 
-@pytest.mark.parametrize("predictor", [LeastSquares(), Averaging()], ids=lambda one: one.name)
+@pytest.mark.parametrize(
+    "predictor", [LeastSquares(), Averaging()], ids=lambda baseline: baseline.name
+)
 def test_it_is_the_true_worst_case_of_a_linear_predictor(predictor):
     prompts = sample_prompts(Linear(dim=2), 6, prompts=20)
     found = worst_changes(predictor, cell(1.5, task=Linear(dim=2), points=6, noise=TWO), prompts)
@@ -52,16 +54,18 @@ def test_a_models_worst_case_keeps_its_budget_and_is_tried_on_the_others(tmp_pat
     record = sweep(tmp_path, *SPECK, *words, "test_noise.against=model,another_seed,nobody")
     own, other, _, its_other, blind, _ = sorted(
         record.jobs,
-        key=lambda one: (
-            one.settings["test_noise.against"] == "nobody",
-            one.settings["seed"],
-            one.settings["test_noise.against"] != "model",
+        key=lambda record: (
+            record.settings["test_noise.against"] == "nobody",
+            record.settings["seed"],
+            record.settings["test_noise.against"] != "model",
         ),
     )
     assert its_other.cell_ids == own.cell_ids != other.cell_ids
     results = load_results(tmp_path).query("k == 10").set_index(["run_id", "cell_id"]).error
     rivals = (own.cell_ids[0], other.cell_ids[1], blind.cell_ids[1])
-    assert all(results[own.run_id, own.cell_ids[1]] > results[own.run_id, one] for one in rivals)
+    assert all(
+        results[own.run_id, own.cell_ids[1]] > results[own.run_id, rival] for rival in rivals
+    )
 
     attacked = load_prompts(own.cell_ids[1], tmp_path)
     assert attacked.corrupted.sum(axis=1).max() == 2

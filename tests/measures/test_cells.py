@@ -24,12 +24,12 @@ def test_a_stored_cell_is_the_same_whatever_was_evaluated_with_it(tmp_path, monk
     monkeypatch.setattr(cells, "_ERRORS_AT_ONCE", at_once)
     folder = Folder(tmp_path)
     cells.evaluate(Ridge(), folder, CELLS)
-    for one in CELLS:
-        alone = prompt_errors(Ridge(), [one])[..., 0]
-        np.testing.assert_allclose(pd.read_parquet(folder.errors(one.id)), alone, 1e-6, 1e-20)
-        by_k = read_json(folder.summary(one.id))["by_k"]
+    for spec in CELLS:
+        alone = prompt_errors(Ridge(), [spec])[..., 0]
+        np.testing.assert_allclose(pd.read_parquet(folder.errors(spec.id)), alone, 1e-6, 1e-20)
+        by_k = read_json(folder.summary(spec.id))["by_k"]
         assert by_k["error"] == pytest.approx(alone.mean(axis=0), rel=1e-5)
-    assert folder.cell_ids() == sorted(one.id for one in CELLS)
+    assert folder.cell_ids() == sorted(spec.id for spec in CELLS)
 
 
 def test_a_predictor_gets_the_noisy_labels_and_is_scored_on_the_clean_ones():

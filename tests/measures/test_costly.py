@@ -40,18 +40,18 @@ def test_any_predictor_is_called_once_a_block(tmp_path):
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_costly_one_is_asked_once_a_prompt_even_across_a_stop(tmp_path, damaged, caplog):
-    folder, one = Store(tmp_path).baseline("costly"), cell(0.5, prompts=300)
+    folder, spec = Store(tmp_path).baseline("costly"), cell(0.5, prompts=300)
     Counted.fails_at.append(17)
     with pytest.raises(KeyboardInterrupt):
-        evaluate(Costly(), folder, [one])
+        evaluate(Costly(), folder, [spec])
     Counted.fails_at.clear()
     (journal,) = folder.path.glob("unfinished/*")
     if damaged:
         journal.write_bytes(journal.read_bytes()[:-9])
-    evaluate(Costly(), folder, [one])
+    evaluate(Costly(), folder, [spec])
     asked = np.concatenate(Counted.calls)
     assert (len(set(asked)), len(asked)) == (300, 300 + 17 * 16 * damaged)
     assert ("is damaged" in caplog.text, journal.exists()) == (damaged, False)
 
-    evaluate(Averaging(), plain := Store(tmp_path).baseline("plain"), [one])
-    assert read_json(folder.summary(one.id))["by_k"] == read_json(plain.summary(one.id))["by_k"]
+    evaluate(Averaging(), plain := Store(tmp_path).baseline("plain"), [spec])
+    assert read_json(folder.summary(spec.id))["by_k"] == read_json(plain.summary(spec.id))["by_k"]

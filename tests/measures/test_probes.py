@@ -9,7 +9,6 @@ from icl_noise.data import Linear, PlusMinus, Positional, RandomSigma
 from icl_noise.measures.probes import PROBES, PUSHES, influence, mixed_noise, shrinkage
 from icl_noise.models.inside import Inside
 from icl_noise.predictors import AdaptiveRidge, Averaging, Huber, LeastSquares, Ridge, Zero
-from icl_noise.report.studies.mixed_noise import PUBLISHED
 from tests.helpers import cell
 
 
@@ -25,8 +24,8 @@ def test_adaptive_ridge_has_its_published_loss_under_mixed_noise():
     theirs = cell(5, task=Linear(dim=10), noise=RandomSigma(), points=21, prompts=25_600)
     ks, found = mixed_noise(AdaptiveRidge(ks=20), theirs)
     assert ks == [20]
-    # The standard error is 3%.
-    assert found["loss"][0, 0] == pytest.approx(PUBLISHED["adaptive ridge"][5], rel=0.09)
+    # Table 1 of Vladymyrov et al., for sigmas up to 5. The standard error is 3%.
+    assert found["loss"][0, 0] == pytest.approx(0.068, rel=0.09)
 
 
 def test_a_predictor_that_is_no_ridge_stays_far_from_all():
@@ -44,8 +43,8 @@ def test_averaging_moves_by_its_closed_form():
 
 def test_least_squares_is_a_line_and_huber_is_bounded():
     line, huber = (
-        influence(one, cell(1.0, task=Linear(dim=2), points=21))[1]["move"][0]
-        for one in (LeastSquares(), Huber())
+        influence(fit, cell(1.0, task=Linear(dim=2), points=21))[1]["move"][0]
+        for fit in (LeastSquares(), Huber())
     )
     np.testing.assert_allclose(line, np.array(PUSHES) * line[-1] / 16, atol=1e-12)
     assert huber[-1] == pytest.approx(huber[PUSHES.index(6)], rel=0.01)

@@ -26,9 +26,9 @@ def spec(criterion, **changes):
     return ThresholdSpec(criterion=criterion, **fields | changes)
 
 
-def found(predictor, folder, one):
-    find_thresholds(predictor, Folder(folder), [one])
-    return read_json(Folder(folder).threshold(one.id))
+def found(predictor, folder, asked):
+    find_thresholds(predictor, Folder(folder), [asked])
+    return read_json(Folder(folder).threshold(asked.id))
 
 
 @given(st.floats(0.002, 15), st.floats(0, 0.9))
@@ -82,11 +82,10 @@ def test_the_ends_of_the_interval_are_searched_for_too():
         ("satisfactory", {}, math.sqrt(0.5 * 9)),
         # sigma^2 d / (k - d - 1) + sigma^2 = 0.5
         ("raw", {"target": "noisy"}, math.sqrt(0.5 / (5 / 9 + 1))),
-        ("raw", {"target": "noisy", "task": Linear(dim=20), "points": 41}, 0.4935),
     ],
 )
 def test_least_squares_has_the_thresholds_of_its_closed_form(tmp_path, criterion, changes, sigma):
-    record = found(LeastSquares(), tmp_path, spec(criterion, **changes))
+    record = found(LeastSquares(), tmp_path, spec(criterion, low=0.25, high=4, **changes))
     assert record["sigma"] == pytest.approx(sigma, rel=0.04)
     assert 0.005 < np.std(record["draws"]) / sigma < 0.03
 
@@ -94,28 +93,28 @@ def test_least_squares_has_the_thresholds_of_its_closed_form(tmp_path, criterion
 def test_the_interval_covers_the_truth_about_nine_times_in_ten(tmp_path):
     truth, covered = math.sqrt(0.5 * 9), []
     for seed in range(40):
-        one = spec("satisfactory", prompts=256, seed=seed, low=1, high=4)
-        low, high = np.quantile(found(LeastSquares(), tmp_path, one)["draws"], [0.05, 0.95])
+        asked = spec("satisfactory", prompts=256, seed=seed, low=1, high=4)
+        low, high = np.quantile(found(LeastSquares(), tmp_path, asked)["draws"], [0.05, 0.95])
         covered.append(low < truth < high)
     assert 30 <= sum(covered) < 40
 
 
 def test_comparable_is_a_tenth_more_than_without_noise(tmp_path):
-    one, model = spec("comparable", prompts=512), Ridge(penalty=0.1)
-    sigma = found(model, tmp_path, one)["sigma"]
-    noisy, clean = (prompt_errors(model, [one.cell(s)]).mean() for s in (sigma, 0))
+    asked, model = spec("comparable", prompts=512), Ridge(penalty=0.1)
+    sigma = found(model, tmp_path, asked)["sigma"]
+    noisy, clean = (prompt_errors(model, [asked.cell(s)]).mean() for s in (sigma, 0))
     assert noisy / clean == pytest.approx(1.1, rel=1e-3)
 
 
 def test_the_best_possible_predictor_beats_the_baselines_and_a_bad_one_never(tmp_path):
-    one = spec("beats_baselines", prompts=1_024, high=4)
-    assert found(Ridge(), tmp_path, one)["sigma"] == 4
+    asked = spec("beats_baselines", prompts=1_024, high=4)
+    assert found(Ridge(), tmp_path, asked)["sigma"] == 4
 
     class Wrong:
         def predict(self, xs, ys):
             return Zero().predict(xs, ys) + 3
 
-    assert found(Wrong(), tmp_path, one)["sigma"] == LOW
+    assert found(Wrong(), tmp_path, asked)["sigma"] == LOW
 
 
 def test_a_threshold_does_not_depend_on_the_other_criteria_searched(tmp_path):

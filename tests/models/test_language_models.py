@@ -106,7 +106,7 @@ def test_a_class_is_any_text_and_is_read_where_the_two_differ(tmp_path, classes)
     prompts = sample_prompts(Classification(dim=1), 4, SignFlip(), 0.2, prompts=2)
     tokenizer, text = AutoTokenizer.from_pretrained(folder), as_text(model, prompts)[0]
     assert text.endswith(" -> ")
-    pairs = list(zip(*(tokenizer.encode(f"{text}{one}\n") for one in classes), strict=False))
+    pairs = list(zip(*(tokenizer.encode(f"{text}{word}\n") for word in classes), strict=False))
     fork = next(i for i, (no, yes) in enumerate(pairs) if no != yes)
     network = AutoModelForCausalLM.from_pretrained(folder)
     logits = network(torch.tensor([[token for token, _ in pairs[:fork]]])).logits[0, -1].detach()
@@ -160,7 +160,8 @@ def test_its_id_covers_its_files_and_its_text_but_not_its_place(folder, tmp_path
     other = save_language_model(tmp_path / folder.name, seed=1)
     changes = ("model.template='{x}: {y}'", "model.y_digits=2", "model.x_digits=1", "model.span=2")
     ids = [
-        job(*words(*one)).model.id for one in ([folder], [other], *([folder, c] for c in changes))
+        job(*words(*given)).model.id
+        for given in ([folder], [other], *([folder, c] for c in changes))
     ]
     assert len(set(ids)) == 6
     assert job(*words(moved)).model.id == ids[0]
@@ -291,6 +292,7 @@ def test_code_in_its_files_never_runs(folder, tmp_path):
 def test_a_model_that_reads_ahead_is_refused(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 100}
+    torch.manual_seed(0)
     BertLMHeadModel(
         BertConfig(intermediate_size=8, initializer_range=1.0, **sizes)
     ).save_pretrained(copy)
