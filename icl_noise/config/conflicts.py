@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from icl_noise.config.schema import Config
-from icl_noise.data import Linear, Noise, Positional, RandomSigma, Task, WorstCase
+from icl_noise.data import Linear, Noise, Positional, RandomSigma, Task
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import asks_elsewhere
 from icl_noise.data.prompts import draw
@@ -59,7 +59,7 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
             f"noise.where={noise.where}: each query sees other labels, and training shows all its "
             "queries one prompt; use it as test_noise, or train with where=first or noise=outliers"
         )
-    elif isinstance(noise, WorstCase):
+    elif noise and noise.victim:
         yield "noise=worst_case: is found for a finished model; use it as test_noise"
     elif can_draw and (why := why_invalid(train)):
         yield f"recipe.target={train.recipe.target}: {why}"
@@ -109,7 +109,7 @@ def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int
     """A class must stay a class."""
     if not (task.classifies and sigma):
         return []
-    if isinstance(noise, WorstCase):
+    if noise.victim:
         return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
     drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
     if (np.abs(drawn.with_noise(noise, sigma).seen) == 1).all():
@@ -133,7 +133,7 @@ def _test_problems(config: Config) -> Iterator[str]:
     is_measured = bool(config.measurements or config.threshold.criteria)
     if is_measured and not has_model:
         yield f"model=none: {measured} is about a model"
-    if isinstance(noise, WorstCase):
+    if noise.victim:
         if is_measured:
             yield f"test_noise=worst_case: {measured} needs a noise that is drawn"
         for key, one in config.baseline.items():

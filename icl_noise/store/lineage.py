@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import Fingerprints, edited, edited_since
+from icl_noise.specs.measurements import attacked_in
 from icl_noise.store.batches import read_exported, write_exported
 from icl_noise.store.files import copy_file, read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import AGAINST, attacked_in, copy_of
+from icl_noise.store.records import AGAINST, copy_of
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from icl_noise.data import WorstCase
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
 from icl_noise.specs import EvalSpec
 from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.specs.measurements import attacked_in
 from icl_noise.store.files import atomic, read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.migrations import VERSION
@@ -31,10 +31,10 @@ def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
 
 def read_attack(store: Store, cell: EvalSpec) -> NDArray[np.float64]:
     """`(prompts, points)`: what a worst case adds to each label."""
-    assert isinstance(cell.noise, WorstCase)
-    if not (path := store.subject(cell.noise.against).attack(cell.id)).exists():
+    assert cell.victim
+    if not (path := store.subject(cell.victim).attack(cell.id)).exists():
         why = "an export has none" if store.is_export else "repeat the command that makes it"
-        raise UserError(f"the worst case for {cell.noise.against} is not stored: {why}")
+        raise UserError(f"the worst case for {cell.victim} is not stored: {why}")
     with reading(path):
         return np.column_stack(pq.read_table(path).columns)
 
@@ -64,12 +64,6 @@ def copy_of(folder: Folder) -> str | None:
         if code := read_json(folder.spec).get("code"):
             return digest(code)
     return None
-
-
-def attacked_in(spec: Mapping[str, Any]) -> str | None:
-    """The id of the subject that a stored measurement's worst case was found for."""
-    noise = spec.get("cell", spec).get("noise") or {}
-    return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
 
 
 def from_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:

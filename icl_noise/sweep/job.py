@@ -11,7 +11,7 @@ from typing import Any, Self
 from icl_noise.config.conflicts import config_problems, highest_threshold, tail_problems
 from icl_noise.config.experiments import Experiment
 from icl_noise.config.schema import Config
-from icl_noise.data import Gaussian, Task, WorstCase
+from icl_noise.data import Gaussian, Task
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.predictors.base import LinearBaseline
@@ -104,8 +104,7 @@ def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Tr
 
 def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
     """The subject that `test_noise=worst_case` is found for."""
-    assert isinstance(config.test_noise, WorstCase)
-    against, baselines = config.test_noise.against, config.baseline
+    against, baselines = str(config.test_noise.victim), config.baseline
     if against == "model" and isinstance(model, Trained):
         return model
     against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
@@ -119,7 +118,7 @@ def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -
         type(model) is Trained
     )
     allowed = ", ".join([*models, *linear, "nobody"])
-    typed = config.test_noise.against
+    typed = config.test_noise.victim
     raise UserError(f"test_noise.against={typed}: needs a gradient; here it can be {allowed}")
 
 
@@ -142,11 +141,11 @@ class Job:
         if config.language_model:
             model = Reading(*language_model_of(config.language_model), config.runtime)
         noise, victim = config.test_noise, None
-        if isinstance(noise, WorstCase) and noise.against == "nobody":
-            noise = noise.at_random(config.test_task.classifies)
-        elif isinstance(noise, WorstCase):
+        if noise.victim == "nobody":
+            noise = noise.control(config.test_task.classifies)
+        elif noise.victim:
             victim = _victim(config, model, choices)
-            noise = noise.model_copy(update={"against": victim.id})
+            noise = noise.found_for(victim.id)
         test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
         cells = tuple(EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test)))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from icl_noise.data import Positional, WorstCase
+from icl_noise.data import Positional
 from icl_noise.data.inputs import asks_elsewhere
-from icl_noise.measures.attacks import find_attacks
+from icl_noise.measures import attacks
 from icl_noise.measures.cells import evaluate
 from icl_noise.measures.errors import chosen_ks, prompt_errors
 from icl_noise.measures.probes import PROBES, PUSHES, run_probes
@@ -90,7 +90,7 @@ class Errors(Measurement):
 class Attack(Measurement):
     """The worst case for one predictor, on which every subject of its job is then tested."""
 
-    run = staticmethod(find_attacks)
+    run = staticmethod(attacks.find_attacks)
     spec: EvalSpec
 
     @property
@@ -99,9 +99,7 @@ class Attack(Measurement):
 
     @property
     def passes(self) -> float:
-        """A gradient costs about three passes, and the search goes both ways."""
-        assert isinstance(self.spec.noise, WorstCase)
-        return 3 * (3 + 2 * self.spec.noise.steps)
+        return attacks.passes(self.spec)
 
     def files(self, folder: Folder) -> list[Path]:
         return [folder.attack(self.id)]
