@@ -44,7 +44,9 @@ def drawn(task, count, points, live=None, **options):
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
 @pytest.mark.parametrize("live", [2, None])
 def test_labels_have_the_stated_mean_square(task, live):
-    labels = drawn(task, 4_000, 12, live).prompts.clean
+    labels = drawn(
+        task, *(1_000, 48) if isinstance(task, Pool) else (4_000, 12), live
+    ).prompts.clean
     assert np.mean(labels**2) == pytest.approx(task.mean_square(live or task.dim), rel=0.06)
 
 

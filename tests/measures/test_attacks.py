@@ -50,7 +50,13 @@ def test_a_models_worst_case_keeps_its_budget_and_is_tried_on_the_others(tmp_pat
     up, down = (model.predict(prompts.xs, prompts.seen + s * np.eye(25)[3]) for s in (0.02, -0.02))
     np.testing.assert_allclose(slope, (up - down)[:, -1] / 0.04, atol=0.01)
 
-    words = ("test_noise=worst_case", "test_noise.count=2", "baseline=[least_squares]", "seed=0,1")
+    words = (
+        "test_noise=worst_case",
+        "test_noise.count=2",
+        "baseline=[least_squares]",
+        "seed=0,1",
+        "train.steps=5",
+    )
     record = sweep(tmp_path, *SPECK, *words, "test_noise.against=model,another_seed,nobody")
     own, other, _, its_other, blind, _ = sorted(
         record.jobs,

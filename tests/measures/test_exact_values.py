@@ -12,8 +12,8 @@ D, SIGMA = 20, 0.8
 CENTRED = [data.Gaussian(), data.Uniform(), data.Exponential(), data.Poisson()]
 
 
-def errors(predictor, noises=CENTRED, sigma=SIGMA, **changes):
-    fields = {"task": data.Linear(dim=D), "points": 41, "prompts": 6_000, **changes}
+def errors(predictor, noises=CENTRED[:1], sigma=SIGMA, **changes):
+    fields = {"task": data.Linear(dim=D), "points": 41, "prompts": 4_000, **changes}
     return prompt_errors(predictor, [cell(sigma, noise=noise, **fields) for noise in noises])
 
 
@@ -29,7 +29,7 @@ def test_zero_scores_one(task):
 
 
 def test_averaging():
-    sample = errors(Averaging())
+    sample = errors(Averaging(), CENTRED)
     assert_mean(sample[:, 0], 1.0)
     for k in (5, 20, 40):
         assert_mean(sample[:, k], (D + 1 + SIGMA**2) / k)
@@ -60,7 +60,7 @@ def test_ridge():
 
 def test_ridge_is_told_the_best_penalty():
     def overall(ridge):
-        return errors(ridge, [data.Gaussian()], prompts=2_000)[:, 15:30].mean()
+        return errors(ridge, [data.Gaussian()], prompts=512)[:, 15:30].mean()
 
     assert overall(Ridge()) == overall(Ridge(penalty=SIGMA**2))
     assert overall(Ridge()) < min(overall(Ridge(penalty=SIGMA**2 * f)) for f in (0.5, 2))

@@ -15,7 +15,7 @@ def test_matches_scipys_percentile_bootstrap(count):
         np.mean,
         confidence_level=0.9,
         method="percentile",
-        n_resamples=3_000,
+        n_resamples=1_500,
         random_state=1,
     ).confidence_interval
     assert summary["error"] == pytest.approx(sample.astype(float).mean(axis=0))

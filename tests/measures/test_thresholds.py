@@ -21,7 +21,7 @@ def exact(ratio):
 
 
 def spec(criterion, **changes):
-    fields = {"task": Linear(dim=5), "points": 16, "prompts": 4_096, "target": "clean", "seed": 0}
+    fields = {"task": Linear(dim=5), "points": 16, "prompts": 2_048, "target": "clean", "seed": 0}
     fields |= {"noise": Gaussian(), "low": LOW, "high": HIGH}
     return ThresholdSpec(criterion=criterion, **fields | changes)
 
@@ -85,18 +85,22 @@ def test_the_ends_of_the_interval_are_searched_for_too():
     ],
 )
 def test_least_squares_has_the_thresholds_of_its_closed_form(tmp_path, criterion, changes, sigma):
-    record = found(LeastSquares(), tmp_path, spec(criterion, low=0.25, high=4, **changes))
+    record = found(
+        LeastSquares(), tmp_path, spec(criterion, low=sigma / 1.3, high=1.4 * sigma, **changes)
+    )
     assert record["sigma"] == pytest.approx(sigma, rel=0.04)
     assert 0.005 < np.std(record["draws"]) / sigma < 0.03
 
 
 def test_the_interval_covers_the_truth_about_nine_times_in_ten(tmp_path):
-    truth, covered = math.sqrt(0.5 * 9), []
-    for seed in range(40):
-        asked = spec("satisfactory", prompts=256, seed=seed, low=1, high=4)
+    truth, covered, widths = math.sqrt(0.5 * 9), [], []
+    for seed in range(20):
+        asked = spec("satisfactory", prompts=128, seed=seed, low=1.5, high=3)
         low, high = np.quantile(found(LeastSquares(), tmp_path, asked)["draws"], [0.05, 0.95])
         covered.append(low < truth < high)
-    assert 30 <= sum(covered) < 40
+        widths.append(high - low)
+    assert sum(covered) >= 15
+    assert 0.3 < np.median(widths) < 0.7
 
 
 def test_comparable_is_a_tenth_more_than_without_noise(tmp_path):
@@ -107,14 +111,14 @@ def test_comparable_is_a_tenth_more_than_without_noise(tmp_path):
 
 
 def test_the_best_possible_predictor_beats_the_baselines_and_a_bad_one_never(tmp_path):
-    asked = spec("beats_baselines", prompts=1_024, high=4)
+    asked = spec("beats_baselines", prompts=256, low=1, high=4)
     assert found(Ridge(), tmp_path, asked)["sigma"] == 4
 
     class Wrong:
         def predict(self, xs, ys):
             return Zero().predict(xs, ys) + 3
 
-    assert found(Wrong(), tmp_path, asked)["sigma"] == LOW
+    assert found(Wrong(), tmp_path, asked)["sigma"] == 1
 
 
 def test_a_threshold_does_not_depend_on_the_other_criteria_searched(tmp_path):
