@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from icl_noise.errors import UserError
+from icl_noise.package import __version__
 
 if TYPE_CHECKING:
     from icl_noise.api import (
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
         load_prompts,
         look_inside,
         predict,
+        run,
         sample_prompts,
     )
     from icl_noise.report.summary import summarise
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "UserError",
+    "__version__",
     "as_text",
     "evaluate",
     "load_model",
@@ -29,6 +32,7 @@ __all__ = [
     "look_inside",
     "plot",
     "predict",
+    "run",
     "sample_prompts",
     "summarise",
 ]

@@ -1,17 +1,20 @@
 """The Python interface: sweeps, stored models and test prompts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from hydra.types import RunMode
 from pydantic import ValidationError
 
 from icl_noise.config.conflicts import label_problems, noise_problems
-from icl_noise.config.loader import import_from
+from icl_noise.config.loader import Loader, import_from
+from icl_noise.config.overrides import Command, as_typed, key_of
+from icl_noise.config.schema import parse, resolved
 from icl_noise.config.stored_models import stored_model
 from icl_noise.data import Inputs, NoCurriculum, Noise, Prompts, Task
 from icl_noise.data.inputs import STANDARD, asks_elsewhere
@@ -36,8 +39,8 @@ from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.language_models import revision_of_a_folder
-from icl_noise.values import Value
+from icl_noise.sweep.language_models import language_model_of, revision_of_a_folder
+from icl_noise.values import Value, explained
 
 V = TypeVar("V", bound=Value)
 
@@ -46,8 +49,7 @@ def checked(kind: type[V], values: dict[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        lines = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-        raise UserError("\n".join(lines).replace("Value error, ", "")) from error
+        raise UserError(explained(error)) from error
 
 
 def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: str) -> V:
@@ -67,9 +69,43 @@ def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: s
         raise UserError(f"{result_id} needs your class {absent[1]}: {advice}") from None
 
 
-def use_folder(config_dir: str | Path | None) -> None:
-    if config_dir is not None:
-        import_from(Path(config_dir).expanduser().absolute())
+def use_folder(config_dir: str | Path | None) -> Path | None:
+    if config_dir is None:
+        return None
+    import_from(folder := Path(config_dir).expanduser().absolute())
+    return folder
+
+
+def run(
+    settings: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    store: str | Path = "outputs",
+    *,
+    config_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Run every combination of the values in `sweep`, and return their rows of `load_results`.
+
+    Keys are those of `icl-train`, which gives the same ids. A value is a name, a number, a list
+    or an object: a task, a noise, a baseline, a scikit-learn estimator or an architecture.
+    """
+    from icl_noise.config.objects import overrides_of
+    from icl_noise.store.results import load_results
+    from icl_noise.sweep.run import execute
+
+    words = overrides_of({} if settings is None else settings, {} if sweep is None else sweep)
+    if "store" in (keys := set(map(key_of, words))):
+        raise UserError("store: give it as an argument of its own, run(..., store=FOLDER)")
+    words.append("store=" + as_typed(str(store).replace("${", r"\${")))
+    if any("__main__." in word for word in words):
+        if any(key.startswith(("hydra/launcher", "hydra.launcher")) for key in keys):
+            raise UserError(
+                "a launcher's workers cannot import a class of this script or notebook: leave out "
+                "the launcher, or move the class to a module"
+            )
+        words.append("hydra/launcher=basic")
+    records = execute(Command(tuple(words), bool(sweep), use_folder(config_dir)))
+    tables = [load_results(store, record.id) for record in records]
+    return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
 
 
 def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
@@ -120,15 +156,31 @@ class Model:
         return xs, ys
 
 
-def _language_model(run: Folder, device: str) -> Predictor:
-    from icl_noise.predictors.language_model import LanguageModel
-
+def _stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
     spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
     if source != spec.name and not (
         Path(source).is_dir() and revision_of_a_folder(Path(source)) == spec.revision
     ):
         raise UserError(f"{source} no longer holds the files that {run.id} was read from")
-    return LanguageModel.load(spec, source, device)
+    return spec, source
+
+
+def _named_language_model(
+    name: str, store: str | Path, config_dir: Path | None
+) -> tuple[LanguageModelSpec, str] | None:
+    """Its spec and its source, if `name` is a choice of `model`, on the hub or a folder."""
+    loader = Loader(config_dir)
+    is_stored = (Store(Path(store).expanduser()).run(Path(name).name)).spec.exists()
+    if name in loader.options("model"):
+        words = [f"model={name}"]
+    elif not is_stored and ("/" in name or Path(name).is_dir()):
+        words = ["model=language_model", f"model.name={as_typed(name)}"]
+    else:
+        return None
+    config = parse(resolved(loader.load_configuration("config", words, RunMode.RUN)))
+    if not config.language_model:
+        raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
+    return language_model_of(config.language_model)
 
 
 def load_model(
@@ -141,19 +193,26 @@ def load_model(
 ) -> Any:
     """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
 
+    A language model also goes by a choice such as "smollm2_360m", its name on the hub or its
+    folder. It has no task, and runs through `predict`. Any other result is a `Model`.
     `points` is the longest prompt that it will take: by default, the trained length.
-    `config_dir` is the folder of any classes of yours that it was trained with. The result is a
-    `Model`, unless it is a language model: that has no task, and runs through `predict`.
+    `config_dir` is the folder of any classes of yours that it was trained with.
     """
     from icl_noise.training import checkpoints
 
-    use_folder(config_dir)
-    if name not in shipped() and is_language_model(
-        (run := Store.open(store).find(name)).read_spec()["spec"]
-    ):
+    folder, name, reader = use_folder(config_dir), str(name), None
+    if name not in shipped():
+        reader = _named_language_model(name, store, folder)
+        if not reader and is_language_model(
+            (stored_run := Store.open(store).find(name)).read_spec()["spec"]
+        ):
+            reader = _stored_language_model(stored_run)
+    if reader:
+        from icl_noise.predictors.language_model import LanguageModel
+
         if points is not None:
             raise UserError("points: a language model takes any prompt that fits its context")
-        return _language_model(run, device)
+        return LanguageModel.load(*reader, device)
     run_id, stored, weights = stored_model(name, Path(store))
     # These shape no weight, and may name a user's classes that are not at hand.
     plain = stored | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
@@ -165,7 +224,7 @@ def load_model(
         if points > spec.positions:
             raise UserError(f"points={points}: this model has {spec.positions} positions")
     else:
-        refuse_if_edited(run)
+        refuse_if_edited(stored_run)
     return Model(
         run_id, spec.task, points, checkpoints.load_model(spec, weights, points).to(device)
     )

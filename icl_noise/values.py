@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pkgutil import resolve_name
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import (
     BaseModel,
@@ -15,11 +15,14 @@ from pydantic import (
     Field,
     ModelWrapValidatorHandler,
     SerializerFunctionWrapHandler,
+    ValidationError,
     field_validator,
     model_serializer,
     model_validator,
 )
 from pydantic.functional_validators import BeforeValidator
+
+from icl_noise.errors import UserError
 
 _resolve_ours = cache(resolve_name)
 
@@ -66,7 +69,34 @@ def added_later(default: Any) -> Any:
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
-class Component(Value):
+class BadOption(UserError, ValueError):
+    """Also a `ValueError`, so that pydantic names the key if a validator raises it."""
+
+
+def explained(error: ValidationError, prefix: str = "") -> str:
+    """A line for each bad argument."""
+    lines = (f"{prefix}{'.'.join(map(str, own['loc']))}: {own['msg']}" for own in error.errors())
+    return "\n".join(lines).replace("Value error, ", "").replace("Field required", "needs a value")
+
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass as _Checked
+else:
+
+    class _Checked(type(BaseModel)):
+        # Not `__init__`, which pydantic would also call for a config, and lose the bad value's key.
+        def __call__(cls, *unnamed: Any, **options: Any) -> Any:
+            if unnamed:
+                raise BadOption(
+                    f"{cls.__name__} takes named options: {', '.join(cls.model_fields)}"
+                )
+            try:
+                return super().__call__(**options)
+            except ValidationError as error:
+                raise BadOption(explained(error, f"{cls.__name__}.")) from None
+
+
+class Component(Value, metaclass=_Checked):
     """A value that a config chooses with `_target_`: a task, a noise, a baseline and so on."""
 
     name: ClassVar[str]

@@ -1,4 +1,4 @@
-from icl_noise.sweep.main import main
+from icl_noise.cli.train import main
 
 if __name__ == "__main__":
     main()

@@ -9,14 +9,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from icl_noise.sweep.main import main
+from icl_noise.cli.train import main
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
         *("tests.forked", "tests.helpers", "wandb.cli.cli", "optuna", "scipy.stats"),
         *(f"icl_noise.{name}" for name in ("training.loop", "training.timing", "models.gpt2")),
-        *(f"icl_noise.sweep.jobs.{name}" for name in ("worker", "closing")),
+        *(f"icl_noise.sweep.{name}" for name in ("worker", "closing")),
     ]
 )
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
+from icl_noise.package import __version__
 from icl_noise.sweep.mirror import section
 
 _SIGMAS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -64,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--entity", help="default: your own")
     parser.add_argument("--project", default=os.environ.get("WANDB_PROJECT", "icl-noise"))
     parser.add_argument("--sigma-test", type=float, nargs="+", default=_SIGMAS, metavar="SIGMA")
+    parser.add_argument("--version", action="version", version=f"icl-noise {__version__}")
     args = parser.parse_args(argv)
     if not find_spec("wandb_workspaces"):
         sys.exit("error: this needs the dashboard extra: pip install wandb-workspaces")

@@ -49,6 +49,10 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
+def _expanded(path: object) -> str:
+    return str(Path(str(path)).expanduser())
+
+
 def _content(loaded: ConfigResult) -> dict[str, Any]:
     values: Any = OmegaConf.to_container(loaded.config)
     return dict(values)
@@ -71,6 +75,7 @@ class Loader(ConfigLoaderImpl):
     def __init__(self, config_dir: Path | None = None, primary_dir: Path = CONF) -> None:
         version.setbase("1.3")
         setup_globals()
+        OmegaConf.register_new_resolver("expanduser", _expanded, replace=True)
         search_path = create_config_search_path(str(primary_dir))
         if config_dir is not None:
             import_from(config_dir)

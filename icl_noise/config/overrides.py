@@ -21,12 +21,12 @@ from omegaconf import OmegaConf
 
 from icl_noise.config.auto import AUTO
 from icl_noise.config.loader import (
-    CONF,
     Loader,
     get_args_parser,
     parser_with,
 )
 from icl_noise.errors import UserError
+from icl_noise.package import CONF, __version__
 
 
 def key_of(word: str) -> str:
@@ -72,6 +72,8 @@ class Command:
     @classmethod
     def parse(cls, argv: Sequence[str]) -> Self:
         parser = get_args_parser()
+        parser.conflict_handler = parser._optionals.conflict_handler = "resolve"  # Hydra's own
+        parser.add_argument("--version", action="version", version=f"icl-noise {__version__}")
         parser.add_argument("--plan", action="store_true")
         args = parser.parse_intermixed_args(argv)
         shows = any((args.help, args.hydra_help, args.cfg, args.info, args.shell_completion))

@@ -22,9 +22,13 @@ def _for_shell(path: Path) -> str:
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
 
 
+def _is_in_a_checkout() -> bool:
+    return Path(sys.argv[0]).absolute().parts[-2:] == ("launch", "train.py")
+
+
 def _figures_command(store: Store) -> str:
     path = _for_shell(store.root)
-    if Path(sys.argv[0]).stem == "icl-train":
+    if not _is_in_a_checkout():
         return "icl-figures" if path == "outputs" else f"icl-figures --store {path}"
     return "make figures" if path == "outputs" else f"make figures STORE={path}"
 
@@ -43,7 +47,7 @@ def _failures(sweep: SweepRecord, store: Store, logs: Path) -> list[str]:
 def _too_weak(jobs: Sequence[JobRecord], store: Store) -> str | None:
     if (error := weak_model_error(jobs, store)) is None:
         return None
-    program = "icl-train" if Path(sys.argv[0]).stem == "icl-train" else "python launch/train.py"
+    program = "python launch/train.py" if _is_in_a_checkout() else "icl-train"
     return (
         "This model is too weak to show what noise does to a converged one: on clean prompts its "
         f"error at k = d is {error:.2f}, where Garg et al.'s has 0.02.\n"

@@ -18,7 +18,6 @@ from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
 from icl_noise.specs.settings import flat, of_language_model, of_training, with_underscores
 from icl_noise.store import columns
-from icl_noise.store.experiments import STUDIES
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
 from icl_noise.sweep.language_models import Reading, language_model_of
 from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
@@ -60,7 +59,6 @@ def settings_of(
     training = {key: asked.pop(key) for key in ("model", "recipe")}
     found = {
         **{key: choices.get(key) for key in _OF_EXPERIMENTS if choices.get("experiment")},
-        **({"study": choices["experiment"]} if choices.get("experiment") in STUDIES else {}),
         **({"imported": trained.id.rsplit("-", 1)[-1]} if trained and imported else {}),
         **columns.named("task", config.task),
         "task.dim": config.task.dim,

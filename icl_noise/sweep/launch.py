@@ -99,7 +99,10 @@ def _stop_now(number: int, frame: FrameType | None) -> None:
     raise Stopped(number)
 
 
-def handle_in_main(launch: Launch | None) -> None:
+@contextmanager
+def stopping_on_signals(launch: Launch | None = None) -> Iterator[None]:
+    """In the main process. Python lets its main thread alone take signals."""
+
     def stop(number: int, frame: FrameType | None) -> None:
         # joblib kills its workers as soon as an exception reaches it, so they must save first.
         if launch and launch.workers != "none":
@@ -111,8 +114,13 @@ def handle_in_main(launch: Launch | None) -> None:
                 launch.wait_for_running_jobs()
         raise Stopped(number)
 
-    for each in _BOTH:
-        signal.signal(each, stop)
+    numbers = _BOTH if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

@@ -1,8 +1,16 @@
 """A search by Optuna: one objective, and a study in a database that a repeat carries on."""
 
+import os
+from pathlib import Path
+
 from omegaconf import DictConfig
 
 from icl_noise.errors import UserError
+from icl_noise.store.files import read_json
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord, find_sweep
+from icl_noise.sweep.launch import JOB_FILE
+from icl_noise.values import digest
 
 
 def is_optuna(sweeper: DictConfig) -> bool:
@@ -19,7 +27,7 @@ def direction_of(sweeper: DictConfig) -> str:
     return direction
 
 
-def resume(sweeper: DictConfig) -> None:
+def _resume(sweeper: DictConfig) -> None:
     """Leave the sweeper those trials to run that its stored study lacks."""
     import optuna
     from optuna.trial import TrialState
@@ -51,3 +59,25 @@ def resume(sweeper: DictConfig) -> None:
     # From the same seed the sampler would draw the first trials again.
     if sweeper.sampler.get("seed") is not None:
         sweeper.sampler.seed += len(trials)
+
+
+def id_of(sweeper: DictConfig, ends: SweepRecord) -> str:
+    """A study in a database keeps its id, and is carried on."""
+    os.environ.setdefault("SQLALCHEMY_SILENCE_UBER_WARNING", "1")  # Optuna would set it off
+    if not (is_optuna(sweeper) and sweeper.storage):
+        return SEARCH + os.urandom(4).hex()
+    name = sweeper.study_name or digest([ends.id, direction_of(sweeper)])
+    search_id = SEARCH + digest([name, sweeper.storage])[:8]
+    sweeper.study_name = sweeper.study_name or search_id
+    _resume(sweeper)
+    return search_id
+
+
+def tried(sweep: SweepRecord, store: Store, logs: Path) -> SweepRecord:
+    """The record of a search: this launch's trials, then those that earlier ones finished."""
+    started = sorted(map(read_json, logs.rglob(JOB_FILE)), key=lambda job: job["number"])
+    jobs = [JobRecord.model_validate(job["job"]) for job in started]
+    if (store.sweeps / f"{sweep.id}.json").exists():
+        keys, earlier = {job.key for job in jobs}, find_sweep(store, sweep.id).jobs
+        jobs += [job for job in earlier if job.key not in keys and not job.missing(store)]
+    return sweep.model_copy(update={"jobs": tuple(jobs)})

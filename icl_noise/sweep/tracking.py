@@ -223,7 +223,7 @@ def mirrored(
         try:
             yield lambda history: courier.send(lambda mirror: mirror.training(history))
             steps = read_history(folder) if job.run_id else pd.DataFrame({"loss": []})
-            table = read_cells(job.cells(store), job.median_cell_ids)
+            table = read_cells(job.cells(store))
             probes = [read_json(path) for one, _, path in job.probes(store) if one == folder]
         except BaseException as error:
             stopping = not isinstance(error, Exception)

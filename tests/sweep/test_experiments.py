@@ -5,17 +5,17 @@ from functools import cache
 
 import pytest
 
-from icl_noise import UserError, data
+from icl_noise import UserError, data, load_results
 from icl_noise.cli.runs import main as icl_runs
-from icl_noise.config.overrides import Command, one_experiment_each
-from icl_noise.package import CONF
-from icl_noise.store.experiments import AXES, STUDIES
+from icl_noise.config.experiments import one_experiment_each
+from icl_noise.config.loader import Loader
+from icl_noise.config.overrides import Command
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.compose import compose_grids, loader_for
+from icl_noise.sweep.compose import compose_grids
 from tests import helpers
 from tests.forked import Train
-from tests.helpers import REFERENCE, job
+from tests.helpers import QUIET, REFERENCE, SPECK, job
 
 SIX = [0, 0.2, 0.4, 0.6, 0.8, 1]
 NOISES = ["gaussian", "uniform", "exponential", "poisson", "multiplicative", "salt_pepper"]
@@ -54,16 +54,11 @@ def grid(arguments):
     return helpers.grid(*arguments.split()).jobs
 
 
-def test_every_experiment_file_has_a_figure():
-    assert {path.stem for path in (CONF / "experiment").iterdir()} == {*AXES, *STUDIES}
-    assert set(AXES) == set(PAPERS_AXES)
-
-
-@pytest.mark.parametrize("name", AXES)
+@pytest.mark.parametrize("name", PAPERS_AXES)
 def test_every_axis_is_whole(name):
     axes, sigmas = PAPERS_AXES[name]
     rows = [one.record.settings for one in grid(f"experiment={name} seed=0")]
-    assert {key: list(dict.fromkeys(row[key] for row in rows)) for key in AXES[name]} == axes
+    assert {key: list(dict.fromkeys(row[key] for row in rows)) for key in axes} == axes
     assert sorted({sigma for row in rows for sigma in row["sigma_test"]}) == sigmas
 
 
@@ -75,7 +70,7 @@ def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys
     assert helpers.grid(*words).jobs[0].train.id == run_id
 
 
-@pytest.mark.parametrize("name", AXES)
+@pytest.mark.parametrize("name", PAPERS_AXES)
 def test_scale_paper_is_the_paper_in_full(name):
     jobs, garg = grid(f"experiment={name} scale=paper {NARROW[name]}"), job("scale=paper").train
     assert [one.train.seed for one in jobs] == [0, 1, 2, 3, 4]
@@ -103,9 +98,9 @@ def test_the_authors_conventions():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("experiment=fig7 seed=0 model=tiny,small", "cannot show several values of model"),
-        ("experiment=fig7 seed=0 sigma_test=0,1", "cannot show several values of sigma_test"),
-        ("experiment=table1 test_noise=uniform threshold.high=2,16", "values of threshold.high"),
+        ("experiment=fig7 seed=0 model=none", "claims are about trained networks"),
+        ("experiment=fig7 seed=0 model=pretrained", "compares ways of training"),
+        ("experiment=fig7 scale.dimensions.steps=5", "set the key itself, such as train.steps"),
         ("experiment=fig9", "experiment='fig9': should be one of .*fig1"),
         ("threshold.criteria=[best]", "threshold.criteria='best': should be 'satisfactory'"),
         ("threshold.criteria=raw threshold.low=2 noise=salt_pepper", "threshold.low=2: should"),
@@ -125,8 +120,7 @@ def test_several_experiments_are_a_whole_grid_each(typed):
 
 
 def test_all_is_every_experiment_of_the_paper():
-    with loader_for(Command.parse([])) as loader:
-        each = one_experiment_each(["experiment=all", "seed=1"], loader)
+    each = one_experiment_each(["experiment=all", "seed=1"], Loader())
     assert each == [[f"experiment={name}", "seed=1"] for name in PAPERS_AXES]
 
 
@@ -135,3 +129,79 @@ def test_a_bad_value_in_the_last_grid_stops_the_first(tmp_path):
     assert (result.code, result.out) == (1, "")
     assert "count=16 outliers do not fit" in result.err
     assert not list(tmp_path.iterdir())
+
+
+MINE = """
+title: Mine
+grid:
+  - task=linear,sparse sigma_train=0.5
+  - task=sparse:
+      - task.nonzero=1,2
+      - task.nonzero=2: sigma_train=1
+measurements: [shrinkage, influence]
+budget:
+  smoke: train.steps=3
+  laptop: train.steps=7
+figures:
+  mine: {hue: task, col: sigma_test}
+"""
+
+
+def mine(folder, text, *words):
+    (folder / "experiment").mkdir(exist_ok=True)
+    (folder / "experiment/mine.yaml").write_text(text)
+    return ("--config-dir", str(folder), "experiment=mine", *words)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("", [(None, 0.5, 7), (1, 0.5, 7), (2, 1, 7)]),
+        ("task=sparse task.nonzero=2 scale=smoke,overnight", [(2, 1, 3), (2, 1, 7)]),
+        ("task=sparse sigma_train=0.1 train.steps=9", [(1, 0.1, 9), (2, 0.1, 9)]),
+    ],
+)
+def test_conditions_and_budgets_apply_and_what_is_typed_wins(tmp_path, typed, expected):
+    specs = [job.train for job in helpers.grid(*mine(tmp_path, MINE, *typed.split())).jobs]
+    assert [(getattr(s.task, "nonzero", None), s.sigma, s.steps) for s in specs] == expected
+
+
+def test_a_file_that_builds_on_another_replaces_its_values_however_it_writes_them(tmp_path):
+    text = "# @package _global_\ndefaults: [fig7]\ntrain: {steps: 5}\ngrid: seed=4 task.dim=2"
+    composed = helpers.grid(*mine(tmp_path, text))
+    assert [(j.train.steps, j.train.seed, j.train.points) for j in composed.jobs] == [(5, 4, 21)]
+    assert composed.record.title.startswith("Figure 7")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("titel: Mine", "mine.yaml: titel: should be one of title, grid"),
+        ("grid: {seed: 1}", "should be overrides as you type them"),
+        ("grid: noise=gausian", "mine.yaml: noise='gausian': .*did you mean gaussian"),
+        ("grid: sigma_trian=1", "did you mean sigma_train"),
+        ("budget: {lapto: seed=1}", "did you mean laptop"),
+        ("budget: seed=1", "budget: should be a mapping"),
+        ("grid: ['seed=0,1', seed=2: task.dim=3]", "seed=2: no job of the grid has this value"),
+        ("grid: hydra/launcher=joblib", "type it in the command"),
+        ("grid: model=pretrained train.steps=5", "train.steps=5: .* trained already"),
+        ("measurements: [shrink]", "measurements='shrink': should be"),
+        ("figures: {mine: {hue: noice}}", "figures.mine: noice: no such setting"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        helpers.grid(*mine(tmp_path, text))
+
+
+def test_a_users_experiment_runs_and_its_record_holds_its_figures(tmp_path):
+    words = mine(tmp_path, MINE, *QUIET, *SPECK, "task=linear")
+    assert "steps: 3" in Train(tmp_path, *words, "--cfg", "job").wait().out
+    assert (done := Train(tmp_path, *words).wait()).code == 0, done.err
+    (record,) = load_sweeps(store := Store.open(tmp_path / "outputs"))
+    assert (record.title, list(record.figures)) == ("Mine", ["mine"])
+    kinds = [
+        path.name.split("-")[0] for _, _, path in record.jobs[0].probes(store) if path.exists()
+    ]
+    assert sorted(kinds) == ["influence"] * 4 + ["shrinkage"] * 4
+    assert set(load_results(store.root).steps.dropna()) == {3}

@@ -49,11 +49,8 @@ def test_a_glob_of_everything_trains():
 @pytest.mark.parametrize(
     ("words", "key"),
     [
-        ("scale.main.steps=10000", "scale.main.steps: no job reads it"),
-        ("experiment=fig7 scale.main.steps=5", "scale.main.steps: no job"),
-        ("experiment=fig7 seed=0 scale.dimensions.seeds=1", "scale.dimensions.seeds: no job"),
-        ("conventions.uniform=printed", "conventions.uniform: no job"),
-        ("+scale.mine=1", "scale.mine: no job"),
+        ("conventions.uniform=printed", "conventions=NAME has no options"),
+        ("+scale.mine=1", "scale=NAME has no options"),
         ("eval.ks=banana", "eval.ks='banana': should be all"),
         ("eval.ks=[3]", "eval.ks: is for the costly baselines"),
         ("threshold.high=2", "threshold.high: nothing is searched"),
@@ -65,13 +62,6 @@ def test_a_glob_of_everything_trains():
 def test_what_would_change_nothing_is_refused(words, key):
     with pytest.raises(UserError, match=key):
         grid(*words.split())
-
-
-def test_what_a_job_reads_through_another_key_acts():
-    jobs = grid("experiment=fig7", "scale.dimensions.steps=7", "scale.dimensions.seeds=4").jobs
-    assert {(one.train.steps, one.train.seed) for one in jobs} == {(7, 4)}
-    (one,) = grid("noise=uniform", "conventions.uniform=printed").jobs
-    assert one.cells[1].noise.form == "printed"
 
 
 def test_an_option_reaches_every_choice_of_a_swept_group(tmp_path):
@@ -133,7 +123,7 @@ def test_a_files_axes_make_a_sweep_without_m(tmp_path):
         "model.width=64,128 sigma_train=0.1,0.2 sigma_test=[0,'${sigma_train}']",
         "recipe.muon.lr=0.1,0.2 recipe.muon={lr:0.5} recipe.betas.0=0.5,0.6",
         "eval=robust eval.ks=all,3 baseline.huber.epsilon=1.1,2",
-        "curriculum=fixed scale=smoke scale.interval=1,2 task.dim=6,7",
+        "curriculum=fixed scale=smoke curriculum.interval=1,2 task.dim=6,7",
     ],
 )
 def test_shared_compositions_give_what_hydra_gives_each_job(words, monkeypatch):

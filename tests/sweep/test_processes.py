@@ -6,7 +6,7 @@ from functools import partial
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.sweep import main
+from icl_noise.sweep import run as running
 from tests.forked import Train, wandb_runs
 from tests.helpers import QUIET, SPECK, job
 
@@ -38,8 +38,8 @@ def test_the_middle_job_of_three_fails_alone(tmp_path):
 
 
 def _backwards():
-    plan = main._plan
-    main._plan = lambda *given: plan(*given).model_copy(update={"order": (2, 1, 0)})
+    plan = running._plan
+    running._plan = lambda *given: plan(*given).model_copy(update={"order": (2, 1, 0)})
 
 
 def test_a_job_keeps_its_number_in_whatever_order_it_starts(tmp_path):

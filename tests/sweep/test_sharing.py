@@ -7,7 +7,8 @@ from threadpoolctl import threadpool_info
 
 from icl_noise import UserError
 from icl_noise.store.layout import Store
-from icl_noise.sweep import main, schedule
+from icl_noise.sweep import run as running
+from icl_noise.sweep import schedule
 from icl_noise.sweep.launch import Launch
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
@@ -26,7 +27,7 @@ def plan(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda) and usable)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         composed = grid("-m", "scale=smoke", *SPECK, *words.split())
-        launch = main._plan(composed, "sweep", Store(tmp_path))
+        launch = running._plan(composed, "sweep", Store(tmp_path))
         workers = composed.cfg.hydra.launcher.get("n_jobs", 1)
         assert (launch.workers == "none") == (workers == 1)
         return workers, launch.share(composed.jobs[0].config.runtime, 0).threads

@@ -1,8 +1,9 @@
-"""`icl-train`: check a command line, hand its jobs to Hydra's launcher, and report on each grid."""
+"""Running a command: check it, hand its jobs to Hydra's launcher, and report on each grid."""
 
+import logging
 import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,46 +15,19 @@ from omegaconf import OmegaConf
 
 from icl_noise.config.loader import Callbacks
 from icl_noise.config.overrides import Command
-from icl_noise.config.remake import repeating_a_saved_job
 from icl_noise.errors import UserError
-from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SEARCH, JobRecord, SweepRecord, find_sweep
-from icl_noise.sweep import schedule, search, tracking
-from icl_noise.sweep.compose import Composed, compose_grids, describe
-from icl_noise.sweep.launch import JOB_FILE, Launch, Stopped, handle_in_main, workers_start_deaf
-from icl_noise.sweep.schedule import memory_problems
-from icl_noise.values import digest
-
-OmegaConf.register_new_resolver(
-    "expanduser", lambda p: str(Path(str(p)).expanduser()), replace=True
+from icl_noise.store.sweeps import SweepRecord
+from icl_noise.sweep import schedule, search
+from icl_noise.sweep.compose import Composed, compose_grids
+from icl_noise.sweep.launch import (
+    Launch,
+    stopping_on_signals,
+    workers_start_deaf,
 )
 
 # Or glibc returns a step's tensors to the system, and faults them in again at the next step.
 _WORKERS_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-
-
-def _search_id(grid: Composed, ends: SweepRecord) -> str:
-    """A study in a database keeps its id, and is carried on."""
-    sweeper = grid.cfg.hydra.sweeper
-    os.environ.setdefault("SQLALCHEMY_SILENCE_UBER_WARNING", "1")  # Optuna would set it off
-    if not (search.is_optuna(sweeper) and sweeper.storage):
-        return SEARCH + os.urandom(4).hex()
-    name = sweeper.study_name or digest([ends.id, search.direction_of(sweeper)])
-    search_id = SEARCH + digest([name, sweeper.storage])[:8]
-    sweeper.study_name = sweeper.study_name or search_id
-    search.resume(sweeper)
-    return search_id
-
-
-def _tried(sweep: SweepRecord, store: Store, logs: Path) -> SweepRecord:
-    """The record of a search: this launch's trials, then those that earlier ones finished."""
-    started = sorted(map(read_json, logs.rglob(JOB_FILE)), key=lambda one: one["number"])
-    jobs = [JobRecord.model_validate(one["job"]) for one in started]
-    if (store.sweeps / f"{sweep.id}.json").exists():
-        keys, earlier = {job.key for job in jobs}, find_sweep(store, sweep.id).jobs
-        jobs += [job for job in earlier if job.key not in keys and not job.missing(store)]
-    return sweep.model_copy(update={"jobs": tuple(jobs)})
 
 
 def _plan(grid: Composed, sweep_id: str, store: Store) -> Launch:
@@ -91,6 +65,18 @@ def _plan(grid: Composed, sweep_id: str, store: Store) -> Launch:
     )
 
 
+@contextmanager
+def _own_logging() -> Iterator[None]:
+    """Hydra replaces the root logger's handlers, which a script or a notebook gets back."""
+    root, raises = logging.getLogger(), logging.raiseExceptions
+    handlers, level = root.handlers[:], root.level
+    try:
+        yield
+    finally:
+        root.handlers, logging.raiseExceptions = handlers, raises
+        root.setLevel(level)
+
+
 def _hand_over(grid: Composed, launch: Launch) -> None:
     """What `hydra.main` does after composing, but with the jobs that were checked."""
     from icl_noise.sweep.worker import work
@@ -123,79 +109,52 @@ def _hand_over(grid: Composed, launch: Launch) -> None:
     callbacks.on_multirun_end(config=cfg, config_name=name)
 
 
-def _launch(grid: Composed) -> list[str]:
-    """Run one grid, and return a line for each failure."""
+def _launch(grid: Composed) -> tuple[SweepRecord, list[str]]:
+    """Run one grid, and return its record and a line for each failure."""
     from icl_noise.sweep.closing import close
 
-    typed = grid.jobs[0].config.store
-    sweep = grid.record
+    typed, sweep, failures = grid.jobs[0].config.store, grid.record, []
     try:
         store = Store.create(Path(typed).expanduser().absolute())
-        if not grid.is_search:
+        if grid.is_search:
+            sweep = sweep.model_copy(update={"id": search.id_of(grid.cfg.hydra.sweeper, sweep)})
+        else:
             sweep.save(store)
+        (launch := _plan(grid, sweep.id, store)).clear_logs()
     except OSError as error:
         raise UserError(f"store={typed}: {error}") from error
-    if grid.is_search:
-        sweep = sweep.model_copy(update={"id": _search_id(grid, sweep)})
-    launch, failures = _plan(grid, sweep.id, store), []
     try:
-        launch.clear_logs()
-    except OSError as error:
-        raise UserError(str(error)) from error
-    handle_in_main(launch)
-    try:
-        with workers_start_deaf(launch):
+        with stopping_on_signals(launch), workers_start_deaf(launch), _own_logging():
             _hand_over(grid, launch)
     except Exception as error:
         # From outside any job: a worker was killed, Slurm refused, or a log could not be written.
         failures = [f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"]
     finally:
-        if grid.is_search and (sweep := _tried(sweep, store, launch.logs)).jobs:
+        if grid.is_search and (sweep := search.tried(sweep, store, launch.logs)).jobs:
             sweep.save(store)
-    handle_in_main(None)
     failures += close(sweep, store, launch.logs)
     experiment = grid.jobs[0].experiment
-    return [f"{line} ({experiment})" if experiment else line for line in failures]
+    return sweep, [f"{line} ({experiment})" if experiment else line for line in failures]
 
 
-def _check_memory(grids: Sequence[Composed]) -> None:
-    """For the jobs that will compute something on this machine."""
-    memory = schedule.memory()
+def checked(command: Command) -> list[Composed]:
+    """Its grids, unless a job that will compute something on this machine cannot fit."""
+    grids, memory = compose_grids(command), schedule.memory()
     problems = [
         line
         for grid in grids
         for job in ([] if grid.is_on_slurm else grid.jobs)
-        for line in memory_problems(job.config, memory)
+        for line in schedule.memory_problems(job.config, memory)
         if job.record.missing(Store(Path(job.config.store).expanduser()))
     ]
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
+    return grids
 
 
-def _run(argv: Sequence[str]) -> None:
-    command = Command.parse(argv)
-    if command.shows:
-        describe(command)
-        return
-    handle_in_main(None)
-    grids = compose_grids(repeating_a_saved_job(command))
-    _check_memory(grids)
-    if command.only_plan:
-        from icl_noise.sweep.forecast import forecast
-
-        print(forecast([grid.jobs for grid in grids]))
-        return
-    # A grid with a failed job does not stop the next.
-    if failures := [line for grid in grids for line in _launch(grid)]:
+def execute(command: Command) -> list[SweepRecord]:
+    """Run every grid, also after one with a failed job, and raise `UserError` for the failures."""
+    launched = [_launch(grid) for grid in checked(command)]
+    if failures := [line for _, lines in launched for line in lines]:
         raise UserError("\n".join(failures))
-
-
-def main() -> None:
-    try:
-        _run(sys.argv[1:])
-    except UserError as error:
-        print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
-        tracking.leave(1)
-    except Stopped as stop:
-        print("\ninterrupted: repeat the command to resume", file=sys.stderr)
-        tracking.leave(stop.exit_code)
+    return [sweep for sweep, _ in launched]
