@@ -35,7 +35,7 @@ _GROWTH, _LONGEST = 1.5, 6
 def _log_errors(way: str, seed: int, rung: int) -> Array:
     """`(1 + batches, tests)`, the clean test first."""
     tests = [("sigma_test=0",), *TESTS.values()]
-    cells = [compose_job(*SHARED, f"eval.prompts={PROMPTS}", *one).cells[0] for one in tests]
+    cells = [compose_job(*SHARED, f"eval.prompts={PROMPTS}", *test).cells[0] for test in tests]
     steps = round(WAYS[way] * _GROWTH**rung)
     run = train_timed(*SHARED, way, f"train.steps={steps}", f"seed={seed}")
     return np.log(
@@ -52,7 +52,7 @@ def _at_the_goal(way: str) -> Array:
         while _log_errors(way, seed, rung + 1)[0, 0] > goal:
             if (rung := rung + 1) > _LONGEST:
                 raise RuntimeError(f"{way} did not reach {GOAL} with seed {seed}")
-        worse, better = (_log_errors(way, seed, one) for one in (rung, rung + 1))
+        worse, better = (_log_errors(way, seed, at) for at in (rung, rung + 1))
         share = (goal - worse[0, 0]) / (better[0, 0] - worse[0, 0])
         found.append((worse + share * (better - worse))[:, 1:])
     return np.array(found)
@@ -62,5 +62,7 @@ def agreement() -> Iterator[Row]:
     ordinary, *others = map(_at_the_goal, WAYS)
     for i, test in enumerate(TESTS):
         ratios = (ratio((other - ordinary)[..., i]) for other in others)
-        paired, packed = (f"{one.value:.2f} [{one.low:.2f}, {one.high:.2f}]" for one in ratios)
+        paired, packed = (
+            f"{ratio.value:.2f} [{ratio.low:.2f}, {ratio.high:.2f}]" for ratio in ratios
+        )
         yield Row(test, f"{np.exp(ordinary[:, 0, i].mean()):.3g}; paired {paired}; packed {packed}")

@@ -39,7 +39,9 @@ def baselines(prompts: int = 1_280) -> Iterator[Row]:
         }
 
     xs = np.concatenate([block[0].xs for block in blocks])
-    seen = np.concatenate([np.stack([one.seen for one in block], axis=-1) for block in blocks])
+    seen = np.concatenate(
+        [np.stack([prompts.seen for prompts in block], axis=-1) for block in blocks]
+    )
     fast, fast_seconds = timed(ours)
     plain, seconds = timed(lambda: [plain_baselines(xs, seen[..., i]) for i in range(len(cells))])
     gap = max(

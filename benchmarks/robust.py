@@ -14,7 +14,7 @@ def cells(prompts: int = 1_280) -> Iterator[Row]:
     for noise in (Gaussian(), Uniform(), Exponential(), Laplace(), StudentT(), Cauchy()):
         cell = sample_prompts(Linear(dim=20), 41, noise, 1.0, prompts=prompts)
         opponents = (RidgeCV(), Huber(), LeastAbsoluteDeviations())
-        others = sum(timed(partial(evaluate, one, cell))[1] for one in opponents)
+        others = sum(timed(partial(evaluate, baseline, cell))[1] for baseline in opponents)
         floor, seconds = timed(partial(evaluate, PosteriorMean(), cell))
         yield Row(
             f"{noise.name}: {prompts:,} prompts, d = 20, 41 points, sigma 1",
@@ -31,8 +31,12 @@ def tasks(prompts: int = 1_280) -> Iterator[Row]:
         job = compose_job(f"task={name}", "eval=robust", "sigma_test=0.2")
         (spec,) = job.cells
         cell = sample_prompts(spec.task, spec.points, spec.noise, spec.sigma, prompts=prompts)
-        running = {key: one for key, one in job.baselines.items() if not one.why_left_out(spec)}
-        found = {key: timed(partial(evaluate, one, cell)) for key, one in running.items()}
+        running = {
+            key: baseline
+            for key, baseline in job.baselines.items()
+            if not baseline.why_left_out(spec)
+        }
+        found = {key: timed(partial(evaluate, baseline, cell)) for key, baseline in running.items()}
         slowest, total = (
             max(found, key=lambda key: found[key][1]),
             sum(s for _, s in found.values()),

@@ -16,7 +16,7 @@ from icl_noise.sweep.compose import compose_grids
 
 
 def main(root: str, *commands: str) -> None:
-    parsed = (Command.parse([*shlex.split(one)[1:], f"store={root}"]) for one in commands)
+    parsed = (Command.parse([*shlex.split(line)[1:], f"store={root}"]) for line in commands)
     stages = [compose_grids(command)[0].jobs[0].train for command in parsed]
     run = Store.open(root).run(stages[-1].id)
     provenance = read_json(run.done)

@@ -17,7 +17,7 @@ def shipped() -> Iterator[Row]:
         return evaluate(model, sample_prompts(model.task, points, prompts=PROMPTS, **test)).error
 
     def row(what: str, ours: Any, gargs: str) -> Row:
-        return Row(what, f"{', '.join(f'{one:.2g}' for one in ours)} (Garg et al.: {gargs})")
+        return Row(what, f"{', '.join(f'{error:.2g}' for error in ours)} (Garg et al.: {gargs})")
 
     yield row("clean, k = 20, 40, 100", errors(101)[[20, 40, 100]], "0.021, 0.00058, none")
 

@@ -49,9 +49,9 @@ def _race(recipe: str, seed: int) -> tuple[int, float]:
 def race() -> Iterator[Row]:
     # Torch's first optimiser imports for seconds; no side is charged for that.
     train_timed(f"task.dim={DIM}", "train.steps=5")
-    by_seed = [[_plain_race(seed), *(_race(one, seed) for one in RACERS)] for seed in SEEDS]
+    by_seed = [[_plain_race(seed), *(_race(recipe, seed) for recipe in RACERS)] for seed in SEEDS]
     plain = statistics.median(runs[0][1] for runs in by_seed)
-    names = ("plain GPT-2", *(f"`{one}`" for one in RACERS))
+    names = ("plain GPT-2", *(f"`{recipe}`" for recipe in RACERS))
     for name, runs in zip(names, zip(*by_seed, strict=True), strict=True):
         steps, seconds = map(list, zip(*runs, strict=True))
         yield Row(

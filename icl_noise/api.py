@@ -355,10 +355,10 @@ def look_inside(model: Predictor, prompts: PromptSet) -> Inside:
     if not isinstance(running := in_cell(model, prompts.cell), Open):
         raise UserError("only a model from load_model can be looked into")
     xs, ys = up_to(prompts, prompts.cell.points - 1)
-    one = sum(part.nbytes for part in running.inside(xs[:1], ys[:1]) if part is not None)
-    if one * len(xs) > MAX_BYTES_INSIDE:
+    size = sum(part.nbytes for part in running.inside(xs[:1], ys[:1]) if part is not None)
+    if size * len(xs) > MAX_BYTES_INSIDE:
         raise UserError(
-            f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // one} prompts"
+            f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // size} prompts"
         )
     return running.inside(xs, ys)
 

@@ -38,7 +38,7 @@ def _of_the_tasks(cfg: DictConfig) -> Values:
     """The test task's defaults win, and both tasks' baselines are kept."""
     usual = [_raw(cfg, key).get(USUAL, {}) for key in ("task", "test_task")]
     allowed = {"baseline", "noise", "sigma_test"}
-    if not all(isinstance(one, dict) and one.keys() <= allowed for one in usual):
+    if not all(isinstance(own, dict) and own.keys() <= allowed for own in usual):
         raise UserError(f"task.{USUAL}: may hold baseline, noise and sigma_test")
     baselines = usual[0].get("baseline", {}) | usual[1].get("baseline", {})
     return {**usual[0], **usual[1], "baseline": baselines}
@@ -68,7 +68,7 @@ def resolve(given: Callable[[Choices], DictConfig], files: Callable[[str], Value
         if "_target_" not in _raw(cfg, "task"):
             choices["task"] = task = parent_of(name, Path(str(cfg.store)))[1]["task"]
             named = [
-                k for k, one in files("task").items() if one.get("_target_") == task["_target_"]
+                k for k, file in files("task").items() if file.get("_target_") == task["_target_"]
             ]
             cfg = given({"task": named[0]}) if named else cfg
     own = _of_the_tasks(cfg)

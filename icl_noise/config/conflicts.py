@@ -40,13 +40,13 @@ def highest_threshold(config: Config) -> float:
 
 
 def _baseline_problems(config: Config) -> Iterator[str]:
-    chosen = {one: key for key, one in config.baseline.items() if one is not None}
-    for one, key in chosen.items():
-        ks = one.ks if isinstance(one, WithKs) else None
+    chosen = {baseline: key for key, baseline in config.baseline.items() if baseline is not None}
+    for baseline, key in chosen.items():
+        ks = baseline.ks if isinstance(baseline, WithKs) else None
         if isinstance(ks, tuple) and ks[-1] >= config.eval.points:
             where = f"baseline.{key}.ks" if config.eval.ks is None else "eval.ks"
             yield f"{where}: {ks[-1]} is past the last k, which is {config.eval.points - 1}"
-    names = Counter(tuple(columns.named("predictor", one).values()) for one in chosen)
+    names = Counter(tuple(columns.named("predictor", baseline).values()) for baseline in chosen)
     for (name, _), count in names.items():
         if count > 1:
             yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
@@ -136,8 +136,10 @@ def _test_problems(config: Config) -> Iterator[str]:
     if noise.victim:
         if is_measured:
             yield f"test_noise=worst_case: {measured} needs a noise that is drawn"
-        for key, one in config.baseline.items():
-            if isinstance(one, WithKs) and test.points - 1 not in one.chosen_ks(test.points):
+        for key, baseline in config.baseline.items():
+            if isinstance(baseline, WithKs) and test.points - 1 not in baseline.chosen_ks(
+                test.points
+            ):
                 yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
     for kind in config.measurements:
         if why := _why_not_measured(kind, config):
@@ -163,7 +165,7 @@ def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
     noises = [
         (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
     ]
-    uses = [(*one, config.test_task, test.points) for one in noises]
+    uses = [(*use, config.test_task, test.points) for use in noises]
     if train:
         uses.insert(
             0, (("noise", "sigma_train"), config.noise, train.sigma, train.task, train.points)

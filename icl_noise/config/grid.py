@@ -72,16 +72,18 @@ def combinations(
 def search_space(axes: Sequence[Override], loader: Loader) -> list[str]:
     """With ranges and globs as the choices that were checked. Optuna would add a range's end."""
     words = []
-    for one in axes:
-        key, is_listed = one.key_or_group, one.is_sweep_override() and one.is_discrete_sweep()
+    for axis in axes:
+        key, is_listed = axis.key_or_group, axis.is_sweep_override() and axis.is_discrete_sweep()
         # Optuna puts what is fixed after what it searches for.
-        for other in axes if one.is_sweep_override() else ():
+        for other in axes if axis.is_sweep_override() else ():
             if isinstance(other.value(), dict | list) and key.startswith(f"{other.key_or_group}."):
                 if isinstance(other.value(), list) and choices_of(other.key_or_group, loader):
                     continue
                 raise UserError(f"{other.input_line}: in a search for {key}, set each key alone")
-        listed = ",".join(spelt_out(one, loader)) if is_listed else None
-        words.append(f"{one.get_key_element()}=choice({listed})" if listed else str(one.input_line))
+        listed = ",".join(spelt_out(axis, loader)) if is_listed else None
+        words.append(
+            f"{axis.get_key_element()}=choice({listed})" if listed else str(axis.input_line)
+        )
     return words
 
 
@@ -137,14 +139,16 @@ class Composer:
             self._shared[shape] = dict(cfg.hydra.runtime.choices), _references(cfg)
         cfg, (choices, references) = self.configs[shape], self._shared[shape]
         plain = {words[i]: self._parsed(words[i]) for i in self._plain}
-        read = [w for w, one in plain.items() if references & set(one.key_or_group.split("."))]
+        read = [
+            w for w, override in plain.items() if references & set(override.key_or_group.split("."))
+        ]
         if (key := (*shape, *read)) not in self._resolved:
             for word in read:
                 OmegaConf.update(cfg, plain[word].key_or_group, plain[word].value())
             self._resolved[key] = resolved(cfg)
         values = self._resolved[key]
-        for one in plain.values():
-            values = _with(values, one.key_or_group.split("."), one.value())
+        for override in plain.values():
+            values = _with(values, override.key_or_group.split("."), override.value())
         return Asked(values, choices, words)
 
     def jobs(self) -> Iterator[Asked]:

@@ -147,12 +147,14 @@ class Loader(ConfigLoaderImpl):
     def _given(self, name: str | None, words: Sequence[str], choices: auto.Choices) -> DictConfig:
         """Without Hydra's own section, which takes most of a composition's time."""
         found = self._defaults(name, words, choices)
-        ours = [one for one in found.defaults if not one.config_path.startswith("hydra/")]
+        ours = [
+            default for default in found.defaults if not default.config_path.startswith("hydra/")
+        ]
         cfg = self._compose_config_from_defaults_list(ours, self._repo)
-        for one in found.config_overrides:
-            if not (one.is_delete() or one.is_hydra_override()):
+        for override in found.config_overrides:
+            if not (override.is_delete() or override.is_hydra_override()):
                 try:
-                    OmegaConf.update(cfg, one.key_or_group, one.value(), force_add=True)
+                    OmegaConf.update(cfg, override.key_or_group, override.value(), force_add=True)
                 except (OmegaConfBaseException, ValueError, TypeError):
                     continue  # the whole composition says what is wrong with it
         return cfg

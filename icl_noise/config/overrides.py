@@ -160,7 +160,9 @@ def values_of(override: Override, loader: Loader) -> list[Any]:
         return value.filter([n for n in names if not f"{group}={n}".startswith(unasked)])
     if not (override.is_sweep_override() and override.is_discrete_sweep()):
         return [value]
-    return [one.text if isinstance(one, QuotedString) else one for one in override.sweep_iterator()]
+    return [
+        item.text if isinstance(item, QuotedString) else item for item in override.sweep_iterator()
+    ]
 
 
 def spelt_out(override: Override, loader: Loader) -> list[str]:
@@ -184,21 +186,21 @@ def overlap(key: str, other: str) -> bool:
 def last_of_each(words: Sequence[str], loader: Loader) -> list[Override]:
     """A sweep's overrides, one a key. A key keeps its first place, which orders the jobs."""
     kept: dict[str, Override] = {}
-    for one in (parsed(word, loader) for word in words):
-        if one.is_hydra_override():
+    for override in (parsed(word, loader) for word in words):
+        if override.is_hydra_override():
             continue
-        key = one.get_key_element()
-        if not (one.is_delete() or choices_of(key.lstrip("+").partition("@")[0], loader)):
-            key = one.key_or_group
+        key = override.get_key_element()
+        if not (override.is_delete() or choices_of(key.lstrip("+").partition("@")[0], loader)):
+            key = override.key_or_group
             if key in kept and kept[key].get_key_element().startswith("+"):
-                one = parsed(f"++{str(one.input_line).lstrip('+')}", loader)
+                override = parsed(f"++{str(override.input_line).lstrip('+')}", loader)
             # Between two values of a key, its mapping may have been set, or the key deleted.
             values = [k.lstrip("~") for k in kept if k != key and not choices_of(k, loader)]
             if any(overlap(key, other) for other in values):
                 kept.pop(key, None)
-        elif one.is_add() and one.key_or_group in _TAKES_A_LIST:
-            key = str(one.input_line)
-        kept[key] = one
+        elif override.is_add() and override.key_or_group in _TAKES_A_LIST:
+            key = str(override.input_line)
+        kept[key] = override
     return list(kept.values())
 
 

@@ -56,7 +56,7 @@ def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[st
 
 def overrides_for(spec: dict[str, Any]) -> list[str]:
     components = {group: spec[group] for group in _PLAINEST if spec.get(group)}
-    choices = [f"{group}={_choice(group, one)}" for group, one in components.items()]
+    choices = [f"{group}={_choice(group, part)}" for group, part in components.items()]
     size, parent, recipe = ModelSize(**spec["model"]), spec.get("init_from"), dict(spec["recipe"])
     if not parent and (CONF / "model" / f"{size.label}.yaml").exists():
         choices.append(f"model={size.label}")
@@ -95,7 +95,9 @@ def repeating_a_saved_job(command: Command) -> Command:
         saved: Any = OmegaConf.load(folder / "config.yaml")
         hydra: Any = OmegaConf.load(folder / "hydra.yaml")
         words: Any = OmegaConf.to_container(OmegaConf.load(folder / "overrides.yaml"))
-    own = [one.path for one in hydra.hydra.runtime.config_sources if one.provider == "user"]
+    own = [
+        source.path for source in hydra.hydra.runtime.config_sources if source.provider == "user"
+    ]
     flags = ["--config-dir", own[0]] if own else []
     job = Command.parse([*words, *flags, *["-m"] * command.multirun])
     try:

@@ -61,19 +61,22 @@ def with_the_test_task(values: Values) -> Values:
     values = following(values, "task")
     task, test = _section(values, "task"), _section(values, "test_task")
     test |= {"dim": task["dim"]} if "dim" in task else {}
-    for one, scaled in ((task, "linear"), (test, task)):
-        if one.get("_target_") == ScaledWeights.import_path() and one.get("of") is None:
-            one["of"] = (
+    for section, scaled in ((task, "linear"), (test, task)):
+        if section.get("_target_") == ScaledWeights.import_path() and section.get("of") is None:
+            section["of"] = (
                 scaled["of"]
-                if isinstance(scaled, dict) and scaled["_target_"] == one["_target_"]
+                if isinstance(scaled, dict) and scaled["_target_"] == section["_target_"]
                 else scaled
             )
     baselines = _section(values, "baseline")
-    for key, one in baselines.items():
-        if isinstance(one, dict) and one == {"_target_": PoolPosterior.import_path(), "pool": None}:
+    for key, baseline in baselines.items():
+        if isinstance(baseline, dict) and baseline == {
+            "_target_": PoolPosterior.import_path(),
+            "pool": None,
+        }:
             if not (pools := [t for t in (task, test) if t.get("_target_") == Pool.import_path()]):
                 raise UserError(f"baseline={key}: needs task=pool or test_task=pool")
-            baselines[key] = one | {"pool": pools[0]}
+            baselines[key] = baseline | {"pool": pools[0]}
     changed = {"task": task, "test_task": test, "baseline": baselines}
     return values | {key: value for key, value in changed.items() if value}
 

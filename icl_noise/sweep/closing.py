@@ -36,7 +36,10 @@ def _figures_command(store: Store) -> str:
 def _failures(sweep: SweepRecord, store: Store, logs: Path) -> list[str]:
     """A line for each job that failed, or that lacks results and could not say why."""
     said = [" ".join(path.read_text("utf-8").split()) for path in logs.rglob(FAILURE_FILE)]
-    keys, lines = sweep.swept, {int(one[1]): line for line in said if (one := _TITLE.match(line))}
+    keys, lines = (
+        sweep.swept,
+        {int(title[1]): line for line in said if (title := _TITLE.match(line))},
+    )
     for number, job in enumerate(sweep.jobs, 1):
         if number not in lines and job.missing(store):
             what = describe(job.settings, keys) or job.run_id or "baselines"

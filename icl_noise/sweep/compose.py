@@ -150,9 +150,9 @@ def _idle(jobs: Sequence[Job]) -> dict[str, str]:
         why = "nothing is searched for without threshold.criteria"
         idle |= dict.fromkeys(("threshold.low", "threshold.high"), why)
     if not any(
-        isinstance(one, WithKs) and one.ks == job.config.eval.ks
+        isinstance(baseline, WithKs) and baseline.ks == job.config.eval.ks
         for job in jobs
-        for one in job.baselines.values()
+        for baseline in job.baselines.values()
     ):
         idle["eval.ks"] = "is for the costly baselines, and none here takes it; add eval=robust"
     for key in jobs[0].config.architecture.ignores:

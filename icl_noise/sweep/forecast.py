@@ -38,13 +38,15 @@ def _pieces(jobs: Sequence[Job], store: Store) -> Iterator[tuple[tuple[str, str]
             price = partial(subject.price_to_make, store)
             kind = "snapshots" if isinstance(subject, Snapshot) else "trainings"
             yield key, _Piece(kind, kept and folder.done.exists(), price)
-        for one in wanted:
-            if (key := (subject.id, f"{type(one).__name__} {one.id}")) not in seen:
+        for measurement in wanted:
+            if (key := (subject.id, f"{type(measurement).__name__} {measurement.id}")) not in seen:
                 seen.add(key)
-                kind = "thresholds" if isinstance(one, Threshold) else f"{subject.kind} cells"
-                mark = one.files(folder)[0]
+                kind = (
+                    "thresholds" if isinstance(measurement, Threshold) else f"{subject.kind} cells"
+                )
+                mark = measurement.files(folder)[0]
                 stored = kept and mark.exists() and mark.with_suffix(".json") not in stale
-                yield key, _Piece(kind, stored, partial(subject.price_of, one))
+                yield key, _Piece(kind, stored, partial(subject.price_of, measurement))
 
 
 def _duration(seconds: float) -> str:
@@ -73,7 +75,9 @@ def forecast(grids: Sequence[Sequence[Job]]) -> str:
     for jobs in grids:
         pieces = dict(_pieces(jobs, store))
         new = [
-            one.price(timings) for key, one in pieces.items() if not (one.stored or key in every)
+            piece.price(timings)
+            for key, piece in pieces.items()
+            if not (piece.stored or key in every)
         ]
         rows[jobs[0].experiment or "sweep"] = _row(list(pieces.values()), new)
         every, prices = every | pieces, prices + new

@@ -80,7 +80,7 @@ def settings_of(
         **of_training(training) | {"train.init_from": config.train.init_from},
         **flat(asked),
         "baseline": sorted(baselines),
-        **flat({key: one.as_json() for key, one in baselines.items()}, "baseline."),
+        **flat({key: baseline.as_json() for key, baseline in baselines.items()}, "baseline."),
     }
     return found if trained else _without_training(found, model)
 
@@ -109,7 +109,9 @@ def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -
     if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is Trained:
         other = config.model_copy(update={"seed": int(seed[1])})
         return replace(_subject(other, _training_of(other), choices), at_steps=())
-    linear = {key: one for key, one in baselines.items() if isinstance(one, LinearBaseline)}
+    linear = {
+        key: baseline for key, baseline in baselines.items() if isinstance(baseline, LinearBaseline)
+    }
     if against in linear:
         return Untrained(BaselineSpec(predictor=linear[against]), linear[against], ())
     models = ["model"] * isinstance(model, Trained) + ["another_seed", "seedN"] * (
@@ -183,8 +185,10 @@ class Job:
     @cached_property
     def baselines(self) -> dict[str, Baseline]:
         """By the key under `baseline` that chose each."""
-        chosen = {one: key for key, one in self.config.baseline.items() if one is not None}
-        return {key: one for one, key in chosen.items()}
+        chosen = {
+            baseline: key for key, baseline in self.config.baseline.items() if baseline is not None
+        }
+        return {key: baseline for baseline, key in chosen.items()}
 
     @cached_property
     def _errors(self) -> list[Measurement]:
@@ -207,8 +211,12 @@ class Job:
         work: list[Work] = []
         for baseline in self.baselines.values():
             wanted = [*self._errors, *(probe for probe in self._probes if probe.suits(baseline))]
-            exists = [one for one in wanted if baseline.why_left_out(one.cell) is None]
-            cells = tuple(dict.fromkeys(one.cell for one in exists))
+            exists = [
+                measurement
+                for measurement in wanted
+                if baseline.why_left_out(measurement.cell) is None
+            ]
+            cells = tuple(dict.fromkeys(measurement.cell for measurement in exists))
             work.append((Untrained(BaselineSpec(predictor=baseline), baseline, cells), exists))
         return work
 
@@ -220,19 +228,23 @@ class Job:
         # Users' baselines come first, with nothing to measure: one that is refused ends the job.
         work: list[Work] = [
             (subject, [])
-            for (subject, _), one in zip(self._baseline_work, self.baselines.values(), strict=True)
-            if not one.built_in
+            for (subject, _), baseline in zip(
+                self._baseline_work, self.baselines.values(), strict=True
+            )
+            if not baseline.built_in
         ]
         work += [(self.victim, attacks)] if self.victim and attacks else []
         if self.model:
             work.append((self.model, [*self._errors, *searches, *self._probes]))
-        work += [(one, [*self._errors, *self._probes]) for one in self._snapshots.values()]
+        work += [
+            (snapshot, [*self._errors, *self._probes]) for snapshot in self._snapshots.values()
+        ]
         return work + self._baseline_work
 
     @cached_property
     def record(self) -> JobRecord:
         """Its work as ids, which can be read without the code of a user's classes."""
-        cells, baselines = {one.id: one.cell for one in self._errors}, self._baseline_work
+        cells, baselines = {errors.id: errors.cell for errors in self._errors}, self._baseline_work
         trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
             run_id=self.model and self.model.id,
@@ -255,14 +267,16 @@ class Job:
             ),
             median_cell_ids=tuple(key for key, cell in cells.items() if cell.infinite_variance),
             median_loss=trains_on_noise and self.train.infinite_variance,
-            probe_ids=tuple(one.id for one in self._probes),
+            probe_ids=tuple(probe.id for probe in self._probes),
             unprobed=tuple(
                 (subject.id, probe.id)
                 for subject, own in baselines
                 for probe in self._probes
                 if probe not in own
             ),
-            snapshots=tuple(sorted((step, one.id) for step, one in self._snapshots.items())),
+            snapshots=tuple(
+                sorted((step, snapshot.id) for step, snapshot in self._snapshots.items())
+            ),
         )
 
 

@@ -142,7 +142,7 @@ class Trained(Subject):
     kind = "model"
 
     def at(self, step: int) -> "Snapshot":
-        earlier = tuple(one for one in self.at_steps if one < step)
+        earlier = tuple(kept for kept in self.at_steps if kept < step)
         return Snapshot(
             self.spec.at(step), self.runtime, self.test_points, self.recipe, self.scale, earlier
         )

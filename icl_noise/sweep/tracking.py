@@ -224,7 +224,7 @@ def mirrored(
             yield lambda history: courier.send(lambda mirror: mirror.training(history))
             steps = read_history(folder) if job.run_id else pd.DataFrame({"loss": []})
             table = read_cells(job.cells(store))
-            probes = [read_json(path) for one, _, path in job.probes(store) if one == folder]
+            probes = [read_json(path) for own, _, path in job.probes(store) if own == folder]
         except BaseException as error:
             stopping = not isinstance(error, Exception)
             if courier.finish(1, min(config.timeout, _SECONDS_TO_STOP if stopping else math.inf)):

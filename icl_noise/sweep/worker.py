@@ -41,12 +41,12 @@ log = logging.getLogger(__name__)
 
 
 def _missing(folder: Folder, wanted: Sequence[Measurement]) -> list[Measurement]:
-    return [one for one in wanted if not one.files(folder)[0].exists()]
+    return [measurement for measurement in wanted if not measurement.files(folder)[0].exists()]
 
 
 def outdated(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) -> dict[Path, str]:
     """The records of what is stored and may not be reused, each with the reason."""
-    marks = {one.files(folder)[0]: one.spec for one in wanted}
+    marks = {measurement.files(folder)[0]: measurement.spec for measurement in wanted}
     specs = {mark.with_suffix(".json"): spec for mark, spec in marks.items() if mark.exists()}
     if specs or any(path.exists() for path in (folder.spec, folder.done, folder.checkpoint)):
         specs[folder.spec] = subject.spec
@@ -59,19 +59,21 @@ def _complete(
 ) -> None:
     folder = subject.folder(store)
     with store.lock(folder.id):
-        repair_results(folder, [one.files(folder) for one in wanted])
+        repair_results(folder, [measurement.files(folder) for measurement in wanted])
         before = copy_of(folder)
         Shelf(store).take(folder, outdated(folder, subject, wanted))
         subject.ensure(store, bool(_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _missing(folder, wanted):
             predictor = subject.load(store)
-            for one in missing:
-                if isinstance(one, Attack) and fingerprints(one.spec):  # its table cannot say so
-                    record = folder.attack(one.id).with_suffix(".json")
-                    write_result(record, folder, predictor, one.spec, {})
-            for kind, alike in groupby(missing, lambda one: type(one)):
-                specs = [one.spec for one in alike]
+            for measurement in missing:
+                if isinstance(measurement, Attack) and fingerprints(
+                    measurement.spec
+                ):  # its table cannot say so
+                    record = folder.attack(measurement.id).with_suffix(".json")
+                    write_result(record, folder, predictor, measurement.spec, {})
+            for kind, alike in groupby(missing, type):
+                specs = [measurement.spec for measurement in alike]
                 if subject.announced_as:
                     log.info("  %s: %s", subject.announced_as, kind.doing(specs))
                 kind.run(predictor, folder, specs)
@@ -84,7 +86,9 @@ def _follow_edits(job: Job, store: Store) -> None:
     for subject, _ in job.work:
         if parent := getattr(subject.spec, "init_from", None):
             refuse_if_edited(store.run(parent))
-    specs = [(subject.spec, [one.spec for one in wanted]) for subject, wanted in job.work]
+    specs = [
+        (subject.spec, [measurement.spec for measurement in wanted]) for subject, wanted in job.work
+    ]
     if code := fingerprints(specs):
         supersede(store, code)
 
@@ -100,7 +104,7 @@ def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
             _complete(subject, wanted, store, report)
     for line in dict.fromkeys(warnings):
         log.warning("  warning: %s", line)
-    for note in dict.fromkeys(one.note for one in job.record.left_out):
+    for note in dict.fromkeys(absent.note for absent in job.record.left_out):
         log.info("  %s", note)
 
 
