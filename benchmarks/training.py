@@ -14,7 +14,9 @@ from icl_noise.training.batches import make_batch
 from icl_noise.training.devices import flushing_denormals
 from icl_noise.training.step import Optimiser, Stepper
 
-DIM, K, GOAL = 2, 4, 0.30
+DIM, K = 2, 4
+GOAL = 0.5
+"""The error that the paper calls satisfactory."""
 RACERS = ("recipe=precise", "recipe=fast")
 _PLAIN_CHECK_EVERY, _FIRST_STEPS, _GROWTH = 100, 20, 1.25
 GPU_RUN = (
@@ -40,6 +42,7 @@ def _plain_race(seed: int) -> tuple[int, float]:
 def _race(recipe: str, seed: int) -> tuple[int, float]:
     """A decaying rate needs its length in advance, so each length is a run of its own."""
     words = (recipe, "model=tiny", f"task.dim={DIM}", f"train.points={K + 1}", f"seed={seed}")
+    words += ("runtime.threads=1",)
     lengths = (round(_FIRST_STEPS * _GROWTH**rung) for rung in count())
     runs = (train_timed(*words, f"train.steps={steps}") for steps in lengths)
     first = next(run for run in runs if clean_error(run.model, DIM)[K] <= GOAL)
@@ -47,6 +50,7 @@ def _race(recipe: str, seed: int) -> tuple[int, float]:
 
 
 def race() -> Iterator[Row]:
+    torch.set_num_threads(1)
     # Torch's first optimiser imports for seconds; no side is charged for that.
     train_timed(f"task.dim={DIM}", "train.steps=5")
     by_seed = [[_plain_race(seed), *(_race(recipe, seed) for recipe in RACERS)] for seed in SEEDS]

@@ -37,13 +37,9 @@ Values = dict[str, Any]
 
 def _section(values: Values, key: str) -> Values:
     found = values.get(key)
-    return (
-        found.as_json()
-        if isinstance(found, Value)
-        else dict(found)
-        if isinstance(found, dict)
-        else {}
-    )
+    if isinstance(found, Value):
+        return found.as_json()
+    return dict(found) if isinstance(found, dict) else {}
 
 
 def following(values: Values, group: str) -> Values:
@@ -167,6 +163,13 @@ class Config(Value):
         key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
         return zero if isinstance(info.data.get(key), NoNoise) else sigma
 
+    @field_validator("store")
+    @classmethod
+    def _no_reference(cls, store: str) -> str:
+        if "${" in store:
+            raise ValueError("Hydra would read the ${ in this path as a reference; choose another")
+        return store
+
     @field_validator("recipe")
     @classmethod
     def _for_the_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
@@ -232,18 +235,17 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
 
 def parse(values: dict[str, Any], store: Path | None = None) -> Config:
     """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
-
-    def section(key: str) -> dict[str, Any]:
-        return dict(values[key]) if isinstance(values.get(key), dict) else {}
-
     if internal := values.keys() & {"language_model", "trains", "points_are_default"}:
         raise UserError(f"{min(internal)}: no such key")
     values = following(values, "noise")
-    if (model := section("model")).pop(_UNTRAINED, False):
+    if (model := _section(values, "model")).pop(_UNTRAINED, False):
         unused = ModelSize(layers=1, width=1, heads=1)
         values = values | {"model": unused, "trains": False, "language_model": model or None}
-    root, parent = store or Path(str(values.get("store"))), section("train").get("init_from")
-    if shipped := section("model").get(_PRETRAINED):
+    root, parent = (
+        store or Path(str(values.get("store"))),
+        _section(values, "train").get("init_from"),
+    )
+    if shipped := _section(values, "model").get(_PRETRAINED):
         if values.get("imported") is not None:
             raise UserError(f"imported: model={shipped} names another model")
         values = values | {"imported": shipped}
@@ -252,10 +254,10 @@ def parse(values: dict[str, Any], store: Path | None = None) -> Config:
         raise UserError(f"{key}: a job with a language model, or with none, trains nothing")
     if values.get("imported") is not None:
         values = values | stored_models.in_place_of_training(str(values["imported"]), root)
-    elif parent is not None and section("task") and section("recipe"):
+    elif parent is not None and _section(values, "task") and _section(values, "recipe"):
         values = values | stored_models.continuing(values, root)
     values = with_the_test_task(following(values, "inputs"))
-    values["points_are_default"] = section("train").get("points") is None
+    values["points_are_default"] = _section(values, "train").get("points") is None
     try:
         return Config.model_validate(values)
     except ValidationError as error:

@@ -36,7 +36,7 @@ LOADER = Loader()
 
 
 def test_it_returns_the_sweeps_rows_and_the_command_finds_them_all_stored(tmp_path):
-    store = tmp_path / "my ${results}, 'today'"
+    store = tmp_path / "my $results, 'today'"
     icl_noise.run(SMALL | {"seed": 7}, store=store)
     handlers, on_ctrl_c = logging.getLogger().handlers[:], signal.getsignal(signal.SIGINT)
     axes = {"noise": ["gaussian", data.Uniform(form="printed")], "sigma_train": np.array([0, 0.5])}
@@ -65,8 +65,8 @@ def test_it_returns_the_sweeps_rows_and_the_command_finds_them_all_stored(tmp_pa
             "noise=uniform noise.form=printed test_noise=outliers test_noise.count=2",
         ),
         (
-            {"experiment": "fig5", "test_noise": data.InputOutliers(count=3), "seed": 0},
-            "experiment=fig5 test_noise=input_outliers seed=0",
+            {"experiment": "fig7", "test_noise": data.Uniform(form="printed"), "seed": 0},
+            "experiment=fig7 test_noise=uniform test_noise.form=printed seed=0",
         ),
         ({"architecture": Lstm(), "train": {"steps": 5}}, "architecture=lstm train.steps=5"),
         (
@@ -124,6 +124,7 @@ def _local_noise():
         (lambda: icl_noise.run({}, {"noise": "gaussian"}), "should be a list"),
         (lambda: icl_noise.run({}, {"seed": []}), "one or more values"),
         (lambda: icl_noise.run({"seed": 0}, {"seed": [1]}), "both in the settings and"),
+        (lambda: icl_noise.run(store="my ${results}"), "as a reference; choose another"),
         (lambda: icl_noise.run({"store": "other"}), "an argument of its own"),
         (lambda: icl_noise.run({"test_task": data.Sparse(dim=5)}), "should be task.dim"),
         (lambda: icl_noise.load_model("tiny"), "tiny names no weights"),
@@ -158,6 +159,7 @@ CELL = """
             return tokens.cumsum(1)
 
     settings = {settings!r} | {{"architecture": Average, "sigma_train": 1, "wandb.mode": "offline"}}
+    del settings["model.layers"]
     print(icl_noise.run(settings, {{"noise": [Shift(by=by) for by in {widths}]}}).run_id.nunique())
 """
 
