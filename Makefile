@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 STORE ?= outputs
+# On Linux: cpu, or cuda, which is several GB. auto is cuda where there is an NVIDIA GPU.
+TORCH = auto
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
@@ -10,10 +12,10 @@ unexport STORE
 
 # `make plan scale=paper` means `make plan ARGS=scale=paper`; make alone would ignore the first.
 typed = $(if $(filter command,$(origin $1)),'$(subst ','\'',$1=$(value $1))')
-OVERRIDES = $(strip $(foreach name,$(filter-out ARGS PYTHON STORE VENV,$(.VARIABLES)),$(call typed,$(name))))
+OVERRIDES = $(strip $(foreach name,$(filter-out ARGS PYTHON STORE TORCH VENV,$(.VARIABLES)),$(call typed,$(name))))
 PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}' $(OVERRIDES) $(ARGS)
 
-.PHONY: run paper plan figures dashboard test test-gpu test-hub test-slurm lint bench install
+.PHONY: run paper plan figures dashboard test test-gpu test-hub test-slurm lint bench install again
 
 run: $(READY)
 	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 \
@@ -59,7 +61,9 @@ bench: $(READY)
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
-	touch $@
+# Also when TORCH is given, or the venv's Python is no longer a supported one.
+AGAIN := $(filter-out auto,$(TORCH))$(shell sh launch/install.sh --is-fit '$(VENV)' || echo unfit)
+
+$(READY): pyproject.toml constraints.txt $(if $(AGAIN),again)
+	@sh launch/install.sh '$(PYTHON)' '$(VENV)' '$(TORCH)'
+	@touch $@
