@@ -300,7 +300,7 @@ def load_prompts(
     opened = Store.open(store)
     for folder in opened.subjects():
         if folder.summary(cell_id).exists():
-            record = read_json(folder.summary(cell_id))
+            record = folder.read_cell(cell_id)
             refuse_edited_cell(
                 record, cell := stored_spec(EvalSpec, record["spec"], opened.root, cell_id)
             )

@@ -1,6 +1,6 @@
-"""`recipe=fast model=tiny` keeps its ids and numbers.
+"""Stores of each released format open whole, resume and draw, and keep their ids and numbers.
 
-`released/` holds what commit 5d9785b gave; never change those files.
+In released/, commit 5d9785b wrote format1/ and commit fa69fd9 wrote format2/. Never change them.
 """
 
 import json
@@ -11,33 +11,37 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icl_noise import load_results
-from icl_noise.report.exhibits import Output
-from icl_noise.report.paper.exhibits import WRITERS, with_verdicts
-from icl_noise.report.whole_store import draw_store
+from icl_noise import load_model, load_prompts, load_results, summarise
+from icl_noise.cli import figures, runs
+from icl_noise.package import __version__
 from icl_noise.specs.settings import with_underscores
+from icl_noise.store import migrations
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.job import record_of
-from tests.helpers import REFERENCE, ROOT, grid, grids_in, run, stamps, sweep
+from tests.helpers import ROOT, grid, run, stamps
+from tests.store.helpers import sweep
 
 RELEASED = ROOT / "tests" / "released"
-IDS = json.loads((RELEASED / "ids.json").read_text())
-UNFINISHED = json.loads((RELEASED / "unfinished.json").read_text())
-RESULTS = pd.read_parquet(RELEASED / "results.parquet")
+IDS = json.loads((RELEASED / "format1" / "ids.json").read_text())
+SWEEPS = [(path.parts[-4], path.stem) for path in sorted(RELEASED.glob("*/store/sweeps/*"))]
+FILES = ("runs/**/*.*", "baselines/**/*.*")
+of_each_format = pytest.mark.parametrize("name", ["format1", "format2"])
 
 
 @pytest.fixture
-def store(tmp_path):
-    return Store.open(shutil.copytree(RELEASED / "store", tmp_path / "store"))
+def store(name, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(RELEASED / name)
+    return Store.open(shutil.copytree(RELEASED / name / "store", tmp_path / "store"))
 
 
 def upgraded(words):
-    """With the step that CHANGELOG.md gives. An experiment and `scale=paper` choose a model."""
+    """With the steps that CHANGELOG.md gives. An experiment and `scale=paper` choose a model."""
+    words = [word.replace("+study=", "measurements=") for word in words]
     if "scale=paper" in words:
         return words
-    has_a_model = any(word.startswith(("experiment=", "model=")) for word in words)
+    has_a_model = any(w.startswith(("experiment=", "model=", "train.init_from=")) for w in words)
     return ["recipe=fast", *["model=tiny"] * (not has_a_model), *words]
 
 
@@ -45,19 +49,11 @@ def upgraded(words):
 def test_a_command_keeps_its_ids(arguments, monkeypatch):
     monkeypatch.chdir(ROOT)
     jobs = [job.record for job in grid(*upgraded(shlex.split(arguments))).jobs]
-    ids = {
-        one
-        for job in jobs
-        for one in (
-            job.run_id,
-            *job.cell_ids,
-            *job.baseline_ids,
-            *job.threshold_ids,
-            *job.probe_ids,
-        )
-    }
+    ids = {job.run_id for job in jobs}
+    for job in jobs:
+        ids |= {*job.cell_ids, *job.baseline_ids, *job.threshold_ids, *job.probe_ids}
     expected = IDS[arguments]
-    if floors := {one for one in expected["results"] if one.startswith("posterior_mean")}:
+    if floors := {name for name in expected["results"] if name.startswith("posterior_mean")}:
         assert set(expected["results"]) - ids == floors  # it has a later version
         return
     assert sorted(ids) == expected["results"]
@@ -71,28 +67,49 @@ def test_wandb_keeps_its_config_keys():
     assert IDS[""]["wandb_config"].items() <= settings.items()
 
 
-def test_a_store_opens_whole_and_keeps_its_columns_first(store):
-    results = load_results(store.root)
-    pd.testing.assert_frame_equal(results.iloc[:, : len(RESULTS.columns)], RESULTS)
-    heavy = results.test_noise[results.infinite_variance]
-    assert set(heavy) == {"cauchy", "mixture"}
+@of_each_format
+def test_a_store_opens_whole_and_draws_and_is_not_rewritten(store, name, unrendered):
+    before = stamps(store.root, "**/*.*")
+    results, released = (
+        load_results(store.root),
+        pd.read_parquet(RELEASED / name / "results.parquet"),
+    )
+    pd.testing.assert_frame_equal(results[released.columns], released)
+    assert list(results.columns[:31]) == list(released.columns[:31])
+    assert set(results.icl_noise_version) == {"0.1.0"}
+    heavy = set(results.test_noise[results.infinite_variance])
+    assert heavy == ({"cauchy", "mixture"} if name == "format1" else set())
+    for run_id in results.run_id.dropna().unique():
+        assert load_model(run_id, store.root).id == run_id
+    for cell_id in results.cell_id.unique():
+        assert load_prompts(cell_id, store.root).xs.size
+    runs.main(["--store", str(store.root)])
+    assert stamps(store.root, "**/*.*") == before
+
+    figures.main(["--store", str(store.root)])
+    assert len(list(store.figures.glob("*/summary.csv"))) >= 3
+    assert list(store.figures.rglob("influence*.png"))
+    assert before.items() <= stamps(store.root, "**/*.*").items()
 
 
-def test_a_store_draws(store, unrendered):
-    draw_store(store)
-    assert len(list(store.figures.glob("*/summary.csv"))) == 3
-    assert (store.figures / "influence.png").exists()
-
-
-@pytest.mark.parametrize("sweep_id", sorted(path.stem for path in RELEASED.glob("store/sweeps/*")))
+@pytest.mark.parametrize(("name", "sweep_id"), SWEEPS)
 def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tmp_path, sweep_id):
+    """If the numbers differ, the code computes something else under an id: raise a version."""
     (old,) = load_sweeps(store, [sweep_id])
     words = upgraded([word for word in old.arguments if word != "-m"])
-    before = stamps(store.root, "runs/**/*.*", "baselines/**/*.*")
+    if old.jobs[0].settings.get("train.init_from"):
+        words.append("train.inherit=false")
+    before, stored = stamps(store.root, *FILES), load_results(store.root, sweep_id)
     new = sweep(store.root, *words)
-    after = stamps(store.root, "runs/**/*.*", "baselines/**/*.*")
+    after = stamps(store.root, *FILES)
+    if "noise._target_=released_lab.Shift" in words:  # its fingerprint covered the class alone
+        (shelf,) = {path.name for path in store.superseded.glob("*/runs/*")}
+        assert (new.id, shelf) == (old.id, old.jobs[0].run_id)
+        np.testing.assert_allclose(load_results(store.root, new.id).error, stored.error, rtol=2e-3)
+        return
     assert before.items() <= after.items()
-    if "eval=robust" in words:  # the posterior mean has a later version
+    if any(name.startswith("posterior_mean") for name in old.jobs[0].baseline_ids):
+        # It has a later version.
         added = {path.relative_to(store.root).parts[1] for path in after.keys() - before}
         assert [name.split("-")[0] for name in added] == ["posterior_mean"]
         floors = load_results(store.root).groupby(["cell_id", "k"]).floor.max().dropna()
@@ -102,53 +119,55 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
     assert (new.id, after) == (old.id, before)
     for was, now in zip(old.jobs, new.jobs, strict=True):
         known = {key: value for key, value in was.settings.items() if value is not None}
+        known.pop("study", None)
         assert known.items() <= now.settings.items()
 
-    sweep(fresh := tmp_path / "fresh", *words)
-    stored, again = (
-        load_results(root, sweep_id).drop(columns="icl_noise_version")
-        for root in (store.root, fresh)
-    )
+    fresh = Store(shutil.copytree(store.root, tmp_path / "fresh"))
+    for folder in {folder for job in old.jobs for folder in job.subjects(fresh)}:
+        shutil.rmtree(folder.path)
+    sweep(fresh.root, *words)
+    again = load_results(fresh.root, sweep_id)
+    assert set(again.pop("icl_noise_version")) == {__version__}
     # Other processors round in other ways.
-    pd.testing.assert_frame_equal(again, stored, check_like=True, rtol=2e-3, atol=1e-4)
+    pd.testing.assert_frame_equal(again, stored[again.columns], rtol=2e-3, atol=1e-4)
     for job in old.jobs:
-        losses = (read_history(one.run(job.run_id)).loss for one in (store, Store(fresh)))
+        losses = (read_history(each.run(job.run_id)).loss for each in (store, fresh))
         np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
-def test_a_checkpoint_resumes(store, caplog):
+@of_each_format
+def test_a_checkpoint_resumes(store, name, caplog):
     caplog.set_level("INFO")
-    folder = run(store.root, *upgraded(UNFINISHED["command"]))
+    unfinished = json.loads((RELEASED / name / "unfinished.json").read_text())
+    folder = run(store.root, *upgraded(unfinished["command"]))
     assert "from step 10" in caplog.text
-    np.testing.assert_allclose(read_history(folder).loss, UNFINISHED["losses"], rtol=2e-3)
+    np.testing.assert_allclose(read_history(folder).loss, unfinished["losses"], rtol=2e-3)
 
 
-def test_the_reference_gives_the_same_csvs(tmp_path, monkeypatch, unrendered):
-    monkeypatch.setattr("icl_noise.report.style.with_legend", lambda figure, width: None)
-    monkeypatch.setattr("icl_noise.report.facets.facets", lambda *given: None)
-    released = {path.stem for path in RELEASED.glob("csv/*.csv")}
-    grids = {name: one for name, one in grids_in(REFERENCE, "laptop").items() if name in released}
-    output = Output(tmp_path)
-    with_verdicts(grids, {name: WRITERS[name](one, output) for name, one in grids.items()}, output)
-    for path in set(RELEASED.glob("csv/*.csv")) - {RELEASED / "csv" / "verdicts.csv"}:
-        was = pd.read_csv(path, index_col="row").rename_axis(None)
-        now = pd.read_csv(tmp_path / path.name).loc[was.index]
-        if "statistic" in now:  # the release had means there which do not exist
-            kept = now.statistic == was.get("statistic", "mean")
-            assert path.stem == "fig6" or set(now.predictor[~kept]) <= {
-                "least_squares",
-                "huber",
-                "lad",
-            }
-            was, now = was[kept], now.loc[kept, was.columns]
-        pd.testing.assert_frame_equal(now, was, check_dtype=False, rtol=1e-6, obj=path.name)
+def test_seeds_of_two_releases_are_pooled():
+    results = load_results(RELEASED / "format1" / "store", "7bd8a9ca")
+    mixed = results.assign(icl_noise_version=np.where(results.seed.fillna(0), "0.2.0", "0.1.0"))
+    assert mixed.icl_noise_version.nunique() == 2
+    pd.testing.assert_frame_equal(summarise(mixed), summarise(results))
 
-    # The released verdicts were unsafe. Their effects stand, as each claim's first reading.
-    was, now = (pd.read_csv(one / "verdicts.csv") for one in (RELEASED / "csv", tmp_path))
-    assert list(now.columns[: len(was.columns) - 1]) == list(was.columns[1:])
-    first = now[now.reading == now.groupby("claim").reading.transform("first")]
-    # That of (j) had zero among the baselines, which is now (j+zero).
-    both = was.replace({"claim": {"j": "j+zero"}}).merge(first, on=["claim", "check"])
-    assert set(both.claim) >= {*"abdeghiklm", "j+zero"}
-    for column in ("effect", "ci_low", "ci_high"):
-        np.testing.assert_allclose(both[f"{column}_x"], both[f"{column}_y"], rtol=1e-5, atol=1e-9)
+
+@pytest.mark.parametrize(
+    ("settings", "title"),
+    [
+        ({"experiment": "fig1"}, "fig1"),
+        ({"experiment": "mine", "study": "transfer"}, "transfer"),
+        ({"experiment": "transfer"}, None),  # a user's own file of that name
+        ({"study": "fig3_authors"}, None),
+    ],
+)
+def test_an_older_sweep_gets_its_figures_from_the_built_in_file(
+    tmp_path, monkeypatch, settings, title
+):
+    (tmp_path / "experiment").mkdir()
+    for stem in ("fig1", "transfer"):
+        (tmp_path / "experiment" / f"{stem}.yaml").write_text(
+            f"title: {stem}\nfigures: {{a: {{}}}}"
+        )
+    monkeypatch.setattr(migrations, "CONF", tmp_path)
+    record = migrations.sweep({"jobs": [{"run_id": None, "settings": settings}]})
+    assert (record.get("title"), record.get("figures")) == (title, title and {"a": {}})

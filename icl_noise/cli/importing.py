@@ -15,10 +15,9 @@ from icl_noise.errors import UserError
 from icl_noise.models import ModelSize
 from icl_noise.models.gpt2 import UNUSED, WORD_EMBEDDING
 from icl_noise.models.network import Network
-from icl_noise.specs import ImportedSpec
+from icl_noise.specs import ImportedSpec, labels
 from icl_noise.specs.measurements import Points
 from icl_noise.specs.subjects import Recipe
-from icl_noise.store import columns
 from icl_noise.store.files import reading, write_json
 from icl_noise.store.layout import Store
 from icl_noise.store.records import register, write_table
@@ -108,18 +107,18 @@ class _Model(_Section):
 
 
 def _explained(path: Path, error: ValidationError) -> UserError:
-    def line(one: Any) -> str:
-        key = ".".join(map(str, one["loc"])) or "the file"
-        if one["type"] == "extra_forbidden" and "task_kwargs" in one["loc"]:
+    def line(fault: Any) -> str:
+        key = ".".join(map(str, fault["loc"])) or "the file"
+        if fault["type"] == "extra_forbidden" and "task_kwargs" in fault["loc"]:
             return f"{key}: not an option of any task here"
-        if one["type"] == "extra_forbidden":
+        if fault["type"] == "extra_forbidden":
             return f"{key}: not a key of Garg's code, so delete it only if it changed no training"
-        if one["loc"][-1:] in (("num_tasks",), ("num_training_examples",), ("data_kwargs",)):
-            return f"{key}={one['input']!r}: the model saw other prompts than any task here gives"
-        if one["type"] == "model_type":
+        if fault["loc"][-1:] in (("num_tasks",), ("num_training_examples",), ("data_kwargs",)):
+            return f"{key}={fault['input']!r}: the model saw other prompts than any task here gives"
+        if fault["type"] == "model_type":
             return f"{key}: should be a mapping"
-        given = "" if isinstance(one["input"], dict) else f"={one['input']!r}"
-        return f"{key}{given}: {one['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
+        given = "" if isinstance(fault["input"], dict) else f"={fault['input']!r}"
+        return f"{key}{given}: {fault['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
 
     return UserError(f"{path}: {'; '.join(map(line, error.errors()))}")
 
@@ -261,6 +260,6 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
         save_tensors(run.weights, weights)
         write_table(run.history, History(spec).columns())
         run.spec.unlink(missing_ok=True)
-        register(run, spec, columns.of_run(spec, columns.IMPORTED, columns.IMPORTED))
+        register(run, spec, labels.names_of(spec))
         write_json(run.done, {"device": "an unknown device", "imported_from": path.name})
     return spec

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from filelock import Timeout
 
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
+from icl_noise.specs import labels
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import differing, text
 from icl_noise.specs.subjects import kind_of
 from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.results import subject_settings
+from icl_noise.store.merge import export, merge
 from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
 
 STATES = ("done", "running", "interrupted", "failed")
@@ -33,27 +34,24 @@ _ALWAYS = {
 _WIDTH = 120
 
 
-def _is_locked(store: Store, run: Folder) -> bool:
-    if not store.lock_file(run.id).exists():
-        return False
-    try:
-        with os_lock(store.lock_file(run.id), wait=False):
-            return False
-    except Timeout:
-        return True
+def _hold(run: Folder) -> AbstractContextManager[None]:
+    """Raises `Timeout` if a job is using the model."""
+    return os_lock(run.store.lock_file(run.id), wait=False)
 
 
-def state(store: Store, run: Folder) -> str:
+def state(run: Folder) -> str:
     if run.done.exists():
         return "done"
-    if _is_locked(store, run):
+    try:
+        with _hold(run) if run.store.lock_file(run.id).exists() else nullcontext():
+            return "failed" if run.failed.exists() else "interrupted"
+    except Timeout:
         return "running"
-    return "failed" if run.failed.exists() else "interrupted"
 
 
-def megabytes(run: Folder) -> float:
+def megabytes(folder: Path) -> float:
     size = 0
-    for path in run.path.rglob("*.*"):
+    for path in folder.rglob("*.*"):
         with suppress(FileNotFoundError):  # a running job renames its files
             size += path.stat().st_size
     return size / 1e6
@@ -70,7 +68,7 @@ def _clean_error(run: Folder) -> float | None:
 
 def _settings(run: Folder) -> dict[str, Any]:
     """With names first, since a name hides the details that follow from it."""
-    found = subject_settings(run)
+    found = labels.of_subject(run.read_spec(), run.id)
     if "task.dim" not in found:  # a language model
         own = {key: found[key] for key in found if key.partition(".")[0] == "model"}
         return own | {"model.revision": found["model.revision"][:12]}
@@ -109,13 +107,13 @@ def _with_details_below(table: pd.DataFrame, details: list[str]) -> list[str]:
     return lines + _wrapped(others and f"Unless a model says otherwise: {others}")
 
 
-def listing(store: Store, runs: Sequence[Folder]) -> str:
+def _list(store: Store, args: argparse.Namespace) -> str:
     """With every setting that differs: in a column if they all fit, and otherwise below."""
-    if not runs:
+    if not (runs := [run for run in store.runs() if args.state in (None, state(run))]):
         return f"{store.root} has no such models"
     rows, settings, notes = [], [], []
     for run in runs:
-        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(store, run)}
+        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(run)}
         try:
             settings.append(_settings(run))
             row |= {key: _shown(value) for key, value in settings[-1].items() if value is not None}
@@ -124,7 +122,7 @@ def listing(store: Store, runs: Sequence[Folder]) -> str:
                 notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
-        rows.append(row | {"MB": megabytes(run)})
+        rows.append(row | {"MB": megabytes(run.path)})
     details = [key for key in differing(settings) if key not in _ALWAYS]
     keys = ["id", "state", *_ALWAYS, *details, "clean_error", "MB"]
     table = pd.DataFrame(rows, columns=keys, dtype=object)
@@ -135,13 +133,13 @@ def listing(store: Store, runs: Sequence[Folder]) -> str:
     return "\n".join([*lines, total, *notes])
 
 
-def parent_of(run: Folder) -> str | None:
+def _parent_of(run: Folder) -> str | None:
     with suppress(UserError):
         return run.read_spec()["spec"].get("init_from")  # type: ignore[no-any-return]
     return None
 
 
-def sweep_listing(store: Store) -> str:
+def _sweeps(store: Store, args: argparse.Namespace) -> str:
     lines = [
         f"{sweep.name}: {len(sweep.jobs)} jobs, {len(sweep.missing(store))} results missing\n"
         f"    {training_command(sweep.arguments, store)}"
@@ -150,47 +148,45 @@ def sweep_listing(store: Store) -> str:
     return "\n".join(lines) or f"{store.root} has no sweeps"
 
 
-def remove_sweep(store: Store, name: str) -> str:
+def _remove_sweep(store: Store, name: str) -> str:
     """Its record and its figures. Its models stay, since other sweeps may share them."""
     on_disk = [path.stem for path in store.sweeps.glob("*.json")]
     # A record that cannot be read is still found by its id.
     sweep_id = name if name in on_disk else find_sweep(store, name, exact=True).id
     shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
     (store.sweeps / f"{sweep_id}.json").unlink()
-    return sweep_id
+    return f"removed the sweep {sweep_id}; its models stay"
 
 
-def remove(store: Store, runs: Sequence[Folder]) -> None:
-    """All of them, or none if a job is using one, or if a model that stays continues one."""
-    leaving_ids = {run.id for run in runs}
-    for run in set(store.runs()) - set(runs):
-        if (parent := parent_of(run)) in leaving_ids:
+def _remove(store: Store, args: argparse.Namespace) -> str:
+    """All the models, or none if a job is using one, or if a model that stays continues one."""
+    if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
+        raise UserError("name the models to remove, or else give --state or --sweep")
+    if args.sweep:
+        return _remove_sweep(store, args.sweep)
+    chosen = [*map(store.find, args.ids), *(r for r in store.runs() if state(r) == args.state)]
+    runs = {run.id: run for run in chosen}
+    for run in store.runs():
+        if run.id not in runs and (parent := _parent_of(run)) in runs:
             raise UserError(
                 f"{run.id} is fine-tuned from {parent}, and could not be made again without it; "
                 "name both to remove both. Nothing was removed"
             )
     with ExitStack() as held:
-        for run in runs:
+        for run in runs.values():
             try:
-                held.enter_context(os_lock(store.lock_file(run.id), wait=False))
+                held.enter_context(_hold(run))
             except Timeout:
                 raise UserError(f"a job is using {run.id}; nothing was removed") from None
-        for run in runs:
+        for run in runs.values():
             # Out of runs/ in one step, so that a kill never leaves half a model there.
             leaving = store.root / f".removing-{run.id}"
             shutil.rmtree(leaving, ignore_errors=True)
             shutil.rmtree(run.path.rename(leaving))
+    return "\n".join(f"removed {run_id}" for run_id in runs) or f"no model is {args.state}"
 
 
-_Action = Callable[[Store, argparse.Namespace], None]
-
-
-def _list(store: Store, args: argparse.Namespace) -> None:
-    runs = [run for run in store.runs() if args.state in (None, state(store, run))]
-    print(listing(store, runs))
-
-
-def _show(store: Store, args: argparse.Namespace) -> None:
+def _show(store: Store, args: argparse.Namespace) -> str:
     from icl_noise.config.remake import overrides_for, overrides_for_a_language_model
 
     run = store.find(args.id)
@@ -198,60 +194,40 @@ def _show(store: Store, args: argparse.Namespace) -> None:
     marks = {"provenance": run.done, "failure": run.failed}
     facts = {
         "id": run.id,
-        "state": state(store, run),
-        "size": f"{megabytes(run):.1f} MB",
+        "state": state(run),
+        "size": f"{megabytes(run.path):.1f} MB",
         "cells": len(run.cell_ids()),
         "sweeps": [
             s.name for s in load_sweeps(store) if any(run in j.subjects(store) for j in s.jobs)
         ],
-        "fine-tuned into": [one.id for one in store.runs() if parent_of(one) == run.id],
+        "fine-tuned into": [child.id for child in store.runs() if _parent_of(child) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
-    print(yaml.safe_dump(facts, sort_keys=False, allow_unicode=True), end="")
     if is_language_model(spec):
         overrides = overrides_for_a_language_model(spec, read_json(run.done)["source"])
     else:
         overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
-    print(f"command: {training_command(overrides, store)}")
+    shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
+    return f"{shown}command: {training_command(overrides, store)}"
 
 
-def _import(store: Store, args: argparse.Namespace) -> None:
+def _import(store: Store, args: argparse.Namespace) -> str:
     from icl_noise.cli.importing import import_model
 
     spec = import_model(Path(args.folder).expanduser(), store.root, args.step)
-    print(
+    return (
         f"imported {spec.id}: step {spec.steps:,}, trained on {spec.live_dims} of {spec.task.dim} "
-        f"dimensions and {spec.points} points"
+        f"dimensions and {spec.points} points\n"
+        f"Next: {training_command([f'imported={spec.id}', 'eval=robust'], store)}"
     )
-    print(f"Next: {training_command([f'imported={spec.id}', 'eval=robust'], store)}")
 
 
-def _remove(store: Store, args: argparse.Namespace) -> None:
-    if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
-        raise UserError("name the models to remove, or else give --state or --sweep")
-    if args.sweep:
-        print(f"removed the sweep {remove_sweep(store, args.sweep)}; its models stay")
-        return
-    runs = [store.find(name) for name in args.ids]
-    runs += [run for run in store.runs() if args.state and state(store, run) == args.state]
-    remove(store, runs := list(dict.fromkeys(runs)))
-    print("\n".join(f"removed {run.id}" for run in runs) or f"no model is {args.state}")
+def _merge(store: Store, args: argparse.Namespace) -> str:
+    return "\n".join(merge(store.root, Store.open(args.other)))
 
 
-def _sweeps(store: Store, args: argparse.Namespace) -> None:
-    print(sweep_listing(store))
-
-
-def _merge(store: Store, args: argparse.Namespace) -> None:
-    from icl_noise.store.merge import merge
-
-    print(*merge(store.root, Store.open(args.other)), sep="\n")
-
-
-def _export(store: Store, args: argparse.Namespace) -> None:
-    from icl_noise.store.merge import export
-
+def _export(store: Store, args: argparse.Namespace) -> str:
     finished = []
     for sweep in load_sweeps(store, args.sweep):
         if missing := sweep.missing(store):
@@ -260,9 +236,12 @@ def _export(store: Store, args: argparse.Namespace) -> None:
             finished.append(sweep)
     if not finished:
         raise UserError("nothing is finished yet")
-    target = export(store, finished, Path(args.to).expanduser())
-    size = sum(path.stat().st_size for path in target.root.rglob("*") if path.is_file())
-    print(f"{target.root}: {size / 1e6:.1f} MB, with {', '.join(sweep.id for sweep in finished)}")
+    notes = export(store, finished, path := Path(args.to).expanduser(), args.weights)
+    names = ", ".join(sweep.id for sweep in finished)
+    return "\n".join([*notes, f"{path}: {megabytes(path):.1f} MB, with {names}"])
+
+
+_Action = Callable[[Store, argparse.Namespace], str]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -277,9 +256,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND")
 
     def command(name: str, run: _Action, summary: str) -> argparse.ArgumentParser:
-        one = commands.add_parser(name, parents=[shared], help=summary, description=summary)
-        one.set_defaults(run=run)
-        return one
+        added = commands.add_parser(name, parents=[shared], help=summary, description=summary)
+        added.set_defaults(run=run)
+        return added
 
     listing = command("list", _list, "list the models; the default")
     listing.add_argument("--state", choices=STATES)
@@ -292,20 +271,16 @@ def _parser() -> argparse.ArgumentParser:
         "--sweep", metavar="ID", help="a sweep's record and figures, not its models"
     )
     command("sweeps", _sweeps, "list the sweeps and their commands")
-    merge = command("merge", _merge, "add the results of another store or export")
-    merge.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
+    merging = command("merge", _merge, "add the results of another store or export")
+    merging.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
     bring = command("import", _import, "add a model that Garg et al.'s code trained")
     bring.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
     bring.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
-    export = command("export", _export, "write a compact store that still draws everything")
-    export.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
-    export.add_argument(
-        "--sweep",
-        metavar="ID",
-        action="append",
-        default=[],
-        help="only this sweep or experiment; may be repeated",
-    )
+    share = command("export", _export, "write a compact store that still draws everything")
+    share.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
+    only = "only this sweep or experiment; may be repeated"
+    share.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
+    share.add_argument("--weights", action="store_true", help="the models too, and their parents")
     return parser
 
 
@@ -313,6 +288,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     try:
         root = Path(getattr(args, "store", "outputs")).expanduser()
-        args.run(Store(root) if args.run in (_import, _merge) else Store.open(root), args)
+        print(args.run(Store(root) if args.run in (_import, _merge) else Store.open(root), args))
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")

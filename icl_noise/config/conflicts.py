@@ -13,9 +13,8 @@ from icl_noise.data.prompts import draw
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.predictors.base import WithKs
-from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec
+from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
 from icl_noise.specs.measurements import Probe
-from icl_noise.store import columns
 from icl_noise.training import targets
 from icl_noise.training.targets import why_invalid
 
@@ -46,7 +45,7 @@ def _baseline_problems(config: Config) -> Iterator[str]:
         if isinstance(ks, tuple) and ks[-1] >= config.eval.points:
             where = f"baseline.{key}.ks" if config.eval.ks is None else "eval.ks"
             yield f"{where}: {ks[-1]} is past the last k, which is {config.eval.points - 1}"
-    names = Counter(tuple(columns.named("predictor", baseline).values()) for baseline in chosen)
+    names = Counter(tuple(labels.named("predictor", baseline).values()) for baseline in chosen)
     for (name, _), count in names.items():
         if count > 1:
             yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"

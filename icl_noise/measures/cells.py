@@ -25,9 +25,8 @@ from icl_noise.measures.statistics import summarise
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, WithKs
 from icl_noise.predictors.sampled import OWN_ERROR, Chains, too_loose
-from icl_noise.specs import EvalSpec
+from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.store import columns
 from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
@@ -143,7 +142,7 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
         write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in chosen})
         by_k = {name: values[ks].tolist() for name, values in summary.items()}
         by_k |= {"k": ks} if len(ks) < cell.points else {}
-        record = {"columns": columns.of_cell(cell), "by_k": by_k}
+        record = {"columns": labels.names_of(cell), "by_k": by_k}
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
     if journal:
         journal.discard()

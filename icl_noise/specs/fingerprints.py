@@ -1,7 +1,8 @@
 """Fingerprints of users' code. An id hashes a class's options, and not its source.
 
 A class's fingerprint covers its module and each module of the user's that this imports, at any
-depth. Comments, docstrings and layout do not count. Nothing is imported to take one.
+depth. Comments, docstrings and layout do not count. Nothing is imported to take one. For a class
+of `__main__`, see main_code.py.
 """
 
 import ast
@@ -12,7 +13,6 @@ import pkgutil
 import re
 import struct
 import sys
-import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -22,6 +22,7 @@ from pathlib import Path
 from types import ModuleType
 
 from icl_noise.models import Module
+from icl_noise.specs.main_code import MAIN, Description
 from icl_noise.values import Component, Value, digest
 
 Fingerprints = dict[str, str]
@@ -131,15 +132,10 @@ def _is_idle(statement: ast.stmt) -> bool:
     return is_text or isinstance(statement, ast.Pass)
 
 
-def _of_a_prompt(name: str) -> str:
-    """Code that was typed at a prompt has no source, so each new definition counts as an edit."""
-    return _PROCESS + repr(
-        [
-            (key, id(value) if callable(value) else value)
-            for key, value in vars(sys.modules[name]).items()
-            if not key.startswith("_") and (callable(value) or isinstance(value, int | float | str))
-        ]
-    )
+def _in_main(path: str) -> object:
+    with suppress(AttributeError, ValueError):
+        return pkgutil.resolve_name(path.partition(".<locals>")[0])
+    return None
 
 
 def _hash(path: str) -> str | None:
@@ -147,6 +143,11 @@ def _hash(path: str) -> str | None:
     own_package = re.split("[.:]", path)[0]
     hashes: dict[str, str] = {}
     waiting = [path]
+    if own_package == MAIN:
+        if (value := _in_main(path)) is None:
+            return None
+        hashes[MAIN] = digest((description := Description()).of(value))
+        waiting = sorted(description.imported)
     while waiting:
         for name, spec in _modules_along(waiting.pop(), own_package):
             if name in hashes:
@@ -155,12 +156,15 @@ def _hash(path: str) -> str | None:
                 hashes[name], imported = _parsed(_source(name, spec.origin), spec.parent)
                 waiting += imported
             elif spec.submodule_search_locations is None and name in sys.modules:
-                hashes[name] = _of_a_prompt(name)
+                # A module that was made without a file: each new definition counts as an edit.
+                hashes[name] = _PROCESS + repr([*map(id, vars(sys.modules[name]).values())])
     return digest(hashes) if hashes else None
 
 
 def _names_code(text: str) -> bool:
     """Whether an option such as `helpers.clip` is an import path, as `train.csv` is not."""
+    if text.startswith((f"{MAIN}.", f"{MAIN}:")):
+        return _in_main(text) is not None
     if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_modules_along(text, ""))):
         return False
     name, spec = modules[-1]
@@ -195,39 +199,14 @@ def fingerprints(*values: object) -> Fingerprints:
 
 
 def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
-    """The classes that have other code under one version. Older stores' have no `VERSION:`."""
+    """The classes that have other code under one version."""
     return [
         path
         for path, old in stored.items()
-        if (new := now.get(path, old)) != old and new.rpartition(":")[:2] == old.rpartition(":")[:2]
+        if (new := now.get(path, old)) != old and new.rpartition(":")[0] == old.rpartition(":")[0]
     ]
-
-
-def _of_the_class_alone(path: str) -> str | None:
-    """The fingerprint that older stores hold: of a class and its bases, without what they call."""
-    if path.partition(".")[0] not in sys.modules:
-        return None
-    with suppress(AttributeError, ImportError, OSError, TypeError):
-        kind = pkgutil.resolve_name(path)
-        own = (
-            base
-            for base in kind.__mro__
-            if issubclass(base, Component) or not issubclass(kind, Component)
-            if not base.__module__.startswith(("icl_noise.", "torch.", "builtins"))
-        )
-        return digest([ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(c)))) for c in own])
-    return None
 
 
 def edited_since(stored: Fingerprints) -> list[str]:
     """The classes that are at hand, and no longer have the code of `stored`."""
-    now = {p: _hash(p) if ":" in old else _of_the_class_alone(p) for p, old in stored.items()}
-    return [path for path, own in now.items() if own not in (None, stored[path].rpartition(":")[2])]
-
-
-def changed_code(stored: Fingerprints, now: Fingerprints) -> list[str]:
-    """A warning for each class of which two results came from different code."""
-    return [
-        f"some of these results came from other source code of {path}: repeat their commands"
-        for path in edited(stored, now)
-    ]
+    return [path for path, old in stored.items() if _hash(path) not in (None, old.split(":")[-1])]

@@ -26,7 +26,6 @@ ADDED_LATER = {
 TEST_SECTIONS = ("test_task", "test_inputs", "test_noise", "sigma_test", "eval")
 _TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed", "step": "step"}
 _TRAINING_GROUPS = ("task", "inputs", "noise", "architecture", "model", "curriculum", "recipe")
-_CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inputs", "noise")}}
 
 
 def flat(values: Mapping[str, Any], prefix: str = "", foreign: bool = False) -> dict[str, Any]:
@@ -50,22 +49,6 @@ def of_training(spec: Mapping[str, Any]) -> dict[str, Any]:
     if "recipe.muon.lr" in found:
         found.setdefault("recipe.muon.weight_decay", 0.0)
     return found | {key: value for key, value in ADDED_LATER.items() if key not in found}
-
-
-def of_cell(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """With its task under `task` too, which a model that was trained on another one replaces."""
-    found = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
-    return flat(spec["task"], "task.") | {"test_inputs._target_": _STANDARD} | found
-
-
-def of_language_model(spec: Mapping[str, Any]) -> dict[str, Any]:
-    return flat(dict(spec), "model.")
-
-
-def of_baseline(spec: Mapping[str, Any], name: str) -> dict[str, Any]:
-    options = flat(spec["predictor"], f"baseline.{name}.")
-    target = options.pop(f"baseline.{name}._target_")
-    return {"baseline._target_": target, "baseline.version": spec["version"], **options}
 
 
 def section(key: str) -> str:
@@ -125,7 +108,7 @@ def differing(rows: Sequence[Settings]) -> list[str]:
     for key in _varying(rows):
         if section(key) == "test_task" and all(r.get(key) == r.get(key[5:]) for r in rows):
             continue
-        names = [one for one in chosen if section(one) == section(key) and "." not in one]
+        names = [name for name in chosen if section(name) == section(key) and "." not in name]
         if _count(rows, [*names, key]) > _count(rows, names):
             chosen.append(key)
     return chosen

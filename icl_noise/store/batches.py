@@ -74,7 +74,7 @@ class BatchReader:
                 table = pq.read_table(folder.errors(cell_id))
                 ks = [int(name.removeprefix("k")) for name in table.column_names]
                 means = means_of(np.column_stack(table.columns))
-            points = read_json(folder.summary(cell_id))["columns"]["points"]
+            points = read_json(folder.summary(cell_id))["spec"]["points"]
             cells[cell_id] = np.full((len(means), points), np.nan, dtype=np.float32)
             cells[cell_id][:, ks] = means
         return cells[cell_id]

@@ -13,10 +13,30 @@ FORMAT = 3
 
 
 @dataclass(frozen=True)
+class _Inside:
+    """A path with a fixed name, as an attribute of a `Folder` or a `Store`."""
+
+    name: str
+
+    def __get__(self, owner: "Folder | Store", kind: object = None) -> Path:
+        return (owner.path if isinstance(owner, Folder) else owner.root) / self.name
+
+
+@dataclass(frozen=True)
 class Folder:
     """The files of one predictor: a trained model or a baseline."""
 
     path: Path
+    spec = _Inside("spec.json")
+    checkpoint = _Inside("checkpoint.safetensors")
+    weights = _Inside("weights.safetensors")
+    history = _Inside("history.parquet")
+    done = _Inside("done.json")
+    failed = _Inside("failed.json")
+    """Why the last attempt to train it failed."""
+    cells = _Inside("cells")
+    batch_means = _Inside("batch_means.parquet")
+    """What an export keeps of all its cells' per-prompt errors."""
 
     @property
     def id(self) -> str:
@@ -26,54 +46,29 @@ class Folder:
     def store(self) -> "Store":
         return Store(self.path.parent.parent)
 
-    @property
-    def spec(self) -> Path:
-        return self.path / "spec.json"
+    def twin(self, store: "Store") -> "Folder":
+        """The same predictor's folder in another store."""
+        return Folder(store.root / self.path.relative_to(self.store.root))
 
     def read_spec(self) -> Any:
         """Without its spec a folder's results have no labels, so that is an error."""
         try:
-            record = read_json(self.spec)
+            return migrations.subject(read_json(self.spec), self.path)
         except UserError as error:
             remedy = "Repeat the command that made it, or delete the folder"
             raise UserError(f"{error}. {remedy}") from error
-        return migrations.subject(record, self.path)
 
     def read_cell(self, cell_id: str) -> Any:
         return migrations.cell(read_json(self.summary(cell_id)), self.store.root)
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
-
-    @property
-    def weights(self) -> Path:
-        return self.path / "weights.safetensors"
-
-    @property
-    def history(self) -> Path:
-        return self.path / "history.parquet"
-
-    @property
-    def done(self) -> Path:
-        return self.path / "done.json"
-
-    @property
-    def failed(self) -> Path:
-        """Why the last attempt to train it failed."""
-        return self.path / "failed.json"
-
-    @property
-    def cells(self) -> Path:
-        return self.path / "cells"
-
     def cell_ids(self) -> list[str]:
         return [path.stem for path in sorted(self.cells.glob("[!.]*.json"))]
 
-    def beside_cells(self) -> list[Path]:
-        """Its stored thresholds, probes and attacks."""
+    def records(self) -> list[Path]:
+        """The JSON file of each result. An attack's exists only if users' code went into it."""
         parts = ("thresholds", "probes", "attacks")
-        return [path for part in parts for path in self.path.glob(f"{part}/[!.]*")]
+        others = {p.with_suffix(".json") for part in parts for p in self.path.glob(f"{part}/[!.]*")}
+        return [*map(self.summary, self.cell_ids()), *sorted(others)]
 
     def errors(self, cell_id: str) -> Path:
         return self.cells / f"{cell_id}.parquet"
@@ -81,11 +76,6 @@ class Folder:
     def summary(self, cell_id: str) -> Path:
         """Written after the per-prompt errors, so it is the cell's done mark."""
         return self.cells / f"{cell_id}.json"
-
-    @property
-    def batch_means(self) -> Path:
-        """What an export keeps of all its cells' per-prompt errors."""
-        return self.path / "batch_means.parquet"
 
     def threshold(self, threshold_id: str) -> Path:
         return self.path / "thresholds" / f"{threshold_id}.json"
@@ -109,6 +99,11 @@ class Folder:
 @dataclass(frozen=True)
 class Store:
     root: Path
+    sweeps = _Inside("sweeps")
+    figures = _Inside("figures")
+    damaged = _Inside("damaged")
+    superseded = _Inside("superseded")
+    _marker = _Inside("store.json")
 
     @classmethod
     def open(cls, root: str | Path) -> "Store":
@@ -130,7 +125,7 @@ class Store:
             write_json(marker, {"format": FORMAT, **({"export": True} if export else {})})
         store = cls.open(root)
         if store.is_export != export:
-            kind = "a full store, not an export" if export else "an export, which has no weights"
+            kind = "a full store, not an export" if export else "an export, to which no job can add"
             raise UserError(f"{root} is {kind}: choose another folder")
         with store.lock("store"):  # also shows, before any work, that locks work here
             if (found := store._read_marker())["format"] < FORMAT:
@@ -140,10 +135,6 @@ class Store:
     @classmethod
     def exists(cls, root: Path) -> bool:
         return cls(root)._marker.exists()
-
-    @property
-    def _marker(self) -> Path:
-        return self.root / "store.json"
 
     def _read_marker(self) -> dict[str, Any]:
         try:
@@ -162,22 +153,6 @@ class Store:
     @property
     def is_export(self) -> bool:
         return bool(self._read_marker().get("export"))
-
-    @property
-    def sweeps(self) -> Path:
-        return self.root / "sweeps"
-
-    @property
-    def figures(self) -> Path:
-        return self.root / "figures"
-
-    @property
-    def damaged(self) -> Path:
-        return self.root / "damaged"
-
-    @property
-    def superseded(self) -> Path:
-        return self.root / "superseded"
 
     def run(self, run_id: str) -> Folder:
         return Folder(self.root / "runs" / run_id)
@@ -209,7 +184,7 @@ class Store:
     def _folders(self, kind: str) -> list[Folder]:
         """Also those that have lost their spec, so that their results do not vanish unnoticed."""
         found = map(Folder, sorted((self.root / kind).glob("[!.]*/")))
-        return [one for one in found if one.spec.exists() or one.done.exists() or one.cell_ids()]
+        return [f for f in found if f.spec.exists() or f.done.exists() or f.cell_ids()]
 
     def lock_file(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"

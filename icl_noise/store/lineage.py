@@ -15,6 +15,7 @@ from typing import NamedTuple
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import Fingerprints, edited, edited_since
 from icl_noise.specs.measurements import attacked_in
+from icl_noise.store import migrations
 from icl_noise.store.batches import read_exported, write_exported
 from icl_noise.store.files import copy_file, read_json
 from icl_noise.store.layout import Folder, Store
@@ -37,7 +38,7 @@ def _read(record: Path, *stamp: int) -> Lineage:
     spec = found["spec"]
     parent = None if "weights_sha256" in spec else spec.get("init_from")  # its id fixes its weights
     source = parent or attacked_in(spec)
-    return Lineage(found.get("code", {}), source, found.get(AGAINST))
+    return Lineage(migrations.code(found), source, found.get(AGAINST))
 
 
 def lineage_of(folder: Folder, record: Path) -> Lineage:
@@ -49,12 +50,6 @@ def lineage_of(folder: Folder, record: Path) -> Lineage:
         if record == folder.spec and found.source:
             return found._replace(copy=read_json(folder.done).get("parent_sha256"))
     return found
-
-
-def results_in(folder: Folder) -> list[Path]:
-    """The record of each. That of an attack exists only if users' code went into it."""
-    beside = {path.with_suffix(".json") for path in folder.beside_cells()}
-    return [*map(folder.summary, folder.cell_ids()), *sorted(beside)]
 
 
 def files_of(record: Path) -> list[Path]:
@@ -94,14 +89,13 @@ class Shelf:
     """A store inside `superseded/`, made when the first thing is moved there."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
         self._root = store.superseded / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
 
     def take(self, folder: Folder, reasons: Mapping[Path, str]) -> None:
         """Move these records' results, or for a spec the whole folder. The caller has its lock."""
         if not reasons:
             return
-        there = Folder(Store.create(self._root).root / folder.path.relative_to(self._store.root))
+        there = folder.twin(Store.create(self._root))
         whole = folder.spec in reasons
         what = folder.id if whole else f"{len(reasons)} of the results of {folder.id}"
         why = reasons.get(folder.spec) or next(iter(reasons.values()))
@@ -147,4 +141,4 @@ def supersede(store: Store, code: Fingerprints, replaced: Collection[str] = ()) 
     while moved := {folder.id for folder in store.subjects() if clear(folder, [folder.spec])}:
         gone |= moved
     for folder in store.subjects():
-        clear(folder, results_in(folder))
+        clear(folder, folder.records())

@@ -1,7 +1,7 @@
 """Copying results between stores: a merge loses nothing, and an export is compact."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from icl_noise.specs.fingerprints import edited
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
 from icl_noise.store.files import atomic, copy_file, reading
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import Shelf, files_of, lineage_of, results_in
+from icl_noise.store.lineage import Shelf, files_of, lineage_of
 from icl_noise.store.records import copy_of, weights_of
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 from icl_noise.values import digest
@@ -52,7 +52,7 @@ class Clashes:
         self._snapshots: dict[str, list[Folder]] = defaultdict(list)
         self._wholes = {_training_of(run): run for run in other.runs() if not _is_a_snapshot(run)}
         for folder in store.subjects():
-            for record in (folder.spec, *results_in(folder)):
+            for record in (folder.spec, *folder.records()):
                 made = lineage_of(folder, record)
                 for path, fingerprint in made.code.items():
                     self._code[path].add(fingerprint)
@@ -83,13 +83,13 @@ class Clashes:
         if self._is_another_copy(theirs.id, copy_of(theirs)):
             return True
         snapshots = [] if _is_a_snapshot(theirs) else self._snapshots[_training_of(theirs)]
-        return any(weights_of(one) != weights_of(self._other.run(one.id)) for one in snapshots)
+        return any(weights_of(run) != weights_of(run.twin(self._other)) for run in snapshots)
 
     def of_result(self, theirs: Folder, record: Path) -> str | None:
         made = lineage_of(theirs, record)
         for path, fingerprint in made.code.items():
             known = self._code[path]
-            if fingerprint not in known and any(edited(made.code, {path: one}) for one in known):
+            if fingerprint not in known and any(edited(made.code, {path: own}) for own in known):
                 return f"other code of {path}"
         if made.source is None or (made.copy and made.copy == self._own_copy(made.source)):
             return None
@@ -108,24 +108,38 @@ class Clashes:
         return self._at_first(whole) if whole else None
 
 
-def _add(ours: Folder, theirs: Folder, records: Sequence[Path], into_export: bool) -> int:
-    """Each done mark is copied after what it vouches for. Returns the number of new cells."""
+def _shrink(history: Path, copy: Path) -> None:
+    with reading(history):
+        table = pq.read_table(history)
+    with atomic(copy) as beside:
+        pq.write_table(
+            table, beside, use_dictionary=False, use_byte_stream_split=True, compression="zstd"
+        )
 
-    def twin(original: Path) -> Path:
-        return ours.path / original.relative_to(theirs.path)
 
-    read, cell_ids = BatchReader(), [one.stem for one in records if one.parent == theirs.cells]
-    new = [cell_id for cell_id in cell_ids if not ours.summary(cell_id).exists()]
-    in_full = [] if into_export else [one for one in cell_ids if theirs.errors(one).exists()]
+def _copy(
+    theirs: Folder, records: Collection[Path], store: Store, weights: bool, replace: bool = False
+) -> int:
+    """Copy a subject and the results of its `records`. Returns how many cells were copied.
+
+    Each done mark is copied after what it vouches for. An export gets batch means for errors.
+    """
+    ours, compact = theirs.twin(store), store.is_export
+    cell_ids = [record.stem for record in records if record.parent == theirs.cells]
+    new = [cell_id for cell_id in cell_ids if replace or not ours.summary(cell_id).exists()]
+    in_full = [] if compact else [key for key in cell_ids if theirs.errors(key).exists()]
+    read = BatchReader()
     if means := {cell_id: read(theirs, cell_id) for cell_id in new if cell_id not in in_full}:
         write_exported(ours, read_exported(ours) | means)
-    unfinished = [] if theirs.done.exists() else [theirs.checkpoint]
-    large = [] if into_export else [theirs.weights, *unfinished, *map(theirs.errors, in_full)]
-    beside = (path for one in records if one.parent != theirs.cells for path in files_of(one))
-    results = [*map(theirs.summary, new), *beside]
+    large = [theirs.weights] if weights else []
+    if not (compact or theirs.done.exists()):
+        large.append(theirs.checkpoint)
+    others = (path for r in records if r.parent != theirs.cells for path in files_of(r)[::-1])
+    results = [*map(theirs.errors, in_full), *map(theirs.summary, new), *others]
     for original in (theirs.spec, *large, theirs.history, theirs.done, *results):
-        if original.exists() and not twin(original).exists():
-            copy_file(original, twin(original))
+        copy = ours.path / original.relative_to(theirs.path)
+        if original.exists() and (replace or not copy.exists()):
+            (_shrink if compact and original == theirs.history else copy_file)(original, copy)
     return len(new)
 
 
@@ -137,7 +151,7 @@ def merge(root: Path, other: Store) -> list[str]:
     clashes, shelf = Clashes(store, other), Shelf(store)
     cells, left_out = 0, []
     for theirs in other.subjects():
-        ours = Folder(store.root / theirs.path.relative_to(other.root))
+        ours = theirs.twin(store)
         with store.lock(ours.id):
             if why := clashes.of_folder(theirs):
                 left_out.append(
@@ -148,10 +162,11 @@ def merge(root: Path, other: Store) -> list[str]:
                 continue
             if _is_under_way(ours):
                 shelf.take(ours, {ours.spec: "the other store has finished this training"})
-            reasons = {record: clashes.of_result(theirs, record) for record in results_in(theirs)}
+            reasons = {record: clashes.of_result(theirs, record) for record in theirs.records()}
             for why in filter(None, dict.fromkeys(reasons.values())):
                 left_out.append(f"left out the results of {ours.id} that came from {why}")
-            cells += _add(ours, theirs, [r for r in reasons if not reasons[r]], store.is_export)
+            fitting = [record for record, why in reasons.items() if not why]
+            cells += _copy(theirs, fitting, store, weights=not store.is_export)
     launched = {sweep.id: sweep.launched or "" for sweep in load_sweeps(store)}
     sweeps = [
         sweep
@@ -163,55 +178,37 @@ def merge(root: Path, other: Store) -> list[str]:
     return [f"added {cells} cells and {len(sweeps)} sweeps to {store.root}", *left_out]
 
 
-def _destination(path: Path) -> Store:
-    if path.exists() and not Store.exists(path) and any(path.iterdir()):
-        raise UserError(f"{path} holds other files: choose a new or empty folder")
-    return Store.create(path, export=True)
+def export(source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bool) -> list[str]:
+    """Add finished `sweeps` to the export at `path`, or nothing if a merge would leave some out.
 
-
-def _shrink(history: Path, copy: Path) -> None:
-    with reading(history):
-        table = pq.read_table(history)
-    with atomic(copy) as beside:
-        pq.write_table(
-            table, beside, use_dictionary=False, use_byte_stream_split=True, compression="zstd"
-        )
-
-
-def export(source: Store, sweeps: Sequence[SweepRecord], path: Path) -> Store:
-    """Copy finished `sweeps` and their results into the export at `path`, adding to what it has."""
+    Returns a line for each model whose `weights` were wanted and are not in `source`.
+    """
     if path.resolve() == source.root.resolve():
         raise UserError(f"{path} is the store itself: choose another folder")
-    target = _destination(path)
-
-    def twin(original: Path) -> Path:
-        return target.root / original.relative_to(source.root)
-
-    def copy(original: Path) -> None:
-        copy_file(original, twin(original))
-
-    jobs = [job for sweep in sweeps for job in sweep.jobs]
-    cells: dict[Folder, set[str]] = defaultdict(set)
-    for job in jobs:
-        for folder, cell_id in job.cells(source):
-            cells[folder].add(cell_id)
+    if path.exists() and not Store.exists(path) and any(path.iterdir()):
+        raise UserError(f"{path} holds other files: choose a new or empty folder")
+    wanted: dict[Folder, set[Path]] = defaultdict(set)
+    for job in (job for sweep in sweeps for job in sweep.jobs):
+        for record in job.records(source):
+            wanted[Folder(record.parents[1])].add(record)
+    # A job of a fine-tuned model needs its parent, and one of a worst case needs its victim.
+    waiting = list(wanted) if weights else []
+    for folder in waiting:
+        for record in (folder.spec, *wanted[folder]):
+            name = lineage_of(folder, record).source
+            if name and (run := source.run(name)).done.exists() and run not in wanted:
+                wanted[run] = set()
+                waiting.append(run)
+    target = Store.create(path, export=True)
     with target.lock("export"):
         clashes = Clashes(target, source)
-        for folder, cell_ids in cells.items():
-            reasons = (clashes.of_result(folder, folder.summary(one)) for one in cell_ids)
+        for folder, records in wanted.items():
+            reasons = (clashes.of_result(folder, record) for record in records)
             if why := clashes.of_folder(folder) or next(filter(None, reasons), None):
                 raise UserError(f"{path} holds results of {why}: choose a new folder")
-        for folder, cell_ids in cells.items():
-            read, there = BatchReader(), Folder(twin(folder.path))
-            means = {cell_id: read(folder, cell_id) for cell_id in cell_ids}
-            write_exported(there, read_exported(there) | means)
-            if folder.done.exists():
-                _shrink(folder.history, there.history)
-                copy(folder.done)
-            for original in (*map(folder.summary, cell_ids), folder.spec):
-                copy(original)
-        for original in {path for job in jobs for path in job.beside_cells(source)}:
-            copy(original)
+        for folder, records in wanted.items():
+            _copy(folder, records, target, weights, replace=True)
         for sweep in sweeps:
             sweep.save(target)
-    return target
+    lacking = (run for run in waiting if weights_of(run) and not run.twin(target).weights.exists())
+    return [f"{run.id} has no weights in {source.root}, so the export has none" for run in lacking]

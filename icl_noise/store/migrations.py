@@ -7,7 +7,7 @@ and gives it as this release would have written it. A record without a version i
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,11 @@ def _rename_model(labels: Record, run_id: str | None, size: Record | None) -> No
         labels["model"] = "pretrained_packed"
     elif size and (known := ModelSize(**size)).name == labels["model"]:
         labels["model"] = known.label
+
+
+def code(record: Record) -> dict[str, str]:
+    """Its fingerprints. The earliest covered a class without what it calls, and count as none."""
+    return {path: own for path, own in record.get("code", {}).items() if ":" in own}
 
 
 def _task_names(task: Record, run: Path) -> Record:
@@ -74,12 +79,7 @@ def cell(record: Record, root: Path) -> Record:
         sweeps = root / "sweeps"
         heavy = _median_cell_ids(sweeps, sweeps.stat().st_mtime_ns) if sweeps.exists() else ()
         names["infinite_variance"] = names["cell_id"] in heavy
-    return record | {"columns": names, VERSION: "0.1.0"}
-
-
-def code(record: Record) -> dict[str, str]:
-    """Its fingerprints. The earliest covered a class without what it calls, and count as none."""
-    return {path: own for path, own in record.get("code", {}).items() if ":" in own}
+    return record | {"columns": names, "code": code(record), VERSION: "0.1.0"}
 
 
 def _with_dots(key: str) -> str:
@@ -107,7 +107,6 @@ def _jobs_of_format_1(jobs: list[Record]) -> None:
             del job["settings"]["variant"]
 
 
-@cache
 def _title_and_figures(experiment: str) -> Record:
     path = CONF / "experiment" / f"{experiment}.yaml"
     values = yaml.safe_load(path.read_bytes()) if path.is_file() else {}

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.data.streams import Array
-from icl_noise.specs import settings
-from icl_noise.specs.fingerprints import changed_code
+from icl_noise.specs import labels, settings
+from icl_noise.specs.fingerprints import edited
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.store import tails
 from icl_noise.store.batches import BatchReader, batch_sizes
@@ -25,6 +25,7 @@ from icl_noise.store.migrations import VERSION
 from icl_noise.store.records import from_other_weights
 from icl_noise.store.sweeps import find_sweep
 
+SHORT_NAMES = labels.SHORT_NAMES
 COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
 TOLERANCE = 0.02
 """The share of a floor that may be due to sampling."""
@@ -97,15 +98,6 @@ _COLUMNS = {
     "median_high": "float64",
     "own_error": "float64",
 }
-SHORT_NAMES = {
-    "dim": "task.dim",
-    "train_noise": "noise",
-    "train_noise_options": "noise_options",
-    **{name: f"eval.{name}" for name in ("prompts", "points", "target")},
-    **{name: f"train.{name}" for name in ("steps", "precision")},
-    **{name: name.replace("_", ".") for name in ("eval_seed", "train_points", "train_target")},
-}
-"""Columns that repeat the column of a config key."""
 _BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
 _OTHER_COLUMNS = (
     *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
@@ -164,44 +156,21 @@ def distinct_names(runs: Iterable[Folder]) -> dict[str, str]:
     return names
 
 
-def subject_settings(folder: Folder) -> dict[str, Any]:
-    """The columns that say which model or baseline a folder holds."""
-    record = folder.read_spec()
-    spec = record["spec"]
-    names: dict[str, Any] = record["columns"]
-    if "run_id" not in names:
-        return names | {"baseline_id": folder.id} | settings.of_baseline(spec, names["predictor"])
-    noise = {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
-    if is_language_model(spec):
-        return names | noise | settings.of_language_model(spec)
-    found = {"step": spec["steps"]} | names | noise
-    return found | settings.of_training(spec) | {"seed": names["seed"]}
-
-
 def is_a_column(name: str) -> bool:
     """Whether a measure of this name would be taken for something else in results or figures."""
     taken = (*_COLUMNS, *COLUMNS, *_OTHER_COLUMNS)
     return name in taken or name.endswith(("_low", "_high", "_options"))
 
 
-def _labelled(subject: settings.Settings, record: settings.Settings) -> dict[str, Any]:
-    """`task` is the one that a model was trained on, and for any other predictor the test's."""
-    names = record["columns"]
-    test = names | {"test_task": names["task"], "test_task_options": names["task_options"]}
-    test |= settings.of_cell(record["spec"])
-    if "task._target_" in subject:
-        test = {key: value for key, value in test.items() if not key.startswith("task.")}
-    return {**subject, **test, **subject}
-
-
 def _labelled_records(
     cells: Collection[tuple[Folder, str]],
 ) -> Iterator[tuple[dict[str, Any], Any]]:
-    subjects, code = cache(subject_settings), dict[str, str]()
+    subjects = cache(lambda folder: labels.of_subject(folder.read_spec(), folder.id))
+    code: dict[str, str] = {}
     names = distinct_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
         record = folder.read_cell(cell_id)
-        label, doubts = _labelled(subjects(folder), record), []
+        label, doubts = labels.of_result(subjects(folder), record), []
         label["heavy_tails"] = tails.has_heavy_tails(label, record)
         label[VERSION] = record[VERSION]
         if name := names.get(folder.id):
@@ -210,7 +179,11 @@ def _labelled_records(
             # With another option, such as a new `version`, other code is to be expected.
             parts = {settings.section(key) for key, value in label.items() if value == made_by}
             key = repr(sorted(pair for pair in label.items() if settings.section(pair[0]) in parts))
-            doubts += changed_code({made_by: own}, {made_by: code.setdefault(made_by + key, own)})
+            if edited({made_by: own}, {made_by: code.setdefault(made_by + key, own)}):
+                doubts.append(
+                    f"some of these results came from other source code of {made_by}: "
+                    "repeat their commands"
+                )
         if from_other_weights(folder, record):
             doubts.append(
                 f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "
@@ -228,9 +201,9 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
     curves = {name: array("d") for name in [*_BY_K, "finite_mean"]}
     lengths: list[int] = []
 
-    def labels() -> Iterator[settings.Settings]:
+    def rows_of_labels() -> Iterator[settings.Settings]:
         for label, record in _labelled_records(cells):
-            ks = np.array(record["by_k"].get("k", range(record["columns"]["points"])))
+            ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])))
             by_k = record["by_k"] | {
                 "k": ks,
                 "finite_mean": tails.has_finite_mean(label, record, ks),
@@ -243,7 +216,7 @@ def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ())
             lengths.append(len(ks))
             yield label
 
-    found = table_of(labels())
+    found = table_of(rows_of_labels())
     always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_tails": "bool"}
     dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in curves}
     found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
@@ -275,9 +248,12 @@ def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.
     `train_noise` or `test_noise` is "none" there. docs/store.md lists the columns.
     """
     opened = Store.open(store)
-    if sweep is None:
-        return read_cells([(f, one) for f in opened.subjects() for one in f.cell_ids()])
-    jobs = find_sweep(opened, sweep).jobs
-    asked = dict.fromkeys(pair for job in jobs for pair in job.cells(opened))
-    cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
-    return read_cells(cells)
+    record = None if sweep is None else find_sweep(opened, sweep)
+    if record:
+        asked = dict.fromkeys(pair for job in record.jobs for pair in job.cells(opened))
+        cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
+    else:
+        cells = [(folder, cell_id) for folder in opened.subjects() for cell_id in folder.cell_ids()]
+    rows = read_cells(cells)
+    rows.attrs = {"store": str(opened.root.absolute()), "sweep": record and record.id}
+    return rows

@@ -81,7 +81,7 @@ class JobRecord(Value):
     def by_step(self) -> list["JobRecord"]:
         """A job for each snapshot, and last one for the finished model, each with its `step`."""
         steps = [*self.snapshots, (self.settings["train.steps"], self.run_id)]
-        changes = ({"run_id": one, "settings": self.settings | {"step": n}} for n, one in steps)
+        changes = ({"run_id": run, "settings": self.settings | {"step": n}} for n, run in steps)
         return [self.at_its_end().model_copy(update=change) for change in changes]
 
     def at_its_end(self) -> "JobRecord":
@@ -89,7 +89,7 @@ class JobRecord(Value):
 
     def cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Each (predictor, cell id) that this job needs."""
-        skipped = {(one.baseline_id, one.cell_id) for one in self.left_out}
+        skipped = {(absent.baseline_id, absent.cell_id) for absent in self.left_out}
         for folder in self.subjects(store):
             for cell_id in self.cell_ids:
                 if (folder.id, cell_id) not in skipped:
@@ -103,14 +103,15 @@ class JobRecord(Value):
                     yield folder, cell_id, folder.probe(probe_id)
 
     def thresholds(self, store: Store) -> list[Path]:
-        return [self.model(store).threshold(one) for one in self.threshold_ids]
+        return [self.model(store).threshold(name) for name in self.threshold_ids]
 
-    def beside_cells(self, store: Store) -> list[Path]:
-        return self.thresholds(store) + [path for _, _, path in self.probes(store)]
+    def records(self, store: Store) -> list[Path]:
+        """The JSON file of each result that it asks for."""
+        summaries = [folder.summary(cell_id) for folder, cell_id in self.cells(store)]
+        return summaries + self.thresholds(store) + [path for _, _, path in self.probes(store)]
 
     def missing(self, store: Store) -> list[Path]:
-        summaries = [folder.summary(cell_id) for folder, cell_id in self.cells(store)]
-        return [path for path in summaries + self.beside_cells(store) if not path.exists()]
+        return [path for path in self.records(store) if not path.exists()]
 
 
 class SweepRecord(Value):
@@ -185,7 +186,7 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
             log.warning("%s. %s", str(error).splitlines()[0], remedy)
-    names = {one.id: {*_names(one.id), one.experiment} for one in found}
+    names = {sweep.id: {*_names(sweep.id), sweep.experiment} for sweep in found}
     if unknown := [name for name in only if not any(name in own for own in names.values())]:
         known = ", ".join(sweep.name for sweep in load_sweeps(store)) or "none"
         raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")

@@ -15,31 +15,16 @@ from icl_noise.data import Gaussian, Task
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.predictors.base import LinearBaseline
-from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec
-from icl_noise.specs.settings import flat, of_language_model, of_training, with_underscores
-from icl_noise.store import columns
+from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec, labels
+from icl_noise.specs.settings import with_underscores
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
 from icl_noise.sweep.language_models import Reading, language_model_of
 from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
 from icl_noise.sweep.subjects import MODELS, Subject, Trained, Untrained
 from icl_noise.values import digest
 
-_OF_EXPERIMENTS = ("conventions", "experiment")
-_DATA = ("task", "noise", "test_noise", "test_task", "inputs", "test_inputs")
-_OF_A_TRAINING = ("noise", "inputs", "architecture", "model", "recipe", "curriculum", "train")
-
-
-def _without_training(found: dict[str, Any], model: Subject | None) -> dict[str, Any]:
-    """Nothing of a training is kept, so that a language model is one line in any sweep."""
-    kept = {k: v for k, v in found.items() if "." not in k or k.split(".")[0] not in _OF_A_TRAINING}
-    kept |= dict.fromkeys(
-        ("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"
-    )
-    kept |= dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), "")
-    kept |= {"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"}
-    if isinstance(model, Reading):
-        kept |= {"model": model.spec.short_name, **of_language_model(model.spec.as_json())}
-    return kept
+_OF_A_TRAINING = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
+_OF_A_TEST = ("test_task", "test_inputs", "test_noise")
 
 
 def settings_of(
@@ -48,41 +33,18 @@ def settings_of(
     model: Subject | None,
     baselines: Mapping[str, Baseline],
 ) -> dict[str, Any]:
-    """Names first, since labels use the earliest keys that tell jobs apart."""
-    trained = model if isinstance(model, Trained) else None
-    imported = trained and trained.spec.origin == "imported"
-    asked = config.model_dump(
-        mode="json",
-        include={*_DATA, *_OF_A_TRAINING, "eval", *["threshold"] * bool(config.threshold.criteria)},
-        exclude={"eval": {"extrapolate", "ks", "at_steps"}},
-    )
-    training = {key: asked.pop(key) for key in ("model", "recipe")}
-    found = {
-        **{key: choices.get(key) for key in _OF_EXPERIMENTS if choices.get("experiment")},
-        **({"imported": trained.id.rsplit("-", 1)[-1]} if trained and imported else {}),
-        **columns.named("task", config.task),
-        "task.dim": config.task.dim,
-        **columns.named("inputs", config.inputs),
-        **columns.named("noise", config.noise),
-        "sigma_train": config.sigma_train,
-        **columns.named("test_task", config.test_task),
-        **columns.named("test_inputs", config.test_inputs),
-        **columns.named("test_noise", config.test_noise),
-        "sigma_test": sorted(set(config.sigma_test)),
-        "train.init_from": config.train.init_from,
-        **columns.named("architecture", config.architecture),
-        "model": trained and trained.spec.model_name,
-        "seed": config.seed,
-        "scale": str(choices.get("scale")),
-        "recipe": trained and trained.recipe,
-        "curriculum": "fixed" if imported else config.curriculum.name,
-        **flat({key: asked[key] for key in _DATA}),
-        **of_training(training) | {"train.init_from": config.train.init_from},
-        **flat(asked),
-        "baseline": sorted(baselines),
-        **flat({key: baseline.as_json() for key, baseline in baselines.items()}, "baseline."),
-    }
-    return found if trained else _without_training(found, model)
+    """The labels of its model, and what else it asked for."""
+    trained = _OF_A_TRAINING if isinstance(model, Trained) else ()
+    asked = {key: getattr(config, key) for key in ("task", *trained, *_OF_A_TEST)}
+    asked |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
+    asked["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
+    if config.threshold.criteria:
+        asked["threshold"] = config.threshold
+    if choices.get("experiment"):
+        asked |= {key: choices.get(key) for key in ("conventions", "experiment")}
+    asked["baseline"] = sorted(baselines)
+    asked |= {f"baseline.{key}": baseline.as_json() for key, baseline in baselines.items()}
+    return labels.of_job(model and model.spec, asked, getattr(model, "recipe", ""))
 
 
 Work = tuple[Subject, list[Measurement]]

@@ -14,9 +14,8 @@ from icl_noise.data.inputs import STANDARD
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import prompt_errors
 from icl_noise.predictors import Predictor
-from icl_noise.specs import EvalSpec, LanguageModelSpec
+from icl_noise.specs import EvalSpec, LanguageModelSpec, labels
 from icl_noise.specs.language_models import LanguageModelConfig
-from icl_noise.store import columns
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register, write_table
@@ -115,7 +114,7 @@ class Reading(Subject):
         return store.run(self.id)
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
-        register(run := self.folder(store), self.spec, columns.of_language_model(self.spec))
+        register(run := self.folder(store), self.spec, labels.names_of(self.spec))
         done = {"device": None, "source": self.source}  # a folder may have moved
         if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
             write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))

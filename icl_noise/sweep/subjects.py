@@ -18,10 +18,9 @@ from icl_noise.measures.errors import blocks_of
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import WithKs
-from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec
+from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.subjects import SnapshotSpec
-from icl_noise.store import columns
 from icl_noise.store.files import copy_file, write_json
 from icl_noise.store.health import check_imported, repair_model
 from icl_noise.store.layout import Folder, Store
@@ -99,7 +98,7 @@ class Untrained(Subject):
                 (prompts,) = next(blocks_of([cell.drawn]))
                 check_causal(self.baseline, cell, prompts)
                 marks.append(mark)
-        register(folder, self.spec, columns.of_baseline(self.spec))
+        register(folder, self.spec, labels.names_of(self.spec))
         for mark in marks:
             write_json(mark, {})
 
@@ -163,7 +162,7 @@ class Trained(Subject):
         return store.run(self.id)
 
     def _register(self, run: Folder) -> None:
-        register(run, self.spec, columns.of_run(self.spec, self.recipe, self.scale))
+        register(run, self.spec, labels.names_of(self.spec, self.recipe, self.scale))
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         repair_model(store, run := self.folder(store), needs_weights=needed)

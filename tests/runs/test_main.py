@@ -8,9 +8,10 @@ import yaml
 from icl_noise import UserError, load_results
 from icl_noise.cli.runs import main
 from icl_noise.config.remake import overrides_for
+from icl_noise.package import __version__
 from icl_noise.store.layout import Store
 from icl_noise.sweep.compose import compose_job
-from tests.helpers import ROOT, SPECK, job, run
+from tests.helpers import SPECK, job, run
 
 JOBS = {
     "done": ("seed=0",),
@@ -87,9 +88,10 @@ def test_a_damaged_model_is_listed_with_its_fault(store, icl_runs):
     assert f"cannot read {store.run(run_id('done')).spec}" in icl_runs("list")
 
 
-def test_a_released_store_is_listed(capsys):
-    main(["--store", str(ROOT / "tests" / "store" / "format1")])
-    assert " done " in capsys.readouterr().out
+def test_the_version_is_given(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"icl-noise {__version__}\n"
 
 
 def test_show_gives_the_provenance_and_a_command_for_the_same_model(store, icl_runs):

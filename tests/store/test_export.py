@@ -1,21 +1,25 @@
 import json
 import shutil
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from icl_noise import UserError, load_results
+from icl_noise import UserError, load_model, load_results
+from icl_noise.cli import figures
 from icl_noise.cli.runs import main
-from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
-from tests.helpers import run, stamps
+from tests.helpers import ROOT, run, stamps
+
+PARENT = "linear2-1x2x8-clean-seed0-1f177251302a"
+CHILD = "linear2-1x2x8-gaussian0.5-seed0-e4d5f8a7f5b2"
+CHILD_SWEEP = "smoke-2fc9c663"
 
 
 @pytest.fixture
 def store(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "format1", tmp_path / "store")
+    return shutil.copytree(ROOT / "tests/released/format2/store", tmp_path / "store")
 
 
 def export(store, to, *more):
@@ -26,8 +30,30 @@ def test_a_plain_sweep_and_an_export_of_its_export_still_draw(store, tmp_path, u
     export(store, tmp_path / "first")
     export(tmp_path / "first", tmp_path / "second")
     pd.testing.assert_frame_equal(load_results(tmp_path / "second"), load_results(store))
-    draw_store(Store.open(tmp_path / "second"))
-    assert len(list(tmp_path.glob("second/figures/*/*.png"))) == 3
+    assert not list(tmp_path.glob("first/**/*.safetensors"))
+    figures.main(["--store", str(tmp_path / "second"), "--sweep", CHILD_SWEEP])
+    assert list(tmp_path.glob(f"second/figures/{CHILD_SWEEP}/*.png"))
+
+
+def test_an_export_with_weights_shares_a_model_and_its_parent(store, tmp_path):
+    export(store, shared := tmp_path / "shared", "--sweep", CHILD_SWEEP)
+    export(store, shared, "--sweep", CHILD_SWEEP, "--weights")
+    main(["merge", str(shared), "--store", str(merged := tmp_path / "merged")])
+    assert {folder.id for folder in Store.open(merged).runs()} == {PARENT, CHILD}
+    xs, ys = np.ones((1, 5, 2)), np.arange(5.0)[None]
+    for root in (shared, merged):
+        expected = load_model(CHILD, store).predict(xs, ys)
+        np.testing.assert_array_equal(load_model(CHILD, root).predict(xs, ys), expected)
+    words = ("task.dim=2", "train.steps=1", "sigma_test=0", "baseline=[zero]")
+    words += (f"train.init_from={CHILD}",)
+    first, second = (run(root, *words, f"store={root}") for root in (store, merged))
+    assert first.weights.read_bytes() == second.weights.read_bytes()
+
+
+def test_weights_that_the_store_lacks_are_named(store, tmp_path, capsys):
+    Store.open(store).run(PARENT).weights.unlink()
+    export(store, tmp_path / "out", "--sweep", CHILD_SWEEP, "--weights")
+    assert capsys.readouterr().out.startswith(f"{PARENT} has no weights")
 
 
 def test_nothing_is_overwritten(store, tmp_path):
@@ -43,7 +69,7 @@ def test_nothing_is_overwritten(store, tmp_path):
 def test_results_of_two_trainings_with_one_id_never_mix(store, tmp_path):
     export(store, tmp_path / "out")
     export(store, tmp_path / "out")
-    before, done = stamps(tmp_path / "out", "runs/**/*.*"), next(store.glob("runs/*/done.json"))
+    before, done = stamps(tmp_path / "out", "runs/**/*.*"), Store.open(store).run(PARENT).done
     done.write_text(json.dumps(json.loads(done.read_text()) | {"weights_sha256": "0" * 64}))
     with pytest.raises(SystemExit, match=f"another training of {done.parent.name}"):
         export(store, tmp_path / "out")
@@ -51,22 +77,18 @@ def test_results_of_two_trainings_with_one_id_never_mix(store, tmp_path):
 
 
 def test_an_unfinished_or_unknown_sweep_is_named(store, tmp_path, capsys):
-    with pytest.raises(SystemExit, match=r"no such sweep.*fig1; it has: smoke-"):
+    with pytest.raises(SystemExit, match=r"no such sweep.*fig1; it has: influence-"):
         export(store, tmp_path / "out", "--sweep", "fig1")
-    next(store.glob("runs/*/cells/*.json")).unlink()
+    next(store.glob(f"runs/{CHILD}/cells/*.json")).unlink()
     with pytest.raises(SystemExit, match="nothing is finished"):
-        export(store, tmp_path / "out")
+        export(store, tmp_path / "out", "--sweep", CHILD_SWEEP)
     assert "lacks 1 results" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
 
 
-def test_training_into_an_export_is_refused(store, tmp_path):
+def test_training_into_an_export_is_refused_and_never_suggested(store, tmp_path):
     export(store, tmp_path / "out")
-    with pytest.raises(UserError, match="an export, which has no weights"):
-        run(tmp_path / "out")
-
-
-def test_a_suggested_command_never_trains_into_an_export(store, tmp_path):
-    export(store, tmp_path / "export")
-    assert training_command(["seed=1"], Store.open(tmp_path / "export")) == "icl-train seed=1"
+    with pytest.raises(UserError, match="an export, to which no job can add"):
+        Store.create(tmp_path / "out")
+    assert training_command(["seed=1"], Store.open(tmp_path / "out")) == "icl-train seed=1"
     assert "store=" in training_command(["seed=1"], Store.open(store))

@@ -181,10 +181,11 @@ def test_results_whose_fingerprint_covered_a_class_alone_open_and_are_not_reused
     (record,) = sweep(root, *JOB, *SHIFT).jobs
     for path in root.glob("*/*/**/*.json"):
         if "code" in (stored := json.loads(path.read_text())):
+            del stored["icl_noise_version"]
             path.write_text(json.dumps(stored | {"code": {"lab.Shift": "43a37f880656"}}))
     old = load_results(root)
     edit("SIGN = -1.0")
-    load_prompts(record.cell_ids[1], root), load_model(record.run_id, root)
+    load_model(record.run_id, root)
     sweep(root, *JOB, *SHIFT)
     assert not load_results(root).error.equals(old.error)
 

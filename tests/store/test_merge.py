@@ -9,7 +9,8 @@ from icl_noise.cli.runs import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.training import batches
-from tests.helpers import SPECK, run, stamps, sweep
+from tests.helpers import SPECK, run, stamps
+from tests.store.helpers import sweep
 
 JOB = (*SPECK, "train.steps=3", "threshold.criteria=raw", "threshold.low=15")
 FILES = ("runs/**/*.*", "baselines/**/*.*")

@@ -11,11 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl_noise import UserError, data, load_results, plot, summarise
-from icl_noise.cli import runs
+from icl_noise import data, load_results, plot, summarise
+from icl_noise.cli import figures, runs
 from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
-from icl_noise.report.whole_store import draw_store
-from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, settings
+from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, labels, settings
 from icl_noise.store.layout import Store
 from icl_noise.store.results import table_of
 from icl_noise.store.sweeps import load_sweeps
@@ -54,8 +53,8 @@ CHANGES = {
 }
 
 
-def assert_told_apart(specs, labels):
-    table = table_of(labels)
+def assert_told_apart(specs, rows):
+    table = table_of(rows)
     assert len(table.drop_duplicates()) == len({spec.id for spec in specs})
     table.to_parquet()
 
@@ -77,7 +76,7 @@ def test_two_models_with_different_ids_never_share_their_labels(draws):
 
 def test_every_hashed_value_has_a_column():
     one = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
-    for spec, label in [(one.train, settings.of_training), (one.cells[0], settings.of_cell)]:
+    for spec, label in [(one.train, settings.of_training), (one.cells[0], labels.of_cell)]:
         for *path, last in leaves(spec.as_json()):
             node = changed = spec.as_json()
             for key in path:
@@ -90,7 +89,7 @@ def test_every_hashed_value_has_a_column():
 def test_two_cells_with_different_ids_never_share_their_labels(drawn):
     shared = {"task": data.Linear(dim=2), "points": 5, "seed": 0, "target": "noisy"}
     specs = [EvalSpec(noise=n, sigma=sigma, prompts=count, **shared) for n, sigma, count in drawn]
-    assert_told_apart(specs, [settings.of_cell(spec.as_json()) for spec in specs])
+    assert_told_apart(specs, [labels.of_cell(spec.as_json()) for spec in specs])
 
 
 FOREST = {"_target_": "sklearn.tree.DecisionTreeRegressor"}
@@ -107,7 +106,8 @@ BASELINES = st.one_of(
 @given(st.lists(BASELINES, min_size=2))
 def test_two_baselines_with_different_ids_never_share_their_labels(baselines):
     specs = [BaselineSpec(predictor=one) for one in baselines]
-    assert_told_apart(specs, [settings.of_baseline(s.as_json(), s.predictor.name) for s in specs])
+    records = [{"spec": spec.as_json(), "columns": labels.names_of(spec)} for spec in specs]
+    assert_told_apart(specs, [labels.of_subject(record, "") for record in records])
 
 
 def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):
@@ -148,24 +148,24 @@ def write_module(tmp_path, monkeypatch):
     return write
 
 
-@pytest.mark.parametrize("stored_by", ["this release", "format 1"])
-def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module, stored_by):
+def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module):
     write_module("lab_a", 1)
     write_module("lab_b", 9)
     words = ("noise._target_=lab_a.Spike,lab_b.Spike", "sigma_train=1", "sigma_test=1", "seed=0,1")
     record = sweep(root := tmp_path / "store", *SPECK, *words)
-    if stored_by == "format 1":
-        stored = record.as_json()
-        for one in stored["jobs"]:
-            kept = (pair for pair in one["settings"].items() if "_target_" not in pair[0])
-            one["settings"] = {settings.with_underscores(key): value for key, value in kept}
-        (root / "sweeps" / f"{record.id}.json").write_text(json.dumps(stored))
     results = load_results(root).query("predictor == 'transformer'")
     expected = results.groupby(["noise._target_", "k"]).error.mean().unstack().to_numpy()
     np.testing.assert_allclose(summarise(results).error, expected[:, -1])
-    drawn = drawn_lines(plot(record.id, root).axes[0])
-    models = [line for label, line in drawn.items() if label.startswith(("noise", "variant"))]
-    np.testing.assert_allclose(models, expected)
+    format_1 = record.as_json()
+    for old in format_1["jobs"]:
+        kept = (pair for pair in old["settings"].items() if "_target_" not in pair[0])
+        old["settings"] = {settings.with_underscores(key): value for key, value in kept}
+    for key in ("noise", "variant"):
+        drawn = drawn_lines(plot(record.id, root).axes[0])
+        np.testing.assert_allclose(
+            [drawn[name] for name in drawn if name.startswith(key)], expected
+        )
+        (root / "sweeps" / f"{record.id}.json").write_text(json.dumps(format_1))
 
 
 def test_a_bad_sweep_stops_no_other_and_can_be_removed(tmp_path, unrendered, caplog):
@@ -176,13 +176,12 @@ def test_a_bad_sweep_stops_no_other_and_can_be_removed(tmp_path, unrendered, cap
     first.model_copy(update={"id": "bad", "jobs": first.jobs + second.jobs}).save(store)
     (store.sweeps / "cut.json").write_text("{")
     with pytest.raises(
-        UserError, match=r"bad cannot be drawn: .*threshold\.high.*remove --sweep bad"
+        SystemExit, match=r"bad cannot be drawn: .*threshold\.high.*remove --sweep bad"
     ):
-        draw_store(store)
+        figures.main(["--store", str(tmp_path)])
     assert "icl-runs remove --sweep cut" in caplog.text
     assert (store.figures / good.id / "error_by_k.png").exists()
-    assert (store.figures / "table1.csv").exists()
     for name in ("bad", "cut"):
         runs.main(["remove", "--sweep", name, "--store", str(tmp_path)])
     assert len(load_sweeps(store)) == 3
-    draw_store(store)
+    figures.main(["--store", str(tmp_path)])

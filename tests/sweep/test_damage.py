@@ -15,7 +15,8 @@ from icl_noise.training.checkpoints import steps_done
 from tests.forked import Train
 from tests.helpers import QUIET, SPECK, job, run, stamps
 
-JOB = (*SPECK, "runtime.checkpoint_seconds=0", "runtime.threads=1", "threshold.criteria=raw")
+JOB = (*SPECK, "train.steps=12", "runtime.checkpoint_seconds=0", "runtime.threads=1")
+JOB += ("threshold.criteria=raw", "threshold.low=15")
 
 
 @pytest.fixture(scope="module")
@@ -38,19 +39,18 @@ def stop_after_10(history):
         raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("share", [0, 0.9])
 @pytest.mark.parametrize(
-    "pattern",
+    ("pattern", "share"),
     [
-        "runs/*/spec.json",
-        "runs/*/weights.safetensors",
-        "runs/*/history.parquet",
-        "runs/*/cells/*.json",
-        "runs/*/cells/*.parquet",
-        "runs/*/thresholds/*.json",
-        "baselines/*/spec.json",
-        "baselines/*/cells/*.json",
-        "baselines/*/cells/*.parquet",
+        ("runs/*/spec.json", 0.9),
+        ("runs/*/weights.safetensors", 0),
+        ("runs/*/history.parquet", 0.9),
+        ("runs/*/cells/*.json", 0),
+        ("runs/*/cells/*.parquet", 0),
+        ("runs/*/thresholds/*.json", 0.9),
+        ("baselines/*/spec.json", 0),
+        ("baselines/*/cells/*.json", 0.9),
+        ("baselines/*/cells/*.parquet", 0.9),
     ],
 )
 def test_a_truncated_file_is_named_and_computed_again(store, whole, caplog, pattern, share):

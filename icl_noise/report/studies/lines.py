@@ -14,8 +14,8 @@ from icl_noise.report.grid import Grid
 from icl_noise.report.intervals import Interval
 from icl_noise.report.labels import predictor_label, with_options
 from icl_noise.report.statistics import models_first
+from icl_noise.specs.labels import NO_NOISE
 from icl_noise.specs.settings import describe, distinguishing, text
-from icl_noise.store.columns import NO_NOISE
 from icl_noise.store.files import read_json
 
 TITLES = {

@@ -1,0 +1,148 @@
+"""The labels of a subject, a result and a job: the columns of results, and W&B's config.
+
+A label is a value that an id hashes, under its config key such as `recipe.lr`, or else a name.
+Names come from classes, so `names_of` gives them once and they are stored beside the spec. All
+else here reads stored JSON, so results open without the code of a user's classes.
+
+A new kind of subject needs a case in `names_of`, and one in `of_subject`.
+"""
+
+from typing import Any
+
+from icl_noise.models import GPT2
+from icl_noise.specs.language_models import LanguageModelSpec, is_language_model
+from icl_noise.specs.measurements import EvalSpec
+from icl_noise.specs.settings import Settings, flat, of_training, section
+from icl_noise.specs.subjects import BaselineSpec, ImportedSpec, TrainSpec, kind_of
+from icl_noise.values import Component, Value
+
+NO_NOISE = "none"
+SHORT_NAMES = {
+    "dim": "task.dim",
+    "train_noise": "noise",
+    "train_noise_options": "noise_options",
+    **{name: f"eval.{name}" for name in ("prompts", "points", "target")},
+    **{name: f"train.{name}" for name in ("steps", "precision")},
+    **{name: name.replace("_", ".") for name in ("eval_seed", "train_points", "train_target")},
+}
+"""Columns that repeat the column of a config key."""
+_CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inputs", "noise")}}
+
+
+def named(column: str, component: Component | None) -> dict[str, str]:
+    """A component's name, and as `COLUMN_options` whatever tells it from others of that name."""
+    if component is None:
+        return {column: NO_NOISE, f"{column}_options": ""}
+    options = (f"{key}={value}" for key, value in component.options().items() if key != "dim")
+    return {column: component.name, f"{column}_options": ", ".join(options)}
+
+
+def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
+    """For a subject or a cell. `recipe` and `scale` are those chosen for a model's training."""
+    match spec:
+        case TrainSpec():
+            is_gpt2 = type(spec.architecture) is GPT2
+            chosen = {"curriculum": spec.curriculum.name, "recipe": recipe, "scale": scale}
+            return {
+                "predictor": spec.architecture.predictor,
+                "predictor_options": "" if is_gpt2 else f"{spec.recipe.read_in} tokens",
+                "run_id": spec.id,
+                **named("task", spec.task),
+                **named("inputs", spec.inputs),
+                "model": spec.model_name,
+                **named("train_noise", spec.noise),
+                "sigma_train": spec.sigma,
+                **(dict.fromkeys(chosen, spec.origin) if type(spec) is ImportedSpec else chosen),
+            }
+        case LanguageModelSpec():
+            names = {
+                "predictor": spec.short_name,
+                "predictor_options": "",
+                "model": spec.short_name,
+            }
+            return names | {"run_id": spec.id, **named("train_noise", None), "sigma_train": 0.0}
+        case BaselineSpec():
+            return named("predictor", spec.predictor)
+        case EvalSpec():
+            return {
+                "cell_id": spec.id,
+                **named("task", spec.task),
+                **named("test_inputs", spec.inputs),
+                **named("test_noise", spec.noise),
+                "infinite_variance": spec.infinite_variance,
+            }
+    raise TypeError(f"{type(spec).__name__} has no names")
+
+
+def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
+    """From the record of a model or a baseline: its `spec`, and its names as `columns`."""
+    spec, names = record["spec"], dict(record["columns"])
+    if "run_id" not in names:
+        options = flat(spec["predictor"], prefix := f"baseline.{names['predictor']}.")
+        own = {"baseline._target_": options.pop(f"{prefix}_target_")}
+        own |= {"baseline.version": spec["version"]}
+        return names | {"baseline_id": subject_id} | own | options
+    names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
+    if is_language_model(spec):
+        return names | flat(spec, "model.")
+    unknown = {"seed": None} if kind_of(spec) is ImportedSpec else {}
+    return {"step": spec["steps"]} | names | of_training(spec) | unknown
+
+
+def of_cell(spec: Settings) -> dict[str, Any]:
+    """The values that a cell's id hashes."""
+    found = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+    return {"test_inputs._target_": "icl_noise.data.Standard"} | found
+
+
+def of_result(subject: Settings, cell: Settings) -> dict[str, Any]:
+    """From a subject's labels and a cell's record.
+
+    `task` is the one that a model was trained on, and for any other predictor the test's.
+    """
+    names = cell["columns"]
+    test = names | {"test_task": names["task"], "test_task_options": names["task_options"]}
+    if "task._target_" not in subject:
+        test |= flat(cell["spec"]["task"], "task.")
+    found = {**subject, **test, **of_cell(cell["spec"]), **subject}
+    return found | {short: found[key] for short, key in SHORT_NAMES.items() if key in found}
+
+
+_FIRST_IN_A_JOB = (
+    *("conventions", "experiment", "imported", "task", "task_options", "task.dim"),
+    *("inputs", "inputs_options", "noise", "noise_options", "sigma_train"),
+    *("test_task", "test_task_options", "test_inputs", "test_inputs_options"),
+    *("test_noise", "test_noise_options", "sigma_test", "train.init_from"),
+    *("architecture", "architecture_options", "model", "seed", "scale", "recipe", "curriculum"),
+)
+"""Names come first, since figures use the earliest keys that tell jobs apart."""
+_LAST_IN_A_JOB = ("train", "eval", "threshold", "baseline")
+_OF_RESULTS_ALONE = {*SHORT_NAMES, "predictor", "predictor_options", "run_id", "step"}
+_OF_RESULTS_ALONE |= {"train.version", "curriculum_options"}
+_UNTRAINED = {
+    **dict.fromkeys(("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"),
+    **dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), ""),
+    **{"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"},
+}
+"""The same in every job that trains nothing, so that a language model is one line in any sweep."""
+
+
+def of_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
+    """The labels of a job's `model`, which is a spec or None, and over them all that was `asked`.
+
+    `asked` has values by config key: the test, and what a spec drops where it makes no difference,
+    as it does the noise at sigma 0. A component also gets its name.
+    """
+    found: dict[str, Any] = dict(_UNTRAINED)
+    if model:
+        record = {"spec": model.as_json(), "columns": names_of(model, recipe)}
+        found |= of_subject(record, model.id)
+    for key, value in asked.items():
+        if isinstance(value, Component):
+            found = {k: v for k, v in found.items() if section(k) != key} | named(key, value)
+        found |= flat({key: value.as_json() if isinstance(value, Value) else value})
+    if isinstance(model, ImportedSpec):
+        found |= {"imported": model.id.rsplit("-", 1)[-1], "seed": 0, "curriculum": "fixed"}
+    last = sorted(found, key=lambda key: section(key) in _LAST_IN_A_JOB)
+    keys = [key for key in (*_FIRST_IN_A_JOB, *last) if key in found]
+    return {key: found[key] for key in keys if key not in _OF_RESULTS_ALONE}
