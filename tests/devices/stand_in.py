@@ -2,11 +2,19 @@
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 MPS = torch.device("mps")
 _WAITS = {"item", "tolist", "cpu", "nonzero", "equal", "__bool__", "__float__", "__int__"}
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "__getitem__"}
+
+
+def _tensors(values):
+    """Torch's own `tree_leaves` would take most of these tests' time."""
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, tuple | list):
+            yield from _tensors(value)
 
 
 def _is_there(tensor):
@@ -28,7 +36,7 @@ class StandIn(TorchFunctionMode):
         name, kwargs = func.__name__, dict(kwargs or {})
         if name == "_parse_to":
             return func(*args, **kwargs)
-        tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, torch.Tensor)]
+        tensors = list(_tensors([*args, *kwargs.values()]))
         was_there = is_there = any(map(_is_there, tensors))
         if was_there and name == "__get__":
             faked = {"device": MPS, "is_cpu": False, "is_mps": True}
@@ -56,8 +64,8 @@ class StandIn(TorchFunctionMode):
             return result
         self.operations += is_there
         self.waits += [name] * (was_there and name in _WAITS)
-        for tensor in tree_leaves(result):
-            if is_there and isinstance(tensor, torch.Tensor):
+        if is_there:
+            for tensor in _tensors([result]):
                 if tensor.dtype == torch.float64:
                     raise TypeError("MPS has no float64")
                 tensor.untyped_storage().is_there = True

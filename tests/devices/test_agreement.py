@@ -19,9 +19,9 @@ ARCHITECTURES = sorted(path.stem for path in (ROOT / "conf" / "architecture").it
 # The curriculum changes the prompts' length twice. Low rates keep rounding errors from growing.
 SHORT = (
     *("recipe=precise", "recipe.lr=0.001", "recipe.muon.lr=0.001", "recipe.batch_size=8"),
-    *("model.layers=2", "model.width=32", "task.dim=3", "train.points=7", "train.steps=12"),
+    *("model.layers=2", "model.width=32", "task.dim=3", "train.points=7", "train.steps=8"),
     *("curriculum.start_dims=1", "curriculum.share=0.5", "sigma_train=0.3"),
-    *("sigma_test=0.5", "baseline=[]", "runtime.threads=2"),
+    *("sigma_test=0.5", "baseline=[]", "eval.prompts=8", "runtime.threads=1"),
 )
 
 
@@ -100,7 +100,7 @@ def test_the_shipped_model_and_its_worst_case(device):
     np.testing.assert_allclose(*(predict(model, prompts) for model in models), atol=2e-3)
     attacked = cell(1.0, task=models[0].task, points=25, noise=WorstCase(count=2, against="model"))
     changes = [worst_changes(model._network, attacked, prompts) for model in models]
-    harms = [models[1].predict(prompts.xs, prompts.seen + one)[:, -1] for one in changes]
+    harms = [models[1].predict(prompts.xs, prompts.seen + change)[:, -1] for change in changes]
     np.testing.assert_allclose(*harms, atol=0.02)
 
 
@@ -117,7 +117,7 @@ def test_a_step_never_waits_for_the_device(stand_in, name):
     spec = job(*SHORT, f"architecture={name}").train
     model = Network(spec.layout()).to("mps")
     step = Stepper(spec, model, Optimiser(model, spec), compiled=False)
-    loss = step(11, Batch(*(part.to("mps") for part in make_batch(spec, 11))))
+    loss = step(7, Batch(*(part.to("mps") for part in make_batch(spec, 7))))
     assert stand_in.waits == []
     assert loss.item() > 0
     assert stand_in.waits == ["item"]

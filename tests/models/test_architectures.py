@@ -71,10 +71,17 @@ def test_it_is_causal_and_shows_its_inside(name, read_in):
 )
 def test_it_resumes_bit_for_bit(tmp_path, words):
     def stop(history):
-        if len(history["loss"]) == 20:
+        if len(history["loss"]) > 10:
             raise KeyboardInterrupt
 
-    words = (*SMALL, *words, "runtime.checkpoint_seconds=0", "sigma_test=0")
+    words = (
+        *SMALL,
+        *words,
+        "train.steps=12",
+        "runtime.checkpoint_seconds=0",
+        "sigma_test=0",
+        "baseline=[]",
+    )
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "broken", *words, on_history=stop)
     assert list(tmp_path.glob("broken/runs/*/checkpoint.safetensors"))

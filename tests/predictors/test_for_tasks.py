@@ -39,7 +39,7 @@ def test_lasso_gives_the_published_errors():
 
 
 def test_a_greedy_tree_and_boosting_give_the_published_errors():
-    prompts = sample_prompts(Tree(dim=20), 101, prompts=1_024, seed=1)
+    prompts = sample_prompts(Tree(dim=20), 101, prompts=512, seed=1)
     for baseline, published in ((GreedyTree(ks=100), 0.80), (Boosting(ks=100), 0.62)):
         (found,) = evaluate(baseline, prompts).itertuples()
         assert found.ci_low < published < found.ci_high

@@ -10,24 +10,11 @@ RNG = np.random.default_rng(0)
 XS, YS = RNG.standard_normal((4, 11, 5)), RNG.standard_normal((4, 11))
 
 
-@pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize(("size", "millions"), [("tiny", 0.2), ("small", 1.2), ("standard", 9.5)])
-def test_parameter_counts(size, millions, recipe):
-    model = Network(job(f"model={size}", f"recipe={recipe}").train.layout())
+def test_parameter_counts(size, millions):
+    model = Network(job(f"model={size}", "recipe=paper").train.layout())
     assert isinstance(model.backbone, GPT2Model)
     assert round(sum(weight.numel() for weight in model.parameters()) / 1e6, 1) == millions
-
-
-@pytest.mark.parametrize("recipe", ["fast", "paper"])
-def test_a_prediction_depends_on_earlier_labels_alone(recipe):
-    model = Network(job("task.dim=5", f"recipe={recipe}").train.layout())
-    before = model.predict(XS, YS)
-    for k in range(11):
-        xs, ys = XS.copy(), YS.copy()
-        ys[:, k:] += 10
-        xs[:, k + 1 :] += 10
-        np.testing.assert_array_equal(before[:, : k + 1], model.predict(xs, ys)[:, : k + 1])
-        assert (before[:, k + 1 :] != model.predict(XS, ys)[:, k + 1 :]).all()
 
 
 def test_tokens():

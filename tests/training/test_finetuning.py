@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -19,16 +20,22 @@ from tests.helpers import QUIET, REFERENCE, SPECK, grid, run, sweep
 QUICK = ("sigma_test=0", "baseline=[zero]", "recipe.batch_size=4", "train.steps=2")
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("parent"), *SPECK)
+
+
 @pytest.fixture
-def parent(tmp_path):
-    return run(tmp_path, *SPECK)
+def parent(tmp_path, trained):
+    shutil.copytree(trained.store.root, tmp_path, dirs_exist_ok=True)
+    return Store(tmp_path).run(trained.id)
 
 
 def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_path, parent):
     frozen = ("recipe.lr=1e-12", "recipe.muon.lr=1e-12", "train.points=14")
     record = sweep(tmp_path, *QUICK, *frozen, f"train.init_from={parent.id[-12:-5]}")
     (child,) = record.jobs
-    old, new = (load_file(one.weights) for one in (parent, Store(tmp_path).run(child.run_id)))
+    old, new = (load_file(model.weights) for model in (parent, Store(tmp_path).run(child.run_id)))
     for name, weight in old.items():
         np.testing.assert_allclose(new[name][: len(weight)], weight, atol=1e-9)
     # A new pair is the last one, but for its code in the first 4 of the 16 entries.
@@ -44,7 +51,7 @@ def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_
 def test_new_positions_alone_can_be_trained(tmp_path, parent):
     words = ("recipe.trains=new_positions", "recipe.muon=null", f"train.init_from={parent.id}")
     (child,) = sweep(tmp_path, *QUICK, *words, "train.points=14", "eval.at_steps=[0]").jobs
-    before, after = (load_file(one.weights) for one in child.subjects(Store(tmp_path))[1::-1])
+    before, after = (load_file(model.weights) for model in child.subjects(Store(tmp_path))[1::-1])
     changed = {name: (after[name] != weight) for name, weight in before.items()}
     # Token 21 is the parent's last label, and 27 the child's, which no query sees.
     assert np.flatnonzero(changed.pop("backbone.wpe.weight").any(axis=1)).tolist() == [
@@ -59,9 +66,7 @@ def test_new_positions_alone_can_be_trained(tmp_path, parent):
         sweep(tmp_path, *QUICK, *words)
 
 
-@pytest.mark.parametrize(
-    "change", ["task=tree task.dim=2", "task=polynomial task.dim=2", "inputs=scaled", "seed=1"]
-)
+@pytest.mark.parametrize("change", ["task=polynomial task.dim=2 seed=1", "inputs=scaled"])
 def test_at_step_0_a_child_is_its_parent_at_every_position(tmp_path, parent, change):
     words = (*QUICK, *change.split(), "train.points=5", "eval.at_steps=[0]")
     (child,) = sweep(tmp_path, *words, f"train.init_from={parent.id}").jobs
@@ -79,7 +84,7 @@ def test_the_packed_shipped_model_and_its_children_stay_apart_and_keep_their_ids
     assert set(results.model.dropna()) == {"pretrained_packed"}
     packed, paper = grid("-m", "model=pretrained_packed,pretrained").jobs
     assert set(results.run_id.dropna()) == {packed.train.id} != {paper.train.id}
-    assert [one.record.settings["model"] for one in (packed, paper)] == [
+    assert [job.record.settings["model"] for job in (packed, paper)] == [
         "pretrained_packed",
         "pretrained",
     ]

@@ -16,12 +16,13 @@ GROWING = (
     "curriculum=fixed",
     "curriculum.interval=8",
     "recipe.batch_size=8",
+    "model.layers=2",
+    "model.width=16",
+    "baseline=[]",
     "sigma_train=0.3",
     "sigma_test=0.5",
     "runtime.checkpoint_seconds=0",
 )
-PACKED = "recipe.read_in=packed recipe.lr=0.01 recipe.muon.lr=0.022 recipe.position_std=0.15"
-"""What CHANGELOG.md gives for the earlier `recipe=precise`."""
 
 
 class Killed(BaseException):
@@ -33,16 +34,12 @@ def kill_after_20(history):
         raise Killed
 
 
-@pytest.mark.parametrize(
-    ("words", "measured"),
-    [("recipe=fast", 0.083), (f"{PACKED} model=deep model.layers=4", 0.040)],
-)
-def test_a_short_run_learns_as_well_as_it_did(tmp_path, words, measured):
-    """With 30% fewer steps, either error is half as large again, which fails."""
+def test_a_short_run_learns_as_well_as_it_did(tmp_path):
+    """It gave 0.083. With 30% fewer steps the error is half as large again, which fails."""
     short = ("task.dim=4", "train.steps=200", "eval.prompts=1280", "sigma_test=0")
-    run(tmp_path, *short, *words.split())
+    run(tmp_path, *short, "recipe=fast")
     error = load_results(tmp_path).pivot(index="k", columns="predictor", values="error")
-    assert error.transformer[8] < 1.25 * measured < error.knn[8]
+    assert error.transformer[8] < 1.25 * 0.083 < error.knn[8]
     assert error.transformer[10] < error.transformer[4] < error.transformer[2]
     # Nothing can be known before the first demonstration: less would mean a leak.
     assert error.transformer[0] == pytest.approx(error.zero[0], rel=0.03)

@@ -131,7 +131,13 @@ def test_the_compiled_blocks_are_one_graph_and_give_the_same_losses(monkeypatch)
 
     # Tracing is ours to get right; generating code for the graph is torch's, and takes a minute.
     monkeypatch.setattr(torch, "compile", lambda f, **kw: compile_(f, backend=backend, **kw))
-    spec = job("task.dim=8", "curriculum.share=0.5", "train.steps=8").train
+    spec = job(
+        "task.dim=8",
+        "model.layers=2",
+        "recipe.batch_size=4",
+        "curriculum.share=0.5",
+        "train.steps=8",
+    ).train
     eager, compiled = (
         [step(i, make_batch(spec, i)).item() for i in range(8)]
         for _, step in (stepper(spec), stepper(spec, compiled=True))

@@ -27,7 +27,7 @@ def test_inputs_are_wider_and_a_query_counts_by_the_inverse_of_its_size():
 
 
 def test_noise_keeps_the_size_that_it_has_in_a_test():
-    plain, wide = (one.seen - one.labels for one in batches("noise=salt_pepper", "sigma_train=0.5"))
+    plain, wide = (b.seen - b.labels for b in batches("noise=salt_pepper", "sigma_train=0.5"))
     assert plain.any()
     torch.testing.assert_close(wide, plain, atol=1e-2, rtol=0)
 
@@ -36,9 +36,9 @@ def test_the_weights_are_in_the_objective_and_not_in_the_stored_loss():
     spec = job(*CUBIC, "recipe.stretch=2").train
     batch = make_batch(spec, 0)
 
-    def stepped(one):
+    def stepped(given):
         model = Network(spec.layout())
-        return Stepper(spec, model, Optimiser(model, spec), False)(0, one), model.read_in.weight
+        return Stepper(spec, model, Optimiser(model, spec), False)(0, given), model.read_in.weight
 
     (loss, weights), (same, other) = stepped(batch), stepped(batch._replace(counted=batch.scored))
     assert loss == same

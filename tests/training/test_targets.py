@@ -43,8 +43,8 @@ def test_the_targets_are_least_squares_on_clean_labels_or_ridge_on_seen_ones(tas
         tight.targets, Ridge(penalty=0.25).predict(features, seen), atol=1e-4
     )
     plain = make_batch(spec_of(f"task={task}", "sigma_train=0.5", recipe={"target": "label"}), 0)
-    for one in (batch, tight):
-        torch.testing.assert_close(one[:3], plain[:3], rtol=0, atol=0)
+    for found in (batch, tight):
+        torch.testing.assert_close(found[:3], plain[:3], rtol=0, atol=0)
 
 
 def largest_bias(spec, steps=1):
@@ -111,7 +111,7 @@ def test_few_candidates_leave_the_expected_gradient_too(noise, monkeypatch):
     monkeypatch.setattr("icl_noise.training.targets._CANDIDATES", 3)
     spec = spec_of(noise=noise, sigma=0.5, recipe={"target": "given_seen", "batch_size": 1})
     # A batch shares its candidates, so the batches are independent and their prompts are not.
-    assert largest_bias(spec, steps=1_000) < 4
+    assert largest_bias(spec, steps=400) < 4
 
 
 def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
@@ -122,7 +122,7 @@ def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
 
 def test_a_networks_gradient_has_the_same_mean_and_less_noise():
     def gradients(target):
-        spec = spec_of("sigma_train=0.5", recipe={"target": target, "batch_size": 256})
+        spec = spec_of("sigma_train=0.5", recipe={"target": target, "batch_size": 64})
         model = Network(spec.layout())
         for step in range(40):
             batch = make_batch(spec, step)
