@@ -20,8 +20,8 @@ from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.job import record_of
-from tests.helpers import ROOT, grid, run, stamps
-from tests.store.helpers import sweep
+from icl_noise.sweep.worker import run_job
+from tests.helpers import QUIET, ROOT, grid, run, stamps
 
 RELEASED = ROOT / "tests" / "released"
 IDS = json.loads((RELEASED / "format1" / "ids.json").read_text())
@@ -43,6 +43,13 @@ def upgraded(words):
         return words
     has_a_model = any(w.startswith(("experiment=", "model=", "train.init_from=")) for w in words)
     return ["recipe=fast", *["model=tiny"] * (not has_a_model), *words]
+
+
+def repeat(composed, root):
+    composed.record.save(store := Store.create(root))
+    for job in composed.jobs:
+        run_job(job, store, lambda history: None)
+    return composed.record
 
 
 @pytest.mark.parametrize("arguments", IDS)
@@ -100,7 +107,8 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
     if old.jobs[0].settings.get("train.init_from"):
         words.append("train.inherit=false")
     before, stored = stamps(store.root, *FILES), load_results(store.root, sweep_id)
-    new = sweep(store.root, *words)
+    composed = grid("-m", *QUIET, *words, f"store='{store.root}'")
+    new = repeat(composed, store.root)
     after = stamps(store.root, *FILES)
     if "noise._target_=released_lab.Shift" in words:  # its fingerprint covered the class alone
         (shelf,) = {path.name for path in store.superseded.glob("*/runs/*")}
@@ -125,7 +133,7 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
     fresh = Store(shutil.copytree(store.root, tmp_path / "fresh"))
     for folder in {folder for job in old.jobs for folder in job.subjects(fresh)}:
         shutil.rmtree(folder.path)
-    sweep(fresh.root, *words)
+    repeat(composed, fresh.root)
     again = load_results(fresh.root, sweep_id)
     assert set(again.pop("icl_noise_version")) == {__version__}
     # Other processors round in other ways.

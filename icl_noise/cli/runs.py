@@ -159,11 +159,16 @@ def _remove_sweep(store: Store, name: str) -> str:
 
 
 def _remove(store: Store, args: argparse.Namespace) -> str:
-    """All the models, or none if a job is using one, or if a model that stays continues one."""
     if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
         raise UserError("name the models to remove, or else give --state or --sweep")
     if args.sweep:
         return _remove_sweep(store, args.sweep)
+    with store.changing():
+        return _remove_models(store, args)
+
+
+def _remove_models(store: Store, args: argparse.Namespace) -> str:
+    """All of them, or none if a job is using one, or if a model that stays continues one."""
     chosen = [*map(store.find, args.ids), *(r for r in store.runs() if state(r) == args.state)]
     runs = {run.id: run for run in chosen}
     for run in store.runs():
@@ -236,7 +241,7 @@ def _export(store: Store, args: argparse.Namespace) -> str:
             finished.append(sweep)
     if not finished:
         raise UserError("nothing is finished yet")
-    notes = export(store, finished, path := Path(args.to).expanduser(), args.weights)
+    notes = export(store, finished, path := Path(args.to).expanduser(), args.weights, args.pack)
     names = ", ".join(sweep.id for sweep in finished)
     return "\n".join([*notes, f"{path}: {megabytes(path):.1f} MB, with {names}"])
 
@@ -281,6 +286,7 @@ def _parser() -> argparse.ArgumentParser:
     only = "only this sweep or experiment; may be repeated"
     share.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
     share.add_argument("--weights", action="store_true", help="the models too, and their parents")
+    share.add_argument("--pack", action="store_true", help="all results in one file, results.zip")
     return parser
 
 

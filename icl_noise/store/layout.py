@@ -1,15 +1,21 @@
 """Where everything lives in a store. docs/store.md describes the files."""
 
-from contextlib import AbstractContextManager
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.store import migrations
-from icl_noise.store.files import locked, read_json, write_json
+from icl_noise.store.files import locked, read_json, unzip, write_json, write_zip
 
 FORMAT = 3
+_KINDS = ("runs", "baselines")
+_PACKED = ("store.json", "sweeps/*", "runs/**/*", "baselines/**/*")
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Folder:
 
     def twin(self, store: "Store") -> "Folder":
         """The same predictor's folder in another store."""
-        return Folder(store.root / self.path.relative_to(self.store.root))
+        return Folder(store.contents / self.path.parent.name / self.id)
 
     def read_spec(self) -> Any:
         """Without its spec a folder's results have no labels, so that is an error."""
@@ -96,6 +102,14 @@ class Folder:
         return self.path / "logged" / f"{key}.json"
 
 
+@cache
+def _unpacked(archive: Path, *stamp: int) -> TemporaryDirectory[str]:
+    """A loose copy of a packed export, which lasts as long as this process."""
+    copy = TemporaryDirectory(prefix="icl-noise-")
+    unzip(archive, Path(copy.name))
+    return copy
+
+
 @dataclass(frozen=True)
 class Store:
     root: Path
@@ -104,6 +118,8 @@ class Store:
     damaged = _Inside("damaged")
     superseded = _Inside("superseded")
     _marker = _Inside("store.json")
+    _archive = _Inside("results.zip")
+    """All of a packed export as it was when packed. Its marker and sweeps also lie beside it."""
 
     @classmethod
     def open(cls, root: str | Path) -> "Store":
@@ -154,11 +170,41 @@ class Store:
     def is_export(self) -> bool:
         return bool(self._read_marker().get("export"))
 
+    @property
+    def contents(self) -> Path:
+        """Where runs/ and baselines/ are read from."""
+        if not self._archive.exists():
+            return self.root
+        status = self._archive.stat()
+        return Path(_unpacked(self._archive.absolute(), status.st_ino, status.st_mtime_ns).name)
+
+    @contextmanager
+    def changing(self, pack: bool = False) -> Iterator[None]:
+        """An export has one writer at a time. If it was packed, or is to be, it ends packed."""
+        if not self.is_export:
+            yield
+            return
+        # While there is an archive it alone counts, so a kill at any step loses nothing.
+        with self.lock("export"):
+            if was_packed := self._archive.exists():
+                for kind in _KINDS:
+                    shutil.rmtree(self.root / kind, ignore_errors=True)
+                    if (self.contents / kind).exists():
+                        shutil.copytree(self.contents / kind, self.root / kind)
+                self._archive.unlink()
+            try:
+                yield
+            finally:
+                if pack or was_packed:
+                    write_zip(self._archive, self.root, _PACKED)
+                    for kind in _KINDS:
+                        shutil.rmtree(self.root / kind, ignore_errors=True)
+
     def run(self, run_id: str) -> Folder:
-        return Folder(self.root / "runs" / run_id)
+        return Folder(self.contents / "runs" / run_id)
 
     def baseline(self, baseline_id: str) -> Folder:
-        return Folder(self.root / "baselines" / baseline_id)
+        return Folder(self.contents / "baselines" / baseline_id)
 
     def subject(self, subject_id: str) -> Folder:
         run = self.run(subject_id)
@@ -183,7 +229,7 @@ class Store:
 
     def _folders(self, kind: str) -> list[Folder]:
         """Also those that have lost their spec, so that their results do not vanish unnoticed."""
-        found = map(Folder, sorted((self.root / kind).glob("[!.]*/")))
+        found = map(Folder, sorted((self.contents / kind).glob("[!.]*/")))
         return [f for f in found if f.spec.exists() or f.done.exists() or f.cell_ids()]
 
     def lock_file(self, name: str) -> Path:

@@ -134,7 +134,9 @@ def _copy(
     large = [theirs.weights] if weights else []
     if not (compact or theirs.done.exists()):
         large.append(theirs.checkpoint)
-    others = (path for r in records if r.parent != theirs.cells for path in files_of(r)[::-1])
+    # An attack holds the changes to a prompt's labels, which may be those of a user's own rows.
+    apart = ("cells", "attacks") if compact else ("cells",)
+    others = (path for r in records if r.parent.name not in apart for path in files_of(r)[::-1])
     results = [*map(theirs.errors, in_full), *map(theirs.summary, new), *others]
     for original in (theirs.spec, *large, theirs.history, theirs.done, *results):
         copy = ours.path / original.relative_to(theirs.path)
@@ -148,6 +150,11 @@ def merge(root: Path, other: Store) -> list[str]:
     if root.resolve() == other.root.resolve():
         raise UserError(f"{other.root} is the store itself: name another one")
     store = Store.create(root, export=Store.exists(root) and Store.open(root).is_export)
+    with store.changing():
+        return _merge(store, other)
+
+
+def _merge(store: Store, other: Store) -> list[str]:
     clashes, shelf = Clashes(store, other), Shelf(store)
     cells, left_out = 0, []
     for theirs in other.subjects():
@@ -178,7 +185,9 @@ def merge(root: Path, other: Store) -> list[str]:
     return [f"added {cells} cells and {len(sweeps)} sweeps to {store.root}", *left_out]
 
 
-def export(source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bool) -> list[str]:
+def export(
+    source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bool, pack: bool
+) -> list[str]:
     """Add finished `sweeps` to the export at `path`, or nothing if a merge would leave some out.
 
     Returns a line for each model whose `weights` were wanted and are not in `source`.
@@ -200,7 +209,7 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bo
                 wanted[run] = set()
                 waiting.append(run)
     target = Store.create(path, export=True)
-    with target.lock("export"):
+    with target.changing(pack):
         clashes = Clashes(target, source)
         for folder, records in wanted.items():
             reasons = (clashes.of_result(folder, record) for record in records)
@@ -210,5 +219,5 @@ def export(source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bo
             _copy(folder, records, target, weights, replace=True)
         for sweep in sweeps:
             sweep.save(target)
-    lacking = (run for run in waiting if weights_of(run) and not run.twin(target).weights.exists())
+        lacking = [r for r in waiting if weights_of(r) and not r.twin(target).weights.exists()]
     return [f"{run.id} has no weights in {source.root}, so the export has none" for run in lacking]

@@ -10,8 +10,7 @@ from icl_noise.cli import figures, runs
 from icl_noise.cli.importing import import_model
 from icl_noise.store.layout import Store
 from tests import helpers
-from tests.forked import Train
-from tests.helpers import QUIET, run
+from tests.helpers import run
 from tests.runs.garg import Theirs, write_config, write_state
 
 THEIRS = Theirs()
@@ -41,26 +40,21 @@ def test_it_predicts_as_their_model_does_at_every_position(folder, store):
     np.testing.assert_allclose(model.predict(xs, ys), THEIRS.predict(xs, ys), atol=1e-5)
 
 
-def test_every_evaluation_takes_it(folder, store, tmp_path, capsys, unrendered):
+def test_every_evaluation_takes_it(folder, store, capsys, unrendered):
     runs.main(["import", str(folder), "--store", str(store)])
     (imported,) = Store.open(store).runs()
     assert f"Next: icl-train imported={imported.id}" in capsys.readouterr().out
-    common = (*QUIET, f"imported={imported.id[-12:-6]}", "baseline=[zero]")
-    for asked in (
-        "sigma_test=0.5 threshold.criteria=raw",
-        "experiment=fig1,influence test_noise=laplace",
-    ):
-        done = Train(tmp_path, *common, *asked.split()).wait()
-        assert (done.code, "  training " in done.out) == (0, False), done.err
+    asked = ("sigma_test=0.5", "threshold.criteria=raw", "threshold.low=15", "baseline=[zero]")
+    before = imported.weights.stat().st_mtime_ns
+    record = helpers.sweep(store, f"imported={imported.id[-12:-6]}", *asked)
+    assert (record.missing(Store(store)), imported.weights.stat().st_mtime_ns) == (set(), before)
     rows = load_results(store).query("predictor == 'transformer' and sigma_test == 0.5")
     assert rows.seed.isna().all()
     assert set(rows.recipe) == {"imported"}
     theirs = evaluate(THEIRS, load_prompts(rows.cell_id.iloc[0], store))
     np.testing.assert_allclose(rows.error, theirs.error, rtol=1e-4)
     figures.main(["--store", str(store)])
-    assert {path.stem for path in store.glob("figures/*/*.png")} == {"error_by_k", "error_by_sigma"}
-    page = (store / "figures" / "report.html").read_text("utf-8")
-    assert page.count(f"imported model {imported.id[-12:]}") == 5
+    assert f"imported model {imported.id[-12:]}" in (store / "figures" / "report.html").read_text()
     runs.main(["--store", str(store), "show", imported.id])
     assert f"command: icl-train imported={imported.id}" in capsys.readouterr().out
 

@@ -10,10 +10,12 @@ from icl_noise.cli import figures
 from icl_noise.cli.runs import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
-from tests.helpers import ROOT, run, stamps
+from tests.helpers import ROOT, stamps
+from tests.store.helpers import run
 
 PARENT = "linear2-1x2x8-clean-seed0-1f177251302a"
 CHILD = "linear2-1x2x8-gaussian0.5-seed0-e4d5f8a7f5b2"
+ARCHIVE = "results.zip"
 CHILD_SWEEP = "smoke-2fc9c663"
 
 
@@ -35,6 +37,35 @@ def test_a_plain_sweep_and_an_export_of_its_export_still_draw(store, tmp_path, u
     assert list(tmp_path.glob(f"second/figures/{CHILD_SWEEP}/*.png"))
 
 
+def test_a_packed_export_reads_grows_and_shrinks_as_a_loose_one(store, tmp_path):
+    export(store, packed := tmp_path / "packed", "--sweep", CHILD_SWEEP, "--pack", "--weights")
+    assert load_model(CHILD, packed).id == CHILD
+    export(store, packed)
+    assert {path.name for path in packed.iterdir()} == {"locks", "sweeps", "store.json", ARCHIVE}
+    pd.testing.assert_frame_equal(load_results(packed), load_results(store))
+    before = (packed / ARCHIVE).read_bytes()
+    export(store, packed)
+    assert (packed / ARCHIVE).read_bytes() == before
+    main(["remove", CHILD, "--store", str(packed)])
+    left = set(load_results(store).run_id.dropna()) - {CHILD}
+    assert {folder.id for folder in Store.open(packed).runs()} == left
+    (packed / ARCHIVE).write_bytes(before[:-99])
+    with pytest.raises(UserError, match=f"cannot read .*{ARCHIVE}"):
+        load_results(packed)
+
+
+@pytest.mark.parametrize("step", ["shutil.copytree", "icl_noise.store.layout.write_zip"])
+def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
+    def fail(*arguments):
+        raise OSError("No space left on device")
+
+    export(store, packed := tmp_path / "packed", "--pack")
+    monkeypatch.setattr(step, fail)
+    with pytest.raises(SystemExit, match="No space"):
+        export(store, packed)
+    pd.testing.assert_frame_equal(load_results(packed), load_results(store))
+
+
 def test_an_export_with_weights_shares_a_model_and_its_parent(store, tmp_path):
     export(store, shared := tmp_path / "shared", "--sweep", CHILD_SWEEP)
     export(store, shared, "--sweep", CHILD_SWEEP, "--weights")
@@ -45,8 +76,7 @@ def test_an_export_with_weights_shares_a_model_and_its_parent(store, tmp_path):
         expected = load_model(CHILD, store).predict(xs, ys)
         np.testing.assert_array_equal(load_model(CHILD, root).predict(xs, ys), expected)
     words = ("task.dim=2", "train.steps=1", "sigma_test=0", "baseline=[zero]")
-    words += (f"train.init_from={CHILD}",)
-    first, second = (run(root, *words, f"store={root}") for root in (store, merged))
+    first, second = (run(root, *words, f"train.init_from={CHILD}") for root in (store, merged))
     assert first.weights.read_bytes() == second.weights.read_bytes()
 
 

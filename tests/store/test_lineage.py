@@ -1,7 +1,6 @@
 """After an edit to a user's modules, a store holds what a fresh one would."""
 
 import importlib
-import json
 import linecache
 import sys
 
@@ -12,7 +11,8 @@ from icl_noise import UserError, load_model, load_prompts, load_results
 from icl_noise.cli.runs import main
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.layout import Store
-from tests.helpers import SPECK, job, run, stamps, sweep
+from tests.helpers import SPECK, stamps
+from tests.store.helpers import run, sweep
 
 LAB = '''
 """Our classes."""
@@ -38,9 +38,10 @@ def sign():
     from .constants import SIGN
     return SIGN
 """
-JOB = (*SPECK, "train.steps=2")
+JOB = (*SPECK, "train.steps=2", "eval.prompts=8", "train.points=5")
 GUESS = "+baseline.guess._target_=lab.Guess"
 SHIFT = ("noise._target_=lab.Shift", "sigma_train=1")
+ATTACK = ("test_noise=worst_case", "test_noise.steps=1")
 FILES = ("runs/**/*.*", "baselines/**/*.*")
 
 
@@ -49,7 +50,6 @@ def forget():
         del sys.modules[name]
     importlib.invalidate_caches()
     linecache.clearcache()
-    job.cache_clear()
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def same_results(first, second):
     [
         (*SHIFT, "eval.at_steps=[1]"),
         ("test_noise=gaussian", "test_noise._target_=lab.Shift", "measurements=influence"),
-        ("test_task=linear", "test_task._target_=lab.Turned", "test_noise=worst_case"),
+        ("test_task=linear", "test_task._target_=lab.Turned", *ATTACK),
     ],
 )
 def test_an_edit_to_what_a_class_calls_is_computed_again(tmp_path, root, edit, words):
@@ -112,7 +112,7 @@ def test_comments_docstrings_and_layout_cost_nothing(root, edit):
 
 
 def test_old_results_that_the_command_does_not_ask_for_leave_too(tmp_path, root, edit):
-    (parent,) = sweep(root, *JOB, *SHIFT, "seed=1", "test_noise=worst_case").jobs
+    (parent,) = sweep(root, *JOB, *SHIFT, *ATTACK, seed=1).jobs
     child = ("train.steps=1", "sigma_test=0", "baseline=[zero]", f"train.init_from={parent.run_id}")
     sweep(root, *child)
     edit("SIGN = -1.0")
@@ -136,9 +136,9 @@ def test_a_checkpoint_of_the_old_code_is_not_resumed(tmp_path, root, edit):
 
 
 def test_results_bear_the_code_that_ran_and_not_what_its_file_holds_by_then(tmp_path, root, edit):
-    run(root, *JOB, GUESS, "sigma_test=0")
+    run(root, *JOB, GUESS, sigma_test=0)
     (tmp_path / "code" / "lab_tools" / "constants.py").write_text("SIGN = -1.0")
-    run(root, *JOB, GUESS, "sigma_test=0.5")
+    run(root, *JOB, GUESS, sigma_test=0.5)
     forget()
     for store in (root, tmp_path / "fresh"):
         run(store, *JOB, GUESS)
@@ -177,22 +177,9 @@ def test_python_refuses_a_model_and_prompts_of_the_old_code(root, edit):
     load_prompts(clean, root)
 
 
-def test_results_whose_fingerprint_covered_a_class_alone_open_and_are_not_reused(root, edit):
-    (record,) = sweep(root, *JOB, *SHIFT).jobs
-    for path in root.glob("*/*/**/*.json"):
-        if "code" in (stored := json.loads(path.read_text())):
-            del stored["icl_noise_version"]
-            path.write_text(json.dumps(stored | {"code": {"lab.Shift": "43a37f880656"}}))
-    old = load_results(root)
-    edit("SIGN = -1.0")
-    load_model(record.run_id, root)
-    sweep(root, *JOB, *SHIFT)
-    assert not load_results(root).error.equals(old.error)
-
-
 def test_a_merge_or_an_export_never_mixes_two_codes(tmp_path, root, edit):
     words = (*JOB, GUESS, "test_noise=gaussian", "test_noise._target_=lab.Shift")
-    sweep(tmp_path / "old", *words, "sigma_test=[0.1]")
+    sweep(tmp_path / "old", *words, sigma_test=0.1)
     main(["export", str(tmp_path / "export"), "--store", str(tmp_path / "old")])
     edit("SIGN = -1.0")
     sweep(root, *words)

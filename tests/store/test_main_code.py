@@ -1,7 +1,6 @@
 """The fingerprint of a class that a script or a notebook's cell defines."""
 
 import os
-import pkgutil
 import sys
 from types import ModuleType
 
@@ -116,12 +115,11 @@ def test_a_module_of_the_users_that_it_calls_counts(fingerprint, tmp_path, monke
     assert len(found) == 2
 
 
-def test_another_process_gives_the_same(fingerprint, tmp_path, monkeypatch):
+def test_another_process_gives_the_same(fingerprint, tmp_path):
     """Both one that runs the script, and a worker that is sent the class."""
     (here,) = fingerprint(SCRIPT).values()
     plain = SCRIPT.replace("@functools.cache", "")
     (sent,) = fingerprint(plain).values()
-    monkeypatch.setattr("icl_noise.values._resolve_ours", pkgutil.resolve_name, raising=False)
     (tmp_path / "sent").write_bytes(cloudpickle.dumps(sys.modules["__main__"].Mine))
     show = "from icl_noise.specs.fingerprints import fingerprints as f; print(*f(Mine()).values())"
     script = f"{SCRIPT}\n{show}\nimport pickle; Mine = pickle.load(open('sent', 'rb'))\n{show}"

@@ -9,8 +9,8 @@ from icl_noise.cli.runs import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.training import batches
-from tests.helpers import SPECK, run, stamps
-from tests.store.helpers import sweep
+from tests.helpers import SPECK, stamps
+from tests.store.helpers import run, sweep
 
 JOB = (*SPECK, "train.steps=3", "threshold.criteria=raw", "threshold.low=15")
 FILES = ("runs/**/*.*", "baselines/**/*.*")
@@ -20,25 +20,42 @@ def icl_runs(store, *words):
     main([*map(str, words), "--store", str(store)])
 
 
-@pytest.mark.parametrize("theirs", ["store", "export"])
-@pytest.mark.parametrize("ours", ["store", "export"])
-def test_a_merge_holds_what_one_store_would_and_keeps_its_kind(tmp_path, ours, theirs):
-    asked = {"ours": ("seed=0",), "theirs": ("seed=0,1", "sigma_test=[0,0.7]")}
-    for name, words in asked.items():
-        sweep(tmp_path / "both", *JOB, *words)
-        sweep(tmp_path / name / "store", *JOB, *words)
-        icl_runs(tmp_path / name / "store", "export", tmp_path / name / "export")
-    root, other = tmp_path / "ours" / ours, tmp_path / "theirs" / theirs
-    untouched = stamps(other, *FILES)
+THEIRS = [{"seed": seed, "sigma_test": [0, 0.7]} for seed in (0, 1)]
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    """Ours and theirs in each form, and one store that ran the jobs of both."""
+    root = tmp_path_factory.mktemp("stores")
+    sweep(root / "ours" / "store", *JOB)
+    shutil.copytree(root / "ours" / "store", root / "both")
+    for changes in THEIRS:
+        sweep(root / "both", *JOB, **changes)
+        sweep(root / "theirs" / "store", *JOB, **changes)
+    for side in (root / "ours", root / "theirs"):
+        icl_runs(side / "store", "export", side / "export")
+        icl_runs(side / "store", "export", side / "packed", "--pack")
+    return root
+
+
+@pytest.mark.parametrize(
+    "forms", ["store store", "store packed", "export store", "export export", "packed store"]
+)
+def test_a_merge_holds_what_one_store_would_and_keeps_its_kind(tmp_path, stores, forms):
+    ours, theirs = forms.split()
+    root = shutil.copytree(stores / "ours" / ours, tmp_path / "ours")
+    untouched = stamps(other := stores / "theirs" / theirs, "**/*.*")
     icl_runs(root, "merge", other)
-    pd.testing.assert_frame_equal(load_results(root), load_results(tmp_path / "both"))
+    pd.testing.assert_frame_equal(load_results(root), load_results(stores / "both"))
     store = Store.open(root)
-    assert [len(one.missing(store)) for one in load_sweeps(store)] == [0, 0]
-    assert (store.is_export, stamps(other, *FILES)) == (ours == "export", untouched)
+    assert [len(sweep.missing(store)) for sweep in load_sweeps(store)] == [0, 0, 0]
+    assert (store.is_export, stamps(other, "**/*.*")) == (ours != "store", untouched)
+    assert (root / "runs").exists() == (ours != "packed")
     assert len(list(root.rglob("weights.*"))) == (ours == "store") * (1 + (theirs == "store"))
     if ours == "store":
         before = stamps(root, *FILES)
-        sweep(root, *JOB, *asked["theirs"])
+        for changes in THEIRS:
+            sweep(root, *JOB, **changes)
         assert stamps(root, *FILES) == before
 
 
@@ -46,7 +63,7 @@ def test_the_results_of_another_copy_of_a_model_stay_out(tmp_path, monkeypatch, 
     sweep(root := tmp_path / "ours", *JOB)
     before, weights = stamps(root, "runs/**/*.*"), batches.loss_weights
     monkeypatch.setattr(batches, "loss_weights", lambda *given: weights(*given) ** 2)
-    sweep(tmp_path / "theirs", *JOB, "sigma_test=0.9")
+    sweep(tmp_path / "theirs", *JOB, sigma_test=0.9)
     icl_runs(root, "merge", tmp_path / "theirs")
     assert "kept this store's copy of linear2" in capsys.readouterr().out
     assert stamps(root, "runs/**/*.*") == before
@@ -62,7 +79,7 @@ def other_hardware():
         yield
 
 
-LONGER = (*SPECK, "train.steps=20", "runtime.checkpoint_seconds=0", "runtime.threads=1")
+LONGER = (*SPECK, "train.steps=12", "runtime.checkpoint_seconds=0")
 
 
 def interrupted(root):
@@ -94,7 +111,7 @@ def test_an_export_never_costs_an_unfinished_training(tmp_path, finished, caplog
     else:
         shutil.copytree(finished / "export" / "runs", root / "runs", dirs_exist_ok=True)
     run(root, *LONGER)
-    run(root, *LONGER, "sigma_test=0.7")
+    run(root, *LONGER, sigma_test=0.7)
     assert "from step 10" in caplog.text
     assert folder.weights.read_bytes() == run(tmp_path / "alone", *LONGER).weights.read_bytes()
 
@@ -112,7 +129,9 @@ TESTS = ("sigma_test=0.5", "baseline=[zero,least_squares]", "train.steps=3")
 
 def family(root):
     """A model with a snapshot, an attack, a child and a grandchild. The sweeps of the last two."""
-    (job,) = sweep(root, *PARENT, *TESTS, "test_noise=worst_case", "eval.at_steps=[2]").jobs
+    (job,) = sweep(
+        root, *PARENT, *TESTS, "test_noise=worst_case", "test_noise.steps=1", "eval.at_steps=[2]"
+    ).jobs
     child = sweep(root, *TESTS, f"train.init_from={job.run_id}")
     return child, sweep(root, *TESTS, f"train.init_from={child.jobs[0].run_id}")
 
@@ -137,6 +156,15 @@ def test_all_that_came_from_a_rejected_copy_stays_out(tmp_path, theirs, other):
     assert "least_squares" in set(results.predictor)
 
 
+def test_no_export_gets_an_attacks_changes_to_the_labels(tmp_path, theirs):
+    assert list(theirs.glob("store/runs/*/attacks/*"))
+    icl_runs(
+        root := shutil.copytree(theirs / "child", tmp_path / "ours"), "merge", theirs / "store"
+    )
+    assert "worst_case" in set(load_results(root).test_noise)
+    assert not [*root.rglob("attacks"), *theirs.glob("export/**/attacks")]
+
+
 def test_a_parent_that_is_not_the_one_of_our_child_stays_out(tmp_path, theirs):
     sweep(tmp_path / "other", *PARENT)
     (parent,) = Store.open(tmp_path / "other").runs()
@@ -159,7 +187,7 @@ def alone(tmp_path_factory):
 @pytest.mark.parametrize("how", ["damaged", "deleted"])
 def test_what_came_from_an_earlier_copy_is_made_again(tmp_path, theirs, alone, how):
     root = shutil.copytree(theirs / "store", tmp_path / "ours")
-    (parent,) = (one.parents[1] for one in root.glob("runs/*/attacks/*"))
+    (parent,) = (attack.parents[1] for attack in root.glob("runs/*/attacks/*"))
     if how == "damaged":
         (parent / "weights.safetensors").write_bytes(b"cut")
         run(root, *PARENT)
@@ -176,9 +204,9 @@ def test_what_came_from_an_earlier_copy_is_made_again(tmp_path, theirs, alone, h
 
 def test_merged_results_of_the_pretrained_model_stay_when_it_is_tested_again(tmp_path):
     job = ("model=pretrained", "eval.prompts=4", "eval.points=5", "baseline=[zero]")
-    sweep(tmp_path / "theirs", *job, "sigma_test=0")
+    sweep(tmp_path / "theirs", *job, sigma_test=0)
     icl_runs(tmp_path / "theirs", "export", tmp_path / "export")
     icl_runs(root := tmp_path / "ours", "merge", tmp_path / "export")
-    sweep(root, *job, "sigma_test=0.5")
+    sweep(root, *job, sigma_test=0.5)
     assert set(load_results(root).query("model == 'pretrained'").sigma_test) == {0, 0.5}
     assert not Store.open(root).damaged.exists()

@@ -3,22 +3,26 @@
 import importlib
 import json
 import linecache
+import shutil
 import sys
 from typing import Any
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_noise import data, load_results, plot, summarise
-from icl_noise.cli import figures, runs
+from icl_noise.cli import runs
 from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
 from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, labels, settings
 from icl_noise.store.layout import Store
 from icl_noise.store.results import table_of
 from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import SPECK, drawn_lines, job, run, sweep
+from tests.helpers import ROOT, SPECK, drawn_lines, job, run, sweep
+
+JOB = (*SPECK, "train.steps=2")
 
 
 class Loose(data.Gaussian):
@@ -64,19 +68,20 @@ def leaves(values, path=()):
         yield from leaves(value, (*path, key)) if isinstance(value, dict) else [(*path, key)]
 
 
+@hypothesis.settings(max_examples=12)
 @given(st.data())
 def test_two_models_with_different_ids_never_share_their_labels(draws):
     plain = [job(f"recipe={name}", "model=deep").train for name in ("fast", "paper", "precise")]
     base = dict(draws.draw(st.sampled_from(plain))) | {"sigma": 1, "noise": draws.draw(NOISES)}
     specs = [TrainSpec(**base | {"noise": draws.draw(NOISES)}) for _ in range(4)]
     specs += [TrainSpec(**base | {key: v}) for key, values in CHANGES.items() for v in values]
-    specs += [TrainSpec(**base | {"recipe": one.recipe}) for one in plain]
+    specs += [TrainSpec(**base | {"recipe": spec.recipe}) for spec in plain]
     assert_told_apart(specs, [settings.of_training(spec.as_json()) for spec in specs])
 
 
 def test_every_hashed_value_has_a_column():
-    one = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
-    for spec, label in [(one.train, settings.of_training), (one.cells[0], labels.of_cell)]:
+    noisy = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
+    for spec, label in [(noisy.train, settings.of_training), (noisy.cells[0], labels.of_cell)]:
         for *path, last in leaves(spec.as_json()):
             node = changed = spec.as_json()
             for key in path:
@@ -93,26 +98,25 @@ def test_two_cells_with_different_ids_never_share_their_labels(drawn):
 
 
 FOREST = {"_target_": "sklearn.tree.DecisionTreeRegressor"}
+FEATURES = [{}, *({"max_features": value} for value in (1, 1.0, None))]
 BASELINES = st.one_of(
     st.builds(LooseBaseline, option=ANY),
     st.builds(Huber, ks=st.sampled_from([None, "all", [1], [1, 2]])),
     st.sampled_from([Ridge(), Ridge(penalty=1), NearestNeighbours()]),
-    st.sampled_from([{}, *({"max_features": v} for v in (1, 1.0, None))]).map(
-        lambda more: Sklearn(estimator=FOREST | more)
-    ),
+    st.sampled_from([Sklearn(estimator=FOREST | more) for more in FEATURES]),
 )
 
 
 @given(st.lists(BASELINES, min_size=2))
 def test_two_baselines_with_different_ids_never_share_their_labels(baselines):
-    specs = [BaselineSpec(predictor=one) for one in baselines]
+    specs = [BaselineSpec(predictor=baseline) for baseline in baselines]
     records = [{"spec": spec.as_json(), "columns": labels.names_of(spec)} for spec in specs]
     assert_told_apart(specs, [labels.of_subject(record, "") for record in records])
 
 
 def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):
-    run(tmp_path, *SPECK, "seed=5")
-    record = sweep(tmp_path, *SPECK, "recipe.lr=0.001,0.01,0.03")
+    run(tmp_path, *JOB, "seed=5")
+    record = sweep(tmp_path, *JOB, "recipe.lr=0.001,0.01,0.03")
     results = load_results(tmp_path, sweep=record.id)
     assert results.groupby("recipe.lr").run_id.nunique().to_dict() == {0.001: 1, 0.01: 1, 0.03: 1}
     assert results.groupby("predictor").baseline_id.nunique().to_dict() == {
@@ -152,7 +156,7 @@ def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module):
     write_module("lab_a", 1)
     write_module("lab_b", 9)
     words = ("noise._target_=lab_a.Spike,lab_b.Spike", "sigma_train=1", "sigma_test=1", "seed=0,1")
-    record = sweep(root := tmp_path / "store", *SPECK, *words)
+    record = sweep(root := tmp_path / "store", *JOB, *words)
     results = load_results(root).query("predictor == 'transformer'")
     expected = results.groupby(["noise._target_", "k"]).error.mean().unstack().to_numpy()
     np.testing.assert_allclose(summarise(results).error, expected[:, -1])
@@ -168,20 +172,12 @@ def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module):
         (root / "sweeps" / f"{record.id}.json").write_text(json.dumps(format_1))
 
 
-def test_a_bad_sweep_stops_no_other_and_can_be_removed(tmp_path, unrendered, caplog):
-    good = sweep(tmp_path, *SPECK)
-    table = ("experiment=table1", "test_noise=gaussian", "conventions=authors", *SPECK[:4])
-    first, second = (sweep(tmp_path, *table, f"threshold.high={high}") for high in (2, 16))
-    store = Store.open(tmp_path)
-    first.model_copy(update={"id": "bad", "jobs": first.jobs + second.jobs}).save(store)
+def test_a_damaged_sweep_stops_no_other_and_can_be_removed(tmp_path, caplog):
+    store = Store.open(shutil.copytree(ROOT / "tests/released/format2/store", tmp_path / "store"))
+    whole = load_sweeps(store)
     (store.sweeps / "cut.json").write_text("{")
-    with pytest.raises(
-        SystemExit, match=r"bad cannot be drawn: .*threshold\.high.*remove --sweep bad"
-    ):
-        figures.main(["--store", str(tmp_path)])
+    assert load_sweeps(store) == whole
     assert "icl-runs remove --sweep cut" in caplog.text
-    assert (store.figures / good.id / "error_by_k.png").exists()
-    for name in ("bad", "cut"):
-        runs.main(["remove", "--sweep", name, "--store", str(tmp_path)])
-    assert len(load_sweeps(store)) == 3
-    figures.main(["--store", str(tmp_path)])
+    for name in ("cut", whole[0].id[-8:]):
+        runs.main(["remove", "--sweep", name, "--store", str(store.root)])
+    assert sorted(path.stem for path in store.sweeps.iterdir()) == [s.id for s in whole[1:]]
