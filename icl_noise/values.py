@@ -24,7 +24,11 @@ from pydantic.functional_validators import BeforeValidator
 
 from icl_noise.errors import UserError
 
-_resolve_ours = cache(resolve_name)
+
+@cache
+def _resolve_ours(path: str) -> Any:
+    """A function of this module, so that a script's subclass of `Component` can be pickled."""
+    return resolve_name(path)
 
 
 def _no_bool(value: Any) -> Any:

@@ -113,7 +113,7 @@ def test_comments_docstrings_and_layout_cost_nothing(root, edit):
 
 def test_old_results_that_the_command_does_not_ask_for_leave_too(tmp_path, root, edit):
     (parent,) = sweep(root, *JOB, *SHIFT, *ATTACK, seed=1).jobs
-    child = ("train.steps=1", "sigma_test=0", "baseline=[zero]", f"train.init_from={parent.run_id}")
+    child = (*JOB[-3:], "sigma_test=0", "baseline=[zero]", f"train.init_from={parent.run_id}")
     sweep(root, *child)
     edit("SIGN = -1.0")
     with pytest.raises(UserError, match=f"icl-runs show {parent.run_id}"):
