@@ -9,3 +9,5 @@ x_digits: 1
 y_digits: 1
 span: 3.0
 classes: ["0", "1"]
+words: own  # for task=text: the file's own, meaningless, or a list in the classes' sorted order
+chat: false  # true: each demonstration is two turns of the model's chat template

@@ -1,4 +1,4 @@
-"""Tasks, inputs, noises, curricula and prompts. NumPy arrays out, no I/O and no torch."""
+"""Tasks, inputs, noises, curricula and prompts. NumPy arrays out, and no torch."""
 
 from icl_noise.data.curricula import Curriculum, FixedIntervals, NoCurriculum, Proportional, Stage
 from icl_noise.data.function_classes import Classification, Pool, Relu, ScaledWeights, Sparse, Tree
@@ -16,6 +16,7 @@ from icl_noise.data.noises import (
     Cauchy,
     Contamination,
     Exponential,
+    Flip,
     Gaussian,
     InputOutliers,
     Laplace,
@@ -31,6 +32,7 @@ from icl_noise.data.noises import (
     Uniform,
 )
 from icl_noise.data.prompts import Prompts
+from icl_noise.data.real import Table, Text
 from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.data.structured_noises import (
     InputDependent,
@@ -51,6 +53,7 @@ __all__ = [
     "Curriculum",
     "Exponential",
     "FixedIntervals",
+    "Flip",
     "Gaussian",
     "InputDependent",
     "InputOutliers",
@@ -87,7 +90,9 @@ __all__ = [
     "Streams",
     "StudentT",
     "Subspace",
+    "Table",
     "Task",
+    "Text",
     "Tree",
     "Uniform",
     "WorstCase",

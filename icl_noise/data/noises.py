@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from icl_noise.data.streams import Array, Mask
 from icl_noise.values import Component, Count, Real
@@ -66,6 +66,10 @@ class Noise(Component):
 
     def check_length(self, points: int) -> None:
         """Raise `ValueError` if this noise does not fit in prompts of `points`."""
+
+    def among(self, classes: Array) -> "Noise":
+        """This noise, for a task whose labels are these classes."""
+        return self
 
     @property
     def victim(self) -> str | None:
@@ -263,6 +267,28 @@ class SignFlip(Noise):
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return 4 * sigma * label_std**2
+
+
+class Flip(Noise):
+    """With probability sigma, another class: any with equal chances, or always the next."""
+
+    max_sigma: ClassVar[float] = 1.0
+    to: Literal["any", "next"] = "any"
+    _classes: tuple[float, ...] = PrivateAttr((-1.0, 1.0))
+
+    def among(self, classes: Array) -> Noise:
+        told = self.model_copy()
+        told._classes = tuple(classes)
+        return told
+
+    def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        classes, hit = np.array(self._classes), rng.random(clean.shape) < sigma
+        steps = rng.integers(1, len(classes), clean.shape) if self.to == "any" else 1
+        return np.where(hit, classes[(classes.searchsorted(clean) + steps) % len(classes)], clean)
+
+    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
+        """For the classes -1 and 1."""
+        return 4 * sigma
 
 
 class CountedNoise(Noise):

@@ -81,15 +81,17 @@ class Draw:
     streams: Streams
     undrawn: int = 0
     """How many more prompts its block has. A noise still draws for the whole block."""
+    classes: Array | None = None
 
     def relabelled(self, clean: Array) -> "Draw":
         clean.flags.writeable = False
-        return Draw(Prompts(self.prompts.xs, clean, clean), self.label_std, self.streams)
+        return replace(self, prompts=Prompts(self.prompts.xs, clean, clean), undrawn=0)
 
     def with_noise(self, noise: Noise | None, sigma: float) -> Prompts:
         before = self.prompts
         if noise is None or sigma == 0:
             return before
+        noise = noise if self.classes is None else noise.among(self.classes)
         xs, labels, rng = before.xs, before.seen, self.streams.open(Part.NOISE)
         if isinstance(noise, Positional):
             placement = noise.place(xs, labels, sigma, self.label_std, rng)
@@ -119,7 +121,8 @@ def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs 
     if xs.shape[1] == 2 * stage.points:  # the queries follow the demonstrations
         (xs, queries), (honest, clean) = np.split(xs, 2, axis=1), np.split(labels, 2, axis=1)
         prompts = Prompts(xs, clean, honest, queries, honest=honest)
-    return Draw(prompts, math.sqrt(task.mean_square_under(inputs, stage.dims)), streams)
+    label_std = math.sqrt(task.mean_square_under(inputs, stage.dims))
+    return Draw(prompts, label_std, streams, classes=task.class_labels)
 
 
 def drawn_at_once(

@@ -25,6 +25,7 @@ class Part(IntEnum):
     SHIFT = 4
     NETWORK = 5
     CANDIDATES = 6
+    ROWS = 7
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,9 @@ class Mixture(Noise):
         words = [spelt(kind) for kind in options.pop("kinds")]
         return options if words == sorted(_ADDITIVE) else {"kinds": "+".join(words), **options}
 
+    def among(self, classes: Array) -> Noise:
+        return self.model_copy(update={"kinds": tuple(kind.among(classes) for kind in self.kinds)})
+
     def parts(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
         """Each prompt's kind and sigma: the first thing that is drawn from the noise's stream."""
         kinds = rng.integers(len(self.kinds), size=prompts)
@@ -165,6 +168,9 @@ class Positional(CountedNoise):
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"kind": spelt(self.kind)}
+
+    def among(self, classes: Array) -> Noise:
+        return self.model_copy(update={"kind": self.kind.among(classes)})
 
     def place(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator

@@ -40,8 +40,22 @@ class Task(Component):
 
     @property
     def classifies(self) -> bool:
-        """Whether the labels are the classes -1 and 1."""
+        """Whether the labels are classes."""
         return False
+
+    @property
+    def class_labels(self) -> Array | None:
+        """Every label that a class can have, in rising order."""
+        return np.array([-1.0, 1.0]) if self.classifies else None
+
+    @property
+    def prediction_shape(self) -> tuple[int, ...]:
+        """That of the prediction for one query: by default a number, the expected label."""
+        return ()
+
+    def folds(self, points: int) -> int | None:
+        """If test prompts share data: how many folds share none. Prompt `i` is in `i % folds`."""
+        return None
 
     @property
     def std_of_weights(self) -> float:
@@ -113,6 +127,13 @@ class Task(Component):
     def predicted_label(self, outputs: Any) -> Any:
         """From a torch tensor of a network's outputs to the labels that it expects."""
         return outputs
+
+    def likeliest(self, predictions: Array) -> Array:
+        """The label that each prediction stands for."""
+        return np.where(predictions < 0, -1.0, 1.0) if self.classifies else predictions
+
+    def squared_errors(self, predictions: Array, labels: Array) -> Array:
+        return (predictions - labels) ** 2
 
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
         """By name, what results hold beside the squared error. Each is shaped like `targets`."""

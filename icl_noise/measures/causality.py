@@ -10,7 +10,7 @@ from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, LinearBaseline
 from icl_noise.specs import EvalSpec
 
-# What is added to each prompt's negated labels, in standard deviations of the clean label.
+# What is added to each prompt's negated labels, in their standard deviations. A class gets another.
 _SHIFTS = np.array([10.0, 0.0, -10.0, 0.0])[:, None]
 _PROMPTS_IF_COSTLY = 2
 _ROUNDING = 1e-3
@@ -38,7 +38,9 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
     if type(running).__module__.startswith("icl_noise."):
         return
     few = prompts[: _PROMPTS_IF_COSTLY if is_costly(predictor) else len(_SHIFTS)]
-    labels = -few.seen + _SHIFTS[: len(few.xs)] * cell.label_std * (not cell.task.classifies)
+    labels = -few.seen + _SHIFTS[: len(few.xs)] * cell.label_std
+    if (classes := cell.task.class_labels) is not None:
+        labels = np.roll(classes, 1)[classes.searchsorted(few.seen)]
 
     def changed_from(k: int) -> Array:
         xs, ys = few.xs.copy(), few.seen.copy()

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -27,6 +28,7 @@ from icl_noise.predictors.base import PREDICTION, Answers, WithKs
 from icl_noise.predictors.sampled import OWN_ERROR, Chains, too_loose
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.store.batches import Means, means_of
 from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
@@ -120,15 +122,19 @@ def summaries(
     for i, cell in enumerate(cells):
         if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
             raise UserError(f"{name} gave errors that are not finite")
-    summary = summarise(scores.errors)
+    summary = summarise(scores.errors, folds := cells[0].folds)
     for measure, values in scores.further.items():
         if not measure.isidentifier() or is_a_column(measure):
             raise UserError(f"{measure!r} cannot name a measure: choose another word")
-        found = summarise(values)
+        found = summarise(values, folds)
         summary |= {measure: found["error"]}
         summary |= {f"{measure}_{end}": found[f"ci_{end}"] for end in ("low", "high")}
     summary |= {key: values.mean(axis=0) for key, values in scores.diagnostics.items()}
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
+
+
+def _short(means: Means) -> list[list[float | None]]:
+    return [[None if np.isnan(mean) else float(f"{mean:.6g}") for mean in row] for row in means]
 
 
 def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
@@ -142,7 +148,12 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
         write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in chosen})
         by_k = {name: values[ks].tolist() for name, values in summary.items()}
         by_k |= {"k": ks} if len(ks) < cell.points else {}
-        record = {"columns": labels.names_of(cell), "by_k": by_k}
+        record: dict[str, Any] = {"columns": labels.names_of(cell), "by_k": by_k}
+        if cell.folds:
+            means = {
+                name: means_of(own[..., i], cell.folds) for name, own in scores.further.items()
+            }
+            record |= {"folds": cell.folds, "batch_means": {n: _short(m) for n, m in means.items()}}
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
     if journal:
         journal.discard()

@@ -82,13 +82,14 @@ def answer(running: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
     xs, ys = inputs_for(running, cell, xs), ys.copy()
     if isinstance(running, WithDiagnostics):
         return running.answer(xs, ys)
-    return {PREDICTION: shaped_like(running.predict(xs, ys), ys.shape)}
+    return {PREDICTION: shaped_like(running.predict(xs, ys), ys.shape + cell.task.prediction_shape)}
 
 
 def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array) -> Array:
     """Predictions for several labellings of the same inputs, stacked on a last axis."""
     found = baseline.predict_many(inputs_for(baseline, cell, xs), labellings.copy())
-    return shaped_like(found, labellings.shape)
+    *points, count = labellings.shape
+    return shaped_like(found, (*points, *cell.task.prediction_shape, count))
 
 
 def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
@@ -119,10 +120,11 @@ def _rows_asked_alone(running: Predictor, cell: EvalSpec, prompts: Prompts) -> d
 def answer_cells(
     predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
 ) -> Answers:
-    """Each `(prompts, points, cells)`. Cells that have the same inputs share work on them."""
+    """Each `(prompts, points, ..., cells)`. Cells that have the same inputs share work on them."""
     seen = np.stack([block.seen for block in prompts], axis=-1)
     answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
-    answers[PREDICTION] = np.full(seen.shape, np.nan)
+    shape = (*seen.shape[:2], *cells[0].task.prediction_shape, len(cells))
+    answers[PREDICTION] = np.full(shape, np.nan)
     running = [in_cell(predictor, cell) for cell in cells]
     alone = list(map(_rows_asked_alone, running, cells, prompts))
     alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
@@ -179,11 +181,12 @@ def score(
     for block in blocks:
         pairs = list(zip(cells, block, strict=True))
         answers = ask(predictor, cells, block)
-        predictions, rows = answers.pop(PREDICTION), slice(done, done := done + len(block[0].xs))
+        predictions = np.moveaxis(answers.pop(PREDICTION), -1, 2)
+        rows = slice(done, done := done + len(block[0].xs))
         targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
-        errors[rows] = (predictions - targets) ** 2 / first.unit()
+        errors[rows] = first.task.squared_errors(predictions, targets) / first.unit()
         for name, values in first.task.further_measures(predictions, targets).items():
-            further[name][rows] = np.where(np.isnan(predictions), np.nan, values)
+            further[name][rows] = np.where(np.isnan(errors[rows]), np.nan, values)
         for name, values in answers.items():
             diagnostics[name][rows] = values
     if type(predictor) is PosteriorMean and OWN_ERROR not in diagnostics:  # it is exact

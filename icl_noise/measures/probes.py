@@ -14,7 +14,7 @@ from icl_noise.models.inside import Open
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
-from icl_noise.store.batches import batch_sizes, leave_one_out
+from icl_noise.store.batches import batch_of, batch_sizes, leave_one_out
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result
 
@@ -30,8 +30,8 @@ Measured = tuple[Sequence[float], dict[str, Array]]
 
 def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
     """`measure` gives an array a prompt. Its means, with `leave_one_out`'s rows first."""
-    sizes = batch_sizes(cell.prompts)
-    batches, done = np.arange(len(sizes)).repeat(sizes), 0
+    sizes = batch_sizes(cell.prompts, cell.folds)
+    batches, done = batch_of(cell.prompts, cell.folds), 0
     sums = np.zeros(())
     for (block,) in blocks_of([cell]):
         values = measure(block)
@@ -114,7 +114,7 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
         spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
         each = [honest, *(np.where(np.arange(k + 1) == j, spoilt, honest) for j in range(k)[::-1])]
         found = np.stack([predict_at(predictor, cell, xs, ys, k) for ys in each], axis=1)
-        squares = (found - prompts.clean[:, -1:]) ** 2 / cell.unit()
+        squares = cell.task.squared_errors(found, prompts.clean[:, -1:]) / cell.unit()
         return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
 
     means = _means(cell, errors)

@@ -1,4 +1,4 @@
-"""Mean, median and bootstrap interval over prompts: arrays in, arrays out."""
+"""Means, medians and their intervals: over independent prompts, or over folds of a file's rows."""
 
 import math
 from statistics import NormalDist
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_noise.data.streams import Array
+from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 
 DRAWS = 1_000
 LEVEL = 0.9
@@ -43,10 +44,47 @@ def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
     return [part.astype(np.float64) for part in (picked[:2].mean(axis=0), *picked[2:])]
 
 
-def summarise(errors: NDArray[Any]) -> dict[str, Array]:
-    """Statistics over the first axis. The mean's interval is the percentile one."""
+def _pulls(values: NDArray[Any], folds: int) -> Array:
+    """`(folds, ...)`, by the jackknife: their squares add up to the variance of the mean."""
+    means = means_of(values.reshape(len(values), -1), folds)
+    others = leave_one_out(means, batch_sizes(len(values), folds))[1:]
+    pulls = (others - others.mean(axis=0)) * math.sqrt((folds - 1) / folds)
+    return np.asarray(pulls.reshape(folds, *values.shape[1:]))
+
+
+def _half_width(values: NDArray[Any], folds: int) -> Array:
+    from scipy.special import stdtrit
+
+    error = np.linalg.norm(_pulls(values, folds), axis=0)
+    return np.asarray(stdtrit(folds - 1, (1 + LEVEL) / 2) * error)
+
+
+def resampled_means(errors: Array, folds: int | None) -> Array:
+    """Over folds they follow Student's distribution, since a bootstrap of a few is too narrow."""
+    if folds is None:
+        return bootstrap_means(errors)
+    rng = np.random.default_rng(0)
+    widths = np.sqrt((folds - 1) / rng.chisquare(folds - 1, (DRAWS, 1)))
+    moves = rng.standard_normal((DRAWS, folds)) * widths @ _pulls(errors, folds)
+    return np.asarray(errors.mean(axis=0) + moves)
+
+
+def _over_folds(errors: NDArray[Any], median: Array, folds: int) -> list[Array]:
+    """The ends for the mean, and for the median those of the share of errors that are below it."""
+    mean, half = errors.mean(axis=0, dtype=np.float64), _half_width(errors, folds)
+    ordered, share = np.sort(errors, axis=0), _half_width(errors <= median, folds)
+    rank = np.floor((0.5 - share).clip(min=0) * (len(errors) - 1)).astype(int)[None]
+    ends = [np.take_along_axis(ordered, at, axis=0)[0] for at in (rank, len(errors) - 1 - rank)]
+    return [*np.clip([mean - half, mean + half], ordered[0], ordered[-1]), *ends]
+
+
+def summarise(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array]:
+    """Statistics over the first axis. The mean's interval is a bootstrap's, or Student's."""
     median, median_low, median_high = _median_and_interval(errors)
-    low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    if folds:
+        low, high, median_low, median_high = _over_folds(errors, median, folds)
+    else:
+        low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
     return {
         "error": errors.mean(axis=0, dtype=np.float64),
         "median": median,

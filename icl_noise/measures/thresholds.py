@@ -10,7 +10,7 @@ import numpy as np
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import prompt_errors
-from icl_noise.measures.statistics import LEVEL, bootstrap_means
+from icl_noise.measures.statistics import LEVEL, resampled_means
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
 from icl_noise.specs import EvalSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
@@ -104,7 +104,7 @@ def _means(predictor: Predictor, cell: EvalSpec) -> Array:
     if not np.isfinite(errors).all():
         raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
     both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
-    return np.vstack([both.mean(axis=0), bootstrap_means(both)]).T.clip(min=1e-300)
+    return np.vstack([both.mean(axis=0), resampled_means(both, cell.folds)]).T.clip(min=1e-300)
 
 
 def _margin(means: Means, model: Predictor, spec: ThresholdSpec, sigma: float) -> Array:

@@ -14,6 +14,7 @@ from icl_noise.predictors.baselines import (
     Zero,
 )
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
+from icl_noise.predictors.for_text import Majority, NaiveBayes
 from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
 from icl_noise.predictors.scikit import Sklearn
 
@@ -30,6 +31,8 @@ __all__ = [
     "LeastAbsoluteDeviations",
     "LeastSquares",
     "Logistic",
+    "Majority",
+    "NaiveBayes",
     "NearestNeighbours",
     "PoolPosterior",
     "PosteriorMean",

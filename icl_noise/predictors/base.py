@@ -165,11 +165,13 @@ class FittedAtEachK(WithKs):
         return self.answer_last(xs, ys)[PREDICTION]
 
     def answer(self, xs: Array, ys: Array) -> Answers:
-        answers = {PREDICTION: np.full(ys.shape, np.nan)}
+        answers: Answers = {}
         for k in self.chosen_ks(xs.shape[1]):
             for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
-                answers.setdefault(name, np.full(ys.shape, np.nan))[:, k] = values
-        return answers
+                answers.setdefault(name, np.full(ys.shape + values.shape[1:], np.nan))[:, k] = (
+                    values
+                )
+        return answers or {PREDICTION: np.full(ys.shape, np.nan)}
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]

@@ -1,28 +1,29 @@
 """A causal language model as a predictor. It predicts the mean of the labels that it may write.
 
-Where every label is one token, one pass over a prompt gives every k. Otherwise the likeliest first
-token is followed up in a further pass for each k, and each other stands for the mean of its labels.
+Where the labels differ in their first token, one pass over a prompt gives every k. Otherwise there
+are further passes for each k. For the classes of a text file they follow every token. For numbers
+they follow the likeliest, and each other token stands for the mean of its labels.
 """
 
 import inspect
 import logging
 import re
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.inside import Inside, stacked
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell, WithDiagnostics
-from icl_noise.predictors.text import Spelling, Tokenised, Tokens, Writer
+from icl_noise.predictors.text import Spelling, TextWriter, Tokenised, Tokens, spelling_of
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 
 log = logging.getLogger(__name__)
@@ -88,8 +89,11 @@ def _network(source: str, safe: dict[str, Any]) -> Any:
     return network.eval()
 
 
-def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
-    """Only code inside transformers runs: none from the model's files, no pickle, no hub kernel."""
+def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True) -> tuple[Any, Any]:
+    """Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
+
+    Gives the network, or without `weights` its config, and the tokenizer.
+    """
     import transformers
 
     transformers.utils.logging.disable_progress_bar()
@@ -98,10 +102,11 @@ def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
         "revision": spec.revision if source == spec.name else None,
     }
     try:
-        if why := _why_not_loaded(transformers.AutoConfig.from_pretrained(source, **safe)):
+        config = transformers.AutoConfig.from_pretrained(source, **safe)
+        if why := _why_not_loaded(config):
             raise ValueError(why)
         tokenizer = _tokenizer(source, safe)
-        return _network(source, safe), tokenizer
+        return _network(source, safe) if weights else config, tokenizer
     except (OSError, ValueError, ImportError) as error:
         said = " ".join(str(error).split())
         if "trust_remote_code" in said:
@@ -109,13 +114,35 @@ def _from_pretrained(spec: LanguageModelSpec, source: str) -> tuple[Any, Any]:
         raise UserError(f"model.name={source}: {said}") from error
 
 
-def _context(network: Any) -> float:
+def _context(config: Any, base: Any = None) -> float:
     """The most tokens that it takes. RoBERTa's positions start after its padding token's id."""
-    config = network.config.get_text_config()
+    config = config.get_text_config()
     limits = [limit for key in _CONTEXT_KEYS if (limit := getattr(config, key, None) or 0) > 0]
-    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    table = getattr(getattr(base, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
     return float(min(limits, default=np.inf) - (0 if padding is None else padding + 1))
+
+
+def _refuse_if_longer(tokens: int, limit: float, name: str) -> None:
+    if tokens > limit:
+        raise UserError(
+            f"a prompt is {tokens:,} tokens long, and {name} takes {limit:,.0f}; lower "
+            "eval.points, task.dim or model.x_digits, or shorten model.template or a file's texts"
+        )
+
+
+def check_prompts(
+    spec: LanguageModelSpec, source: str, blocks: Iterable[tuple[EvalSpec, Prompts]]
+) -> None:
+    """Write out and tokenise every prompt without loading the weights. None is ever cut."""
+    config, tokenizer = _from_pretrained(spec, source, weights=False)
+    for cell, prompts in blocks:
+        spelling = spelling_of(spec, tokenizer, cell)
+        longest = max(
+            prompt.starts[-1] for prompt in map(spelling.tokenise, prompts.xs, prompts.seen)
+        )
+        further = max(map(len, spelling.next_tokens))
+        _refuse_if_longer(longest + further, _context(config), spec.short_name)
 
 
 @dataclass(frozen=True)
@@ -142,10 +169,7 @@ class LanguageModel(PerCell):
         return self.spec.id
 
     def for_cell(self, cell: EvalSpec) -> "Reader":
-        """It is told how large inputs and clean labels are, so that its digits can cover them."""
-        input_std = (cell.inputs.variance or 1.0) ** 0.5
-        writer = Writer(self.spec, input_std, cell.label_std, cell.task.classifies)
-        return Reader(self, Spelling(writer, self.tokenizer, cell.task.dim), cell.id)
+        return Reader(self, spelling_of(self.spec, self.tokenizer, cell), cell.id)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         raise UserError("a language model must be told the task: use icl_noise.predict")
@@ -153,11 +177,7 @@ class LanguageModel(PerCell):
     def padded(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """On the right, where no earlier token sees the padding."""
         longest, name = max(map(len, rows)), self.spec.short_name
-        if longest > (limit := _context(self.network)):
-            raise UserError(
-                f"a prompt is {longest:,} tokens long, and {name} takes {limit:,.0f}; "
-                "lower eval.points, task.dim or model.x_digits, or shorten model.template"
-            )
+        _refuse_if_longer(longest, _context(self.network.config, self.network.base_model), name)
         if (token := max(map(max, rows))) >= len(self.network.get_input_embeddings().weight):
             raise UserError(f"{name} has no token {token}, so tokenizer.json is another model's")
         filled = [[*row, *[0] * (longest - len(row))] for row in rows]
@@ -181,17 +201,13 @@ class LanguageModel(PerCell):
                 yield row[torch.tensor(np.searchsorted(kept, own), device=row.device)].cpu()
 
 
-@dataclass
-class _Guess:
-    """A prediction, as far as it has been followed."""
+class _Guess(NamedTuple):
+    """The start of a label for one query, and its chance."""
 
+    query: int
     context: list[int]
-    mean: float = 0.0
-    chance: float = 1.0
-    """Of the tokens in `begun`. What the other tokens stand for is in `mean`."""
     begun: Tokens = ()
-    is_open: bool = True
-    no_number: bool = False
+    chance: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -216,51 +232,47 @@ class Reader(WithDiagnostics):
             (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
             log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
 
-    @cached_property
-    def _next(self) -> dict[Tokens, dict[int, float]]:
-        """For each start of a label: each token that may follow, and the mean label it leads to."""
-        found: dict[Tokens, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for tokens, value in zip(self.spelling.answers, self.spelling.writer.values, strict=True):
-            for i, token in enumerate(tokens):
-                found[tokens[:i]][token].append(value)
-        return {
-            start: {t: float(np.mean(v)) for t, v in own.items()} for start, own in found.items()
-        }
-
-    def _follow(self, guess: _Guess, logits: Tensor) -> None:
-        tokens, means = map(list, zip(*self._next[guess.begun].items(), strict=True))
-        chances = guess.chance * logits[tokens].double().softmax(0).numpy()
-        guess.no_number |= int(logits.argmax()) not in tokens
-        best = int(chances.argmax())
-        guess.begun += (tokens[best],)
-        guess.chance, guess.is_open = chances[best], guess.begun in self._next
-        guess.mean += chances @ means - guess.is_open * chances[best] * means[best]
+    def _chances(self, prompts: Sequence[Tokenised]) -> tuple[Array, Array]:
+        """For each query, its prediction and whether a likeliest token was no part of a label."""
+        writer, trie = self.spelling.writer, self.spelling.next_tokens
+        contexts = [prompt.tokens[:start] for prompt in prompts for start in prompt.starts]
+        guesses = [_Guess(*query) for query in enumerate(contexts)]
+        predictions = np.zeros((len(guesses), *writer.values.shape[1:]))
+        no_label = np.zeros(len(guesses))
+        rows = [prompt.tokens[: prompt.starts[-1]] for prompt in prompts]
+        places = [[start - 1 for start in prompt.starts] for prompt in prompts]
+        while guesses:
+            found, further = chain.from_iterable(self.model.logits(rows, places)), []
+            for guess, logits in zip(guesses, found, strict=True):
+                means = trie[guess.begun]
+                chances = guess.chance * logits[list(means)].double().softmax(0).numpy()
+                no_label[guess.query] += int(logits.argmax()) not in means
+                for i, (token, mean) in enumerate(means.items()):
+                    begun = (*guess.begun, token)
+                    if begun in trie and (isinstance(writer, TextWriter) or i == chances.argmax()):
+                        further.append(guess._replace(begun=begun, chance=chances[i]))
+                    else:
+                        predictions[guess.query] += chances[i] * mean
+            guesses = sorted(further, key=lambda guess: len(guess.context))
+            rows = [[*guess.context, *guess.begun] for guess in guesses]
+            places = [[len(row) - 1] for row in rows]
+        return predictions, no_label.clip(max=1)
 
     def answer(self, xs: Array, ys: Array) -> Answers:
         """`no_number`: its likeliest token was no label. `clipped`: a share of the labels seen."""
         self._show(xs, ys)
-        prompts = [self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True)]
-        guesses = [_Guess(one.tokens[:start]) for one in prompts for start in one.starts]
-        rows = [one.tokens[: one.starts[-1]] for one in prompts]
-        found = self.model.logits(rows, [[start - 1 for start in one.starts] for one in prompts])
-        for guess, logits in zip(guesses, (one for row in found for one in row), strict=True):
-            self._follow(guess, logits)
-        while unfinished := sorted((g for g in guesses if g.is_open), key=lambda g: len(g.context)):
-            rows = [[*guess.context, *guess.begun] for guess in unfinished]
-            found = self.model.logits(rows, [[len(row) - 1] for row in rows])
-            for guess, (logits,) in zip(unfinished, found, strict=True):
-                self._follow(guess, logits)
+        predictions, no_label = self._chances([*map(self.spelling.tokenise, xs, ys)])
         clipped = np.pad(self.spelling.writer.clipped(ys).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
         return {
-            PREDICTION: np.reshape([guess.mean for guess in guesses], ys.shape),
-            "no_number": np.reshape([float(guess.no_number) for guess in guesses], ys.shape),
+            PREDICTION: predictions.reshape(ys.shape + predictions.shape[1:]),
+            "no_number": no_label.reshape(ys.shape),
             "clipped": clipped / np.arange(ys.shape[1]).clip(min=1),
         }
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
 
-    def _inside_one(self, prompt: Tokenised) -> Inside:
+    def _inside_of(self, prompt: Tokenised) -> Inside:
         network, queries = self.model.network, np.array([prompt.starts]) - 1
         tokens = self.model.padded([prompt.tokens[: prompt.starts[-1]]])
         found = network(
@@ -273,7 +285,7 @@ class Reader(WithDiagnostics):
         *hidden, _ = (states[0, places] for states in found.hidden_states[1:])
         head, (firsts, means) = (
             network.get_output_embeddings(),
-            zip(*self._next[()].items(), strict=True),
+            zip(*self.spelling.next_tokens[()].items(), strict=True),
         )
         logits = [*(head(norms[0](states)) for states in hidden), found.logits[0, places]]
         chances = torch.stack(logits).cpu()[..., list(firsts)].double().softmax(-1).numpy()
@@ -282,11 +294,15 @@ class Reader(WithDiagnostics):
             label_in[0, start:end] = index
         attention = stacked(found.attentions) if getattr(found, "attentions", None) else None
         return Inside(
-            stacked(found.hidden_states), attention, chances[None] @ means, label_in, queries
+            stacked(found.hidden_states),
+            attention,
+            chances[None] @ np.array(means),
+            label_in,
+            queries,
         )
 
     @torch.inference_mode()
     def inside(self, xs: Array, ys: Array) -> Inside:
         """Each layer's prediction is from a label's first token alone."""
         prompts = (self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
-        return Inside.joined([self._inside_one(prompt) for prompt in prompts])
+        return Inside.joined([self._inside_of(prompt) for prompt in prompts])

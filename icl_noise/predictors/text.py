@@ -1,5 +1,7 @@
 """Prompts as text, and where a tokenizer puts each label."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, takewhile
@@ -8,11 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_noise.data import Text
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
+from icl_noise.specs import EvalSpec
 from icl_noise.specs.language_models import TextFormat
 
 Tokens = tuple[int, ...]
+_MEANINGLESS = "JKQVWZXYGHMRTUBLSCDE"
+_GAP = "\ue000"
 
 
 def _levels(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
@@ -23,10 +29,13 @@ def _levels(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class Writer:
+    """Writes numbers as digits."""
+
     format: TextFormat
     input_std: float
     label_std: float
     classifies: bool
+    tokenizer: Any = None
 
     @cached_property
     def words(self) -> list[str]:
@@ -38,7 +47,7 @@ class Writer:
     @cached_property
     def ending(self) -> str:
         """What counts as part of each label. If one starts another, only its end tells which."""
-        nested = any(later.startswith(one) for one, later in pairwise(sorted(self.words)))
+        nested = any(later.startswith(word) for word, later in pairwise(sorted(self.words)))
         return self.format.template.split("{y}")[1] + "\n" if nested else ""
 
     @cached_property
@@ -58,18 +67,79 @@ class Writer:
     def clipped(self, ys: Array) -> Mask:
         return (np.abs(ys) > self.format.span * self.label_std) & (not self.classifies)
 
+    def entries(self, xs: Array) -> list[str]:
+        """Each input of one prompt."""
+        form = self.format
+        levels = _levels(xs, form.x_digits, form.span * self.input_std)
+        return [form.separator.join(str(level).zfill(form.x_digits) for level in x) for x in levels]
+
+    def _frame(self, points: int) -> list[str]:
+        """The text before, between and after a prompt's inputs and labels."""
+        form = self.format
+        asked, after = form.template.replace("{x}", _GAP).split("{y}")
+        preamble = f"{form.preamble}\n" if form.preamble else ""
+        if not form.chat:
+            return (preamble + f"{asked}{_GAP}{after}\n" * points).split(_GAP)
+        if not self.tokenizer.chat_template:
+            raise UserError("model.chat=true: this model has no chat template")
+        turns = [
+            {"role": role, "content": content}
+            for start in [preamble, *[""] * (points - 1)]
+            for role, content in (("user", start + asked.rstrip()), ("assistant", _GAP + after))
+        ]
+        frame: list[str] = self.tokenizer.apply_chat_template(turns, tokenize=False).split(_GAP)
+        if len(frame) != 2 * points + 1:
+            raise UserError("model.chat=true: this model's chat template does not keep every turn")
+        return frame
+
     def write(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
         """One prompt's text, and where each label ends in it."""
-        form, ends = self.format, []
-        before, after = form.template.split("{y}")
-        text = f"{form.preamble}\n" if form.preamble else ""
-        inputs = _levels(xs, form.x_digits, form.span * self.input_std)
-        for x, label in zip(inputs, labels, strict=True):
-            entries = form.separator.join(str(level).zfill(form.x_digits) for level in x)
-            text += before.replace("{x}", entries) + self.words[label]
+        (text, *frame), ends = self._frame(len(xs)), []
+        for i, (entry, label) in enumerate(zip(self.entries(xs), labels, strict=True)):
+            text += entry + frame[2 * i] + self.words[label]
             ends.append(len(text) + len(self.ending))
-            text += f"{after}\n"
+            text += frame[2 * i + 1]
         return text, ends
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextWriter(Writer):
+    """Writes the rows of a text file."""
+
+    task: Text
+
+    @cached_property
+    def words(self) -> list[str]:
+        own, chosen = self.task.data.classes, self.format.words
+        if chosen == "own":
+            return list(map(self._as_text, own))
+        words = list(_MEANINGLESS[: len(own)] if chosen == "meaningless" else chosen)
+        if len(words) != len(own) or len(set(words)) < len(own):
+            raise UserError(f"model.words: should be a different word for each of {list(own)}")
+        return words
+
+    @cached_property
+    def values(self) -> Array:
+        """Each word stands for certainty of its class."""
+        return np.eye(self.task.classes)
+
+    @cached_property
+    def _markers(self) -> re.Pattern[str]:
+        added = (*self.tokenizer.all_special_tokens, *self.tokenizer.get_added_vocab())
+        marks = [
+            f"{re.escape(t[0])}(?={re.escape(t[1:])})" for t in added if re.match(r"[<\[].", t)
+        ]
+        return re.compile("|".join(marks) or "(?!)")
+
+    def _as_text(self, cell: str) -> str:
+        """A space keeps a marker such as <|im_end|> from being read as the model's own token."""
+        return self._markers.sub(r"\g<0> ", cell)
+
+    def labels(self, ys: Array) -> NDArray[np.int64]:
+        return ys.astype(np.int64)
+
+    def entries(self, xs: Array) -> list[str]:
+        return [self._as_text(text) for (text,) in self.task.features(xs)]
 
 
 class Tokenised(NamedTuple):
@@ -84,13 +154,17 @@ class Spelling:
     """A writer's text in one tokenizer's tokens."""
 
     writer: Writer
-    tokenizer: Any
     dim: int
 
     def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
         # With one more line, since the end of a text may be cut into other tokens than its middle.
         text, ends = self.writer.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
-        encoded = self.tokenizer(text, verbose=False, return_offsets_mapping=True)
+        encoded = self.writer.tokenizer(
+            text,
+            verbose=False,
+            return_offsets_mapping=True,
+            add_special_tokens=not self.writer.format.chat,
+        )
         # One character may be several tokens, and an added token has the offset 0.
         starts = np.maximum.accumulate([start for start, _ in encoded["offset_mapping"]])
         return encoded["input_ids"], np.searchsorted(starts, ends[:-1]).tolist()
@@ -105,12 +179,30 @@ class Spelling:
         shared = len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*spelt, strict=False))))
         answers = [tuple(tokens[shared:]) for tokens in spelt]
         key = "model.classes" if self.writer.classifies else "model.name"
+        key = "model.words" if isinstance(self.writer, TextWriter) else key
+        tokenizer = self.writer.tokenizer
         for word, answer in zip(self.writer.words, answers, strict=True):
-            if self.tokenizer.unk_token_id in answer and self.tokenizer.unk_token not in word:
+            if tokenizer.unk_token_id in answer and tokenizer.unk_token not in word:
                 raise UserError(f"{key}: the tokenizer has no tokens for {word!r}")
-        if any(later[: len(one)] == one for one, later in pairwise(sorted(answers))):
+        if any(later[: len(first)] == first for first, later in pairwise(sorted(answers))):
             raise UserError(f"{key}: the tokenizer cannot tell all the labels apart")
         return answers
+
+    @cached_property
+    def next_tokens(self) -> dict[Tokens, dict[int, Array]]:
+        """For each start of a label: each token that may follow, and the mean label it leads to.
+
+        A file's class is left out from where no other begins alike, so it costs no further pass.
+        """
+        found: dict[Tokens, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
+        for tokens, value in zip(self.answers, self.writer.values, strict=True):
+            for i, token in enumerate(tokens):
+                found[tokens[:i]][token].append(value)
+        return {
+            start: {token: np.mean(values, axis=0) for token, values in own.items()}
+            for start, own in found.items()
+            if sum(map(len, own.values())) > isinstance(self.writer, TextWriter)
+        }
 
     def tokenise(self, xs: Array, ys: Array) -> Tokenised:
         labels = self.writer.labels(ys)
@@ -119,7 +211,16 @@ class Spelling:
         for start, end, label in zip(starts, ends, labels, strict=True):
             if start < 1 or tuple(tokens[start:end]) != self.answers[label]:
                 raise UserError(
-                    "model.template: the tokenizer joins a label with the numbers beside it; "
+                    "model.template: the tokenizer joins a label with what is beside it; "
                     "set {y} apart, as in '{x} -> {y}'"
                 )
         return Tokenised(tokens[: ends[-1]], starts, ends)
+
+
+def spelling_of(form: TextFormat, tokenizer: Any, cell: EvalSpec) -> Spelling:
+    """A writer is told how large inputs and clean labels are, so that its digits can cover them."""
+    task, input_std = cell.task, (cell.inputs.variance or 1.0) ** 0.5
+    told = form, input_std, cell.label_std, task.classifies, tokenizer
+    return Spelling(
+        TextWriter(*told, task=task) if isinstance(task, Text) else Writer(*told), task.dim
+    )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from icl_noise.values import Count, Positive, Value
+from icl_noise.values import Count, Positive, Value, added_later
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 Digits = Annotated[Count, Field(le=3)]
@@ -25,6 +25,10 @@ class TextFormat(Value):
     """The digits cover this many standard deviations either side of 0."""
     classes: tuple[Text, Text]
     """The texts for the labels -1 and 1."""
+    words: Literal["own", "meaningless"] | tuple[Text, ...] = added_later("own")
+    """For the classes of a text file: its own names, letters, or a word for each sorted name."""
+    chat: bool = added_later(False)
+    """Whether each demonstration is a turn of the user and one of the assistant."""
 
     @field_validator("template")
     @classmethod

@@ -92,6 +92,12 @@ class EvalSpec(PromptSpec):
         return self.model_copy(update={"version": 1 if is_as_said else 2})
 
     @property
+    def folds(self) -> int | None:
+        """See `Task.folds`."""
+        folds = self.task.folds(self.points)
+        return folds and min(folds, self.prompts)
+
+    @property
     def victim(self) -> str | None:
         """The id of the subject that its worst case is found for, if its noise is one."""
         return self.noise.victim if self.noise else None

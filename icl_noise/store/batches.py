@@ -20,15 +20,24 @@ Means = NDArray[np.float32]
 """`(batches, points)`, with NaN at a k where the predictor did not run."""
 
 
-def batch_sizes(rows: int) -> NDArray[np.int64]:
-    """Consecutive rows, as evenly as they divide. Cells of one size are cut alike, so they pair."""
-    count = min(BATCHES, rows)
+def batch_sizes(rows: int, batches: int | None = None) -> NDArray[np.int64]:
+    """As evenly as the rows divide. Cells of one size are cut alike, so they pair."""
+    count = min(batches or BATCHES, rows)
     return np.bincount(np.arange(rows) * count // rows)
 
 
-def means_of(values: NDArray[Any]) -> Means:
-    batches = np.split(values, batch_sizes(len(values)).cumsum()[:-1])
-    return np.array([batch.mean(axis=0, dtype=np.float64) for batch in batches], dtype=np.float32)
+def batch_of(rows: int, folds: int | None = None) -> NDArray[np.int64]:
+    """Each prompt's batch: consecutive prompts share one, or else the prompts of a fold do."""
+    sizes = batch_sizes(rows, folds)
+    if folds is None:
+        return np.arange(len(sizes)).repeat(sizes)
+    return np.resize((-sizes).argsort(kind="stable"), rows)
+
+
+def means_of(values: NDArray[Any], folds: int | None = None) -> Means:
+    batch = batch_of(len(values), folds)
+    means = [values[batch == i].mean(axis=0, dtype=np.float64) for i in range(batch.max() + 1)]
+    return np.array(means, dtype=np.float32)
 
 
 def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float64]:
@@ -65,16 +74,21 @@ class BatchReader:
     def __init__(self) -> None:
         self._cells_of = lru_cache(_FOLDERS_KEPT)(lambda folder: dict[str, Means]())
 
-    def __call__(self, folder: Folder, cell_id: str) -> Means:
+    def __call__(self, folder: Folder, cell_id: str, measure: str = "error") -> Means:
+        """A task's own measure has batch means only where its prompts are in folds."""
+        if measure != "error":
+            record = read_json(folder.summary(cell_id))
+            return np.array(record.get("batch_means", {}).get(measure, ()), dtype=np.float32)
         cells = self._cells_of(folder)
         if cell_id not in cells and not folder.errors(cell_id).exists():
             cells |= read_exported(folder) | cells
         if cell_id not in cells:
+            record = read_json(folder.summary(cell_id))
             with reading(folder.errors(cell_id)):
                 table = pq.read_table(folder.errors(cell_id))
                 ks = [int(name.removeprefix("k")) for name in table.column_names]
-                means = means_of(np.column_stack(table.columns))
-            points = read_json(folder.summary(cell_id))["spec"]["points"]
+                means = means_of(np.column_stack(table.columns), record.get("folds"))
+            points = record["spec"]["points"]
             cells[cell_id] = np.full((len(means), points), np.nan, dtype=np.float32)
             cells[cell_id][:, ks] = means
         return cells[cell_id]

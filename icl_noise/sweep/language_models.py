@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from icl_noise.data.inputs import STANDARD
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.errors import blocks_of, prompt_errors
 from icl_noise.predictors import Predictor
 from icl_noise.specs import EvalSpec, LanguageModelSpec, labels
 from icl_noise.specs.language_models import LanguageModelConfig
@@ -49,11 +50,11 @@ def _has_an_adapter(name: object, file: str) -> UserError:
     )
 
 
-def revision_of_a_folder(folder: Path) -> str:
+def revision_of_a_folder(folder: Path, chat: bool = False) -> str:
     """A hash of the files that loading reads, so that a copy elsewhere has the same id."""
     if adapters := sorted(path for path in folder.glob("*") if _ADAPTERS.fullmatch(path.name)):
         raise _has_an_adapter(folder, adapters[0].name)
-    files = [path for path in folder.iterdir() if path.suffix in _READ]
+    files = [path for path in folder.iterdir() if path.suffix in (*_READ, *[".jinja"] * chat)]
     if not any(path.suffix == ".safetensors" for path in files):
         raise UserError(f"model.name={folder}: has no .safetensors weights; pickles are not loaded")
     if folder / "config.json" not in files:
@@ -90,7 +91,7 @@ def language_model_of(config: LanguageModelConfig) -> tuple[LanguageModelSpec, s
         if config.revision is not None:
             raise UserError("model.revision: is for a model on the hub, not for a folder")
         source = str(folder := folder.resolve())
-        name, revision = folder.name, revision_of_a_folder(folder)
+        name, revision = folder.name, revision_of_a_folder(folder, config.chat)
     else:
         source, name, revision = config.name, config.name, _commit(config.name, config.revision)
     return LanguageModelSpec(**dict(config, name=name, revision=revision)), source
@@ -125,6 +126,13 @@ class Reading(Subject):
         from icl_noise.training.devices import prepare
 
         return LanguageModel.load(self.spec, self.source, prepare(self.runtime))
+
+    def check(self, cells: Sequence[EvalSpec]) -> None:
+        """Raises `UserError` if it could not read some prompt of these cells."""
+        from icl_noise.predictors.language_model import check_prompts
+
+        blocks = ((cell, block) for cell in cells for (block,) in blocks_of([cell.drawn]))
+        check_prompts(self.spec, self.source, blocks)
 
     def price_of(self, measurement: Measurement, timings: Timings) -> Price:
         from icl_noise.training.timing import seconds_a_call

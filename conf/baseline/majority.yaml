@@ -1,0 +1,2 @@
+majority:
+  _target_: icl_noise.predictors.Majority

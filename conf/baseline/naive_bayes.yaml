@@ -1,0 +1,3 @@
+naive_bayes:
+  _target_: icl_noise.predictors.NaiveBayes
+  ks: ${eval.ks}

@@ -1,0 +1,2 @@
+_target_: icl_noise.data.Flip
+to: any  # or next: always the following class, in sorted order
