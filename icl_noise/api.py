@@ -11,7 +11,7 @@ import pandas as pd
 from hydra.types import RunMode
 from pydantic import ValidationError
 
-from icl_noise.config.conflicts import label_problems, noise_problems
+from icl_noise.config.conflicts import can_be_tested_on, label_problems, noise_problems
 from icl_noise.config.loader import Loader, import_from
 from icl_noise.config.overrides import Command, as_typed, key_of
 from icl_noise.config.schema import parse, resolved
@@ -159,7 +159,7 @@ class Model:
 def _stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
     spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
     if source != spec.name and not (
-        Path(source).is_dir() and revision_of_a_folder(Path(source)) == spec.revision
+        Path(source).is_dir() and revision_of_a_folder(Path(source), spec.chat) == spec.revision
     ):
         raise UserError(f"{source} no longer holds the files that {run.id} was read from")
     return spec, source
@@ -319,7 +319,7 @@ def _check_whole(prompts: PromptSet) -> None:
 def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
     """Cut as `icl-train` cuts them, so that even a sampler gives the stored numbers."""
     _check_whole(prompts)
-    if isinstance(predictor, Model) and predictor.task.classifies != prompts.cell.task.classifies:
+    if isinstance(predictor, Model) and not can_be_tested_on(predictor.task, prompts.cell.task):
         raise UserError("classes and numbers need different models")
     if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
         raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
@@ -337,7 +337,9 @@ def predict(predictor: Predictor, prompts: PromptSet) -> Array:
         return answers
 
     ks = published_ks(predictor, prompts.cell, score(predictor, [prompts.cell], blocks, ask), 0)
-    return np.where(np.isin(range(prompts.cell.points), ks), np.concatenate(parts), np.nan)
+    predictions = np.concatenate(parts)
+    predictions[:, ~np.isin(range(prompts.cell.points), ks)] = np.nan
+    return predictions
 
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:

@@ -5,12 +5,15 @@ command line replace them alike.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from icl_noise.config.stored_models import parent_of
+from icl_noise.data import Task
 from icl_noise.errors import UserError
 
 AUTO = "auto"
@@ -34,9 +37,19 @@ def _raw(cfg: DictConfig, key: str) -> Values:
     return dict(found)
 
 
+def _usual_of(cfg: DictConfig, key: str) -> Any:
+    """Only its file tells whether a table has classes, for which other defaults hold."""
+    usual = (task := _raw(cfg, key)).pop(USUAL, {})
+    if isinstance(usual, dict) and (for_classes := usual.pop("classes", None)):
+        with suppress(ValueError, OmegaConfBaseException):  # reported with the job's other faults
+            if Task.model_validate({name: cfg[key][name] for name in task}).classifies:
+                return usual | for_classes
+    return usual
+
+
 def _of_the_tasks(cfg: DictConfig) -> Values:
     """The test task's defaults win, and both tasks' baselines are kept."""
-    usual = [_raw(cfg, key).get(USUAL, {}) for key in ("task", "test_task")]
+    usual = [_usual_of(cfg, key) for key in ("task", "test_task")]
     allowed = {"baseline", "noise", "sigma_test"}
     if not all(isinstance(own, dict) and own.keys() <= allowed for own in usual):
         raise UserError(f"task.{USUAL}: may hold baseline, noise and sigma_test")

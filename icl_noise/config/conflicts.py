@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from icl_noise.config.schema import Config
-from icl_noise.data import Linear, Noise, Positional, RandomSigma, Task
+from icl_noise.data import Linear, Noise, Positional, RandomSigma, Table, Task, Text
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import asks_elsewhere
 from icl_noise.data.prompts import draw
+from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.predictors.base import WithKs
+from icl_noise.predictors.for_text import ForText
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
 from icl_noise.specs.measurements import Probe
 from icl_noise.training import targets
@@ -51,6 +53,38 @@ def _baseline_problems(config: Config) -> Iterator[str]:
             yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
 
 
+def can_be_tested_on(trained: Task, tested: Task) -> bool:
+    """A model of numbers may regress on a table's two classes, as -1 and 1."""
+    if isinstance(tested, Text):
+        return False
+    return trained.classifies == tested.classifies or (tested.classifies and type(tested) is Table)
+
+
+def _text_problems(config: Config) -> Iterator[str]:
+    if config.trains:
+        yield "task=text: needs a language model, such as model=smollm2_360m, or model=none"
+    for key, baseline in config.baseline.items():
+        if baseline and baseline.built_in and not isinstance(baseline, ForText):
+            yield f"baseline={key}: is for numbers; text has majority and naive_bayes"
+    if config.test_noise.victim or "beats_baselines" in config.threshold.criteria:
+        yield "task=text: has neither test_noise=worst_case nor the criterion beats_baselines"
+
+
+def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
+    """No prompt can be drawn until these are solved."""
+    task, tested = config.task, config.test_task
+    if isinstance(task, Text) or isinstance(tested, Text):
+        yield from _text_problems(config)
+    elif train and isinstance(task, Table) and (why := task.why_too_few(train.points, Split.TRAIN)):
+        yield f"task=table: {why}"
+    if isinstance(tested, FromFile) and (why := tested.why_too_few(config.eval.points, Split.TEST)):
+        yield f"task={tested.name}: {why}"
+    if train and task.dim != tested.dim:
+        yield f"test_task: has {tested.dim} inputs and task {task.dim}; set task.dim to the larger"
+    if train and isinstance(task, Table) and isinstance(tested, Table) and task.shares_rows(tested):
+        yield "test_task: has rows that task trains on; give both one label and train_share"
+
+
 def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
     test, noise = config.eval, train.noise
     if isinstance(noise, Positional) and noise.where != "first":
@@ -73,7 +107,7 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         )
     if asks_elsewhere(train.inputs):
         yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
-    if train.task.classifies != config.test_task.classifies:
+    if not can_be_tested_on(train.task, config.test_task):
         yield f"test_task={config.test_task.name}: classes and numbers need different models"
     if train.precision == "tf32" and config.runtime.device in ("cpu", "mps"):
         yield f"train.precision=tf32: needs CUDA, not {config.runtime.device}"
@@ -106,14 +140,18 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
 
 def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
     """A class must stay a class."""
-    if not (task.classifies and sigma):
+    if (classes := task.class_labels) is None or not sigma:
         return []
     if noise.victim:
         return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
     drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
-    if (np.abs(drawn.with_noise(noise, sigma).seen) == 1).all():
+    noisy = drawn.with_noise(noise, sigma)
+    is_text = isinstance(task, Text)
+    if np.isin(noisy.seen, classes).all() and not (is_text and noisy.moved.any()):
         return []
     flips = f"{key}.kind" if isinstance(noise, Positional) else key
+    if is_text:
+        return [f"{key}={noise.name}: does not turn a class into another, as {flips}=flip does"]
     return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
 
 
@@ -160,7 +198,9 @@ def _why_not_measured(kind: Probe, config: Config) -> str | None:
 
 
 def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
-    test, problems = config.eval, []
+    test = config.eval
+    if problems := list(_file_problems(config, train)):
+        return problems
     noises = [
         (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
     ]

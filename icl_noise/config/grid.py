@@ -129,7 +129,9 @@ class Composer:
 
     def _is_plain(self, word: str) -> bool:
         is_scalar = isinstance(self._parsed(word).value(), int | float | str)
-        moves_a_default = re.search(r"^auto\.|^train\.init_from=|\b_usual_\.|=\W?auto\W?$", word)
+        moves_a_default = re.search(
+            r"^auto\.|^train\.init_from=|\b_usual_\.|=\W?auto\W?$|task\.(path|name|label)=", word
+        )
         return is_scalar and not (moves_a_default or re.search(r"^[+~]|^hydra|[$?\\@]", word))
 
     def _asked(self, words: list[str]) -> Asked:

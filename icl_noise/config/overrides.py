@@ -50,6 +50,14 @@ def without_store(overrides: Sequence[str]) -> list[str]:
     return [word for word in overrides if not word.startswith("store=")]
 
 
+def _without_paths(word: str) -> str:
+    """Where a user keeps their data is no part of a record, which may be shared."""
+    if key_of(word) in ("task", "test_task"):
+        value = r"""('(\\.|[^'\\])*'|"(\\.|[^"\\])*"|(?!null\b)[^,}]+)"""
+        return re.sub(rf"(?<=[{{,])\s*path\s*:\s*{value}", "path:FILE", word)
+    return re.sub(r"(?s)^(\+*(test_)?task\.path)=(?!null$).*", r"\1=FILE", word)
+
+
 def for_hydra(word: str) -> str:
     if re.fullmatch(r"\+*(imported|train\.init_from)=[\w,]+", word):
         # Unquoted, Hydra would read an id such as 12e4 as a number.
@@ -100,7 +108,9 @@ class Command:
         folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
         folder += ["--config-name", self.config_name] if self.config_name != "config" else []
         local = re.compile(r"[+~]*hydra[/.](?!sweeper)")
-        typed = [word for word in without_store(self.overrides) if not local.match(word)]
+        typed = [
+            _without_paths(word) for word in without_store(self.overrides) if not local.match(word)
+        ]
         return [*["-m"] * self.multirun, *folder, *typed]
 
 
@@ -111,7 +121,8 @@ _FOLLOWING = ("test_task", "test_inputs", "test_noise")
 # Each would make a sweep over `glob(*)` fail, download a model, or run for days.
 _NOT_IN_ALL = (
     *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
-    *("baseline=of_task", "baseline=pool_posterior"),
+    *("baseline=of_task", "baseline=pool_posterior", "baseline=majority", "baseline=naive_bayes"),
+    *("task=table", "task=text", "test_task=table", "test_task=text"),
 )
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")
 # A choice that starts with the first words needs that extra, which installs that plugin.

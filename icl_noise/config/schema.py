@@ -21,6 +21,7 @@ from icl_noise.config import stored_models
 from icl_noise.config.overrides import ONLY_REFERRED_TO
 from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Pool, ScaledWeights, Task
 from icl_noise.data.inputs import STANDARD
+from icl_noise.data.real import FromFile, is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2, Architecture, ModelSize
 from icl_noise.predictors import Baseline, PoolPosterior
@@ -56,7 +57,7 @@ def with_the_test_task(values: Values) -> Values:
     """It has the training task's inputs. Scaled weights and `pool_posterior` refer to that."""
     values = following(values, "task")
     task, test = _section(values, "task"), _section(values, "test_task")
-    test |= {"dim": task["dim"]} if "dim" in task else {}
+    test |= {"dim": task["dim"]} if task.get("dim") is not None else {}
     for section, scaled in ((task, "linear"), (test, task)):
         if section.get("_target_") == ScaledWeights.import_path() and section.get("of") is None:
             section["of"] = (
@@ -183,7 +184,9 @@ class Config(Value):
         # A section that is absent from info.data has an error of its own, which is reported.
         points = _FEWEST_DEFAULT_POINTS
         if "train" in info.data:
-            points = info.data["train"].points
+            points, tested = info.data["train"].points, info.data.get("test_task")
+            if isinstance(tested, FromFile) and tested != info.data.get("task"):
+                points = min(points, max(_FEWEST_DEFAULT_POINTS, tested.demonstrations_needed + 1))
         elif "task" in info.data and info.field_name == "train":
             points = max(points, info.data["task"].demonstrations_needed + 1)
         return {**section, "points": points}
@@ -253,6 +256,10 @@ def parse(values: dict[str, Any], store: Path | None = None) -> Config:
         key = "imported" if parent is None else "train.init_from"
         raise UserError(f"{key}: a job with a language model, or with none, trains nothing")
     if values.get("imported") is not None:
+        if is_from_a_file(
+            values.get("task")
+        ):  # the model keeps its own task, and is tested on this
+            values = following(values, "task")
         values = values | stored_models.in_place_of_training(str(values["imported"]), root)
     elif parent is not None and _section(values, "task") and _section(values, "recipe"):
         values = values | stored_models.continuing(values, root)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from icl_noise.data import Gaussian, NoCurriculum
+from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.models.pretrained import shipped
@@ -80,6 +81,7 @@ def _inheritance(parent: dict[str, Any]) -> Inheritance:
 def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     """What `train.init_from` puts in a config's values: the parent's network."""
     (parent_id, parent), task = parent_of(values["train"]["init_from"], root), values["task"]
+    task = task | {"dim": parent["task"]["dim"]} if is_from_a_file(task) else task
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
     settings = of_training(parent)
@@ -90,6 +92,7 @@ def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     elif train.get("inherit") is False:
         train["inherit"] = None
     return {
+        "task": task,
         "architecture": parent.get("architecture", GPT2().as_json()),
         "model": parent["model"],
         "recipe": values["recipe"] | network,

@@ -99,14 +99,14 @@ def numbers(cells: "pd.Series[str]", decimal: str) -> Array | None:
     if not (is_number := written.str.fullmatch(_NUMBER)).all():
         if (is_number | given.str.fullmatch(_NEARLY_A_NUMBER)).mean() < 0.5:
             return None
-        row = is_number.idxmin()
+        row: Any = is_number.idxmin()
         raise ValueError(
-            f"column {cells.name!r} has {given[row][:30]!r} in row {int(row) + 1} under the "
+            f"column {cells.name!r} has {given[row][:30]!r} in row {row + 1} under the "
             "header, which is no number. Correct it, set task.decimal=comma if the file writes "
             "1,5, or leave the column out of task.columns"
         )
     found = written.astype("float64[pyarrow]").reindex(cells.index)
-    values: Array = found.to_numpy(np.float64, na_value=np.nan)
+    values = np.asarray(found.to_numpy(na_value=np.nan), dtype=np.float64)
     if (np.abs(values) > 1e150).any():
         raise ValueError(f"column {cells.name!r} has a number beyond 1e150")
     return values

@@ -269,12 +269,11 @@ class SignFlip(Noise):
         return 4 * sigma * label_std**2
 
 
-class Flip(Noise):
-    """With probability sigma, another class: any with equal chances, or always the next."""
+class Flip(SignFlip):
+    """With probability sigma, another class: any, or always the next. A number changes its sign."""
 
-    max_sigma: ClassVar[float] = 1.0
     to: Literal["any", "next"] = "any"
-    _classes: tuple[float, ...] = PrivateAttr((-1.0, 1.0))
+    _classes: tuple[float, ...] = PrivateAttr(())
 
     def among(self, classes: Array) -> Noise:
         told = self.model_copy()
@@ -282,13 +281,11 @@ class Flip(Noise):
         return told
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
+        if not self._classes:
+            return super().corrupt(clean, sigma, label_std, rng)
         classes, hit = np.array(self._classes), rng.random(clean.shape) < sigma
         steps = rng.integers(1, len(classes), clean.shape) if self.to == "any" else 1
         return np.where(hit, classes[(classes.searchsorted(clean) + steps) % len(classes)], clean)
-
-    def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        """For the classes -1 and 1."""
-        return 4 * sigma
 
 
 class CountedNoise(Noise):

@@ -209,7 +209,7 @@ def _standardised(values: Array) -> Array:
     """An empty cell gets the mean."""
     centred = values - np.nanmean(values)
     centred /= np.nanmax(np.abs(centred))  # or the squares of tiny numbers would vanish
-    return np.nan_to_num(centred / np.nanstd(centred))
+    return np.asarray(np.nan_to_num(centred / np.nanstd(centred)))
 
 
 def _labelled(frame: pd.DataFrame, is_empty: "pd.Series[bool]", what: str) -> pd.DataFrame:
@@ -306,7 +306,8 @@ class Table(FromFile):
         return np.pad(xs, ((0, 0), (0, 0), (0, self.dim - xs.shape[-1]))), self.data.labels[chosen]
 
     def training_loss(self, outputs: Any, targets: Any) -> Any:
-        return (_TWO_CLASSES if self.classifies else super()).training_loss(outputs, targets)
+        loss = _TWO_CLASSES.training_loss if self.classifies else super().training_loss
+        return loss(outputs, targets)
 
     def predicted_label(self, outputs: Any) -> Any:
         return _TWO_CLASSES.predicted_label(outputs) if self.classifies else outputs
@@ -368,7 +369,7 @@ class Text(FromFile):
 
     def features(self, xs: Array) -> NDArray[Any]:
         """The texts themselves, shaped like `xs`."""
-        return self.data.inputs[xs[..., 0].astype(int)]
+        return np.asarray(self.data.inputs[xs[..., 0].astype(int)])
 
     def draw(
         self, count: int, stage: Stage, streams: Streams, inputs: Inputs

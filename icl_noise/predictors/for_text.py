@@ -18,7 +18,7 @@ class ForText(Oracle):
 
     def shares(self, ys: Array) -> Array:
         """At each k, of each class among the labels so far, with one more label of every class."""
-        shown = np.eye(*self.cell.task.prediction_shape)[ys.astype(int)]
+        shown = np.eye(self.cell.task.prediction_shape[0])[ys.astype(int)]
         counts = 1 + shown.cumsum(axis=1) - shown
         return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
 

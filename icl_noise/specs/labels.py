@@ -84,7 +84,7 @@ def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
         return names | {"baseline_id": subject_id} | own | options
     names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
     if is_language_model(spec):
-        return names | flat(spec, "model.")
+        return names | flat({"words": "own", "chat": False} | spec, "model.")
     unknown = {"seed": None} if kind_of(spec) is ImportedSpec else {}
     return {"step": spec["steps"]} | names | of_training(spec) | unknown
 

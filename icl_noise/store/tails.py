@@ -65,7 +65,7 @@ def _known_spike(record: Record) -> range:
         return range(0)
     inputs = cell.get("inputs", {})
     share = inputs["share"] if inputs.get("_target_") == f"{_DATA}Subspace" else 1
-    return spike(max(1, int(share * task["dim"])), _degree(task))
+    return spike(max(1, int(share * task.get("width", task["dim"]))), _degree(task))
 
 
 def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
@@ -92,6 +92,7 @@ def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDA
         infinite = infinite[:-1]
     data = (_base_task(record)["_target_"], label["test_inputs._target_"])
     has_users_data = not all(target.startswith(_DATA) for target in data)
+    has_users_data |= "contents" in cell["task"]
     is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
     if is_unknown or (is_unpenalised and has_users_data):
         infinite += _measured_spike(ks, record["by_k"])

@@ -23,6 +23,8 @@ from icl_noise.config.grid import (
 from icl_noise.config.loader import Loader, compose_config, show
 from icl_noise.config.overrides import Command, key_of
 from icl_noise.config.schema import parse, resolved
+from icl_noise.data import Text
+from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import WithKs
 from icl_noise.report.options import figure_problems
@@ -155,6 +157,11 @@ def _idle(jobs: Sequence[Job]) -> dict[str, str]:
         for baseline in job.baselines.values()
     ):
         idle["eval.ks"] = "is for the costly baselines, and none here takes it; add eval=robust"
+    if all(reads_text := [isinstance(job.config.test_task, Text) for job in jobs]):
+        of_numbers = ("separator", "x_digits", "y_digits", "span", "classes")
+        idle |= {f"model.{key}": "is for numbers; task=text has model.words" for key in of_numbers}
+    elif not any(reads_text):
+        idle["model.words"] = "is for task=text; other tasks have model.classes"
     for key in jobs[0].config.architecture.ignores:
         if all(key in job.config.architecture.ignores for job in jobs):
             idle[key] = f"makes no difference to architecture={jobs[0].config.architecture.name}"
@@ -181,6 +188,8 @@ def _why_overruled(word: str, jobs: Sequence[Job]) -> str | None:
 
 
 def _overruled(jobs: Sequence[Job], asked: Sequence[Asked], given: Sequence[str]) -> Iterator[str]:
+    if all(is_from_a_file(own.values.get("task")) for own in asked):  # any model is tested on it
+        given = [word for word in given if key_of(word).partition(".")[0] != "task"]
     yield from (f"{word}: {why}" for word in given if (why := _why_overruled(word, jobs)))
     if any(word.startswith(("test_task.dim=", "test_task={")) for word in given):
         for job, own in zip(jobs, asked, strict=True):

@@ -15,11 +15,13 @@ from omegaconf import OmegaConf
 
 from icl_noise.config.loader import Callbacks
 from icl_noise.config.overrides import Command
+from icl_noise.data import Text
 from icl_noise.errors import UserError
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep import schedule, search
 from icl_noise.sweep.compose import Composed, compose_grids
+from icl_noise.sweep.language_models import Reading
 from icl_noise.sweep.launch import (
     Launch,
     stopping_on_signals,
@@ -138,7 +140,10 @@ def _launch(grid: Composed) -> tuple[SweepRecord, list[str]]:
 
 
 def checked(command: Command) -> list[Composed]:
-    """Its grids, unless a job that will compute something on this machine cannot fit."""
+    """Its grids, unless a job that will compute something on this machine cannot fit.
+
+    Nor may a prompt from a text file be too long for its model.
+    """
     grids, memory = compose_grids(command), schedule.memory()
     problems = [
         line
@@ -149,6 +154,13 @@ def checked(command: Command) -> list[Composed]:
     ]
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
+    for job in (job for grid in grids for job in grid.jobs):
+        store, is_text = (
+            Store(Path(job.config.store).expanduser()),
+            type(job.config.test_task) is Text,
+        )
+        if is_text and isinstance(job.model, Reading) and job.record.missing(store):
+            job.model.check(job.cells)
     return grids
 
 

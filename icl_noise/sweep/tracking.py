@@ -121,6 +121,7 @@ def _start(
 
     s, given_id = job.settings, os.environ.get("WANDB_RUN_ID")
     name = f"{s['model']} {s['noise']} {s['sigma_train']:g} "
+    reads_a_file = "task.contents" in s or "test_task.contents" in s
     defaults = {
         "dir": ("WANDB_DIR", store.root),
         "group": ("WANDB_RUN_GROUP", place.sweep_id),
@@ -140,7 +141,8 @@ def _start(
         reinit="create_new",  # or a run that could not be finished would be handed out again
         config={with_underscores(key): value for key, value in s.items()}
         | {"run_id": job.run_id, "sweep": place.sweep_id},
-        settings=wandb.Settings(silent=True, console="off"),
+        # Its metadata has the command line, and so the path of a user's data.
+        settings=wandb.Settings(silent=True, console="off", x_disable_meta=reads_a_file),
         **chosen,
     )
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes
 
-from icl_noise import UserError, evaluate, load_results, sample_prompts
+from icl_noise import UserError, evaluate, load_results, run, sample_prompts
+from icl_noise.config.overrides import Command
 from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, files, real
 from icl_noise.data.prompts import draw
 from icl_noise.measures.errors import prompt_errors
@@ -13,7 +14,8 @@ from icl_noise.measures.statistics import resampled_means, summarise
 from icl_noise.predictors import Averaging, Zero
 from icl_noise.store.batches import BatchReader, batch_sizes, leave_one_out
 from icl_noise.store.layout import Store
-from tests.helpers import cell, job, sweep
+from icl_noise.store.sweeps import load_sweeps
+from tests.helpers import cell, job
 
 PLAIN = "a,b,label\n1,2.5,3\n2,0.5,1\n4,1.5,7\n"
 
@@ -159,9 +161,11 @@ def test_fine_tuning_pads_a_table_to_its_parents_inputs():
 
 def test_the_shipped_model_runs_and_the_store_has_neither_path_nor_rows(saved, tmp_path):
     path, root = saved(linear(60).assign(who="secret")), tmp_path / "store"
-    words = ("task=table", f"task.path='{path}'", "model=pretrained", "sigma_test=[0,1]")
-    record = sweep(root, *words, "eval.prompts=10", "baseline=[zero]")
-    assert "task.path=FILE" in record.arguments
+    settings = {"task": Table(path=path), "model": "pretrained", "sigma_test": [0, 1]}
+    settings |= {"eval.prompts": 10, "baseline": ["zero"], "wandb.mode": "disabled"}
+    run(settings, store=root)
+    assert "path:FILE" in load_sweeps(Store(root))[0].arguments[0]
+    assert Command.parse([f"task.path='{path}',b.csv"]).portable == ["task.path=FILE"]
     for file in root.rglob("*.json"):
         assert not any(word in file.read_text() for word in ("private name", "secret"))
     row = load_results(root).query("predictor == 'zero' and k == 10").iloc[0]
