@@ -54,11 +54,6 @@ def quicker_compositions():
         yield
 
 
-def pytest_collection_modifyitems(items):
-    """The longest file first, so that the others run beside it."""
-    items.sort(key=lambda item: not item.nodeid.startswith("tests/sweep/test_paper.py"))
-
-
 @pytest.fixture
 def unrendered(monkeypatch):
     """Figures are built but not rendered, which takes most of their time and other tests check."""

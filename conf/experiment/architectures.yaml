@@ -8,3 +8,16 @@ budget:
   smoke: task.dim=2 train.points=7 train.steps=4
   laptop: model=tiny task.dim=5 train.points=16 train.steps=1500 seed=0,1,2
   paper: train.points=41 train.steps=50000 seed=0,1,2,3,4
+figures:
+  architectures:
+    x: sigma_test
+    hue: architecture
+    col: test_noise
+    baselines: [least_squares, ridge]
+    share_y: panel
+  architectures_table:
+    table: true
+    hue: architecture
+    col: [test_noise, sigma_test]
+    where: {test_noise: [gaussian, salt_pepper], sigma_test: [0, 1]}
+    baselines: [ridge]

@@ -8,3 +8,10 @@ budget:
   smoke: task.dim=2 train.points=7 train.steps=4
   laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
   paper: train.points=41 train.steps=50000 seed=0,1,2,3,4
+figures:
+  attention:
+    measure: attention.ratio
+    hue: sigma_train
+    note: >-
+      The last query's attention to a token with a corrupted label, over that to one with a clean
+      label, both averaged over heads. Below 1, a layer looks away from corrupted labels.

@@ -11,3 +11,19 @@ budget:
   paper:
     - train.points=41 train.steps=50000 seed=0,1,2,3,4
     - eval.at_steps=[500,1000,2000,5000,10000,20000]
+figures:
+  convergence:
+    x: step
+    hue: sigma_test
+    col: test_noise
+    row: k
+    k: [d, last]
+    baselines: []
+    share_y: row
+  convergence_table:
+    table: true
+    row: step
+    col: [test_noise, sigma_test, k]
+    k: [d, last]
+    where: {sigma_test: [0, 1]}
+    baselines: []

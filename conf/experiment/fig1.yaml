@@ -7,3 +7,9 @@ budget:
   laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
   overnight: model=pretrained
   paper: seed=0,1,2,3,4
+figures:
+  fig1:
+    hue: sigma_test
+    col: test_noise
+    baselines: [floor]
+    note: The paper has Garg et al.'s model at d = 20, with 100 demonstrations and 5 repetitions.

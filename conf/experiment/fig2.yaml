@@ -8,3 +8,5 @@ budget:
     - model=standard
     - train.points=41 train.steps=600 train.precision=bfloat16 recipe.target=given_seen eval.prompts=1280
   paper: seed=0,1,2,3,4
+figures:
+  fig2: {measure: training_loss, hue: sigma_train}

@@ -7,3 +7,31 @@ budget:
     - train.points=41 train.steps=600 train.precision=bfloat16 recipe.target=given_seen
     - eval.prompts=1280
   paper: seed=0,1,2,3,4
+figures:
+  fig3:
+    hue: sigma_train
+    col: sigma_test
+    row: model
+    baselines: [floor]
+    note: The paper has d = 20 and 100 demonstrations, and trains with Garg et al.'s recipe.
+  fig3_by_size:
+    x: model
+    hue: sigma_train
+    col: sigma_test
+    row: k
+    k: [d, last]
+    where: {sigma_train: [0, 0.4, 1], sigma_test: [0, 1]}
+    baselines: [floor]
+    share_y: panel
+    y_scale: linear
+    note: Left is the cost of noisy training, and right its gain.
+  fig3_gain:
+    x: model
+    hue: sigma_train
+    col: sigma_test
+    row: k
+    k: [d, last]
+    where: {sigma_test: [0, 0.6, 1]}
+    against: {sigma_train: 0}
+    share_y: panel
+    note: Below 1 noisy training gains, and above 1 it costs.

@@ -8,3 +8,10 @@ budget:
   laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
   overnight: model=pretrained
   paper: seed=0,1,2,3,4
+figures:
+  fig4:
+    col: sigma_test
+    row: test_noise
+    without: {sigma_test: 0}
+    share_y: row
+    note: The paper has Garg et al.'s model at d = 20, with 100 demonstrations and 5 repetitions.

@@ -6,3 +6,10 @@ budget:
   laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
   overnight: model=pretrained baseline=[auto,huber]
   paper: seed=0,1,2,3,4
+figures:
+  fig5:
+    col: sigma_test
+    row: test_noise.count
+    without: {sigma_test: 0}
+    share_y: col
+    note: Here σ is the size of an outlier, and the other labels have no noise.

@@ -8,3 +8,10 @@ budget:
   laptop: model=small train.points=41 train.steps=2000 seed=0,1,2
   overnight: model=pretrained eval.points=41
   paper: seed=0,1,2,3,4 eval.points=41
+figures:
+  fig5_authors:
+    col: sigma_test
+    row: test_noise.count
+    without: {sigma_test: 0}
+    share_y: col
+    note: Here σ is the size of an outlier, and their number is that in 64 prompts.

@@ -7,3 +7,16 @@ budget:
     - model=compact train.points=21 train.steps=1500
     - recipe.target=given_seen recipe.read_out=weights recipe.stretch=1.5
   paper: seed=0,1,2,3,4
+figures:
+  fig6_by_degree:
+    hue: sigma_train
+    col: sigma_test
+    row: task.degree
+    baselines: [least_squares, knn]
+    share_y: row
+  fig6:  # as the paper lays it out
+    hue: task.degree
+    col: sigma_test
+    row: sigma_train
+    baselines: [least_squares, knn]
+    note: The paper has 100 demonstrations, and gives no d.

@@ -10,3 +10,16 @@ budget:
     - model=compact train.points=16 train.steps=1500
     - recipe.target=given_seen recipe.read_out=weights recipe.stretch=1.5
   paper: seed=0,1,2,3,4 task.dim=20
+figures:
+  fig6_wide_by_degree:
+    hue: sigma_train
+    col: sigma_test
+    row: task.degree
+    baselines: [least_squares, knn]
+    share_y: row
+  fig6_wide:  # as the paper lays it out
+    hue: task.degree
+    col: sigma_test
+    row: sigma_train
+    baselines: [least_squares, knn]
+    note: The paper has 100 demonstrations, and gives no d.

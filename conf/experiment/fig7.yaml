@@ -5,3 +5,5 @@ budget:
   laptop: model=tiny train.points=21 train.steps=1200 seed=0,1,2
   overnight: train.points=21 train.steps=4000 recipe.target=given_seen recipe.focus=0.03 seed=0,1,2
   paper: seed=0,1,2,3,4
+figures:
+  fig7: {hue: task.dim, col: sigma_test, baselines: [floor], share_y: panel}

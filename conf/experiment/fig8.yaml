@@ -5,3 +5,5 @@ budget:
   laptop: model=tiny train.points=21 train.steps=1200
   overnight: train.points=21 train.steps=4000 recipe.target=given_seen recipe.focus=0.03
   paper: seed=0,1,2,3,4
+figures:
+  fig8: {hue: task.dim, col: sigma_test, where: {sigma_train: 0.6}, baselines: [floor], share_y: panel}

@@ -7,3 +7,14 @@ budget:
   smoke: train.points=21 train.steps=2 eval.at_steps=[0]
   laptop: train.points=41 train.steps=128 seed=0,1,2 eval.at_steps=[0,2,4,8,16,32,64]
   paper: train.steps=1024 seed=0,1,2,3,4 eval.at_steps=[0,4,16,64,256]
+figures:
+  finetuning:
+    x: step
+    hue: sigma_train
+    col: sigma_test
+    row: k
+    k: [d, last]
+    baselines: [floor]
+    share_y: panel
+    note: The seeds share their parent.
+  finetuning_table: {table: true, row: step, hue: sigma_train, col: [sigma_test, k], k: [d, last], baselines: []}

@@ -11,3 +11,11 @@ budget:
     - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=5120
     - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
   paper: seed=0,1,2,3,4
+figures:
+  influence:
+    measure: influence.move
+    hue: [noise, sigma_train]
+    note: &pushed >-
+      One label is pushed, on top of the test noise. Both axes are in standard deviations of the
+      clean label.
+  influence_size: {measure: influence.size, hue: [noise, sigma_train], note: *pushed}

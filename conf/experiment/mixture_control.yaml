@@ -12,3 +12,26 @@ budget:
     - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=10240
     - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
   paper: seed=0,1,2,3,4
+figures:
+  mixture_control:
+    x: test_noise
+    hue: [noise, noise_options]
+    col: sigma_test
+    baselines: []
+    measure: median
+    share_y: panel
+    note: &legend kinds=gaussian fixes the kind of the training noise, and spread=0.0 fixes its σ.
+  mixture_control_table:
+    table: true
+    hue: [noise, noise_options]
+    col: [test_noise, sigma_test]
+    where: {test_noise: [gaussian, cauchy]}
+    baselines: []
+    measure: median
+    note: *legend
+  mixture_control_penalty:
+    table: true
+    measure: shrinkage.penalty
+    hue: [noise, noise_options]
+    where: {test_noise: gaussian}
+    note: *legend

@@ -7,3 +7,17 @@ budget:
   smoke: task.dim=2 train.points=7 train.steps=4
   laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2
   paper: train.points=41 train.steps=50000 seed=0,1,2,3,4
+figures:
+  shift:
+    x: test_inputs
+    hue: sigma_train
+    col: sigma_test
+    row: [test_task, test_task_options]
+    share_y: col
+    note: &unit Errors are divided by E[f(x)^2] under each shift, and noise is in the label's units.
+  shift_table:
+    table: true
+    row: [test_task, test_inputs]
+    hue: sigma_train
+    against: {sigma_train: 0}
+    note: *unit

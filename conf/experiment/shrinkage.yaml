@@ -11,3 +11,22 @@ budget:
     - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=5120
     - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
   paper: seed=0,1,2,3,4
+figures:
+  shrinkage:
+    measure: shrinkage.penalty
+    x: sigma_test
+    hue: [noise, sigma_train]
+    col: k
+    baselines: [ridge, ridge_cv]
+    y_scale: log
+    y_range: [0.01, 30]
+    note: Ridge is told σ, and its penalty of σ² is the best.
+  shrinkage_distance:
+    measure: shrinkage.distance
+    x: sigma_test
+    hue: [noise, sigma_train]
+    col: k
+    baselines: [ridge_cv]
+    y_scale: log
+    y_range: [0.0001, 10]
+    note: Far from every ridge, a model's penalty says little.

@@ -18,3 +18,6 @@ budget:
   paper:
     - train.steps=100000 seed=0,1,2,3,4
     - task=sparse: train.points=41
+figures:
+  tasks: {hue: sigma_train, col: [task, sigma_test], columns: 4, share_y: panel}
+  tasks_table: {table: true, row: [task, sigma_test], hue: sigma_train, against: {sigma_train: 0}}

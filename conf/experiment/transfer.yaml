@@ -11,3 +11,23 @@ budget:
     - model=compact task.dim=3 train.points=21 train.steps=6000 eval.prompts=10240
     - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05
   paper: seed=0,1,2,3,4
+figures:
+  transfer:
+    measure: excess
+    x: test_noise
+    hue: noise
+    baselines: [huber]
+    without: {test_noise: cauchy}
+    note: Cauchy noise has no mean excess, and is in the tables.
+  transfer_table:
+    table: true
+    measure: median
+    hue: noise
+    col: test_noise
+    baselines: [huber, posterior_mean]
+  transfer_mixture:
+    table: true
+    hue: noise
+    col: test_noise
+    against: {noise: mixture}
+    note: A model's outputs are bounded, so its mean error exists under every noise.

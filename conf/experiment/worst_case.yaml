@@ -7,3 +7,12 @@ budget:
   smoke: task.dim=2 train.points=7 train.steps=4
   laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
   paper: train.points=41 train.steps=50000 seed=0,1,2,3,4
+figures:
+  worst_case:
+    x: sigma_test
+    hue: sigma_train
+    col: test_noise.against
+    note: >-
+      Here σ is the most that a label may move, and the worst case for nobody is a random one. A
+      baseline has the colour of the models whose prompts it got.
+  worst_case_table: {table: true, row: test_noise.against, hue: sigma_train, without: {sigma_test: 0}, baselines: [huber]}

@@ -1,5 +1,7 @@
-"""The one faceted plot: a panel for each `row` and `col`, a line for each predictor and `hue`."""
+"""The one plot: a panel for each `row` and `col`, and a line for each predictor and `hue`."""
 
+import re
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -7,188 +9,215 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from icl_noise.report import statistics, style
-from icl_noise.report.labels import (
-    axis_label,
-    literal,
-    panel_title,
-    predictor_label,
-    value_label,
-    with_options,
-)
-from icl_noise.report.views import VALUES, View
+from icl_noise.report import labels, style
+from icl_noise.report.options import LOSS, View
+from icl_noise.report.style import Style, literal
+from icl_noise.report.views import VALUES
 from icl_noise.specs.settings import text
 
-_FLOOR = "ridge (best possible)"
-_INFINITE = "infinite mean"
 _LOWEST = 1e-5
 _LARGEST_RATIO = 1e3
+_EXCESS_LINEAR_BELOW = 1e-3
 _MOST_TICKS = 8
+_X_LABELS = {
+    "k": "demonstrations k",
+    "sigma_train": "training noise σ",
+    "sigma_test": "test noise σ",
+    "test_noise": "test noise",
+    "test_inputs": "test inputs",
+    "push": "push on one label",
+    "back": "demonstrations back from the query",
+}
 
 
-def _values(rows: pd.DataFrame, key: str) -> list[Any]:
-    """Numbers in rising order, and names in the order in which they were run."""
-    found = rows[key].dropna().unique().tolist()
-    return found if any(isinstance(value, str) for value in found) else sorted(found)
+def _draw_line(ax: Axes, rows: pd.DataFrame, label: str, look: Style, shade: float) -> None:
+    """`error` against `place`, with its interval as a band whose opacity is `shade`."""
+    rows, colour = rows.sort_values("place"), look["color"]
+    if len(rows) == 1 or rows.is_name.any():  # no line may join names
+        look, shade = {"marker": "_", **look, "markersize": 5, "linestyle": "", "markevery": 1}, 0
+        ax.vlines(rows.place, rows.ci_low, rows.ci_high, color=colour, alpha=0.5)
+    ax.plot(rows.place, rows.error, label=label, **look)
+    if shade:
+        # The edges show where each band ends, where several lie on one another.
+        tints: Any = {"facecolor": (colour, shade), "edgecolor": (colour, 2 * shade), "lw": 0.3}
+        ax.fill_between(rows.place, rows.ci_low, rows.ci_high, **tints)
+    if rows.is_infinite.any():
+        edge: Any = {"clip_on": False, "in_layout": False, "transform": ax.get_xaxis_transform()}
+        places = rows.place[rows.is_infinite]
+        ax.plot(places, [1] * len(places), "^", color=colour, label="_", scaley=False, **edge)
+        ax.plot([], [], "^", color="0.3", label="infinite mean")
 
 
-def _draw_baseline(ax: Axes, rows: pd.DataFrame, x: str, colour: Any) -> None:
-    name, options = rows.predictor.iloc[0], rows.predictor_options.iloc[0]
-    label, look = literal(predictor_label(name, options)), style.baseline_style(name, options)
-    if "best_possible" in rows and rows.best_possible.all():
-        label = _FLOOR
-    elif label == "ridge":
-        look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
-    if "is_infinite" in rows and len(xs := rows[x][rows.is_infinite].tolist()):
-        style.at_infinity(ax, xs, "_", look["color"] if colour is None else colour)
-    if colour is None:
-        style.banded(ax, rows, x, label, look, shade=0.06)
-    else:
-        # One black entry in the legend stands for this baseline in every colour.
-        look["color"] = "black"
-        ax.plot([], [], label=label, **look)
-        style.banded(ax, rows, x, "_", look | {"color": colour, "linewidth": 0.9}, shade=0)
-
-
-def lines(
-    ax: Axes, rows: pd.DataFrame, x: str, hue: str | None, shades: list[Any] | None = None
-) -> None:
-    """`rows` have `error` and its interval. `shades` are the figure's values of `hue`."""
-    shades = shades or (_values(rows, hue) if hue else [None])
-    looks, shade = style.model_styles(len(shades)), max(0.08, min(0.18, 0.4 / len(shades)))
-    for i, (value, look) in enumerate(zip(shades, looks, strict=True)):
-        own = rows[rows[hue].isin([value])] if hue else rows
+def _draw_lines(ax: Axes, rows: pd.DataFrame, looks: dict[Any, Style]) -> None:
+    shade = max(0.08, min(0.18, 0.4 / max(1, len(looks))))
+    for i, (hue, look) in enumerate(looks.items()):
+        own = rows[rows.hue == hue]
         if len(model := own[own.is_model]):
-            label = value_label(hue, value) if hue else literal(model.predictor.iloc[0])
-            if hue in (None, "architecture"):
-                label = with_options(label, model.predictor_options.iloc[0])
-            marked = {"zorder": 3, "markevery": style.staggered(i, len(looks), len(model))}
-            style.banded(ax, model, x, label, look | marked, shade)
+            label = hue or labels.predictor_label(
+                *model.iloc[0][["predictor", "predictor_options"]]
+            )
+            # Each line marks other points, so that lines lying on each other all stay visible.
+            gap = max(len(looks), len(model) // 6) if len(model) > 12 else 1
+            marked = {"zorder": 3, "markevery": slice(i * gap // len(looks), None, gap)}
+            _draw_line(ax, model, literal(label), look | marked, shade)
         elif hue and len(own):
-            ax.plot([], [], label=value_label(hue, value), color=look["color"])
-    baselines = rows[~rows.is_model]
-    keys = list(dict.fromkeys(["predictor", "predictor_options", *[hue] * bool(hue)]))
-    for _, line in baselines.groupby(keys, dropna=False):
-        value = line[hue].iloc[0] if hue and hue != "predictor" else None
-        _draw_baseline(ax, line, x, None if pd.isna(value) else looks[shades.index(value)]["color"])
-    if "is_infinite" in rows and rows.is_infinite.any():
-        style.at_infinity(ax, [], _INFINITE, "0.3")
+            ax.plot([], [], label=literal(hue), color=look["color"])
+    for _, line in rows[~rows.is_model].groupby(["predictor", "predictor_options", "hue"]):
+        name, options, hue = line.iloc[0][["predictor", "predictor_options", "hue"]]
+        label = literal(labels.predictor_label(name, options))
+        look = style.baseline_style(name, options)
+        if line.best_possible.all():
+            label += " (best possible)"
+        elif label == "ridge":
+            look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
+        if hue:  # one black entry in the legend stands for this baseline in every colour
+            ax.plot([], [], label=label, **look | {"color": "black"})
+            label, look = "_", look | {"color": looks[hue]["color"], "linewidth": 0.9}
+        _draw_line(ax, line, label, look, shade=0 if hue else 0.06)
 
 
-def _error_range(rows: pd.DataFrame, x: str, medians: bool) -> tuple[float, float]:
+def _error_range(rows: pd.DataFrame, view: View, medians: bool) -> tuple[float, float]:
     """Room for the models and for where each line ends, but not for spikes or exact solutions."""
-    if (rows := rows.dropna(subset="error")).empty:
-        return 0.1, 1
     models = rows.error[rows.is_model] if rows.is_model.any() else rows.error.clip(upper=1)
+    by_k = view.x == ("k",)
+    ends = rows.error[(rows.place == rows.place.max()) | (not by_k)]
+    ends = ends[ends > models.min() / 30]
+    least, most = min([models.min(), *ends]), max([models.max(), *ends, _LOWEST])
+    if not by_k:
+        return max(least, _LOWEST * most) / 1.5, most * 1.5
     # On polynomials the median of predicting zero is far below its mean of 1.
     top = np.clip(10 * models.max(), _LOWEST, 1) if medians else 1
-    noisy = rows.sigma_test > 0 if "sigma_test" in rows else rows.error > _LOWEST
-    ends = rows.error[noisy & (rows.k == rows.k.max() if x == "k" else True)]
-    low = max(_LOWEST * top, min(models.min(), *ends, 0.2 * top) / 2)
-    has_a_spike = x == "k" and (rows.predictor == "least_squares").any()
-    return low, max(top, models.max(), *ends) * (5 if has_a_spike else 1.4)
+    has_a_spike = (rows.predictor == "least_squares").any()
+    return max(_LOWEST * top, min(least, 0.2 * top) / 2), max(top, most) * (
+        4 if has_a_spike else 1.4
+    )
 
 
 def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     """`rows` are those of all the panels that share this range."""
+    if (rows := rows.dropna(subset="error")).empty:
+        return
     models = rows[rows.is_model] if rows.is_model.any() else rows
-    reach = models[VALUES]  # medians of early releases have no interval
-    if view.against:
-        low, high = np.fmin(reach.min().min(), 0.9), np.fmax(reach.max().max(), 1.1)
-        label = (
-            "median " * medians
-            + f"error / that of\n{literal(view.against[0])} = {literal(text(view.against[1]))}"
-        )
-        style.log_axis(
-            ax, label, max(low / 1.1, 1 / _LARGEST_RATIO), min(high * 1.1, _LARGEST_RATIO)
-        )
-        ax.axhline(1, color="black", linewidth=0.8)
-    elif view.measure == "excess":
-        style.excess_axis(ax, style.excess_label(medians), models)
-    elif view.measure not in statistics.OF_EVERY_TASK:
-        low, high = min(models.ci_low.min(), rows.error.min()), models.ci_high.max()
-        high = max(high, rows.error.max() if view.measure == "accuracy" else high)
-        margin = 0.05 * (high - low) or 0.05
-        ax.set_ylim(low - margin, high + margin)
-        style.label_left_edge(ax, literal(statistics.in_words(view.measure)))
-    elif view.linear_up_to:
-        ax.set_ylim(-0.02 * view.linear_up_to, view.linear_up_to)
-        style.label_left_edge(ax, style.error_label(medians))
-    elif view.x == "sigma_test":
-        # Linear, since a log axis would draw the way to an exact 0 at sigma 0 as a cliff.
-        ax.set_ylim(0, 1.25 * np.fmax(reach.max().max(), _LOWEST))
-        style.label_left_edge(ax, style.error_label(medians))
+    least, most = models[VALUES].min().min(), models[VALUES].max().max()
+    is_error = view.measure in ("error", "median") and not view.against
+    # Against sigma, a log axis would draw the way to an exact 0 as a cliff.
+    is_log = bool(view.against) or (is_error and view.x != ("sigma_test",))
+    scale = view.y_scale or (
+        "symlog" if view.measure == "excess" else "log" if is_log else "linear"
+    )
+    if scale == "symlog":  # on a sample of prompts an excess can be negative
+        ax.set_yscale(scale, linthresh=_EXCESS_LINEAR_BELOW, linscale=0.5)
+        low, high = min(-_EXCESS_LINEAR_BELOW, 1.5 * least), 3 * max(0.1, most)
+    elif view.against:
+        low, high = np.clip([min(least, 0.9) / 1.1, max(most, 1.1) * 1.1], 1e-3, _LARGEST_RATIO)
+    elif scale == "log":
+        low, high = max(models.error.min(), _LOWEST) / 2, max(most, _LOWEST) * 2
+        low, high = _error_range(rows, view, medians) if is_error else (low, high)
+    elif is_error:
+        low, high = 0, 1.25 * max(most, _LOWEST)
     else:
-        style.log_axis(ax, style.error_label(medians), *_error_range(rows, view.x, medians))
+        if view.measure in ("accuracy", LOSS):  # the baselines are near enough to be kept
+            least, most = min(least, rows.error.min()), max(most, rows.error.max())
+        margin = 0.08 * (most - least) or 0.05
+        low, high = least - margin, most + margin
+    low, high = view.y_range or (low, high)
+    if scale == "log":
+        ax.set_yscale(scale)
+        low = max(low, high * 1e-12)
+        ax.yaxis.set_minor_formatter(NullFormatter())
+        if high / low < 5:
+            ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        elif high / low < 100:
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.set_ylim(low, high)
+    ax.yaxis.set_major_formatter("{x:g}")
+    if view.against or view.measure in ("excess", "attention.ratio"):
+        ax.axhline(int(view.measure != "excess"), color="black", linewidth=0.8)
 
 
-def facets(rows: pd.DataFrame, view: View, medians: bool) -> Figure:
-    """`rows` come from `views.numbers` or `views.ratios`."""
-    x, hue, keys = view.x, view.hue, [key for key in (view.row, view.col) if key]
-    hue = None if hue == "predictor" else hue
-    names = xs if isinstance((xs := _values(rows, x))[0], str | bool) else []
-    if hue and rows[hue].isna().all():
-        hue = None
-    places = rows[x].map(names.index) if names else rows[x].astype(float)
-    if names:
-        # Side by side, so that no interval hides another.
-        line = rows.groupby(["predictor", "predictor_options", *[hue] * bool(hue)], dropna=False)
-        x, places = style.NAMES, places + 0.5 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
-    # Drawn among means, the median of an infinite one would look like the best of them.
-    is_infinite = (rows.statistic == "median") & (not medians)
-    values = {key: rows[key].mask(is_infinite) for key in VALUES}
-    rows = rows.assign(**{x: places}, **values, is_infinite=is_infinite)
-    panels = [
-        dict(zip(keys, one, strict=True)) for one in product(*(_values(rows, k) for k in keys))
-    ]
-    columns = (len(_values(rows, view.col)) if view.col else 1) if view.row else view.columns
-    figure, axes = style.panels(len(panels), columns)
-    shared = getattr(view, view.one_range_for, None)
-    for i, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
-        own = rows[(rows[keys] == pd.Series(panel, dtype=object)).all(axis=1)]
-        lines(ax, own, x, hue, _values(rows, hue) if hue else None)
-        ax.set_title(panel_title(panel))
-        alike = rows[rows[shared] == panel[shared]] if shared else rows
-        _y_axis(ax, own if view.one_range_for == "panel" and len(own) else alike, view, medians)
-        if columns is None or i >= len(panels) - columns:
-            ax.set_xlabel(axis_label(view.x))
-        if x == "k":
-            style.k_axis(
-                ax, int(own.k.max()) if view.one_range_for == "panel" and len(own) else xs[-1]
-            )
-        elif names:
-            ax.set_xticks(range(len(names)), [literal(text(name)) for name in names], rotation=30)
-            ax.set_xlim(-0.5, len(names) - 0.5)
-        elif x == "step" and xs[0] == 0 < xs[-1]:
-            ax.set_xscale("symlog", linthresh=xs[1], linscale=0.4)
-            ax.set_xlim(0, 1.1 * xs[-1])
-            ax.set_xticks(xs[:: -(-len(xs) // _MOST_TICKS)])
+def _x_axis(ax: Axes, xs: Sequence[Any], view: View) -> None:
+    if isinstance(xs[0], str):
+        ax.set_xticks(range(len(xs)), map(literal, xs), rotation=30, ha="right")
+        ax.set_xlim(-0.5, len(xs) - 0.5)
+    elif view.x[0] == view.along and view.along != "push":
+        ax.set_xlim(0 if view.along in ("k", "step") else None, max(1, xs[-1]))
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    elif view.x == ("step",) and xs[0] == 0 < xs[-1]:
+        ax.set_xscale("symlog", linthresh=xs[1], linscale=0.4)
+        ax.set_xlim(0, 1.1 * xs[-1])
+        ax.set_xticks(xs[:: -(-len(xs) // _MOST_TICKS)])
+        ax.xaxis.set_major_formatter("{x:g}")
+    elif 0 < 10 * xs[0] <= xs[-1]:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_formatter(NullFormatter())  # over a short range they would overlap
+        if xs[-1] / xs[0] < 100:
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             ax.xaxis.set_major_formatter("{x:g}")
-        elif 0 < 10 * xs[0] <= xs[-1]:
-            style.log_x_axis(ax, xs)
-    return figure
 
 
-def loss_curves(rows: pd.DataFrame) -> Figure:
-    """`rows` come from `views.losses`."""
-    figure, (whole, late) = style.panels(2)
-    hue, last = rows.columns[0], rows.step.max()
-    shades = _values(rows, hue)
-    for ax, start in ((whole, 0), (late, last / 2)):
-        drawn = rows[rows.step >= start].assign(is_model=True, predictor="", predictor_options="")
-        lines(ax, drawn, "step", hue, shades)
-        for value, look in zip(shades, style.model_styles(len(shades)), strict=True):
-            line = drawn[drawn[hue] == value]
-            ax.plot(
-                line.step, line.floor, **style.baseline_style("ridge") | {"color": look["color"]}
-            )
-        ax.set(xlabel="step", xlim=(start, last))
-    if rows.floor.notna().any():
-        late.plot([], [], label=_FLOOR, **style.baseline_style("ridge"))
-    growing = rows.dims < rows.groupby(hue).dims.transform("max")
-    if len(ends := rows.step.where(growing, 0).groupby(rows[hue]).max().unique()) == 1 and ends[0]:
-        whole.axvspan(0, ends[0], color="0.94", zorder=0, label="curriculum growing")
-    whole.set(title="all steps", ylabel=r"training loss / $E[f(x)^2]$")
-    late.set_title("the second half")
+def _y_label(view: View, medians: bool) -> str:
+    words = labels.in_words(view).replace("error / error ", "error / error\n")
+    if view.measure in ("error", "median", "excess", LOSS) and not view.against:
+        words = f"{'squared error' if view.measure in ('error', 'median') else words} / E[f(x)²]"
+    return "median\n" * medians + "\n".join(map(literal, words.split("\n")))
+
+
+def _with_places(rows: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[str]]:
+    """With each row's `place` along x. Names, if x has those, stand at 0, 1, 2 and so on."""
+    first = rows[view.x[0]]
+    if len(view.x) == 1 and pd.api.types.is_any_real_numeric_dtype(first):
+        return rows.assign(place=first.astype(float), is_name=False), []
+    names = labels.of_rows(rows, view.x)
+    if len(view.x) == 1:  # the axis says what they are the names of
+        names = first.map(text).map(labels.name_in_words)
+    places, order = pd.factorize(names)
+    # Side by side, so that no interval hides another.
+    line = rows.groupby(["is_model", "predictor", "predictor_options", "hue"], sort=False)
+    shift = 0.7 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
+    return rows.assign(place=places + shift, is_name=True), list(order)
+
+
+def draw(rows: pd.DataFrame, view: View, medians: bool, width: float | None) -> Figure:
+    """`rows` come from `views.numbers`. At another `width`, in inches, fonts keep their size."""
+    hue_keys = [key for key in view.hue if key != "predictor"]
+    rows = labels.in_order(rows, view.keys)
+    rows = rows.assign(
+        row=labels.of_rows(rows, view.row, "\n"),
+        col=labels.of_rows(rows, view.col, "\n"),
+        hue=labels.of_rows(rows, hue_keys),
+        # Drawn among means, the median of an infinite one would look like the best of them.
+        is_infinite=(rows.statistic == "median") & (not medians),
+    )
+    # The clean model is one line, whatever noise its jobs name.
+    rows = rows.drop_duplicates(["row", "col", "hue", "predictor", *view.x, "error"])
+    rows[VALUES] = rows[VALUES].mask(rows.is_infinite, axis=0)
+    rows, names = _with_places(rows, view)
+    hues = labels.in_order(rows[rows.is_model | (rows.hue != "")], hue_keys).hue.unique()
+    ordered = all(pd.api.types.is_numeric_dtype(rows[key]) for key in hue_keys)
+    looks = dict(zip(hues, style.model_styles(len(hues), ordered), strict=False))
+    across = labels.in_order(rows, view.col).col.unique()
+    panels = list(product(rows.row.unique(), across))
+    columns = view.columns or (2 if len(panels) == 4 else min(len(panels), 3))
+    columns = len(across) if view.row else columns
+    down = -(-len(panels) // columns)
+    across_inches = 3.1 if columns <= 3 else max(2.1, 10.4 / columns)
+    size = np.array([max(5.5, across_inches * columns), (2.6 if down < 4 else 2.3) * down + 0.5])
+    size *= [(stretch := (width or size[0]) / size[0]), stretch**0.5]
+    figure = Figure(figsize=tuple(size), layout="constrained")
+    for i, (row, col) in enumerate(panels):
+        ax = figure.add_subplot(down, columns, i + 1)
+        own = rows[(rows.row == row) & (rows.col == col)]
+        _draw_lines(ax, own, looks)
+        title = re.sub("(tested on .*\n)tested at", r"\1at", f"{row}\n{col}".strip("\n"))
+        ax.set_title("\n".join(map(literal, title.split("\n"))))
+        alike = {"row": rows[rows.row == row], "col": rows[rows.col == col], "panel": own}
+        _y_axis(ax, alike.get(view.share_y, rows), view, medians)
+        _x_axis(ax, names or sorted((own if len(own) else rows).place.unique()), view)
+        if i % columns == 0:
+            ax.set_ylabel(_y_label(view, medians))
+        if i >= len(panels) - columns:
+            ax.set_xlabel(literal(", ".join(_X_LABELS.get(key, key) for key in view.x)))
+    style.add_legend(figure)
     return figure

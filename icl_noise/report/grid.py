@@ -1,5 +1,6 @@
 """The one reader: the stored results of a sweep's jobs, picked out by their settings."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,104 +10,89 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.data.streams import Array
+from icl_noise.errors import UserError
+from icl_noise.report.intervals import Threshold, jackknife
+from icl_noise.report.options import LOSS, View, unknown
 from icl_noise.report.statistics import SMALLEST
-from icl_noise.specs.settings import Settings, section, text
+from icl_noise.specs.settings import Settings, distinguishing, section, text
 from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
-from icl_noise.store.experiments import ALONG_THE_WAY
 from icl_noise.store.files import read_json
-from icl_noise.store.layout import Folder, Store
+from icl_noise.store.layout import Store
 from icl_noise.store.results import distinct_names, read_cells, read_history, table_of
-from icl_noise.store.sweeps import JobRecord, SweepRecord
+from icl_noise.store.sweeps import JobRecord
 
 MODEL = None
 """Stands for a job's model where a function takes the name of a baseline."""
-NOT_OF_A_LINE = ("seed", "baseline", "threshold")
+NOT_OF_A_LINE = ("seed", "baseline", "threshold", "experiment", "study", "measurements")
 """Sections of the settings in which the jobs behind one line of a figure may differ."""
+_LOSS_POINTS = 100
 
 
-class Absent(Exception):
-    """The grid that was run lacks something. The message says what."""
+class Absent(UserError):
+    """The jobs that were run lack something. The message says what."""
 
 
-def named_apart(jobs: Sequence[JobRecord], store: Store) -> list[JobRecord]:
-    """With another `model` for language models that would share one, as a/final and b/final do."""
-    names = distinct_names(job.model(store) for job in jobs if "model.template" in job.settings)
-    return [
-        job.model_copy(update={"settings": job.settings | {"model": names[job.run_id]}})
-        if job.run_id in names
-        else job
-        for job in jobs
+def loss_window(steps: int) -> int:
+    """How many steps make one point of a training curve."""
+    return -(-steps // _LOSS_POINTS)
+
+
+def _loss_floor(rows: pd.DataFrame, job: Settings) -> float:
+    """Ridge's error averaged over k, if a job tested it on prompts like those of its training."""
+    alike = [("train.points", "eval.points"), ("train.target", "eval.target")]
+    alike += [
+        (k + o, f"test_{k}{o}") for k in ("task", "inputs", "noise") for o in ("", "_options")
     ]
+    if any(job[train] != job[test] for train, test in alike if train in job and test in job):
+        return math.nan
+    return float(rows.error[rows.best_possible & (rows.sigma_test == job["sigma_train"])].mean())
 
 
-@dataclass(frozen=True)
-class Source:
-    """Everything that a grid reads from disk."""
-
-    store: Store
-    read: BatchReader = field(default_factory=BatchReader)
-    _names: dict[str, str] = field(default_factory=dict)
-
-    def _folder(self, job: JobRecord, predictor: str | None) -> Folder:
-        if predictor is MODEL:
-            return job.model(self.store)
-        for folder, _ in job.cells(self.store):
-            if folder.id not in self._names:
-                columns = folder.read_spec()["columns"]
-                self._names[folder.id] = columns["predictor"] + columns["predictor_options"]
-            if self._names[folder.id] == predictor and folder.id != job.run_id:
-                return folder
-        raise Absent(f"the baseline {predictor} with its default options")
-
-    def batch_means(self, job: JobRecord, predictor: str | None, sigma: float) -> Means:
-        cell_id = job.cell_ids[job.settings["sigma_test"].index(sigma)]
-        # A model's outputs are bounded, so against the clean label its mean error exists.
-        bounded = predictor is MODEL and job.settings["eval.target"] == "clean"
-        if cell_id in job.median_cell_ids and not bounded:
-            raise Absent(f"a finite mean error of {predictor or 'the model'}")
-        return self.read(self._folder(job, predictor), cell_id)
-
-    def history(self, job: JobRecord) -> pd.DataFrame:
-        return read_history(job.model(self.store)) if job.run_id else pd.DataFrame()
-
-    def thresholds(self, job: JobRecord) -> dict[str, Any]:
-        """The stored searches by criterion."""
-        records = map(read_json, job.thresholds(self.store))
-        return {record["spec"]["criterion"]: record for record in records}
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
     sweep_name: str
     jobs: tuple[JobRecord, ...]
-    source: Source
-    _errors: dict[Any, Array] = field(default_factory=dict, init=False, compare=False, repr=False)
+    store: Store
+    chosen: pd.DataFrame | None = None
+    """Rows of `load_results` that stand in for all that the store has."""
+    read: BatchReader = field(default_factory=BatchReader)
 
     @classmethod
-    def of(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
-        """A value typed twice, as in `seed=0,0`, still counts once."""
-        finished = (job.at_its_end() for job in named_apart(jobs, source.store))
-        return cls(
-            sweep_name, tuple({(j.key, repr(j.settings)): j for j in finished}.values()), source
-        )
-
-    @classmethod
-    def by_step(cls, sweep_name: str, jobs: Sequence[JobRecord], source: Source) -> Self:
+    def of(cls, sweep_name: str, jobs: Sequence[JobRecord], store: Store) -> Self:
         """If any model was tested along the way, each such test is a job with its own `step`."""
+        # Language models may share a name, as a/final and b/final do.
+        names = distinct_names(job.model(store) for job in jobs if "model.template" in job.settings)
+        jobs = [
+            job.model_copy(update={"settings": job.settings | {"model": names[job.run_id]}})
+            if job.run_id in names
+            else job
+            for job in jobs
+        ]
         if any(job.snapshots for job in jobs):
-            jobs = [one for job in jobs for one in job.by_step()]
-        return cls.of(sweep_name, jobs, source)
-
-    @classmethod
-    def of_an_experiment(cls, sweep: SweepRecord, source: Source) -> Self:
-        return (cls.by_step if sweep.exhibit in ALONG_THE_WAY else cls.of)(
-            sweep.name, sweep.jobs, source
-        )
+            jobs = [stage for job in jobs for stage in job.by_step()]
+        # A value typed twice, as in `seed=0,0`, still counts once.
+        return cls(sweep_name, tuple({(j.key, repr(j.settings)): j for j in jobs}.values()), store)
 
     def at_the_end(self) -> Self:
         """Without the tests along the way."""
         last = (j for j in self.jobs if j.settings.get("step") in (None, j.settings["train.steps"]))
         return self if len(jobs := tuple(last)) == len(self.jobs) else replace(self, jobs=jobs)
+
+    def where(self, **wanted: Any) -> Self:
+        jobs = self.jobs
+        for key, value in wanted.items():
+            if not (jobs := tuple(job for job in jobs if job.settings.get(key) == value)):
+                raise Absent(f"no job has {key}={text(value)}")
+        return replace(self, jobs=jobs)
+
+    def of_rows(self, rows: pd.DataFrame) -> Self:
+        """The jobs that some of its `rows` belong to."""
+        return replace(self, jobs=tuple(self.jobs[i] for i in rows.job.unique()))
+
+    def values(self, key: str) -> list[Any]:
+        """Numbers in rising order, and names in the order in which they were run."""
+        found = list(dict.fromkeys(job.settings[key] for job in self.jobs if key in job.settings))
+        return found if any(isinstance(value, str) for value in found) else sorted(found)
 
     @property
     def settings(self) -> Settings:
@@ -114,19 +100,16 @@ class Grid:
         return self.jobs[0].settings
 
     @property
-    def sigmas(self) -> list[float]:
-        return sorted({sigma for job in self.jobs for sigma in job.settings["sigma_test"]})
-
-    @property
     def covered(self) -> str:
         """What its intervals are over."""
         return "seeds and prompts" if len(self.values("seed")) > 1 else "prompts"
 
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """As `load_results` gives them: a row a predictor, cell and k."""
-        cells = dict.fromkeys(pair for job in self.jobs for pair in job.cells(self.source.store))
-        rows = read_cells(cells, {one for job in self.jobs for one in job.median_cell_ids})
+    def _results(self) -> pd.DataFrame:
+        if (rows := self.chosen) is None:
+            cells = dict.fromkeys(pair for job in self.jobs for pair in job.cells(self.store))
+            rows = read_cells(cells)
+        rows = rows[[key for key in rows.columns if "." not in key]]
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), "str"))
         subject = rows.run_id.fillna(rows.baseline_id)
         # Two versions of one baseline would otherwise be one line.
         twins = subject.groupby([rows.predictor, rows.predictor_options]).transform("nunique") > 1
@@ -144,54 +127,105 @@ class Grid:
             [
                 (i, folder.id, cell_id, cell_id in job.floor_cell_ids)
                 for i, job in enumerate(self.jobs)
-                for folder, cell_id in job.cells(self.source.store)
+                for folder, cell_id in job.cells(self.store)
             ],
             columns=["job", "subject", "cell_id", "has_ridge_as_floor"],
         )
-        settings = table_of([job.settings for job in self.jobs])
-        of_jobs = [
-            key
-            for key in settings.columns
-            if section(key) not in ("sigma_test", "baseline", "threshold")
-        ]
-        found = [key for key in self.results.columns if "." not in key and key not in of_jobs]
-        rows = links.join(settings[of_jobs], on="job").merge(self.results[found], how="left")
+        settings = table_of([{"step": j.settings["train.steps"]} | j.settings for j in self.jobs])
+        of_jobs = [k for k in settings if section(str(k)) not in ("sigma_test", *NOT_OF_A_LINE[1:])]
+        results = self._results().drop(columns=of_jobs, errors="ignore")
+        rows = links.join(settings[of_jobs], on="job").merge(results, on=["subject", "cell_id"])
         if "model.template" in rows:
             is_text = rows.is_model & rows["model.template"].notna()
             rows = rows.assign(predictor=rows.predictor.mask(is_text, rows.model))
         is_ridge = (rows.predictor == "ridge") & (rows.predictor_options == "")
         return rows.assign(best_possible=is_ridge & rows.pop("has_ridge_as_floor"))
 
-    def of_rows(self, rows: pd.DataFrame) -> Self:
-        """The jobs that some of its `rows` belong to."""
-        return replace(self, jobs=tuple(self.jobs[i] for i in rows.job.unique()))
+    def probed(self, rows: pd.DataFrame, view: View) -> pd.DataFrame:
+        """Some of its `rows`, with a probe's measure at each place where it was taken."""
+        found, known = [], set()
+        for folder, cell_id, path in {p for job in self.jobs for p in job.probes(self.store)}:
+            record = read_json(path)
+            for name, values in record["measures"].items():
+                known.add(measure := f"{record['spec']['kind']}.{name}")
+                places = zip(record["at"], np.array([values]).T, strict=True)
+                if measure == view.measure:
+                    found += [(folder.id, cell_id, at, *jackknife(v.T)) for at, v in places]
+        if not found:
+            raise Absent(unknown(view.measure, "measure of a probe that was run", known))
+        ends = [view.measure + end for end in ("", "_low", "_high")]
+        measured = pd.DataFrame(found, columns=["subject", "cell_id", view.along, *ends])
+        rows = rows if view.along == "k" else rows[rows.k == rows.points - 1]
+        # The noise cancels in the move that a push makes, so that needs no finite variance.
+        exists = rows.finite_mean | (rows.infinite_variance & (view.along == "push"))
+        return rows[exists].merge(measured)
 
-    def values(self, key: str) -> list[Any]:
-        """Numbers in rising order, and names in the order in which they were run."""
-        found = list(dict.fromkeys(job.settings[key] for job in self.jobs))
-        return found if isinstance(found[0], str) else sorted(found)
+    def losses(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """For the models in some of its `rows`, a row a window of steps. Ridge's are the floor."""
+        how = "median" if any(job.median_loss for job in self.jobs) else "mean"
+        parts = []
+        for number in rows.job[rows.is_model].unique():
+            if (history := self.history(job := self.jobs[number])).empty:
+                continue
+            history = history.astype({"error": "float64"})
+            windows = history.groupby((history.step - 1) // loss_window(len(history)))
+            curve = windows.agg({"step": "max", "error": how, "dims": "min"}).assign(job=number)
+            parts.append(curve.assign(is_model=True))
+            floor = _loss_floor(self.rows[self.rows.job == number], job.settings)
+            whole = curve[curve.dims == job.settings["task.dim"]]
+            parts.append(whole.assign(error=floor, is_model=False).dropna())
+        if not parts:
+            raise Absent("no model here has a training history")
+        curves = pd.concat(parts)
+        labels = rows[rows.is_model].drop_duplicates("job")
+        rows = labels.drop(columns=["step", "error", "is_model"]).merge(curves, on="job")
+        return rows.assign(
+            **{LOSS + end: rows.error for end in ("", "_low", "_high")},
+            predictor=rows.predictor.where(rows.is_model, "ridge"),
+            best_possible=~rows.is_model,
+            cell_id=rows.sigma_train.astype(str),  # what a floor belongs to
+        )
 
-    def where(self, **wanted: Any) -> Self:
-        jobs = self.jobs
-        for key, value in wanted.items():
-            if not (jobs := tuple(job for job in jobs if job.settings.get(key) == value)):
-                raise Absent(f"{key}={text(value)}")
-        return replace(self, jobs=jobs)
+    def history(self, job: JobRecord) -> pd.DataFrame:
+        is_trained = job.run_id and job.settings["train.steps"]
+        return read_history(job.model(self.store)) if is_trained else pd.DataFrame()
+
+    def searches(self, job: JobRecord) -> dict[str, Any]:
+        """The stored searches for a threshold, by criterion."""
+        records = map(read_json, job.thresholds(self.store))
+        return {record["spec"]["criterion"]: record for record in records}
+
+    def batch_means(self, job: JobRecord, predictor: str | None, sigma: float) -> Means:
+        cell_id = job.cell_ids[job.settings["sigma_test"].index(sigma)]
+        if cell_id in job.median_cell_ids:
+            raise Absent("a noise has an infinite variance")
+        if predictor is MODEL:
+            return self.read(job.model(self.store), cell_id)
+        for folder in (self.store.baseline(b) for b in job.baseline_ids if b.startswith(predictor)):
+            names = folder.read_spec()["columns"]
+            is_it = (names["predictor"], names["predictor_options"]) == (predictor, "")
+            if is_it and (folder, cell_id) in job.cells(self.store):
+                return self.read(folder, cell_id)
+        raise Absent(f"the baseline {predictor} was not run with its default options")
 
     def by_seed(self) -> list[JobRecord]:
         """The jobs of a grid that has been narrowed down to one line of its figure."""
         if len(self.jobs) != len(self.values("seed")):
-            raise ValueError("these jobs differ by more than their seed")
+            swept = distinguishing([job.settings for job in self.jobs], ["seed"])
+            raise Absent(f"it has room for one value of {', '.join(swept)}")
         return sorted(self.jobs, key=lambda job: job.settings["seed"])
 
     def errors(self, sigma: float, predictor: str | None = MODEL) -> Array:
-        """`(seeds, 1 + batches, k)`, ready for `intervals.jackknife`."""
+        """Of one line: `(seeds, 1 + batches, k)`, ready for `intervals.jackknife`."""
         if sigma not in self.settings["sigma_test"]:
-            raise Absent(f"sigma_test={text(sigma)}")
-        if (sigma, predictor) not in self._errors:
-            sizes = batch_sizes(self.settings["eval.prompts"])
-            means = (self.source.batch_means(job, predictor, sigma) for job in self.by_seed())
-            found = np.array([leave_one_out(one, sizes) for one in means]).clip(min=SMALLEST)
-            found.flags.writeable = False
-            self._errors[sigma, predictor] = found
-        return self._errors[sigma, predictor]
+            raise Absent(f"no job has sigma_test={text(sigma)}")
+        sizes = batch_sizes(self.settings["eval.prompts"])
+        by_seed = (self.batch_means(job, predictor, sigma) for job in self.by_seed())
+        return np.array([leave_one_out(means, sizes) for means in by_seed]).clip(min=SMALLEST)
+
+    def threshold(self, criterion: str) -> Threshold:
+        """Of one line, over its seeds."""
+        records = [self.searches(job).get(criterion) for job in self.by_seed()]
+        if None in records:
+            raise Absent(f"no job searched for the criterion {criterion}")
+        return Threshold.of(records)

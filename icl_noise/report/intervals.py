@@ -6,13 +6,14 @@ apart and added in quadrature; the seeds' part is Student's t interval.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from icl_noise.data.streams import Array
+from icl_noise.report.statistics import SMALLEST
 
 _UPPER = 0.95
 
@@ -34,9 +35,9 @@ def jackknife(statistic: Array) -> Interval:
 
     It is worked out within each seed and on the same prompts, so comparisons are paired in both.
     """
-    value, *others = statistic.mean(axis=0)
-    batches = len(others)
-    error = math.sqrt((batches - 1) * np.var(others))
+    value, *left_out = statistic.mean(axis=0)
+    batches = len(left_out)
+    error = math.sqrt((batches - 1) * np.var(left_out))
     half = math.hypot(stdtrit(batches - 1, _UPPER) * error, _seeds_part(statistic[:, 0]))
     return Interval(float(value), value - half, value + half)
 
@@ -55,12 +56,68 @@ def of_draws(values: Array, draws: Array) -> Interval:
     return Interval(*np.exp(logs.mean() + np.array([0, -below, above])).tolist())
 
 
-def over_seeds(rows: pd.DataFrame, keys: Sequence[str], lowest: float = 0) -> pd.DataFrame:
+def over_seeds(
+    rows: pd.DataFrame, keys: Sequence[str], limits: tuple[float, float] = (-math.inf, math.inf)
+) -> pd.DataFrame:
     """The mean `error` of rows with equal `keys`. The prompts' part is their mean half-width."""
     by = rows.groupby(list(keys), dropna=False, sort=False)
     mean, count = by[["error", "ci_low", "ci_high"]].mean(), by.size()
     seeds = (by["error"].sem() * stdtrit((count - 1).clip(lower=1), _UPPER)).fillna(0.0)
     below = ((mean.error - mean.ci_low) ** 2 + seeds**2) ** 0.5
     above = ((mean.ci_high - mean.error) ** 2 + seeds**2) ** 0.5
-    band = mean.assign(ci_low=(mean.error - below).clip(lower=lowest), ci_high=mean.error + above)
-    return band.reset_index()
+    low, high = (mean.error - below).clip(*limits), (mean.error + above).clip(*limits)
+    return mean.assign(ci_low=low, ci_high=high).reset_index()
+
+
+def log_ratio_of_medians(rows: pd.DataFrame) -> pd.DataFrame:
+    """With log(median / reference_median) as `error`, ready for `over_seeds`.
+
+    The two medians count as independent. They share prompts, so the interval errs wide.
+    """
+    ends = ["median_low", "median", "median_high"]
+    both = rows[[*ends, *(f"reference_{end}" for end in ends)]].clip(lower=SMALLEST)
+    low, own, high, its_low, its, its_high = np.log(both.to_numpy()).T
+    below, above = np.hypot(own - low, its_high - its), np.hypot(high - own, its - its_low)
+    return rows.assign(error=own - its, ci_low=own - its - below, ci_high=own - its + above)
+
+
+class Threshold(NamedTuple):
+    """0 stands for "met nowhere in the searched range", and infinity for "met at its top".
+
+    The value is NaN where some seeds are outside the range and others are not.
+    """
+
+    sigma: Interval
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, searches: Sequence[Any]) -> Self:
+        """From the stored search of each seed."""
+        low, high = (searches[0]["spec"][end] for end in ("low", "high"))
+
+        def opened(sigma: float) -> float:
+            return 0.0 if sigma <= low else math.inf if sigma >= high else float(sigma)
+
+        values, draws = (np.array([s[key] for s in searches]) for key in ("sigma", "draws"))
+        seeds = list(map(opened, values))
+        # A draw at an end of the range is only a bound. Where 5% are, the interval is open.
+        ends = np.quantile(draws, [0.05, 0.95], axis=1, method="nearest")
+        lowest, highest = opened(ends[0].min()), opened(ends[1].max())
+        if all(0 < sigma < math.inf for sigma in seeds):
+            value, left, right = of_draws(values, draws)
+            left, right = (0.0 if lowest == 0 else left), (highest if highest > high else right)
+            return cls(Interval(value, opened(left), opened(right)), low, high)
+        value = seeds[0] if len(set(seeds)) == 1 else math.nan
+        return cls(Interval(value, min(lowest, *seeds), max(highest, *seeds)), low, high)
+
+    def _number(self, sigma: float) -> str:
+        if sigma == 0:
+            return f"< {self.low:.3g}"
+        return f"> {self.high:.3g}" if math.isinf(sigma) else f"{sigma:#.3g}"
+
+    def __str__(self) -> str:
+        value, low, high = map(self._number, self.sigma)
+        if math.isnan(self.sigma.value):
+            return f"{low} to {high} by seed"
+        return value if low == high and value[0] in "<>" else f"{value} [{low}, {high}]"

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.errors import UserError
-from icl_noise.report import statistics, views
-from icl_noise.report.captions import costs
-from icl_noise.report.grid import Grid, Source
+from icl_noise.report import labels, statistics, views
+from icl_noise.report.grid import Grid
 from icl_noise.report.intervals import over_seeds
-from icl_noise.report.labels import one_line, predictor_label
-from icl_noise.report.markup import Best
+from icl_noise.report.labels import one_line
+from icl_noise.report.options import View
 from icl_noise.report.statistics import Measure
-from icl_noise.report.thresholds import threshold
+from icl_noise.report.tables import Best, with_interval
 from icl_noise.specs.settings import (
+    Settings,
     describe,
     differing,
     distinguishing,
@@ -28,26 +28,16 @@ from icl_noise.specs.settings import (
 from icl_noise.store.layout import Store
 from icl_noise.store.results import SHORT_NAMES, read_cells
 from icl_noise.store.sweeps import JobRecord
-from icl_noise.store.tails import EXACT
 
 _PREDICTOR = ["predictor", "predictor_options"]
-_NAMES: tuple[str, ...] = (
-    "task",
-    "noise",
-    "test_noise",
-    "model",
-    "recipe",
-    "curriculum",
-    "architecture",
+_NAMES = (
+    *("task", "inputs", "noise", "test_task", "test_inputs", "test_noise"),
+    *("model", "recipe", "curriculum", "architecture", "defence"),
 )
-_NAMES += ("inputs", "test_inputs", "test_task")
 _OTHER_SETTINGS = ("sigma_train", "sigma_test", "imported", "variant", "step")
 _ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PREDICTOR)
-_NEEDED = {"run_id", "baseline_id", "cell_id", "points", "heavy_tails", "finite_mean", "ci_low"}
 _BEFORE, _AFTER = ["statistic", "seeds"], ["ci_low", "ci_high", "best"]
 _AGAINST = "test_noise.against"
-_LOPSIDED = 1.25
-"""One side of an interval over the other, beyond which a table gives both ends."""
 _WEAK_AT_K_EQUAL_D = 0.15
 """Above this error on clean prompts, noisy training no longer gains anything."""
 
@@ -85,9 +75,9 @@ def _differing(rows: pd.DataFrame) -> list[str]:
 def _without_repeats(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """Less `test_task` if it is `task` throughout, and `step` if no model is tested early."""
 
-    def same(one: str, other: str) -> bool:
-        known = results[results[one].notna()] if one in results else results[:0]
-        return known.empty or (other in known and all(known[one].eq(known[other]).fillna(False)))
+    def same(key: str, other: str) -> bool:
+        known = results[results[key].notna()] if key in results else results[:0]
+        return known.empty or (other in known and all(known[key].eq(known[other]).fillna(False)))
 
     tested = [key for key in results.columns if section(key) == "test_task"]
     repeats = tested if all(same(key, key.removeprefix("test_")) for key in tested) else []
@@ -126,9 +116,10 @@ def _lines(
     results: pd.DataFrame, by: str | Sequence[str], k: int | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows at `k`, and the keys that tell them apart in all but their seeds."""
+    statistics.check_rows(results)
+    if not isinstance(by, str | list | tuple) or not all(isinstance(key, str) for key in by):
+        raise UserError(f"by={by!r}: should be a key or a list of keys")
     by = [views.known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
-    if lacking := sorted(_NEEDED - set(results.columns)):
-        raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
     if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
         raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
     rows = results if "k" in by and k is None else statistics.at_k(results, k)
@@ -181,6 +172,8 @@ def summarise(
     so any other setting that differs in `results` gets a column too. `statistic` says whether the
     mean or the median over prompts is taken. `best` marks the lowest value among the models, and
     among the baselines, that took the same test.
+
+    >>> summarise(load_results("outputs"), by="sigma_train", k=20)
     """
     rows, keys = _lines(results, by, k)
     statistics.check_measure(rows, measure)
@@ -193,7 +186,7 @@ def summarise(
     if rows.empty:
         raise UserError("the floor is the only result here, so there is no excess")
     line = [*keys, "is_model", "statistic", "heavy_tails"]
-    table = over_seeds(rows, line, lowest=statistics.lowest(measure))
+    table = over_seeds(rows, line, statistics.limits(measure))
     table["seeds"] = rows.groupby(line, dropna=False, sort=False).run_id.count().to_numpy()
     if measure == "excess":
         table = statistics.without_false_intervals(table)
@@ -203,28 +196,16 @@ def summarise(
     return _ranked(table, keys, "error" if measure == "median" else measure, merit)
 
 
-def of_ratios(pairs: pd.DataFrame, grid: Grid, by: Sequence[str], k: int | None) -> pd.DataFrame:
-    """Like `summarise`, for the rows of `views.paired` that have a ratio."""
-    rows, keys = _lines(pairs, by, k)
-    table = views.ratios(rows, grid, [*keys, "is_model"]).dropna(subset="error")
-    return _ranked(table, keys, "ratio", -table.error)
+def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+    """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma.
 
+    Settings are spelt as one would type them, unless `in_words`.
+    """
 
-def with_interval(value: float, low: float, high: float) -> str:
-    """With as many decimals as it takes to give the interval two digits."""
-    shorter, longer = sorted([value - low, high - value])
-    has_one = longer > EXACT
-    decimals = max(0, 1 - math.floor(math.log10(longer))) if has_one and longer < 1e6 else 3
-    middle, left, right, side = (
-        f"{x:.{decimals}f}" if abs(x) < 1e6 else f"{x:.2g}" for x in (value, low, high, longer)
-    )
-    if not has_one:
-        return middle
-    return f"{middle} [{left}, {right}]" if longer > _LOPSIDED * shorter else f"{middle} ±{side}"
+    def spelt(row: Settings, keys: Sequence[str]) -> str:
+        own = {key: row[key] for key in keys if key in row}
+        return ", ".join(labels.phrases(own)) if in_words else describe(own, keys)
 
-
-def blocks(table: pd.DataFrame, what: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
-    """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma."""
     *keys, value = table.columns.drop([*_BEFORE, *_AFTER, *_PREDICTOR, "sigma_test", "k"])
     tests = [key for key in keys if is_about_the_test(key, keys)]
     of_baselines = [key for key in keys if key.startswith("baseline")]
@@ -234,59 +215,58 @@ def blocks(table: pd.DataFrame, what: str = "") -> Iterator[tuple[str, pd.DataFr
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
         by_name = rows.groupby("predictor") if of_models else ()
         named = {name: differing(_records(own, of_models)) for name, own in by_name}
-        if value == "ratio":  # its reference has no row to differ from
-            named = {name: [key for key in of_models if key not in tests] for name in named}
         lines: dict[str, dict[str, str]] = {}
         for found in rows.astype(object).to_dict("records"):
-            row: Any = {key: one for key, one in found.items() if not pd.isna(one)}
-            name = predictor_label(row["predictor"], row["predictor_options"])
-            model = describe(row, named.get(row["predictor"], []))
+            row: Any = {key: value for key, value in found.items() if not pd.isna(value)}
+            shown = named.get(row["predictor"], [])
+            if "sigma_train" in shown and row.get("sigma_train") == 0:  # one model under any noise
+                shown = [key for key in shown if section(key) != "noise"]
+            model = spelt(row, shown)
             model = f"on the attack for {model}" if model and not row["seeds"] else model
-            label = ", ".join(filter(None, [name, describe(row, of_baselines), model]))
+            name = labels.predictor_label(row["predictor"], row["predictor_options"])
+            label = ", ".join(filter(None, [name, spelt(row, of_baselines), model]))
             cell = with_interval(row[value], found["ci_low"], found["ci_high"])
             cell += " (median)" * (row["statistic"] != statistic)
-            line = lines.setdefault(label, {"sigma_test": label})
-            line[text(row["sigma_test"])] = Best(cell) if row["best"] else cell
-        columns = ["sigma_test", *map(text, sorted(rows.sigma_test.unique()))]
-        title = f"{statistic.capitalize()} {what or statistics.in_words(value)} at k = {test['k']}"
-        where = describe(test, tests)
-        block = pd.DataFrame(lines.values(), columns=columns, dtype=object).fillna("")
-        yield f"{title} ({where})" if where else title, block
+            line = lines.setdefault(label, {"predictor": label})
+            line[row["sigma_test"]] = Best(cell) if row["best"] else cell
+        sigmas = sorted(rows.sigma_test.unique())
+        block = pd.DataFrame(lines.values(), columns=["predictor", *sigmas], dtype=object)
+        block.columns = ["predictor", *("tested at σ = " * in_words + text(s) for s in sigmas)]
+        title = (
+            f"{statistic.capitalize()} {labels.in_words(View(measure=value))} at k = {test['k']}"
+        )
+        yield labels.with_options(title, spelt(test, tests)), block.fillna("")
 
 
-def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> list[str]:
+def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> Iterator[str]:
     """`rows` are those that `table` sums up."""
     covered = "seeds and prompts" if table.seeds.max() > 1 else "prompts"
-    intervals = f"Intervals are 90%, over {covered}: ± the longer side, or both ends if lopsided."
-    best = "The best model and the best baseline are marked, whether or not intervals overlap."
-    if "ratio" in table:
-        own = statistics.ratio_notes(rows)
-    else:
-        own = statistics.median_notes(rows) if (table.statistic == "median").any() else []
-    more = [*statistics.text_notes(grid.rows), *costs(grid), *statistics.left_out(grid.jobs)]
-    return [intervals, best, *own, *more]
+    yield f"Intervals are 90%, over {covered}: ± the longer side, or both ends if lopsided."
+    yield "The best model and the best baseline are marked, whether or not intervals overlap."
+    if (table.statistic == "median").any():
+        yield from labels.median_notes(rows[rows.k.isin(table.k)])
+    yield from labels.job_notes(rows, grid)
 
 
 def as_text(jobs: Sequence[JobRecord], store: Store) -> str:
-    grid = Grid.by_step("", jobs, Source(store))
-    rows = statistics.at_k(grid.rows, None)
-    tables = [summarise(rows, measure=one) for one in statistics.measures_in(rows)]
+    rows = (grid := Grid.of("", jobs, store)).rows
+    last = statistics.at_k(rows, None)
+    tables = [summarise(last, measure=measure) for measure in statistics.measures_in(last)]
     parts = []
-    for title, block in (one for table in tables for one in blocks(table)):
+    for title, block in (titled for table in tables for titled in blocks(table, in_words=False)):
         starred = block.map(lambda cell: one_line(cell) + ("*" if isinstance(cell, Best) else " "))
-        named = starred.set_index("sigma_test").rename_axis(index=None, columns="sigma_test")
+        named = starred.set_index("predictor").rename_axis(index=None, columns="sigma_test")
         parts.append(f"{one_line(title)}\n{named.to_string()}\n")
     return "\n".join([*parts, *notes(tables[0], grid, rows)])
 
 
 def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
     """A row a job that searched, a column a criterion. Seeds are not combined."""
-    source, rows = Source(store), {}
     keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["test_noise"]
+    rows = {}
     for job in jobs:
-        line = Grid("", (job,), source)
-        found = {name: str(threshold(line, name)) for name in source.thresholds(job)}
-        rows[describe(job.settings, keys)] = found
+        line = Grid("", (job,), store)
+        rows[describe(job.settings, keys)] = {c: str(line.threshold(c)) for c in line.searches(job)}
     table = pd.DataFrame(rows.values(), index=list(rows)).to_string(na_rep="")
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 
@@ -294,7 +274,7 @@ def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
 def final_error(job: JobRecord, store: Store) -> float:
     """The error at the last k, averaged over `sigma_test`: the model's, or the first baseline's."""
     cells = list(job.cells(store))
-    own = read_cells([pair for pair in cells if pair[0] == cells[0][0]], job.median_cell_ids)
+    own = read_cells([pair for pair in cells if pair[0] == cells[0][0]])
     last = own[own.k == own.k.max()]
     medians = bool((last.heavy_tails | ~last.finite_mean).any())
     return float(statistics.with_statistic(last, medians).error.mean())

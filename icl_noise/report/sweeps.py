@@ -1,31 +1,81 @@
-"""The figures and the table of any sweep: the default ones, and those that a user lays out."""
+"""The figures and tables of one sweep: its experiment's, the default ones, or a user's own."""
 
+import hashlib
 import re
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from icl_noise.errors import UserError
-from icl_noise.report import exhibits, statistics, style, summary, views
-from icl_noise.report.captions import caption
-from icl_noise.report.exhibits import Drawing, Exhibit, Output
-from icl_noise.report.grid import NOT_OF_A_LINE, Grid, Source, named_apart
-from icl_noise.report.statistics import Measure
-from icl_noise.report.views import View
-from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, text, with_underscores
+from icl_noise.report import facets, labels, statistics, style, summary, tables, views
+from icl_noise.report.grid import NOT_OF_A_LINE, Absent, Grid
+from icl_noise.report.options import LOSS, View
+from icl_noise.specs.measurements import PROBED_ALONG
+from icl_noise.specs.settings import describe, distinguishing, text, with_underscores
+from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import JobRecord, SweepRecord, find_sweep
+from icl_noise.store.sweeps import JobRecord, SweepRecord, find_sweep, load_sweeps
 from icl_noise.values import digest
 
 _LONGEST_SUFFIX = 120
+_MOST_COLOURS = 8
+_PROBES = {
+    "shrinkage": "penalty",
+    "influence": "move",
+    "position": "rise",
+    "attention": "ratio",
+    "mixed_noise": "loss",
+}
+"""The measure of each that is drawn unasked."""
+_SECONDS_BETWEEN_LINES = 5
 
-Named = Iterator[tuple[str, Drawing]]
-Filter = Mapping[str, Sequence[Any]]
+
+class Exhibit(NamedTuple):
+    """A figure as PNG bytes, a table of text, or words alone."""
+
+    body: bytes | pd.DataFrame | None
+    caption: str
+
+
+class Drawing(NamedTuple):
+    """A figure or table that is not written yet."""
+
+    label: str
+    """The values of the keys that found no axis."""
+    grid: Grid
+    view: View
+    numbers: pd.DataFrame
+    medians: bool
+    caption: str
+
+    def figure(self, width: float | None) -> Figure:
+        return facets.draw(self.numbers, self.view, self.medians, width)
+
+    def saved(self) -> pd.DataFrame:
+        """The numbers under the measure's name."""
+        name = "ratio" if self.view.against else self.view.measure.replace("median", "error")
+        rows = self.numbers.dropna(subset="error").rename(columns={"error": name})
+        return rows.drop(columns="statistic") if (rows.statistic == "mean").all() else rows
+
+
+def drawings(grid: Grid, view: View, title: str, strict: bool) -> Iterator[Drawing]:
+    for label, whole, placed, rows in views.arranged(grid, view, strict):
+        medians = statistics.needs_medians(rows, view.measure)
+        medians = bool((rows.statistic == "median").any()) if view.against else medians
+        own, what = whole.of_rows(rows), labels.in_words(placed)
+        what = what[0].upper() + what[1:]
+        if title:  # a figure's axis says what it measures
+            what = f"{title.removesuffix('.')}. {what}" if view.table else title
+        notes = list(labels.view_notes(rows, own, placed, medians))
+        caption = labels.caption(own, labels.with_options(what, label), notes)
+        yield Drawing(label, own, placed, views.numbers(rows, whole, placed), medians, caption)
 
 
 def _suffix(label: str) -> str:
@@ -36,193 +86,230 @@ def _suffix(label: str) -> str:
     return ("-" if safe else "") + safe + ("" if safe == plain else f"-{digest(label)}")
 
 
-def _titled(title: str, label: str) -> Callable[..., str]:
-    return lambda grid, *notes: caption(grid, f"{title} ({label})" if label else title, *notes)
+@cache
+def _drawing_code() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@dataclass
+class Output:
+    """A folder that figures and tables are written into."""
+
+    folder: Path
+    width: float | None = None
+    """Of each figure, in inches."""
+    files: set[Path] = field(default_factory=set)
+    """All that it has written or found unchanged."""
+    drawn: int = 0
+    _spoke_at: float = field(default_factory=time.monotonic)
+
+    def text(self, name: str, words: str) -> None:
+        self.files.add(path := self.folder / name)
+        write_text(path, words)
+
+    def _figure(self, stem: str, drawing: Drawing) -> Exhibit:
+        """Skipped if unchanged: the PNG is written last, with a stamp of all that decides it."""
+        numbers = tables.csv(drawing.saved())
+        words = f"{drawing.caption} {labels.provenance(drawing.grid)}\n"
+        stamp = digest([numbers, words, repr(drawing.view), self.width, _drawing_code()])
+        files = csv, txt, pdf, png = [
+            self.folder / f"{stem}.{k}" for k in ("csv", "txt", "pdf", "png")
+        ]
+        if not (all(path.exists() for path in files) and stamp.encode() in png.read_bytes()):
+            if time.monotonic() - self._spoke_at > _SECONDS_BETWEEN_LINES:
+                print(f"  drawing {png}", flush=True)
+                self._spoke_at = time.monotonic()
+            png.unlink(missing_ok=True)
+            write_text(csv, numbers)
+            write_text(txt, words)
+            with style.theme():
+                style.save(drawing.figure(self.width), drawing.caption, png, pdf, stamp)
+            self.drawn += 1
+        self.files.update(files)
+        return Exhibit(png.read_bytes(), drawing.caption)
+
+    def tables(
+        self, stem: str, grid: Grid, numbers: pd.DataFrame, shown: Sequence[Exhibit]
+    ) -> None:
+        """`numbers` as CSV, and the tables of text that show them as Markdown and LaTeX."""
+        source = labels.one_line(labels.provenance(grid))
+        pages, floats = [], [f"% Needs the package booktabs. {source}\n"]
+        for number, (table, caption) in enumerate(shown, 1):
+            assert isinstance(table, pd.DataFrame)
+            pages.append(
+                f"{tables.markdown(table)}\n{tables.markdown_text(f'{caption} {source}')}\n"
+            )
+            floats.append(tables.latex(table, caption, stem + f"-{number}" * (len(shown) > 1)))
+        self.text(f"{stem}.csv", tables.csv(numbers))
+        self.text(f"{stem}.md", "\n".join(pages))
+        self.text(f"{stem}.tex", "\n".join(floats))
+
+    def view(
+        self, stem: str, grid: Grid, view: View, title: str = "", strict: bool = False
+    ) -> list[Exhibit]:
+        shown = []
+        for drawing in list(drawings(grid, view, title, strict)):
+            name = stem + _suffix(drawing.label)
+            if view.table:
+                table = tables.of_view(drawing.numbers, drawing.view, drawing.medians)
+                shown.append(Exhibit(table, drawing.caption))
+                self.tables(name, drawing.grid, drawing.saved(), shown[-1:])
+            else:
+                shown.append(self._figure(name, drawing))
+        return shown
+
+    def summary(self, stem: str, grid: Grid, measure: str) -> list[Exhibit]:
+        table = summary.summarise(grid.rows, measure=measure)
+        notes = list(summary.notes(table, grid, grid.rows))
+        blocks = summary.blocks(table, in_words=True)
+        shown = [Exhibit(block, labels.caption(grid, title, notes)) for title, block in blocks]
+        self.tables(stem, grid, table, shown)
+        return shown
 
 
 def groups_of(sweep: SweepRecord, store: Store) -> dict[str, Grid]:
-    """By label, the finished sets of jobs that differ only in `sigma_train` and seed.
+    """By label, the finished sets of jobs that differ only in `sigma_train`, seed and step.
 
     Half a group would give its lines different seeds.
     """
-    ignored = [*NOT_OF_A_LINE, "sigma_train", "sigma_test"]
-    jobs, source = named_apart(sweep.jobs, store), Source(store)
-    keys = distinguishing([job.settings for job in jobs], ignored)
+    grid = Grid.of(sweep.name, sweep.jobs, store)
+    ignored = [*NOT_OF_A_LINE, "sigma_train", "sigma_test", "step"]
+    keys = distinguishing([job.settings for job in grid.jobs], ignored)
     members: dict[str, list[JobRecord]] = defaultdict(list)
-    for job in jobs:
+    for job in grid.jobs:
         members[describe(job.settings, keys)].append(job)
-    return {
-        label: Grid.by_step(sweep.name, group, source)
-        for label, group in members.items()
-        if not any(job.missing(store) for job in group)
-    }
+    finished = {k: jobs for k, jobs in members.items() if not any(j.missing(store) for j in jobs)}
+    return {label: replace(grid, jobs=tuple(jobs)) for label, jobs in finished.items()}
 
 
-def _joined(groups: Mapping[str, Grid]) -> Grid | None:
-    jobs = tuple(job for group in groups.values() for job in group.jobs)
-    return replace(next(iter(groups.values())), jobs=jobs) if groups else None
+def finished_part(sweep: SweepRecord, store: Store) -> Grid:
+    if not (groups := groups_of(sweep, store).values()):
+        raise Absent(f"nothing of {sweep.id} is finished yet")
+    return Grid(sweep.name, tuple(job for group in groups for job in group.jobs), store)
 
 
-def finished_part(sweep: SweepRecord, store: Store) -> Grid | None:
-    return _joined(groups_of(sweep, store))
-
-
-def _relative_to(key: str, value: Any) -> str:
-    return f"relative to {key}={text(value)}"
-
-
-def _drawings(name: str, rows: pd.DataFrame, grid: Grid, view: View, label: str = "") -> Named:
-    statistics.check_measure(rows, view.measure)
-    title = statistics.in_words(view.measure).capitalize()
-    if view.against:
-        title = f"Error {_relative_to(*view.against)}"
-        rows = views.paired(rows, grid, view)
-    for more, arranged, part in views.arranged(rows, grid, view):
-        both = ", ".join(filter(None, [label, more]))
-        yield name + _suffix(both), exhibits.of_view(part, grid, arranged, _titled(title, both))
-
-
-def _losses(name: str, grid: Grid, keys: Sequence[str], label: str = "") -> Named:
-    if not (rows := views.losses(grid, keys)).empty:  # an imported model has no history
-        yield name + _suffix(label), exhibits.of_losses(rows, grid, _titled("Training loss", label))
-
-
-def _of_a_group(grid: Grid, label: str) -> Named:
-    hue, last = "sigma_train" if grid.settings["train.steps"] else None, int(grid.rows.k.max())
-    some_ks = [(last + 1) // 2, (3 * last + 3) // 4, last]
+def _of_a_group(grid: Grid) -> Iterator[tuple[str, View]]:
+    hue, last = ("sigma_train",) * bool(grid.settings["train.steps"]), int(grid.rows.k.max())
+    ks = tuple(k for k in ((last + 1) // 2, (3 * last + 3) // 4, last) if k in set(grid.rows.k))
+    view = View(hue=hue, share_y="col")
     if len(grid.at_the_end().jobs) < len(grid.jobs):
-        view = View("step", hue, "sigma_test", "k", one_range_for="col")
-        rows = grid.rows[grid.rows.k.isin(some_ks[::2])]
-        yield from _drawings("error_by_step", rows, grid, view, label)
-        grid = grid.at_the_end()
-    rows, view = grid.rows, View(hue=hue, col="sigma_test", one_range_for="col")
-    for measure in statistics.measures_in(rows):
-        yield from _drawings(f"{measure}_by_k", rows, grid, replace(view, measure=measure), label)
-    some, view = rows[rows.k.isin(some_ks)], View("sigma_test", hue, "k", one_range_for="col")
-    yield from _drawings("error_by_sigma", some, grid, view, label)
-    yield from _losses("training_curves", grid, ["sigma_train"], label)
+        ends = (ks[0], ks[-1])
+        yield "error_by_step", view.but(x=("step",), col=("sigma_test",), row=("k",), k=ends)
+    for measure in statistics.measures_in(grid.rows):
+        yield f"{measure}_by_k", view.but(col=("sigma_test",), measure=measure)
+    yield "error_by_sigma", view.but(x=("sigma_test",), col=("k",), k=ks)
+    for kind in {probe.partition("-")[0] for probe in grid.jobs[0].probe_ids} & _PROBES.keys():
+        x = ("sigma_test",) * (PROBED_ALONG[kind] == "k")
+        yield kind, View(x=x, hue=hue, measure=f"{kind}.{_PROBES[kind]}")
+    yield "training_curves", View(hue=hue, measure=LOSS)
 
 
-def _side_by_side(grid: Grid) -> Named:
-    rows, view = grid.rows, views.side_by_side(grid)
-    for measure in statistics.measures_in(rows):
-        yield from _drawings(f"compare_{measure}", rows, grid, replace(view, measure=measure))
-    of_tests = [*NOT_OF_A_LINE, *TEST_SECTIONS]
-    if view.x == "k" and (keys := distinguishing([job.settings for job in grid.jobs], of_tests)):
-        yield from _losses("compare_training", grid, keys)
-
-
-def _against_least_noise(grid: Grid) -> Named:
-    if len(sigmas := grid.values("sigma_train")) > 1:
-        view = View(hue="sigma_train", against=("sigma_train", sigmas[0]))
-        if views.with_references(grid.rows, grid, "sigma_train", sigmas[0]).has_ratio.any():
-            yield from _drawings("ratio_by_k", grid.rows, grid, view)
-
-
-def _tables(
-    table: pd.DataFrame, grid: Grid, output: Output, name: str, notes: list[str], what: str = ""
-) -> list[Exhibit]:
-    titled = summary.blocks(table, what)
-    blocks = [Exhibit(one, caption(grid, title, *notes)) for title, one in titled]
-    output.tables(name, table, blocks)
-    return blocks
-
-
-def _summary(
-    rows: pd.DataFrame, grid: Grid, output: Output, name: str, **options: Any
-) -> list[Exhibit]:
-    table, own = summary.summarise(rows, **options), grid.of_rows(rows)
-    notes = summary.notes(table, own, statistics.at_k(rows, options.get("k")))
-    return _tables(table, own, output, name, notes)
+def _side_by_side(grid: Grid) -> Iterator[tuple[str, View]]:
+    """A key with too many values for a legend becomes x."""
+    settings = [job.settings for job in grid.at_the_end().jobs]
+    swept = distinguishing(settings, [*NOT_OF_A_LINE, "sigma_test"])
+    many = [key for key in swept if len({text(job.get(key)) for job in settings}) > _MOST_COLOURS]
+    for measure in statistics.measures_in(grid.rows):
+        yield f"compare_{measure}", View(x=tuple(many[:1]), measure=measure)
+    of_training = tuple(key for key in swept if not key.startswith(("test_", "eval.")))
+    if of_training and not many:
+        yield "compare_training", View(hue=of_training, measure=LOSS)
 
 
 def write_defaults(sweep: SweepRecord, store: Store, output: Output) -> list[Exhibit]:
     """Draw what is finished, and return what the sweep's page shows."""
-    if (grid := _joined(groups := groups_of(sweep, store))) is None:
+
+    def written(grid: Grid, named: Sequence[tuple[str, View]], label: str = "") -> list[Exhibit]:
+        shown = []
+        for stem, view in named:
+            try:
+                shown += output.view(stem + _suffix(label), grid, view)
+            except Absent:  # such as the training loss of an imported model
+                continue
+        return shown
+
+    if not (groups := groups_of(sweep, store)):
         return []
-    final = grid.at_the_end()
-    leading = [*(_side_by_side(final) if len(groups) > 1 else ()), *_against_least_noise(final)]
-    shown = [output.figure(*named) for named in leading]
-    for label, group in {} if sweep.is_search and len(groups) > 1 else groups.items():
-        own = [output.figure(*named) for named in _of_a_group(group, label)]
-        shown = own + shown if len(groups) == 1 else shown
-    tables = _summary(grid.rows, grid, output, "summary")
-    for measure in statistics.further_measures(grid.rows):
-        tables += _summary(grid.rows, grid, output, f"summary_{measure}", measure=measure)
-    return [*tables, *shown]
-
-
-def _asked(
-    sweep: SweepRecord, store: Store, view: View, where: Filter
-) -> tuple[Grid, pd.DataFrame, View]:
-    """The finished jobs, their rows that pass the filter, and the view with its keys checked."""
-    if (grid := finished_part(sweep, store)) is None:
-        raise UserError(f"nothing of {sweep.id} is finished yet")
-    rows = grid.rows
-    for key, values in where.items():
-        rows = rows[views.has_value(rows, views.known_key(key, rows), values)]
-    axes = {axis: getattr(view, axis) for axis in ("x", "hue", "col", "row")}
-    checked: Any = {axis: views.known_key(key, rows) for axis, key in axes.items() if key}
-    settings = {"k", "predictor", *(key for job in grid.jobs for key in job.settings)}
-    for axis, key in checked.items():
-        if key not in settings or (axis, key) == ("x", "predictor"):
-            raise UserError(f"{key} cannot be {axis}: choose a setting, such as sigma_train")
-    if view.against:
-        checked["against"] = views.known_key(view.against[0], rows), view.against[1]
-    return grid, rows, replace(view, **checked)
-
-
-def write_view(sweep: SweepRecord, store: Store, output: Output, view: View, where: Filter) -> None:
-    """One layout, and the table of the same results. Their names say what was asked for."""
-    grid, rows, view = _asked(sweep, store, view, where)
-    asked = {axis: getattr(view, axis) for axis in ("x", "hue", "col", "row", "k")}
-    asked = {axis: value for axis, value in asked.items() if value is not None}
-    asked |= {f"where_{key}": "_".join(map(text, values)) for key, values in where.items()}
-    asked |= {f"against_{view.against[0]}": view.against[1]} if view.against else {}
-    name = ("ratio" if view.against else view.measure) + _suffix(describe(asked, asked))
-    for named in list(_drawings(name, rows, grid, view)):
-        output.figure(*named)
-    by = [key for key in (view.x, *view.keys) if key != "k"]
-    if view.against:
-        rows = statistics.at_k(views.paired(rows, grid, view), view.k)
-        table, own = (
-            summary.of_ratios(rows, grid, [*by, view.against[0]], view.k),
-            grid.of_rows(rows),
+    grid = finished_part(sweep, store)
+    leading = list(_side_by_side(grid)) if len(groups) > 1 else []
+    if len(sigmas := grid.values("sigma_train")) > 1:
+        leading.append(
+            ("ratio_by_k", View(hue=("sigma_train",), against={"sigma_train": sigmas[0]}))
         )
-        what = f"error {_relative_to(*view.against)}"
-        _tables(table, own, output, f"summary-{name}", summary.notes(table, own, rows), what)
-    else:
-        _summary(rows, grid, output, f"summary-{name}", by=by, k=view.k, measure=view.measure)
+    shown = written(grid, leading)
+    for label, group in {} if sweep.is_search and len(groups) > 1 else groups.items():
+        own = written(group, list(_of_a_group(group)), label)
+        shown = own + shown if len(groups) == 1 else shown
+    summaries = output.summary("summary", grid, "error")
+    for measure in statistics.further_measures(grid.rows):
+        summaries += output.summary(f"summary_{measure}", grid, measure)
+    return [*summaries, *shown]
+
+
+def write_view(sweep: SweepRecord, store: Store, output: Output, view: View) -> None:
+    """A user's figure, and its table at one k. Their names say what was asked for."""
+    asked = {}
+    for name, value in view.model_dump(exclude_defaults=True, exclude={"measure", "note"}).items():
+        pairs = value.items() if isinstance(value, dict) else [("", value)]
+        asked |= {f"{name}_{key}".rstrip("_"): text(v).replace(",", "_") for key, v in pairs}
+    stem = "ratio" if view.against else with_underscores(re.sub(r"[^\w.]", "_", view.measure))
+    stem += _suffix(describe(asked, asked))
+    output.view(stem, grid := finished_part(sweep, store), view, strict=True)
+    if not view.table and view.along == "k":
+        at_one_k = view.but(table=True, x=tuple(key for key in view.x if key != "k"))
+        output.view(f"summary-{stem}", grid, at_one_k, strict=True)
+
+
+def _grid_of(rows: pd.DataFrame, store: str | Path) -> Grid:
+    """The jobs that asked for these rows of `load_results`."""
+    statistics.check_rows(rows)
+    opened, name = Store.open(rows.attrs.get("store", store)), rows.attrs.get("sweep")
+    rows = rows.drop_duplicates(["run_id", "baseline_id", "cell_id", "k"])
+    # If any model is left, baselines are drawn beside those models alone.
+    subjects = rows.run_id if rows.run_id.notna().any() else rows.baseline_id
+    wanted = set(pd.concat([subjects, rows.cell_id], axis=1).dropna().itertuples(index=False))
+    jobs, names, found = dict[str, JobRecord](), dict[str, str](), set()
+    for sweep in load_sweeps(opened, [name] if name else []):
+        for job in Grid.of("", sweep.jobs, opened).jobs:
+            if own := wanted & {(folder.id, cell_id) for folder, cell_id in job.cells(opened)}:
+                jobs[job.key], names[job.key] = job, sweep.name
+                found |= own
+    if wanted - found:
+        raise UserError(f"no sweep in {opened.root} asked for some of these rows; pass their store")
+    return Grid(", ".join(dict.fromkeys(names.values())), tuple(jobs.values()), opened, rows)
 
 
 def plot(
-    sweep: str,
+    sweep: str | pd.DataFrame,
     store: str | Path = "outputs",
     *,
-    x: str = "k",
-    hue: str | None = None,
-    col: str | None = None,
-    row: str | None = None,
-    where: Mapping[str, Any] | None = None,
-    measure: Measure = "error",
-    k: int | None = None,
-    against: Mapping[str, Any] | None = None,
     width: float | None = None,
+    **options: Any,
 ) -> Figure:
-    """The figure that `icl-figures --sweep` draws with these options. Its label is its caption."""
-    if against is not None and len(against) != 1:
-        raise UserError('against should be one key and its value, such as {"sigma_train": 0}')
-    opened = Store.open(store)
-    view = View(x, hue, col, row, measure, k, next(iter((against or {}).items()), None))
-    wanted = {key: v if isinstance(v, list | tuple) else [v] for key, v in (where or {}).items()}
-    grid, rows, view = _asked(find_sweep(opened, sweep), opened, view, wanted)
-    (_, drawing), *others = _drawings("", rows, grid, view)
+    """The figure that `icl-figures --sweep` draws with these options. Its label is its caption.
+
+    `sweep` is an id, or any rows of `run` or `load_results`. `width` is in inches. The options
+    are x, hue, col, row, where, without, baselines, measure, k, from_k, against, note, share_y,
+    columns, y_scale and y_range, as `icl-figures --help` has them.
+
+    >>> plot(results, hue=["noise", "sigma_train"], where={"sigma_test": [0, 1]}).savefig("a.pdf")
+    """
+    if (view := View.of(options)).table:
+        raise UserError("table: plot draws figures; use summarise, or icl-figures --table")
+    if width is not None and not (isinstance(width, int | float) and 2 <= width <= 40):
+        raise UserError("width: should be from 2 to 40 inches")
+    if isinstance(sweep, str):
+        grid = finished_part(find_sweep(opened := Store.open(store), sweep), opened)
+    else:
+        grid = _grid_of(sweep, store)
+    drawing, *others = drawings(grid, view, "", strict=True)
     if others:
-        names = ", ".join(name.lstrip("-") for name, _ in others)
+        parts = "; ".join(part.label for part in (drawing, *others))
         raise UserError(
-            f"more settings differ than one figure has axes; narrow with where: {names}"
+            f"more settings differ than one figure has axes; narrow with where: {parts}"
         )
     with style.theme():
-        figure = style.with_legend(drawing.draw(), width)
-    figure.set_label(drawing.caption)
+        figure = drawing.figure(width)
+    figure.set_label(f"{drawing.caption} {labels.provenance(drawing.grid)}")
     return figure

@@ -1,246 +1,109 @@
-"""Each claim on made-up results: some as the paper describes them, and some that contradict it."""
+"""The claims' readings, with predictors in the model's place of which the truth is known."""
 
-import math
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from icl_noise.report.claims.catalogue import CLAIMS
-from icl_noise.report.claims.checks import Check
-from icl_noise.report.claims.verdicts import judge
+from icl_noise.paper.answers import answer, cost_to_ridge, in_words
+from icl_noise.paper.claims import CLAIMS, QUESTIONS, Reading
+from icl_noise.report.grid import MODEL, Grid
 from icl_noise.report.intervals import Interval
-from icl_noise.report.thresholds import PAPER, threshold
-from tests.report.made_up import K, ideal, made_up
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import find_sweep
+from tests.helpers import REFERENCE
 
-BY_NAME = {claim.name: claim for claim in CLAIMS}
-CLEAN = {"standard": 1, "small": 2, "tiny": 4}
-
-
-def good(s, factor=1.0):
-    """`factor` times the ideal under noise, and ideal without it."""
-    return ideal(s.dim * getattr(s, "task_degree", 1), s.sigma) * (factor if s.sigma else 1)
-
-
-def times(factor):
-    return lambda s: good(s, factor(s) if callable(factor) else factor)
-
-
-def sizes(gains):
-    def curve(s):
-        return CLEAN[s.model] * good(s, gains[s.model] if s.sigma_train else 1)
-
-    return curve
-
-
-def costs(tiny, others):
-    return lambda s: good(s) + (s.sigma_train > 0) * (tiny if s.model == "tiny" else others)
-
-
-def table(criterion, **wrong):
-    return lambda s: wrong.get(s.test_noise, PAPER[s.test_noise]) if s.criterion == criterion else 3
-
-
-def loss(rise=0.05, slope=0.0, level=0.3):
-    return lambda s: level * (1 + rise * s.sigma_train) * np.exp(slope * (2_000 - s.step))
-
-
-def growing(s, by_count=1, by_size=1):
-    return 0.6 - 0.01 * by_count * s.test_noise_count - 0.03 * by_size * math.log10(s.sigma or 1)
-
-
-def degrees(**factors):
-    chosen = {"d2": 0.9, "d3": 0.9, "d4": np.where(K > 30, 0.9, 3), "d5": 3, **factors}
-    return times(lambda s: chosen[f"d{s.task_degree}"])
-
-
-def areas(three, five, ten, only_at=None):
-    def curve(s):
-        levels = (three, five, ten) if only_at in (None, s.sigma_train) else (0.1, 0.2, 0.5)
-        return dict(zip((3, 5, 10), levels, strict=True))[s.dim] * (1 if s.sigma else 0.01)
-
-    return curve
-
-
-def under(noise, factor, otherwise=1.0):
-    return times(lambda s: factor if s.test_noise == noise else otherwise)
-
-
-# A claim, the outcome of its first reading, and the results.
-CASES = [
-    ("a", "holds", good),
-    ("a", "holds", under("salt_pepper", 9)),
-    ("a", "fails", under("poisson", 1.5)),
-    ("a", "fails", times(0.7)),
-    ("b", "holds", good),
-    ("b", "fails", lambda s: good(s) + 5 * (K == 20) * (s.sigma > 0)),
-    ("c", "holds", lambda s: good(s) + 0.3 * (K == 20) * (s.sigma > 0)),
-    ("c", "fails", lambda s: good(s) + 0.2 * (s.sigma > 0)),
-    ("d", "holds", good),
-    ("d", "holds", under("multiplicative", 9)),
-    ("d", "fails", under("uniform", 1.3)),
-    ("d", "fails", lambda s: 2 if s.sigma else good(s)),
-    ("d", "too weak a model", lambda s: good(s) + 0.04 * (s.sigma < 0.5)),
-    ("d+ridge", "holds", times(1.05)),
-    ("d+ridge", "fails", times(1.15)),
-    ("e", "holds", lambda s: 2 if s.sigma else good(s)),
-    ("e", "fails", lambda s: 1.1 if s.sigma else good(s)),
-    ("e", "fails", good),
-    ("f", "holds", table("satisfactory", salt_pepper=1e-9)),
-    ("f", "fails", table("comparable")),
-    ("f", "fails", table("beats_baselines")),
-    ("f", "fails", table("raw")),
-    ("f", "fails", table("satisfactory", uniform=0.45)),
-    ("f", "fails", table("satisfactory", gaussian=99)),
-    ("f-raw3", "holds", table("raw", uniform=0.1)),
-    ("f-raw3", "fails", table("raw", poisson=0.6)),
-    ("f-raw6", "holds", table("raw")),
-    ("f-raw6", "fails", table("raw", uniform=0.1)),
-    ("g", "holds", loss()),
-    ("g", "holds", loss(rise=0.2)),
-    ("g", "fails", loss(rise=0.4)),
-    ("g", "fails", loss(slope=0.001)),
-    ("g", "fails", loss(level=0.9)),
-    ("h", "holds", sizes({"standard": 0.5, "small": 0.7, "tiny": 0.9})),
-    ("h", "fails", sizes({"standard": 0.95, "small": 0.97, "tiny": 1})),
-    ("h", "fails", sizes({"standard": 0.7, "small": 0.8, "tiny": 0.5})),
-    ("h", "too weak a model", lambda s: good(s, 0.5 if s.sigma_train else 1)),
-    ("i", "holds", costs(tiny=0.2, others=0.01)),
-    ("i", "fails", costs(tiny=0.01, others=0.01)),
-    ("i", "fails", costs(tiny=0.2, others=0.1)),
-    ("j", "holds", times(lambda s: 1 / (1 + s.test_noise_count) / (1 + s.sigma))),
-    ("j", "fails", times(lambda s: growing(s, by_count=-1))),
-    ("j", "fails", times(lambda s: growing(s, by_size=-1))),
-    ("j", "fails", times(lambda s: 2 if s.sigma == 10 else growing(s))),
-    ("j+zero", "holds", times(growing)),
-    ("j+zero", "holds", times(lambda s: 1 / (1 + s.test_noise_count) / (1 + s.sigma))),
-    ("j+zero", "fails", lambda s: 2 if s.sigma == 100 else good(s, growing(s))),
-    ("j+ridge", "holds", times(0.9)),
-    ("j+ridge", "fails", times(1.05)),
-    ("k", "holds", lambda s: 2 if s.sigma and s.task_degree == 5 else degrees()(s)),
-    ("k", "fails", lambda s: 2 if s.sigma and s.task_degree in (3, 5) else degrees()(s)),
-    ("k", "fails", lambda s: 2 if s.sigma and s.task_degree in (4, 5) else degrees()(s)),
-    ("k", "fails", degrees(d5=0.9)),
-    ("k", "too weak a model", lambda s: degrees()(s) + (s.task_degree == 5)),
-    ("k+ridge", "holds", degrees()),
-    ("k+ridge", "fails", degrees(d2=1.15)),
-    ("l", "holds", areas(0.1, 0.15, 0.5)),
-    ("l", "fails", areas(0.1, 0.3, 0.5)),
-    ("l", "fails", areas(0.2, 0.1, 0.5)),
-    ("m", "holds", areas(0.1, 0.3, 0.5)),
-    ("m", "holds", areas(0.5, 0.3, 0.1, only_at=0)),
-    ("m", "fails", areas(0.1, 0.5, 0.2, only_at=0.4)),
-]
-
-
-def grids(claim, formula, **options):
-    names = (claim.experiment, *claim.elsewhere.values())
-    return {name: made_up(name, formula, **options) for name in names}
-
-
-def verdict(name, formula, **options):
-    return judge(BY_NAME[name], grids(BY_NAME[name], formula, **options))
+BY_NAME = {claim.name: claim for claim in (*QUESTIONS, *CLAIMS)}
 
 
 @cache
-def verdict_of(case):
-    name, _, formula = CASES[case]
-    return verdict(name, formula)
+def shipped(experiment):
+    sweep = find_sweep(store := Store.open(REFERENCE), experiment)
+    return Grid.of(sweep.name, sweep.jobs, store)
 
 
-@pytest.mark.parametrize("case", range(len(CASES)))
-def test_made_up_results_get_the_outcome_that_they_should(case):
-    first = verdict_of(case).readings[0]
-    assert first.outcome == first.decisive.outcome == CASES[case][1]
-
-
-@pytest.mark.parametrize("name", BY_NAME)
-def test_every_reading_can_hold_and_can_fail(name):
-    verdicts = [verdict_of(case) for case in range(len(CASES)) if CASES[case][0] == name]
-    assert verdicts
-    for same in zip(*(one.readings for one in verdicts), strict=True):
-        outcomes = {one.outcome for one in same}
-        assert outcomes >= {"holds", "fails"} or outcomes == {"unfair"}, same[0].name
+def outcomes(name, kind):
+    """Of each part of a claim, on the jobs of its shipped sweep."""
+    claim = BY_NAME[name]
+    grid = shipped(next(iter(claim.experiments))).where(**claim.setting)
+    found = {}
+    for reading in claim.readings(kind("", grid.jobs, grid.store, read=grid.read)):
+        found.setdefault(reading.where, set()).add(reading.outcome)
+    return found
 
 
 @pytest.mark.parametrize(
-    ("name", "formula", "outcome", "why"),
+    ("baseline", "name", "outcome"),
     [
-        ("a", good, "holds", ""),
-        ("a", times(0.7), "fails", ""),
-        ("d", under("uniform", 1.3), "depends", "on the summary over k"),
-        ("e", lambda s: 1.1 if s.sigma else good(s), "depends", "on which baseline must win"),
-        ("e", lambda s: 2 if s.sigma else good(s), "not specified", "the rest holds"),
-        ("f", table("raw"), "depends", "on the criterion for a threshold"),
-        ("f", table("raw", gaussian=9), "not specified", "every reading fails"),
+        *(("ridge", name, "true") for name in "1bcd"),
+        ("ridge", "e", "false"),
+        ("ridge", "2", "false"),  # it does not learn from its training noise
+        ("ridge", "h", "false"),
+        ("least_squares", "a", "true"),
+        ("least_squares", "b", "false"),
+        ("least_squares", "j", "false"),  # a tie is no win
+        *(("zero", name, "false") for name in "1cd"),
     ],
 )
-def test_a_claim_holds_or_fails_only_if_its_readings_agree(name, formula, outcome, why):
-    result = verdict(name, formula)
-    assert result.outcome == outcome
-    assert result.note.startswith(why)
+def test_a_baseline_in_the_models_place_gets_its_known_answer(baseline, name, outcome):
+    class StandIn(Grid):
+        def batch_means(self, job, predictor, sigma):
+            return super().batch_means(job, predictor or baseline, sigma)
+
+    assert set.union(*outcomes(name, StandIn).values()) - {"open"} == {outcome}
 
 
-@pytest.mark.parametrize(("formula", "agreed"), [(good, "holds"), (times(0.7), "fails")])
-def test_one_model_settles_nothing(formula, agreed):
-    result = verdict("a", formula, seed=[0])
-    assert (result.outcome, result.note) == ("one seed", f"every reading {agreed}")
+@cache
+def _spectra(dim, points):
+    """Of X'X, as (batches, k, dim)."""
+    xs = np.random.default_rng(0).standard_normal((32, points, dim, 1))
+    sums = np.cumsum(xs @ xs.mT, axis=1) - xs @ xs.mT
+    return np.linalg.eigvalsh(sums).clip(min=0)
 
 
-@pytest.mark.parametrize("name", BY_NAME)
-def test_a_weak_model_judges_nothing(name):
-    claim, formula = BY_NAME[name], next(formula for one, _, formula in CASES if one == name)
-    made = grids(claim, formula)
-    for grid in made.values():
-
-        def weak(job, predictor, sigma, strong=grid.source.batch_means):
-            return strong(job, predictor, sigma) + 0.06 * (job.settings["seed"] == 1)
-
-        grid.source.batch_means = weak
-    assert judge(claim, made).outcome == "too weak a model"
+def ridge_error(dim, points, penalty, sigma):
+    """In closed form, as (batches, k)."""
+    spectra, penalty = _spectra(dim, points), max(penalty, 1e-9)
+    return np.mean((penalty**2 + sigma**2 * spectra) / (spectra + penalty) ** 2, axis=-1)
 
 
-def test_the_effect_is_the_one_put_in():
-    check = verdict("a", under("poisson", 1.65)).readings[0].decisive
-    assert check.what.startswith("poisson")
-    assert check.effect.low < 1.5 < check.effect.high < 1.51
+class PerfectLearner(Grid):
+    """At every size, the best predictor for the Gaussian noise that it is trained on."""
+
+    def batch_means(self, job, predictor, sigma):
+        dim, points = job.settings["task.dim"], job.settings["eval.points"]
+        return ridge_error(dim, points, job.settings["sigma_train"] ** 2, sigma)
+
+    def history(self, job):
+        loss = self.batch_means(job, MODEL, job.settings["sigma_train"]).mean()
+        return pd.DataFrame({"error": np.full(job.settings["train.steps"], loss)})
 
 
-def test_seeds_that_disagree_leave_a_claim_open():
-    assert verdict("d", times(lambda s: (0.7, 1, 1.3)[s.seed])).outcome == "inconclusive"
+def test_a_perfect_learner_gains_at_k_equal_d_and_alike_at_every_size():
+    assert outcomes("2", PerfectLearner)["at k = 20"] - {"open"} == {"true"}
+    assert outcomes("h", PerfectLearner)["that tiny gains less"] == {"false"}
+    assert set.union(*outcomes("g", PerfectLearner).values()) == {"true"}
+    assert set.union(*outcomes("m", PerfectLearner).values()) == {"true"}
 
 
-def test_a_grid_that_lacks_something_says_what():
-    assert verdict("a", good, test_noise=["gaussian"]).note.endswith("lacks test_noise=uniform")
-    assert verdict("a", good, sigma_train=[0.5]).note.endswith("lacks sigma_train=0")
-    assert verdict("d", good, sigma_test=[[0.5]]).note.endswith("lacks sigma_test=0")
-    assert judge(BY_NAME["a"], {}).outcome == "not run"
+def test_the_cost_of_noisy_training_to_ridge():
+    assert cost_to_ridge(20, 1) == pytest.approx(ridge_error(20, 21, 1, 0)[:, 20].mean(), rel=0.1)
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "outcome"),
-    [
-        (1.1, 1.9, "holds"),
-        (0.9, 1.5, "inconclusive"),
-        (0, 3, "inconclusive"),
-        (2.1, 3, "fails"),
-        (2, 2, "fails"),
-    ],
-)
-def test_a_check_goes_by_its_whole_interval(low, high, outcome):
-    assert Check("", Interval((low + high) / 2, low, high), 1, 2).outcome == outcome
+def test_an_answer_says_where_a_claim_is_true_and_where_not():
+    def reading(where, sigma, value):
+        return Reading(where, sigma, "", Interval(value, value - 0.1, value + 0.1), most=1)
+
+    late = [reading("late", 0.2, 0.5), reading("late", 0.2, 0.95), reading("late", 1, 2)]
+    readings = [reading("early", 0.2, 0.5), reading("early", 1, 0.8), *late]
+    assert (
+        in_words(readings, "for σ = {}")
+        == "True early. False late for σ = 1. Open late for σ = 0.2."
+    )
 
 
-@pytest.mark.parametrize(
-    ("sigmas", "shown"),
-    [
-        ((0.5, 0.5, 0.5), "0.500 [0.500, 0.500]"),
-        ((0, 0, 0), "< 0.001"),
-        ((99, 99, 99), "> 16"),
-        ((0, 2, 3), "< 0.001 to 3.00 by seed"),
-        ((5, 10, 15), "9.09 [3.56, > 16]"),
-    ],
-)
-def test_a_threshold_outside_the_range_is_shown_as_such(sigmas, shown):
-    grid = made_up("table1", lambda s: sigmas[s.seed], scatter=0)
-    assert str(threshold(grid.where(conventions="ours", test_noise="poisson"), "raw")) == shown
+def test_half_trained_models_settle_nothing_and_missing_jobs_test_nothing():
+    assert answer(BY_NAME["i"], shipped("fig3")).words.startswith("Not settled")
+    tiny = shipped("fig3").where(model="tiny")
+    assert answer(BY_NAME["i"], tiny).words == "Not tested: no job has model=standard."

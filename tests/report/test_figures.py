@@ -7,14 +7,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from scipy import stats
 
 from icl_noise import UserError, load_results, plot, summarise
 from icl_noise.cli import figures
-from icl_noise.report import style, summary
+from icl_noise.report import summary
 from icl_noise.report.intervals import over_seeds
-from icl_noise.report.labels import panel_title
 from icl_noise.report.sweeps import groups_of
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
@@ -25,7 +23,7 @@ from tests.helpers import SPECK, drawn_lines, job, run, stamps, sweep
 BASE = (*SPECK[:-1], "train.steps=4", "eval.prompts=128")
 SEEDS = [("seed=0",), ("seed=1",)]
 OTHERS = [("train.steps=5",), ("test_noise=poisson",), ("sigma_train=0.3",)]
-TRAINED_ON = r"$\sigma_\mathrm{train}$ = "
+TRAINED_ON = "trained at σ = "
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +54,7 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     record = by_hand(store, SEEDS)
     figure = plot(record.id, store.root)
     table = load_results(store.root).query("test_noise == 'gaussian'")
-    mine = table[table.run_id.isin([one.run_id for one in record.jobs])]
+    mine = table[table.run_id.isin([each.run_id for each in record.jobs])]
     drawn = drawn_lines(figure.axes[1])
     assert len(drawn.keys() - {"_", "infinite mean"}) == 6
     np.testing.assert_allclose(drawn["transformer"], mine.groupby("k").error.mean())
@@ -71,19 +69,25 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     assert all(part in figure.get_label() for part in parts)
 
 
-def test_a_short_log_axis_has_few_and_plain_labels():
-    ax = Figure().add_subplot()
-    ax.plot(xs := [0.25, 1, 3], xs)
-    style.log_x_axis(ax, xs)
-    ax.figure.draw_without_rendering()
-    inside = [t for t in ax.get_xticklabels(which="both") if 0.25 <= t.get_position()[0] <= 3]
-    assert [t.get_text() for t in inside if t.get_text()] == ["0.3", "1", "3"]
-
-
-def test_a_title_too_wide_for_its_panel_gets_a_line_for_each_setting():
-    assert "\n" not in panel_title({"sigma_train": 0.25, "sigma_test": 0.25})
-    title = panel_title({"test_task": "scaled (by=2.0)", "sigma_train": 1})
-    assert title.splitlines() == ["test_task = scaled (by=2.0)", f"{TRAINED_ON}1"]
+def test_rows_of_results_draw_as_their_sweep_does(store, rates, results):
+    rows = results[(results["recipe.lr"] != 0.001) & (results.sigma_test == 0.5)]
+    options = {"hue": ["recipe.lr", "sigma_train"]}
+    where = {"recipe.lr": [0.01, 0.03], "sigma_test": 0.5}
+    (ax,) = plot(rows, **options).axes
+    assert len(ax.lines) > 4
+    (same,) = plot(rates.id, store.root, where=where, **options).axes
+    np.testing.assert_equal(drawn_lines(ax), drawn_lines(same))
+    for given, wrong, message in [
+        (rows[:0], {}, "no results"),
+        (rows[["k", "error"]], {}, "columns of load_results"),
+        (rows.assign(cell_id="another"), {}, "no sweep in"),
+        (3, {}, "not a int"),
+        (rows, {"hues": "seed"}, "did you mean hue"),
+        (rows, {"k": "all"}, "k: "),
+        (rows, {"width": "wide"}, "from 2 to 40"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            plot(given, **wrong)
 
 
 def test_any_key_goes_on_any_axis(store, rates, results):
@@ -97,14 +101,16 @@ def test_any_key_goes_on_any_axis(store, rates, results):
 
     where = {"recipe.lr": "1e-2", "seed": 1}
     figure = plot(rates.id, store.root, x="sigma_test", measure="median", where=where)
-    one = results[results["recipe.lr"] == 0.01].query("k == 10 and seed == 1 and sigma_train == 0")
-    np.testing.assert_allclose(drawn_lines(figure.axes[0])[f"{TRAINED_ON}0"], one["median"])
+    own = results[results["recipe.lr"] == 0.01].query("k == 10 and seed == 1 and sigma_train == 0")
+    np.testing.assert_allclose(
+        drawn_lines(figure.axes[0])["trained on clean labels"], own["median"]
+    )
 
 
 def test_names_are_points_and_baselines_can_stand_alone(store):
     record = by_hand(store, [(), ("test_noise=poisson",), ("sigma_train=0.3",)])
     (ax,) = plot(record.id, store.root, x="test_noise", where={"sigma_test": 0.5}).axes
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["gaussian", "poisson"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["Gaussian", "Poisson"]
     assert {line.get_linestyle() for line in ax.lines} == {"None"}
     where = {"predictor": "ridge", "sigma_test": 0.5, "test_noise": "gaussian"}
     for measure, label in [("error", "ridge (best possible)"), ("median", "ridge")]:
@@ -201,7 +207,7 @@ def test_the_files_and_the_closing_table_hold_that_summary(store, rates, results
     values = re.findall(r"(\d+\.\d+) [±[]", closing)
     assert re.findall(r"(\d+\.\d+) [±[]", (folder / "summary.md").read_text("utf-8")) == values
     noisy = table.query("sigma_test == 0.5").error
-    assert all(min(abs(float(one) - error) for one in values) < 0.006 for error in noisy)
+    assert all(min(abs(float(value) - error) for value in values) < 0.006 for error in noisy)
     assert closing.count("*") == (folder / "summary.md").read_text("utf-8").count("**") / 2
     assert r"\textbf{" in (folder / "summary.tex").read_text("utf-8")
     compared = pd.read_csv(folder / "compare_error.csv").query("predictor == 'transformer'")
@@ -216,7 +222,7 @@ def test_a_pdf_is_ready_for_a_paper_and_is_drawn_once(store, capsys):
     assert re.search(rb"/MediaBox \[ 0 0 360 ", pdf)
     assert (b"/FontFile2" in pdf, b"/Type3" in pdf) == (True, False)
     assert "seeds 0,1" in stem.with_suffix(".txt").read_text("utf-8")
-    png_inches = int.from_bytes(stem.with_suffix(".png").read_bytes()[20:24]) / 170
+    png_inches = int.from_bytes(stem.with_suffix(".png").read_bytes()[20:24]) / 150
     pdf_inches = float(re.search(rb"/MediaBox \[ 0 0 360 ([\d.]+)", pdf)[1]) / 72
     assert png_inches > pdf_inches + 0.2  # the caption is in the PNG alone
     before = stamps(stem.parent, "error-x_k.*")
@@ -244,8 +250,8 @@ def test_an_unfinished_group_is_left_out_whole_and_the_others_are_kept(store):
 
 def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
     record = by_hand(store, [("train.target=clean",), ("train.target=noisy",)])
-    assert len({one.run_id for one in record.jobs}) == 1
-    assert len({one.key for one in record.jobs}) == len(groups_of(record, store)) == 2
+    assert len({each.run_id for each in record.jobs}) == 1
+    assert len({each.key for each in record.jobs}) == len(groups_of(record, store)) == 2
 
 
 def test_the_table_gives_every_setting_its_own_row(store):

@@ -3,70 +3,77 @@
 import csv
 import io
 
+import numpy as np
 import pandas as pd
+import pytest
 
-from icl_noise import load_results, plot, summarise
-from icl_noise.report import markup, statistics, summary
-from icl_noise.report.exhibits import Exhibit
-from icl_noise.report.labels import literal
-from icl_noise.report.page import SweepPage, page
-from icl_noise.store.layout import Store
-from tests.helpers import drawn_lines, sweep
-from tests.models.made_up import save_language_model
+from icl_noise.report import labels, tables
+from icl_noise.report.style import literal
+from icl_noise.report.sweeps import Exhibit
+from icl_noise.report.whole_store import Section, page
 
-TEMPLATES = [
-    "{x}\n{y}",
-    "{x}\\n{y}",
-    "{x} ⇒ {y}",
-    "{x}\r{y}",
-    "{x}  {y}",
-    "{x} {y}",
-    "*😀{x}|$é{y}",
-]
+TEMPLATES = ["{x}\n{y}", "{x}\\n{y}", "{x} ⇒ {y}", "{x}\r{y}", "{x}  {y}", "{x} {y}", "*😀|$é"]
 TABLE = pd.DataFrame({"template": TEMPLATES, "error": "0.5 ±0.1"})
 
 
 def test_a_row_is_one_line_and_unlike_the_others():
-    lines = markup.markdown(TABLE).splitlines()[2:]
+    lines = tables.markdown(TABLE).splitlines()[2:]
     assert len({" ".join(line.split()) for line in lines}) == len(lines) == len(TEMPLATES)
     assert {line.replace("\\|", "").count("|") for line in lines} == {3}
-    html = page(None, [SweepPage("id", "name", "command", [Exhibit(TABLE, "caption")])])
-    cells = {" ".join(line.split()) for line in html.splitlines() if line.startswith("<tr><td>")}
-    assert len(cells) == len(TEMPLATES)
-    assert len({" ".join(literal(one).split()) for one in TEMPLATES}) == len(TEMPLATES)
+    html = tables.as_html(TABLE).splitlines()
+    assert len({" ".join(line.split()) for line in html if "<td>" in line}) == len(TEMPLATES) + 1
+    assert len({" ".join(literal(words).split()) for words in TEMPLATES}) == len(TEMPLATES)
     assert literal("a\n中") == "a↵<U+4E2D>"
 
 
-def test_latex_is_ascii():
-    latex = markup.latex(TABLE, "\n\n".join(TEMPLATES))
+def test_latex_is_an_ascii_float_for_booktabs():
+    latex = tables.latex(TABLE, "\n\n".join(TEMPLATES), "mine")
     assert latex.isascii()
     assert "\n\n" not in latex
-    assert all(part in latex for part in (r"$\Rightarrow$", r"\'{e}", "U+1F600", "\n{*}"))
+    parts = (r"\toprule", r"\caption{", r"\label{tab:mine}", r"$\Rightarrow$", r"\'{e}", "\n{*}")
+    assert [part for part in parts if part not in latex] == []
+
+
+def test_markup_in_a_name_is_escaped():
+    name = r"<b>a|b</b> 50% $x$ \input{_y}"
+    table = pd.DataFrame({name: [name]})
+    exhibits = [Exhibit(body, name) for body in (table, b"", None)]
+    section = Section(name, name, exhibits, name, exhibits[:1])
+    assert "<b>" not in page([section], [section, section])
+    assert r"\<b>a\|b\</b> 50% \$x\$ \\input{\_y}" in tables.markdown(table)
+    tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
+    assert tables.latex(table, name, "mine").count(tex) == 3
 
 
 def test_a_csv_gives_back_the_text():
-    rows = csv.DictReader(io.StringIO(markup.csv(TABLE), newline=""))
+    rows = csv.DictReader(io.StringIO(tables.csv(TABLE), newline=""))
     assert [row["template"] for row in rows] == TEMPLATES
 
 
-def test_the_worst_cell_is_the_worst():
-    rows = pd.DataFrame(
-        {"predictor": "a", "k": [1, 2], "no_number": [0.1, 0.5], "clipped": [0.2, 0]}
-    )
-    (note,) = statistics.text_notes(rows.assign(cell_id="c"))
-    assert "50.0% of its likeliest answers" in note
-    assert "20.0% of the labels" in note
+@pytest.mark.parametrize("name", ["=1+1", "+SUM(A1)", "-2+3", "@x", " =1", "\t=1"])
+def test_a_name_never_reaches_a_csv_as_a_formula(name):
+    rows = pd.DataFrame({"noise": [name, "plain"], "mixed": [-1.5, name], "error": [-1.0, 2.0]})
+    cells = [cell for row in csv.reader(tables.csv(rows).splitlines()) for cell in row]
+    assert cells[3:] == [f"'{name}", "-1.5", "-1.0", "plain", f"'{name}", "2.0"]
 
 
-def test_models_in_folders_of_one_name_go_by_their_paths(tmp_path):
-    a, b = (save_language_model(tmp_path / name / "final", seed=i) for i, name in enumerate("ab"))
-    words = ("task.dim=1", "eval.points=3", "eval.prompts=4", "sigma_test=0", "baseline=[zero]")
-    record = sweep(
-        root := tmp_path / "store", "model=language_model", f"model.name={a},{b}", *words
-    )
-    names = {"a/final", "b/final"}
-    assert set(summarise(load_results(root)).predictor) == {*names, "zero"}
-    assert names < {
-        line.split(" ")[0] for line in summary.as_text(record.jobs, Store(root)).split("\n")
-    }
-    assert names < set(drawn_lines(plot(record.id, root).axes[0]))
+@pytest.mark.parametrize(
+    ("interval", "words"),
+    [
+        ((0.5, 0.479, 0.523), "0.500 ±0.023"),
+        ((0.5, 0.45, 0.9), "0.50 [0.45, 0.90]"),
+        ((2.4e-6, 2.2e-6, 2.6e-6), "0.00000240 ±0.00000020"),
+        ((0.5, np.nan, np.nan), "0.500"),
+    ],
+)
+def test_an_interval_is_never_understated(interval, words):
+    assert tables.with_interval(*interval) == words
+
+
+def test_training_and_test_are_said_apart():
+    settings = {"noise": "uniform", "sigma_train": 0.5, "test_noise": "cauchy", "sigma_test": 1.0}
+    assert labels.phrases(settings) == [
+        "trained on uniform noise at σ = 0.5",
+        "tested on Cauchy noise at σ = 1",
+    ]
+    assert labels.phrases({"noise": "uniform", "sigma_train": 0}) == ["trained on clean labels"]

@@ -84,10 +84,7 @@ def test_no_ratio_has_a_zero_or_an_infinite_mean_in_it(spiking, unrendered):
     )
     assert table[["predictor", "sigma_test"]].values.tolist() == [["averaging", 1]]
     assert table.ratio.item() == pytest.approx(errors["averaging"] / errors["ridge"], rel=1e-5)
-    assert (
-        "relative to predictor=ridge"
-        in next(store.figures.glob("*/summary-ratio-*.md")).read_text()
-    )
+    assert "Error / error of ridge" in next(store.figures.glob("*/summary-ratio-*.md")).read_text()
     with pytest.raises(UserError, match="finite mean above 0"):
         plot(record.id, store.root, against={"predictor": "ridge"}, where={"sigma_test": 0, "k": 6})
 
@@ -117,19 +114,6 @@ def test_the_interval_of_a_polynomials_median_covers_it():
     assert ((found["median_low"] < truth) & (truth < found["median_high"])).mean() > 0.87
 
 
-@pytest.mark.parametrize(
-    ("interval", "words"),
-    [
-        ((0.5, 0.479, 0.523), "0.500 ±0.023"),
-        ((0.5, 0.45, 0.9), "0.50 [0.45, 0.90]"),
-        ((2.4e-6, 2.2e-6, 2.6e-6), "0.00000240 ±0.00000020"),
-        ((0.5, np.nan, np.nan), "0.500"),
-    ],
-)
-def test_an_interval_is_never_understated(interval, words):
-    assert summary.with_interval(*interval) == words
-
-
 def test_worst_cases_are_pooled_over_seeds_and_not_over_victims():
     results = load_results(REFERENCE, "worst_case")
     table = summarise(results).query("sigma_test == 3")
@@ -144,7 +128,7 @@ def test_worst_cases_are_pooled_over_seeds_and_not_over_victims():
             tested.query("predictor == 'ridge'").error.mean()
         )
         assert rows.best["huber"]
-    names = [block.sigma_test.tolist() for _, block in summary.blocks(table)]
+    names = [block.predictor.tolist() for _, block in summary.blocks(table, in_words=False)]
     assert "ridge, on the attack for sigma_train=1" in names[0]
 
 

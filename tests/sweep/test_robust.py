@@ -55,7 +55,7 @@ def test_without_a_floor_there_is_no_excess_and_it_is_said(sweep):
     assert rows[["floor", "excess"]].isna().all(axis=None)
     note = "posterior_mean is left out: the floor is not known under sign_flip noise."
     figure = sweep.plot(measure="excess", where={"test_noise": "sign_flip"})
-    assert [ax.get_title()[-3:] for ax in figure.axes] == ["= 0"]
+    assert [ax.get_title() for ax in figure.axes] == ["tested on clean labels"]
     assert note in sweep.said
     assert note in figure.get_label()
 

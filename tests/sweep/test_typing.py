@@ -83,7 +83,7 @@ def test_the_slurm_presets(monkeypatch):
     assert min(cpu.max_num_timeout, gpu.max_num_timeout) > 0
 
 
-MINE = "# @package _global_\r\n# σ für Ada\r\nsigma_train: 0.25\r\ntask:\r\n  dim: 3\r\n"  # noqa: RUF001
+MINE = "# @package _global_\r\n# σ für Ada\r\nsigma_train: 0.25\r\ntask:\r\n  dim: 3\r\n"
 
 
 @pytest.mark.parametrize(

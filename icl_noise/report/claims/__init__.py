@@ -1,1 +1,0 @@
-"""The paper's claims, each as a stated test on stored results."""
