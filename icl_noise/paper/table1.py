@@ -47,7 +47,7 @@ def write(grid: Grid, output: Output, title: str) -> list[Exhibit]:
             f"{shown} demonstrations."
         )
     notes.append(
-        f"Brackets are 90% intervals over {grid.covered}. < marks a criterion met nowhere in the "
+        f"Brackets are 90% intervals over {grid.covered()}. < marks a criterion met nowhere in the "
         "searched range, and > one still met at its top."
     )
     table = Exhibit(pd.DataFrame(lines.values()).fillna(""), labels.caption(grid, title, notes))

@@ -73,7 +73,7 @@ def _draw_lines(ax: Axes, rows: pd.DataFrame, looks: dict[Any, Style]) -> None:
         elif label == "ridge":
             look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
         if hue:  # one black entry in the legend stands for this baseline in every colour
-            ax.plot([], [], label=label, **look | {"color": "black"})
+            ax.plot([], [], label=label, **look)[0].set_color("black")
             label, look = "_", look | {"color": looks[hue]["color"], "linewidth": 0.9}
         _draw_line(ax, line, label, look, shade=0 if hue else 0.06)
 
@@ -103,14 +103,14 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     least, most = models[VALUES].min().min(), models[VALUES].max().max()
     is_error = view.measure in ("error", "median") and not view.against
     # Against sigma, a log axis would draw the way to an exact 0 as a cliff.
-    is_log = bool(view.against) or (is_error and view.x != ("sigma_test",))
+    is_log = view.is_ratio or (is_error and view.x != ("sigma_test",))
     scale = view.y_scale or (
         "symlog" if view.measure == "excess" else "log" if is_log else "linear"
     )
     if scale == "symlog":  # on a sample of prompts an excess can be negative
         ax.set_yscale(scale, linthresh=_EXCESS_LINEAR_BELOW, linscale=0.5)
         low, high = min(-_EXCESS_LINEAR_BELOW, 1.5 * least), 3 * max(0.1, most)
-    elif view.against:
+    elif view.is_ratio:
         low, high = np.clip([min(least, 0.9) / 1.1, max(most, 1.1) * 1.1], 1e-3, _LARGEST_RATIO)
     elif scale == "log":
         low, high = max(models.error.min(), _LOWEST) / 2, max(most, _LOWEST) * 2
@@ -118,6 +118,8 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     elif is_error:
         low, high = 0, 1.25 * max(most, _LOWEST)
     else:
+        if view.against:
+            least, most = min(least, 0), max(most, 0)
         if view.measure in ("accuracy", LOSS):  # the baselines are near enough to be kept
             least, most = min(least, rows.error.min()), max(most, rows.error.max())
         margin = 0.08 * (most - least) or 0.05
@@ -134,7 +136,7 @@ def _y_axis(ax: Axes, rows: pd.DataFrame, view: View, medians: bool) -> None:
     ax.set_ylim(low, high)
     ax.yaxis.set_major_formatter("{x:g}")
     if view.against or view.measure in ("excess", "attention.ratio"):
-        ax.axhline(int(view.measure != "excess"), color="black", linewidth=0.8)
+        ax.axhline(int(view.is_ratio or bool(view.probe)), color="black", linewidth=0.8)
 
 
 def _x_axis(ax: Axes, xs: Sequence[Any], view: View) -> None:
@@ -158,7 +160,7 @@ def _x_axis(ax: Axes, xs: Sequence[Any], view: View) -> None:
 
 
 def _y_label(view: View, medians: bool) -> str:
-    words = labels.in_words(view).replace("error / error ", "error / error\n")
+    words = re.sub("(/ error|less that) ", "\\1\n", labels.in_words(view))
     if view.measure in ("error", "median", "excess", LOSS) and not view.against:
         words = f"{'squared error' if view.measure in ('error', 'median') else words} / E[f(x)²]"
     return "median\n" * medians + "\n".join(map(literal, words.split("\n")))

@@ -99,10 +99,11 @@ class Grid:
         """Those of one job: right for any key that does not vary."""
         return self.jobs[0].settings
 
-    @property
-    def covered(self) -> str:
+    def covered(self, over_seeds: bool = True) -> str:
         """What its intervals are over."""
-        return "seeds and prompts" if len(self.values("seed")) > 1 else "prompts"
+        is_a_file = any("task.rows" in job.settings for job in self.jobs)
+        units = "disjoint groups of the data's rows" if is_a_file else "prompts"
+        return f"seeds and {units}" if over_seeds and len(self.values("seed")) > 1 else units
 
     def _results(self) -> pd.DataFrame:
         if (rows := self.chosen) is None:
@@ -208,6 +209,12 @@ class Grid:
                 return self.read(folder, cell_id)
         raise Absent(f"the baseline {predictor} was not run with its default options")
 
+    def batches(self, subject: str, cell_id: str, prompts: int, measure: str) -> Array:
+        """`(1 + batches, k)`, as `leave_one_out` gives it."""
+        if not len(means := self.read(self.store.subject(subject), cell_id, measure)):
+            raise Absent(f"{measure} can be paired only on a table or a text")
+        return leave_one_out(means, batch_sizes(prompts, len(means)))
+
     def by_seed(self) -> list[JobRecord]:
         """The jobs of a grid that has been narrowed down to one line of its figure."""
         if len(self.jobs) != len(self.values("seed")):
@@ -219,8 +226,8 @@ class Grid:
         """Of one line: `(seeds, 1 + batches, k)`, ready for `intervals.jackknife`."""
         if sigma not in self.settings["sigma_test"]:
             raise Absent(f"no job has sigma_test={text(sigma)}")
-        sizes = batch_sizes(self.settings["eval.prompts"])
-        by_seed = (self.batch_means(job, predictor, sigma) for job in self.by_seed())
+        by_seed = [self.batch_means(job, predictor, sigma) for job in self.by_seed()]
+        sizes = batch_sizes(self.settings["eval.prompts"], len(by_seed[0]))
         return np.array([leave_one_out(means, sizes) for means in by_seed]).clip(min=SMALLEST)
 
     def threshold(self, criterion: str) -> Threshold:

@@ -93,7 +93,8 @@ def in_words(view: View) -> str:
     if view.against:
         (words,) = phrases(view.against) or ["the default options"]
         link = "when" if words.startswith(("trained", "tested")) else "with"
-        return f"error / error {'of' if 'predictor' in view.against else link} {words}"
+        own = "error / error" if view.is_ratio else f"{name_in_words(view.measure)}, less that"
+        return f"{own} {'of' if 'predictor' in view.against else link} {words}"
     return _MEASURES.get(view.measure, re.sub("[._]", " ", view.measure))
 
 
@@ -292,11 +293,12 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
     shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, view.keys))
     if hidden := [key for key in differing(settings) if section(key) not in shown]:
         yield f"These vary along with the axes: {', '.join(hidden)}."
-    if view.against:
+    if view.is_ratio:
         yield f"Each ratio is of {rows.statistic.iloc[0]} errors, paired by seed and prompt."
-        yield "There is none where an error is 0 or has no finite mean." * (
-            not rows.has_ratio.all()
-        )
+        if not rows.is_compared.all():
+            yield "There is none where an error is 0 or has no finite mean."
+    elif view.against:
+        yield "Each difference is paired by seed and prompt."
     elif view.measure == "excess" and medians:
         yield (
             "The excess is a predictor's median error less that of the posterior mean, which need "
@@ -306,7 +308,7 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
         own = (rows.floor_error / rows.floor)[rows.floor_error > 0]
         yield "The floor is the posterior mean's error on the same prompts."
         yield f"Where it is sampled, its own error adds at most {own.max():.1%}." * (len(own) > 0)
-    yield f"Intervals are 90%, over {'prompts' if 'seed' in view.keys else grid.covered}."
+    yield f"Intervals are 90%, over {grid.covered('seed' not in view.keys)}."
     if view.measure in ("error", "excess") and not view.against:
         yield from median_notes(rows[rows.heavy_tails] if medians else rows)
     yield from job_notes(rows, grid)

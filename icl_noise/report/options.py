@@ -62,7 +62,9 @@ class View(BaseModel):
     )
     from_k: int | None = Field(None, ge=0, description="the mean over every k from this one on")
     against: Annotated[dict[str, Any], Field(max_length=1)] | None = Field(
-        None, description="paired ratios to a reference, such as sigma_train=0 or predictor=ridge"
+        None,
+        description="a reference, such as sigma_train=0 or predictor=ridge: paired ratios of "
+        "errors, or differences of a task's own measure",
     )
     table: bool = Field(False, description="a table: lines by row and hue, columns by col and x")
     note: str = Field("", description="words for the caption")
@@ -89,8 +91,8 @@ class View(BaseModel):
             raise UserError("x, hue, col and row should each be another key")
         if "predictor" in view.x:
             raise UserError("predictor cannot be x: choose a setting, such as sigma_train")
-        if view.against and view.measure != "error":
-            raise UserError("a paired ratio is of mean errors: leave the measure at error")
+        if view.against and (view.probe or view.measure in ("median", "excess", LOSS)):
+            raise UserError("against: a comparison is of mean errors, or of a task's own measure")
         if view.from_k is not None and (view.k or "k" in view.keys or view.probe):
             raise UserError("from_k averages over k: leave out k, and any probe's measure")
         if view.y_range and not view.y_range[0] < view.y_range[1]:
@@ -106,6 +108,10 @@ class View(BaseModel):
     def named(self) -> list[str]:
         """Every key that it names."""
         return [*self.keys, *self.where, *self.without, *(self.against or {})]
+
+    @property
+    def is_ratio(self) -> bool:
+        return bool(self.against) and self.measure == "error"
 
     @property
     def probe(self) -> str:

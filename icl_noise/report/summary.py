@@ -240,7 +240,7 @@ def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFr
 
 def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> Iterator[str]:
     """`rows` are those that `table` sums up."""
-    covered = "seeds and prompts" if table.seeds.max() > 1 else "prompts"
+    covered = grid.covered(table.seeds.max() > 1)
     yield f"Intervals are 90%, over {covered}: ± the longer side, or both ends if lopsided."
     yield "The best model and the best baseline are marked, whether or not intervals overlap."
     if (table.statistic == "median").any():

@@ -44,6 +44,10 @@ class Exhibit(NamedTuple):
     caption: str
 
 
+def _name_of(view: View) -> str:
+    return "ratio" if view.is_ratio else view.measure + "_difference" * bool(view.against)
+
+
 class Drawing(NamedTuple):
     """A figure or table that is not written yet."""
 
@@ -60,7 +64,7 @@ class Drawing(NamedTuple):
 
     def saved(self) -> pd.DataFrame:
         """The numbers under the measure's name."""
-        name = "ratio" if self.view.against else self.view.measure.replace("median", "error")
+        name = _name_of(self.view).replace("median", "error")
         rows = self.numbers.dropna(subset="error").rename(columns={"error": name})
         return rows.drop(columns="statistic") if (rows.statistic == "mean").all() else rows
 
@@ -249,11 +253,11 @@ def write_defaults(sweep: SweepRecord, store: Store, output: Output) -> list[Exh
 
 def write_view(sweep: SweepRecord, store: Store, output: Output, view: View) -> None:
     """A user's figure, and its table at one k. Their names say what was asked for."""
-    asked = {}
+    asked: dict[str, str] = {}
     for name, value in view.model_dump(exclude_defaults=True, exclude={"measure", "note"}).items():
         pairs = value.items() if isinstance(value, dict) else [("", value)]
         asked |= {f"{name}_{key}".rstrip("_"): text(v).replace(",", "_") for key, v in pairs}
-    stem = "ratio" if view.against else with_underscores(re.sub(r"[^\w.]", "_", view.measure))
+    stem = with_underscores(re.sub(r"[^\w.]", "_", _name_of(view)))
     stem += _suffix(describe(asked, asked))
     output.view(stem, grid := finished_part(sweep, store), view, strict=True)
     if not view.table and view.along == "k":

@@ -103,7 +103,7 @@ def markdown_text(words: str) -> str:
 
 def markdown(table: pd.DataFrame) -> str:
     cells = _escaped(table, markdown_text, "**%s**")
-    lines = [cells.columns, ["---"] * len(cells.columns), *cells.to_numpy()]
+    lines = [list(cells.columns), ["---"] * len(cells.columns), *cells.to_numpy().tolist()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

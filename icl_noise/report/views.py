@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,10 +13,9 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.report import statistics
 from icl_noise.report.grid import NOT_OF_A_LINE, Absent, Grid
-from icl_noise.report.intervals import log_ratio_of_medians, over_seeds, ratio
+from icl_noise.report.intervals import jackknife, log_ratio_of_medians, over_seeds, ratio
 from icl_noise.report.options import AXES, LOSS, View, unknown
-from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, text
-from icl_noise.store.batches import batch_sizes, leave_one_out
+from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, section, text
 from icl_noise.store.results import SHORT_NAMES
 from icl_noise.store.tails import EXACT
 
@@ -77,8 +77,8 @@ def _filtered(rows: pd.DataFrame, view: View, strict: bool) -> pd.DataFrame:
     return rows
 
 
-def _mean_over_k(rows: pd.DataFrame, first: int) -> pd.DataFrame:
-    """Over the `ks` that every predictor has. An interval's ends are averaged, which errs wide."""
+def _mean_over_k(rows: pd.DataFrame, grid: Grid, first: int, measure: str) -> pd.DataFrame:
+    """Over the `ks` that every predictor has."""
     rows, result = rows[rows.k >= first], ["job", "subject", "cell_id"]
     by_result = rows.groupby(result, sort=False)
     if (rows := rows[rows.groupby("k").k.transform("size") == by_result.ngroups]).empty:
@@ -86,15 +86,21 @@ def _mean_over_k(rows: pd.DataFrame, first: int) -> pd.DataFrame:
     by_result, ks = rows.groupby(result, sort=False), tuple(rows.k.unique().tolist())
     settings = {key for key in rows.columns if "." in key or key.startswith("sigma_")}
     means = by_result[[key for key in rows.select_dtypes(float) if key not in settings]]
-    rows = rows.assign(
-        **means.transform("mean"), finite_mean=by_result.finite_mean.transform("all")
-    )
-    return (last := rows[rows.k == max(ks)]).assign(ks=[ks] * len(last))
+    finite = by_result.finite_mean.transform("all")
+    rows = rows.assign(**means.transform("mean"), finite_mean=finite)[rows.k == max(ks)]
+    # Where there are no batches, the ends of the intervals stay averaged, which errs wide.
+    with suppress(Absent):
+        results = rows[["subject", "cell_id", "eval.prompts"]].to_numpy()
+        batches = (grid.batches(s, c, n, measure)[:, ks].mean(axis=1) for s, c, n in results)
+        _, low, high = np.array([jackknife(own[None]) for own in batches]).T
+        name = "ci" if measure == "error" else measure
+        rows = rows.assign(**{f"{name}_low": low, f"{name}_high": high})
+    return pd.DataFrame(rows.assign(ks=[ks] * len(rows)))
 
 
-def _at_its_ks(rows: pd.DataFrame, view: View) -> pd.DataFrame:
+def _at_its_ks(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
     if view.from_k is not None:
-        return _mean_over_k(rows, view.from_k)
+        return _mean_over_k(rows, grid, view.from_k, view.measure)
     if not view.k and "k" in view.keys:
         return rows
     named = {"d": rows["task.dim"], "last": rows.points - 1}
@@ -146,10 +152,10 @@ def arranged(
     if view.measure == LOSS:
         rows = grid.losses(rows)
     else:
-        rows = _at_its_ks(grid.probed(rows, view) if view.probe else rows, view)
+        rows = _at_its_ks(grid.probed(rows, view) if view.probe else rows, grid, view)
         statistics.check_measure(rows, view.measure)
     if view.against:
-        rows = _with_references(rows, grid, *next(iter(view.against.items())))
+        rows = _with_references(rows, grid, *next(iter(view.against.items())), view.is_ratio)
     view, left = _placed(rows, grid, view)
     # Empty, as `noise.df` is under Gaussian noise, a value would pass for a baseline's.
     partial = [key for key in (*view.keys, *left) if rows[key].isna().any()]
@@ -158,28 +164,32 @@ def arranged(
         yield describe(dict(zip(left, values, strict=True)), left), grid, view, part
 
 
-def _with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd.DataFrame:
+def _with_references(
+    rows: pd.DataFrame, grid: Grid, key: str, value: Any, is_ratio: bool
+) -> pd.DataFrame:
     """The rows that have a reference that is alike in all else, with that reference's numbers.
 
-    `has_ratio` is false where a mean does not exist, or where an error is an exact solver's.
+    `is_compared` is false where a mean does not exist, or where an error is an exact solver's.
     """
-    if key != "predictor":
-        rows = rows[rows.is_model]
+    is_of_the_test = section(key) in TEST_SECTIONS
+    rows = rows if key == "predictor" or is_of_the_test else rows[rows.is_model]
     is_reference = _has_value(rows, key, [value], each=True)
     own, references = rows[~is_reference], rows[is_reference]
     alike = ["job", "cell_id"]
     if key != "predictor":
         others = [*_unplaced(rows, grid, [key]), "seed"]
         alike = [other for other in others if references[other].nunique(dropna=False) > 1]
-        alike += ["sigma_test"] * (key != "sigma_test")
+        alike += ["sigma_test"] * (key != "sigma_test") + PREDICTOR * is_of_the_test
     alike = list(dict.fromkeys([*alike, "k", "eval.prompts"]))
     needed = ["subject", "cell_id", "finite_mean", "error", "median", "median_low", "median_high"]
     theirs = references[alike].join(references[needed].add_prefix("reference_")).drop_duplicates()
     if theirs.duplicated(alike).any():
         raise Absent(f"{key}={text(value)} stands for several results; narrow it with a filter")
     pairs = own.merge(theirs, on=alike)
+    if not is_ratio:
+        statistic, exist = "mean", pairs.k.notna()
     # Under infinite variance a model's mean exists, and its paired interval holds.
-    if (rows.heavy_tails & ~rows.infinite_variance).any():
+    elif (rows.heavy_tails & ~rows.infinite_variance).any():
         statistic, exist = "median", pairs[["median", "reference_median"]].min(axis=1) > EXACT
     else:
         statistic, exist = "mean", pairs[["error", "reference_error"]].min(axis=1) > EXACT
@@ -189,37 +199,38 @@ def _with_references(rows: pd.DataFrame, grid: Grid, key: str, value: Any) -> pd
             f"{key}={text(value)}: no other result has the sigma_test and number of prompts of "
             "this reference, with a finite mean above 0 for both"
         )
-    return pairs.assign(statistic=statistic, has_ratio=exist)
+    return pairs.assign(statistic=statistic, is_compared=exist)
 
 
-def _ratios_of_means(rows: pd.DataFrame, keys: list[str], grid: Grid) -> pd.DataFrame:
+def _paired_means(rows: pd.DataFrame, keys: list[str], grid: Grid, view: View) -> pd.DataFrame:
     @cache
-    def errors(subject: str, cell_id: str, prompts: int) -> Array:
-        found = leave_one_out(grid.read(grid.store.subject(subject), cell_id), batch_sizes(prompts))
-        return np.where(found > EXACT, found, np.nan)
+    def values(subject: str, cell_id: str, prompts: int) -> Array:
+        found = grid.batches(subject, cell_id, prompts, view.measure)
+        return np.where(found > EXACT, found, np.nan) if view.is_ratio else found
 
     lines = defaultdict(list)
     numbered = rows.assign(line=rows.groupby(keys, dropna=False, sort=False).ngroup())
     pairs = numbered[["line", *_PAIR, "eval.prompts", "ks" if "ks" in rows else "k"]]
     for line, own, cell_id, reference, its_cell, prompts, ks in pairs.itertuples(index=False):
-        both = errors(own, cell_id, prompts), errors(reference, its_cell, prompts)
-        mine, theirs = (values[:, np.atleast_1d(ks)].mean(axis=1) for values in both)
-        lines[line].append(np.log(mine / theirs))
-    found = pd.DataFrame([ratio(np.array(lines[i])) for i in sorted(lines)], columns=VALUES)
+        both = values(own, cell_id, prompts), values(reference, its_cell, prompts)
+        mine, theirs = (batches[:, np.atleast_1d(ks)].mean(axis=1) for batches in both)
+        lines[line].append(np.log(mine / theirs) if view.is_ratio else mine - theirs)
+    interval = ratio if view.is_ratio else jackknife
+    found = pd.DataFrame([interval(np.array(lines[i])) for i in sorted(lines)], columns=VALUES)
     return found.where(found.ci_low.notna())  # one batch had all of an error
 
 
-def _ratios(rows: pd.DataFrame, keys: list[str], grid: Grid) -> pd.DataFrame:
-    """The geometric mean over seeds of error over reference, or NaN where there is none."""
+def _compared(rows: pd.DataFrame, keys: list[str], grid: Grid, view: View) -> pd.DataFrame:
+    """Over seeds, the geometric mean of ratios or the mean difference. NaN where there is none."""
     rows = rows.drop_duplicates([*keys, *_PAIR])
     if (rows.statistic == "median").any():
         with np.errstate(over="ignore"):
             logs = over_seeds(log_ratio_of_medians(rows), keys)
             found = pd.DataFrame(np.exp(logs[VALUES]))
     else:
-        found = _ratios_of_means(rows, keys, grid)
-    table = rows.groupby(keys, dropna=False, sort=False).has_ratio.all().reset_index()
-    return table.join(found[table.pop("has_ratio")])
+        found = _paired_means(rows, keys, grid, view)
+    table = rows.groupby(keys, dropna=False, sort=False).is_compared.all().reset_index()
+    return table.join(found[table.pop("is_compared")])
 
 
 def numbers(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
@@ -233,11 +244,11 @@ def numbers(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
         rows = statistics.measured(rows, view.measure)
     # A baseline has a hue only if that changes its prompts.
     cells = rows.groupby(place).cell_id.nunique().max() if place else rows.cell_id.nunique()
-    if cells <= 1 and not (view.against and "predictor" not in view.against):
+    if cells <= 1:
         of_models = set(view.hue) - {"k", "predictor"}
         rows = rows.assign(**{key: rows[key].where(rows.is_model) for key in of_models})
     if view.against:
-        return _ratios(rows, keys, grid)
+        return _compared(rows, keys, grid, view)
     # Every job lists the same baseline results again, and they have no seed.
     rows = rows.drop_duplicates([*keys, "subject", "cell_id"])
     found = over_seeds(rows, keys, statistics.limits(view.measure))

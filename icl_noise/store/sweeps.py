@@ -80,9 +80,11 @@ class JobRecord(Value):
 
     def by_step(self) -> list["JobRecord"]:
         """A job for each snapshot, and last one for the finished model, each with its `step`."""
-        steps = [*self.snapshots, (self.settings["train.steps"], self.run_id)]
-        changes = ({"run_id": run, "settings": self.settings | {"step": n}} for n, run in steps)
-        return [self.at_its_end().model_copy(update=change) for change in changes]
+        stages = [(n, {"run_id": run, "threshold_ids": ()}) for n, run in self.snapshots]
+        return [
+            self.at_its_end().model_copy(update={"settings": self.settings | {"step": n}, **own})
+            for n, own in [*stages, (self.settings["train.steps"], {})]
+        ]
 
     def at_its_end(self) -> "JobRecord":
         return self.model_copy(update={"snapshots": ()})

@@ -87,10 +87,12 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(
         draw_store(store, scale="paper")
 
 
-def test_a_record_cannot_write_outside_the_store(trained, store):
-    trained[1].model_copy(update={"figures": {"../../mine": {}}}).save(store)
-    with pytest.raises(UserError, match="choose another file name"):
+def test_a_record_that_would_write_outside_the_store_stops_no_other(trained, store, unrendered):
+    bad = {"id": "bad", "launched": None, "figures": {"../../mine": {}}}
+    trained[1].model_copy(update=bad).save(store)
+    with pytest.raises(UserError, match=r"bad cannot be drawn: .*another file name.*--sweep bad"):
         draw_store(store)
+    assert [path.parent for path in store.root.parent.rglob("mine.png")] == [store.figures]
 
 
 def test_probes_get_figures_unasked(trained, store, unrendered):

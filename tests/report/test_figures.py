@@ -15,6 +15,7 @@ from icl_noise.report import summary
 from icl_noise.report.intervals import over_seeds
 from icl_noise.report.sweeps import groups_of
 from icl_noise.report.whole_store import draw_store
+from icl_noise.store.batches import BatchReader
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep.compose import compose_job
@@ -143,6 +144,27 @@ def test_a_ratio_pairs_seeds_and_prompts(store, rates, results, unrendered):
     np.testing.assert_allclose(
         found, [np.exp(whole.mean() + np.array([0, -half, half]))], rtol=1e-5
     )
+
+
+def test_accuracy_on_a_table_is_pooled_and_paired_over_groups_of_rows(tmp_path):
+    table = ("task=table", "task.name=breast_cancer", "eval.points=30", "eval.prompts=56")
+    record = sweep(tmp_path, "model=none", *table, "baseline=[knn,zero]", "sigma_test=[0,0.4]")
+    (only,) = record.jobs
+    knn = Store.open(tmp_path).baseline(only.baseline_ids[0])
+    clean, noisy = (BatchReader()(knn, c, "accuracy")[:, 20:].mean(axis=1) for c in only.cell_ids)
+    assert len(clean) == 14  # of 30 rows each, from the 427 that no training uses
+    for words, values in (
+        ("--where sigma_test=0.4", noisy),
+        ("--against sigma_test=0", noisy - clean),
+    ):
+        words += f" --sweep {record.id} --table --measure accuracy --from-k 20"
+        figures.main(["--store", str(tmp_path), *words.split()])
+        (path,) = tmp_path.glob("figures/*/*.csv")
+        found = pd.read_csv(path).query("predictor == 'knn'").iloc[0, -3:].astype(float)
+        interval = stats.ttest_1samp(values, 0).confidence_interval(0.9)
+        np.testing.assert_allclose(found, [values.mean(), *interval], rtol=1e-4)
+        assert "disjoint groups of the data's rows" in path.with_suffix(".md").read_text("utf-8")
+        path.unlink()
 
 
 def test_a_baseline_can_be_the_reference(store, rates, results):
