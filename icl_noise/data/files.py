@@ -81,7 +81,8 @@ def read(path: Path) -> pd.DataFrame:
 
 def column(frame: pd.DataFrame, name: str, key: str) -> "pd.Series[str]":
     if name not in frame:
-        raise ValueError(f"has no column {name!r}; set task.{key}. It has {listed(frame.columns)}")
+        found = listed(frame.columns)
+        raise ValueError(f"has no column {name!r}; set task.{key}. Its header names {found}")
     return frame[name]
 
 

@@ -212,6 +212,10 @@ def _standardised(values: Array) -> Array:
     return np.asarray(np.nan_to_num(centred / np.nanstd(centred)))
 
 
+def _ends_in_a_total(values: Array) -> bool:
+    return bool(np.isclose(values[-1], np.nansum(values[:-1]), atol=0))
+
+
 def _labelled(frame: pd.DataFrame, is_empty: "pd.Series[bool]", what: str) -> pd.DataFrame:
     if is_empty.all():
         raise ValueError(f"has no row with {what}")
@@ -257,6 +261,13 @@ class Table(FromFile):
             raise ValueError(
                 f"needs a label of numbers or of two values, and {label!r} has {found}"
             )
+        if (
+            not classes
+            and len(values) > 3
+            and _ends_in_a_total(values)
+            and any(map(_ends_in_a_total, kept))
+        ):
+            raise ValueError("ends in a row that is the sum of the others; remove that row")
         contents, inputs = _hash(b"table", values, *kept), np.empty((len(frame), len(kept)))
         for i in reversed(range(len(kept))):
             inputs[:, i] = _standardised(kept.pop())
@@ -337,7 +348,8 @@ class Text(FromFile):
         frame = _labelled(frame, (texts == "") | (labels == ""), "a text or a label")
         # On one line, so that no text can pass for several demonstrations.
         texts, labels = (
-            frame[key].str.replace(r"\s+", " ", regex=True) for key in (source.text, label)
+            frame[key].str.replace(r"\s+", " ", regex=True).str.normalize("NFC")
+            for key in (source.text, label)
         )
         codes, kinds = pd.factorize(labels, sort=True)
         if not 2 <= len(kinds) <= MOST_CLASSES:
@@ -345,8 +357,9 @@ class Text(FromFile):
                 f"should have 2 to {MOST_CLASSES} classes, and {label!r} has {len(kinds)}: "
                 + files.listed(kinds)
             )
-        if len(alike := kinds[kinds.str.lower().duplicated(keep=False)]):
-            raise ValueError(f"has classes that differ only in case: {files.listed(alike)}")
+        bare = kinds.str.normalize("NFKC").str.lower().str.rstrip(".")
+        if len(alike := kinds[bare.duplicated(keep=False)]):
+            raise ValueError(f"has one class that is spelt in several ways: {files.listed(alike)}")
         inputs, values = texts.to_numpy(object), codes.astype(np.float64)
         contents = _hash(b"text", values, *map(str.encode, kinds), *map(str.encode, inputs))
         return Rows(inputs[:, None], values, tuple(kinds), contents)

@@ -141,7 +141,7 @@ def test_a_users_baseline_may_not_read_its_querys_class(task):
 
 @pytest.mark.parametrize(
     ("labels", "why"),
-    [(["a"] * 21, "has 1: 'a'"), (range(21), "has 21"), (["a", "A", "b"] * 7, "only in case")],
+    [(["a"] * 21, "has 1: 'a'"), (range(21), "has 21"), (["a", "A.", "b"] * 7, "ways: 'A.', 'a'")],
 )
 def test_unclear_classes_are_refused(tmp_path, labels, why):
     with pytest.raises(ValueError, match=why):
