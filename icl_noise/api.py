@@ -29,7 +29,7 @@ from icl_noise.measures.errors import answer_cells, blocks_of, in_cell, score, u
 from icl_noise.models.inside import Inside, Open
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Predictor
-from icl_noise.predictors.base import PREDICTION, Answers
+from icl_noise.predictors.base import PREDICTION, Answers, PerCell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.fingerprints import edited_since, fingerprints
 from icl_noise.specs.language_models import is_language_model
@@ -119,13 +119,16 @@ def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(PerCell):
     """A stored model, as a `Predictor` for prompts of up to `points`."""
 
     id: str
     task: Task
     points: int
     _network: Any = field(repr=False)
+
+    def for_cell(self, cell: EvalSpec) -> "Model":
+        return replace(self, _network=self._network.for_cell(cell))
 
     def predict(self, xs: Array, ys: Array) -> Array:
         """See `Predictor.predict`."""

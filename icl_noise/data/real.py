@@ -86,7 +86,9 @@ def _bundled(name: str) -> pd.DataFrame:
     frame = found.frame
     if "target_names" in found:  # or a class's number would pass for a size
         frame["target"] = [f"class {found.target_names[i]}" for i in found.target]
-    return files.as_text(pa.table(frame.rename(columns=lambda key: key.replace(" ", "_"))))
+    return files.as_text(
+        pa.table(frame.rename(columns=lambda key: key.removesuffix(" (cm)").replace(" ", "_")))
+    )
 
 
 def _hash(*parts: Any) -> str:

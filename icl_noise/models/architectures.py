@@ -77,6 +77,8 @@ class Layout:
     """Whether the read-out gives a weight for each input, by which the query is multiplied."""
     predicted_label: Callable[[Any], Any] = lambda outputs: outputs
     """From the network's outputs to its predictions: the task's method of this name."""
+    of_functions: bool = False
+    """Whether it learnt to regress on a prior's functions, and not on classes or on given data."""
 
     @property
     def tokens(self) -> int:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from icl_noise.data import Table
 from icl_noise.data.streams import Array
 from icl_noise.models.architectures import Layout
 from icl_noise.models.gpt2 import code_width, start_paired
@@ -61,6 +65,14 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.read_in.weight.device
+
+    def for_cell(self, cell: Any) -> Self:
+        """A table's labels have no natural size, so they get that of a linear task as wide."""
+        if not (self.layout.of_functions and isinstance(cell.task, Table)):
+            return self
+        scaled = copy(self)
+        scaled.layout = replace(self.layout, label_unit=cell.task.width**-0.5)
+        return scaled
 
     def take(self, weights: dict[str, Tensor], repeat_last: bool = False) -> None:
         """Load weights that may be for prompts of another length.

@@ -11,10 +11,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from icl_noise.models.network import Network
+from icl_noise.predictors.base import PerCell
 from icl_noise.specs import TrainSpec
 from icl_noise.store.files import atomic, reading
 from icl_noise.store.layout import Folder
 from icl_noise.training.step import Optimiser
+
+PerCell.register(Network)
 
 Tensors = dict[str, torch.Tensor]
 _COLUMNS = {"step": "i8", "loss": "f4", "error": "f4", "dims": "i4", "points": "i4", "lr": "f8"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes
 
-from icl_noise import UserError, evaluate, load_results, run, sample_prompts
+from icl_noise import UserError, evaluate, load_model, load_results, run, sample_prompts
 from icl_noise.config.overrides import Command
 from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, files, real
 from icl_noise.data.prompts import draw
@@ -114,7 +114,7 @@ def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
 def test_intervals_cover_the_population_however_many_prompts_a_small_table_gives(monkeypatch):
     """Where the label is `(x + noise) / sqrt(2)`, averaging has the error `1 / 2 + 3 / (2 k)`."""
     table, k, covered = (
-        Table(name="iris", label="sepal_width_(cm)", columns="petal_width_(cm)"),
+        Table(name="iris", label="sepal_width", columns="petal_width"),
         9,
         [],
     )
@@ -173,6 +173,14 @@ def test_the_shipped_model_runs_and_the_store_has_neither_path_nor_rows(saved, t
     assert Command.parse([f"task.path='{path}',b.csv"]).portable == ["task.path=FILE"]
     for file in root.rglob("*.json"):
         assert not any(word in file.read_text() for word in ("private name", "secret"))
+    model, prompts = (
+        load_model("pretrained"),
+        sample_prompts(Table(path=path, dim=20), 11, prompts=10),
+    )
+    scaled = model.predict(prompts.xs, prompts.seen * 2**0.5) / 2**0.5
+    stored = load_results(root).query("sigma_test == 0 and run_id.notna()").error
+    np.testing.assert_allclose(stored, ((scaled - prompts.clean) ** 2).mean(axis=0), 1e-3, 1e-6)
+    np.testing.assert_allclose(stored, evaluate(model, prompts).error, 1e-5)
     row = load_results(root).query("predictor == 'zero' and k == 10").iloc[0]
     means = BatchReader()(Store(root).baseline(row.baseline_id), row.cell_id)
     mean, *others = leave_one_out(means, batch_sizes(10, len(means)))[:, 10]
