@@ -15,6 +15,11 @@ from icl_noise.store.layout import Folder
 # Exports hold this many means a cell, so changing it needs a migration.
 BATCHES = 32
 _FOLDERS_KEPT = 32
+_SMALLEST = {
+    "use_dictionary": False,
+    "use_byte_stream_split": ["means.list.element"],
+    "compression": "zstd",
+}
 
 Means = NDArray[np.float32]
 """`(batches, points)`, with NaN at a k where the predictor did not run."""
@@ -65,7 +70,7 @@ def write_exported(folder: Folder, cells: Mapping[str, Means]) -> None:
         "means": [cells[cell_id].ravel() for cell_id in ids],
     }
     with atomic(folder.batch_means) as beside:
-        pq.write_table(pa.table(table), beside, use_dictionary=False, compression="zstd")
+        pq.write_table(pa.table(table), beside, **_SMALLEST)
 
 
 class BatchReader:
