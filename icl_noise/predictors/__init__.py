@@ -1,4 +1,4 @@
-"""The baselines and the floor: predictors that need no training."""
+"""The baselines, the floor and the defences: predictors that need no training."""
 
 from icl_noise.predictors.base import Baseline, Predictor
 from icl_noise.predictors.baselines import (
@@ -13,6 +13,7 @@ from icl_noise.predictors.baselines import (
     RidgeCV,
     Zero,
 )
+from icl_noise.predictors.defences import Average, CountedModel, Defence, Filter
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
 from icl_noise.predictors.for_text import Majority, NaiveBayes
 from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
@@ -20,9 +21,13 @@ from icl_noise.predictors.scikit import Sklearn
 
 __all__ = [
     "AdaptiveRidge",
+    "Average",
     "Averaging",
     "Baseline",
     "Boosting",
+    "CountedModel",
+    "Defence",
+    "Filter",
     "FittedNetwork",
     "GreedyTree",
     "Huber",

@@ -131,7 +131,7 @@ class LinearBaseline(Baseline):
         """See `Baseline.predict_many`."""
 
 
-class WithKs(Baseline):
+class ChoosesKs(Component):
     """Too costly to run at every k unless asked: by default at eight, evenly up to the last."""
 
     ks: Ks = None
@@ -145,6 +145,10 @@ class WithKs(Baseline):
             steps = range(1, _DEFAULT_KS + 1)
             return sorted({math.ceil((points - 1) * i / _DEFAULT_KS) for i in steps})
         return [k for k in range(points) if self.ks == "all" or k in self.ks]
+
+
+class WithKs(ChoosesKs, Baseline):
+    """A baseline that chooses its ks."""
 
 
 class FittedAtEachK(WithKs):
@@ -161,16 +165,12 @@ class FittedAtEachK(WithKs):
         given = xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
         return {PREDICTION: self.fit_and_predict(*given)}
 
-    def predict_last(self, xs: Array, ys: Array) -> Array:
-        return self.answer_last(xs, ys)[PREDICTION]
-
     def answer(self, xs: Array, ys: Array) -> Answers:
         answers: Answers = {}
         for k in self.chosen_ks(xs.shape[1]):
             for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
-                answers.setdefault(name, np.full(ys.shape + values.shape[1:], np.nan))[:, k] = (
-                    values
-                )
+                blank = np.full(ys.shape + values.shape[1:], np.nan)
+                answers.setdefault(name, blank)[:, k] = values
         return answers or {PREDICTION: np.full(ys.shape, np.nan)}
 
     def predict(self, xs: Array, ys: Array) -> Array:
