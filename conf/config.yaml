@@ -14,6 +14,7 @@ defaults:
   - model: deep
   - curriculum: auto
   - recipe: auto
+  - defence: none
   - baseline: [auto]
   - _self_
   - conventions: ours
@@ -56,7 +57,7 @@ eval:
   target: clean  # or noisy
   seed: 0  # apart from seed, so that every model sees the same prompts
   extrapolate: false
-  ks: null  # where the costly baselines run: a list, all, or by default eight values
+  ks: null  # where defences and the costly baselines run: a list, all, or by default eight values
   at_steps: []  # also keep and test the model after these numbers of steps
 
 measurements: []  # beside the error: any of shrinkage, influence, position, attention, mixed_noise

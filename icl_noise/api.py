@@ -28,7 +28,7 @@ from icl_noise.measures.cells import published_ks, summaries
 from icl_noise.measures.errors import answer_cells, blocks_of, in_cell, score, up_to
 from icl_noise.models.inside import Inside, Open
 from icl_noise.models.pretrained import shipped
-from icl_noise.predictors import Baseline, Predictor
+from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.fingerprints import edited_since, fingerprints
@@ -197,7 +197,8 @@ def load_model(
     """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
 
     A language model also goes by a choice such as "smollm2_360m", its name on the hub or its
-    folder. It has no task, and runs through `predict`. Any other result is a `Model`.
+    folder. It has no task, and runs through `predict`, as a defended model does. Any other
+    result is a `Model`.
     `points` is the longest prompt that it will take: by default, the trained length.
     `config_dir` is the folder of any classes of yours that it was trained with.
     """
@@ -206,9 +207,13 @@ def load_model(
     folder, name, reader = use_folder(config_dir), str(name), None
     if name not in shipped():
         reader = _named_language_model(name, store, folder)
-        if not reader and is_language_model(
-            (stored_run := Store.open(store).find(name)).read_spec()["spec"]
-        ):
+    if name not in shipped() and not reader:
+        stored_run = Store.open(store).find(name)
+        if "wraps" in (stored := stored_run.read_spec()["spec"]):
+            defence = stored_spec(Defence, stored["defence"], stored_run.store.root, stored_run.id)  # type: ignore[type-abstract]
+            refuse_if_edited(stored_run)
+            return defence.around(load_model(stored["wraps"], store, points=points, device=device))
+        if is_language_model(stored):
             reader = _stored_language_model(stored_run)
     if reader:
         from icl_noise.predictors.language_model import LanguageModel

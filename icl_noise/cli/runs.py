@@ -19,7 +19,7 @@ from icl_noise.package import __version__
 from icl_noise.specs import labels
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import differing, text
-from icl_noise.specs.subjects import kind_of
+from icl_noise.specs.subjects import kind_of, without_defence
 from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.merge import export, merge
@@ -70,10 +70,11 @@ def _settings(run: Folder) -> dict[str, Any]:
     """With names first, since a name hides the details that follow from it."""
     found = labels.of_subject(run.read_spec(), run.id)
     if "task.dim" not in found:  # a language model
-        own = {key: found[key] for key in found if key.partition(".")[0] == "model"}
+        own = {key: found[key] for key in found if key.partition(".")[0] in ("model", "defence")}
         return own | {"model.revision": found["model.revision"][:12]}
     names = {
-        key: found[key] for key in ("task", "model", "inputs", "noise", "recipe", "curriculum")
+        key: found[key]
+        for key in ("task", "model", "inputs", "noise", "recipe", "curriculum", "defence")
     }
     names |= {"at_step": found["step"]} if found["step"] < found["train.steps"] else {}
     return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
@@ -192,6 +193,7 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
 
 
 def _show(store: Store, args: argparse.Namespace) -> str:
+    from icl_noise.config.overrides import as_typed
     from icl_noise.config.remake import overrides_for, overrides_for_a_language_model
 
     run = store.find(args.id)
@@ -209,10 +211,12 @@ def _show(store: Store, args: argparse.Namespace) -> str:
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
-    if is_language_model(spec):
+    defence, model_id = spec.get("defence"), spec.get("wraps", run.id)
+    if is_language_model(spec := without_defence(spec)):
         overrides = overrides_for_a_language_model(spec, read_json(run.done)["source"])
     else:
-        overrides = [f"imported={run.id}"] if kind_of(spec).origin else overrides_for(spec)
+        overrides = [f"imported={model_id}"] if kind_of(spec).origin else overrides_for(spec)
+    overrides += [f"defence={as_typed(defence)}"] if defence else []
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"
 

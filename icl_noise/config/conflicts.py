@@ -85,6 +85,22 @@ def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
         yield "test_task: has rows that task trains on; give both one label and train_share"
 
 
+def _defence_problems(config: Config) -> Iterator[str]:
+    if (defence := config.defence) is None:
+        return
+    last, key = config.eval.points - 1, "defence.ks" if config.eval.ks is None else "eval.ks"
+    if not (config.trains or config.language_model):
+        yield f"defence={defence.name}: wraps a model, and this job has model=none"
+    if isinstance(defence.ks, tuple) and defence.ks[-1] > last:
+        yield f"{key}: {defence.ks[-1]} is past the last k, which is {last}"
+    elif config.test_noise.victim and last not in defence.chosen_ks(last + 1):
+        yield f"{key}: should hold the last k, which a worst case is found for"
+    if config.threshold.criteria and defence.ks != "all":
+        yield "threshold.criteria: reads the error at every k, so a defence needs defence.ks=all"
+    if "attention" in config.measurements:
+        yield "measurements=attention: looks into one pass, and a defence makes several"
+
+
 def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
     test, noise = config.eval, train.noise
     if isinstance(noise, Positional) and noise.where != "first":
@@ -225,7 +241,7 @@ def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
         problems.append(
             f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
         )
-    problems += [*_baseline_problems(config), *_test_problems(config)]
+    problems += [*_baseline_problems(config), *_defence_problems(config), *_test_problems(config)]
     return problems + list(_training_problems(config, train, not problems) if train else ())
 
 

@@ -15,7 +15,7 @@ from icl_noise.data import Inputs, Noise, Task
 from icl_noise.data.curricula import Curriculum
 from icl_noise.errors import UserError
 from icl_noise.models import Architecture, Module
-from icl_noise.predictors import Baseline, Sklearn
+from icl_noise.predictors import Baseline, Defence, Sklearn
 from icl_noise.predictors.base import WithKs
 from icl_noise.values import Component, Value
 
@@ -26,6 +26,7 @@ _KINDS: dict[str, type[Component]] = {
     "curriculum": Curriculum,
     "architecture": Architecture,
     "baseline": Baseline,
+    "defence": Defence,
 }
 
 
@@ -120,6 +121,8 @@ def _typed(key: str, value: Any) -> str:
     try:
         if (group := key.lstrip("+").removeprefix("test_")) == "baseline":
             return as_typed(_baselines(value))
+        if isinstance(value, Defence) and value.ks is None:
+            return as_typed(_plain(value) | {"ks": "${eval.ks}"})
         return as_typed(_plain(_part(group, value) if group in _KINDS else value))
     except UserError as error:
         raise UserError(f"{key}: {error}") from None

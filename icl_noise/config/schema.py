@@ -24,7 +24,7 @@ from icl_noise.data.inputs import STANDARD
 from icl_noise.data.real import FromFile, is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2, Architecture, ModelSize
-from icl_noise.predictors import Baseline, PoolPosterior
+from icl_noise.predictors import Baseline, Defence, PoolPosterior
 from icl_noise.predictors.base import Ks
 from icl_noise.specs import ImportedSpec, PretrainedSpec
 from icl_noise.specs.language_models import LanguageModelConfig
@@ -111,7 +111,7 @@ class EvalConfig(Value):
     seed: Seed
     extrapolate: bool
     ks: Ks = None
-    """The costly baselines refer to it."""
+    """Defences and the costly baselines refer to it."""
     at_steps: Annotated[
         tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=1_000), BeforeValidator(_listed)
     ] = ()
@@ -147,6 +147,7 @@ class Config(Value):
     train: TrainConfig
     eval: EvalConfig
     threshold: ThresholdConfig = ThresholdConfig()
+    defence: SerializeAsAny[Defence] | None = None
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
     measurements: Annotated[tuple[Probe, ...], BeforeValidator(_listed)] = ()
     language_model: LanguageModelConfig | None = None

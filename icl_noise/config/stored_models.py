@@ -29,6 +29,8 @@ def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
     run = store.find(name)
     if is_language_model(spec := run.read_spec()["spec"]):
         raise UserError(f"{run.id} is a language model, which is tested and never trained")
+    if "wraps" in spec:
+        raise UserError(f"{run.id} is a model behind a defence; the model is {spec['wraps']}")
     if not (run.done.exists() and run.weights.exists()):
         why = "an export has none" if store.is_export else "repeat the command that makes it"
         raise UserError(f"{run.id} has no finished weights: {why}")
@@ -46,6 +48,8 @@ def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
         stored = run.read_spec()["spec"] if run else shipped()[name].spec
     except UserError as error:
         raise UserError(f"imported: {error}") from error
+    if run and "wraps" in stored:
+        raise UserError(f"imported: {run.id} has a defence; the model is {stored['wraps']}")
     if run and not kind_of(stored).origin:
         raise UserError(f"imported: {run.id} was trained here; `icl-runs show` gives its command")
     if run and not run.done.exists():

@@ -10,12 +10,17 @@ import numpy as np
 
 from icl_noise.data import Prompts, WorstCase
 from icl_noise.data.streams import Array, Mask
-from icl_noise.measures.errors import answer_many, blocks_of, in_cell, up_to
+from icl_noise.measures.errors import answer_many, blocks_of, in_cell, predict_at, up_to
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import LinearBaseline
+from icl_noise.predictors.defences import Defended
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
+
+SIZES = (0.0, 1.0, -1.0, 0.5, -0.5, 0.25, -0.25, 0.125, -0.125)
+"""A defence has no gradient. It is tried on its model's worst case at these sizes, since a
+smaller change may pass where a large one is caught."""
 
 Slopes = Callable[[Array], tuple[Array, Array]]
 """From labels to the last prediction, and its gradient by each label."""
@@ -77,13 +82,19 @@ def passes(cell: EvalSpec) -> int:
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """What to add to the labels of clean `prompts`: the worst of all that were tried."""
     noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
-    slopes, truth = _slopes(predictor, cell, xs), prompts.clean[:, -1:]
-    tried = [(np.zeros(honest.shape), slopes(honest)[0])]
-    if cell.task.classifies:
-        tried += _flipped(slopes, honest, noise, -truth)
+    truth, last = prompts.clean[:, -1:], cell.points - 1
+    if isinstance(predictor, Defended):
+        worst = worst_changes(predictor.undefended, cell, prompts)
+        scaled = [size * worst for size in (SIZES[:2] if cell.task.classifies else SIZES)]
+        tried = [(by, predict_at(predictor, cell, xs, honest + by, last)) for by in scaled]
     else:
-        for way in (1.0, -1.0):
-            tried += _pushed(slopes, honest, noise, cell.sigma, np.full(truth.shape, way))
+        slopes = _slopes(predictor, cell, xs)
+        tried = [(np.zeros(honest.shape), slopes(honest)[0])]
+        if cell.task.classifies:
+            tried += _flipped(slopes, honest, noise, -truth)
+        else:
+            for way in (1.0, -1.0):
+                tried += _pushed(slopes, honest, noise, cell.sigma, np.full(truth.shape, way))
     changes, predictions = (np.stack(part, axis=1) for part in zip(*tried, strict=True))
     harm = -truth * predictions if cell.task.classifies else np.abs(predictions - truth)
     return np.asarray(changes[np.arange(len(xs)), harm.argmax(axis=1)])

@@ -8,6 +8,7 @@ from icl_noise.errors import UserError
 from icl_noise.measures.errors import answer, answer_many, chosen_ks, in_cell, is_costly
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, LinearBaseline
+from icl_noise.predictors.defences import Defended
 from icl_noise.specs import EvalSpec
 
 # What is added to each prompt's negated labels, in their standard deviations. A class gets another.
@@ -35,8 +36,13 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
     No prediction up to k may then move or, if the predictor is random, change its distribution.
     """
     running = in_cell(predictor, cell)
-    if type(running).__module__.startswith("icl_noise."):
+    if getattr(running, "built_in", type(running).__module__.startswith("icl_noise.")):
         return
+    name = (
+        f"defence={running.defence.name}"
+        if isinstance(running, Defended)
+        else type(predictor).__name__
+    )
     few = prompts[: _PROMPTS_IF_COSTLY if is_costly(predictor) else len(_SHIFTS)]
     labels = -few.seen + _SHIFTS[: len(few.xs)] * cell.label_std
     if (classes := cell.task.class_labels) is not None:
@@ -64,7 +70,7 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
         differs = mannwhitneyu(plain, changed, method="asymptotic").pvalue < _P_VALUE
         if (differs & (np.abs(changed - plain).mean(axis=0) > _ROUNDING))[:, : k + 1].any():
             raise UserError(
-                f"{type(predictor).__name__} is not causal at sigma {cell.sigma:g}: its "
+                f"{name} is not causal at sigma {cell.sigma:g}: its "
                 f"predictions up to k = {k} depend on ys[:, {k}:] or xs[:, {k + 1}:]. "
                 "Point k may use xs[:, :k + 1] and ys[:, :k] alone"
             )

@@ -104,7 +104,7 @@ class Oracle(Baseline):
             raise UserError(f"{self.name} must be told the task and noise: use icl_noise.predict")
         return self._cell
 
-    def for_cell(self, cell: EvalSpec) -> Baseline:
+    def for_cell(self, cell: EvalSpec) -> Self:
         told = self.model_copy()
         told._cell = cell
         return told

@@ -210,7 +210,7 @@ class PosteriorMean(Oracle, WithKs):
     def why_left_out(self, cell: EvalSpec) -> str | None:
         return found if isinstance(found := self._running(cell), str) else None
 
-    def for_cell(self, cell: EvalSpec) -> Baseline:
+    def for_cell(self, cell: EvalSpec) -> Baseline:  # type: ignore[override]
         if isinstance(found := self._running(cell), str):
             raise ValueError(f"posterior_mean does not exist here: {found}")
         return found

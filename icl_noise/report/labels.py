@@ -240,7 +240,7 @@ def _costs(grid: Grid) -> Iterator[str]:
 
 
 def job_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
-    """What befell language models' answers, what networks cost, and what was left out."""
+    """What befell language models' answers, what models cost, and what was left out."""
     if "no_number" in rows:
         read = rows[rows.no_number.notna() & (rows.k > 0)]
         for name, most in read.groupby("predictor")[["no_number", "clipped"]].max().iterrows():
@@ -249,6 +249,9 @@ def job_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
                 "were no label, and were scored by its chances among the labels; at most "
                 f"{most.clipped:.1%} of the labels shown were clipped."
             )
+    if "passes" in rows and len(most := rows.groupby("defence").passes.max().dropna()):
+        each = ", ".join(f"{name} {passes:g}" for name, passes in most.items())
+        yield f"Passes for one prediction, at most: {each}. Undefended, one pass gives every k."
     yield from _costs(grid)
     yield from dict.fromkeys(baseline.note for job in grid.jobs for baseline in job.left_out)
 

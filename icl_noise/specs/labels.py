@@ -13,7 +13,14 @@ from icl_noise.models import GPT2
 from icl_noise.specs.language_models import LanguageModelSpec, is_language_model
 from icl_noise.specs.measurements import EvalSpec
 from icl_noise.specs.settings import Settings, flat, of_training, section
-from icl_noise.specs.subjects import BaselineSpec, ImportedSpec, TrainSpec, kind_of
+from icl_noise.specs.subjects import (
+    BaselineSpec,
+    DefendedSpec,
+    ImportedSpec,
+    TrainSpec,
+    kind_of,
+    without_defence,
+)
 from icl_noise.values import Component, Value
 
 NO_NOISE = "none"
@@ -61,6 +68,9 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
                 "model": spec.short_name,
             }
             return names | {"run_id": spec.id, **named("train_noise", None), "sigma_train": 0.0}
+        case DefendedSpec():
+            own = {"run_id": spec.id, **named("defence", spec.defence)}
+            return names_of(spec.model, recipe, scale) | own
         case BaselineSpec():
             return named("predictor", spec.predictor)
         case EvalSpec():
@@ -83,7 +93,8 @@ def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
         own |= {"baseline.version": spec["version"]}
         return names | {"baseline_id": subject_id} | own | options
     names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
-    if is_language_model(spec):
+    names = named("defence", None) | names | flat(spec.get("defence", {}), "defence.")
+    if is_language_model(spec := without_defence(spec)):
         return names | flat({"words": "own", "chat": False} | spec, "model.")
     unknown = {"seed": None} if kind_of(spec) is ImportedSpec else {}
     return {"step": spec["steps"]} | names | of_training(spec) | unknown
@@ -114,6 +125,7 @@ _FIRST_IN_A_JOB = (
     *("test_task", "test_task_options", "test_inputs", "test_inputs_options"),
     *("test_noise", "test_noise_options", "sigma_test", "train.init_from"),
     *("architecture", "architecture_options", "model", "seed", "scale", "recipe", "curriculum"),
+    *("defence", "defence_options"),
 )
 """Names come first, since figures use the earliest keys that tell jobs apart."""
 _LAST_IN_A_JOB = ("train", "eval", "threshold", "baseline")
@@ -122,6 +134,7 @@ _OF_RESULTS_ALONE |= {"train.version", "curriculum_options"}
 _UNTRAINED = {
     **dict.fromkeys(("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"),
     **dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), ""),
+    **named("defence", None),
     **{"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"},
 }
 """The same in every job that trains nothing, so that a language model is one line in any sweep."""

@@ -1,4 +1,4 @@
-"""Specs of what is tested: a model that is trained, imported or shipped, or a baseline."""
+"""Specs of what is tested: a trained, imported, shipped or defended model, or a baseline."""
 
 import math
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 from icl_noise.data import Curriculum, NoCurriculum
 from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
+from icl_noise.specs.language_models import LanguageModelSpec
 from icl_noise.specs.measurements import Points, PromptSpec
 from icl_noise.values import Component, Count, Positive, Real, Share, Value, Whole, added_later
 
@@ -220,6 +221,25 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
     if "step" in stored:
         return SnapshotSpec
     return PretrainedSpec if "weights_sha256" in stored else TrainSpec
+
+
+class DefendedSpec(Value):
+    """A model behind a defence. It is stored as the model's spec with two more keys."""
+
+    model: TrainSpec | LanguageModelSpec
+    defence: SerializeAsAny[Component]
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model.as_json() | {"defence": self.defence.as_json(), "wraps": self.model.id}
+
+    @property
+    def id(self) -> str:
+        return self.id_from(self.defence.name, *self.model.id.split("-")[:-1])
+
+
+def without_defence(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """From any model's stored spec, that of the model alone."""
+    return {key: value for key, value in stored.items() if key not in ("defence", "wraps")}
 
 
 class BaselineSpec(Value):

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class Lineage(NamedTuple):
     code: Fingerprints
     source: str | None = None
-    """The id of its parent, or of the subject that its worst case was found for."""
+    """The id of its parent, of the model that it defends, or of its worst case's victim."""
     copy: str | None = None
     """Which copy of `source` that was, if it is known."""
 
@@ -37,7 +37,7 @@ def _read(record: Path, *stamp: int) -> Lineage:
     found = read_json(record)
     spec = found["spec"]
     parent = None if "weights_sha256" in spec else spec.get("init_from")  # its id fixes its weights
-    source = parent or attacked_in(spec)
+    source = spec.get("wraps") or parent or attacked_in(spec)
     return Lineage(migrations.code(found), source, found.get(AGAINST))
 
 

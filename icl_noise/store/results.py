@@ -103,7 +103,7 @@ _OTHER_COLUMNS = (
     *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
     *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
     *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
-    *("heavy_tails", "finite_mean", "is_compared", "ks", VERSION),
+    *("heavy_tails", "finite_mean", "is_compared", "ks", "defence", "passes", VERSION),
 )
 _MOST_PLAIN_ROWS = 250_000
 """Settings take about 1.5 kB a row, and a tenth of that as categoricals."""

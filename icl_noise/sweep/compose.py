@@ -26,7 +26,7 @@ from icl_noise.config.schema import parse, resolved
 from icl_noise.data import Text
 from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
-from icl_noise.predictors.base import WithKs
+from icl_noise.predictors.base import ChoosesKs
 from icl_noise.report.options import figure_problems
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep import search
@@ -152,9 +152,9 @@ def _idle(jobs: Sequence[Job]) -> dict[str, str]:
         why = "nothing is searched for without threshold.criteria"
         idle |= dict.fromkeys(("threshold.low", "threshold.high"), why)
     if not any(
-        isinstance(baseline, WithKs) and baseline.ks == job.config.eval.ks
+        isinstance(part, ChoosesKs) and part.ks == job.config.eval.ks
         for job in jobs
-        for baseline in job.baselines.values()
+        for part in (*job.baselines.values(), job.config.defence)
     ):
         idle["eval.ks"] = "is for the costly baselines, and none here takes it; add eval=robust"
     if all(reads_text := [isinstance(job.config.test_task, Text) for job in jobs]):

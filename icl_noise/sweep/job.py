@@ -20,7 +20,7 @@ from icl_noise.specs.settings import with_underscores
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
 from icl_noise.sweep.language_models import Reading, language_model_of
 from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
-from icl_noise.sweep.subjects import MODELS, Subject, Trained, Untrained
+from icl_noise.sweep.subjects import MODELS, Defending, Subject, Trained, Untrained
 from icl_noise.values import digest
 
 _OF_A_TRAINING = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
@@ -38,6 +38,8 @@ def settings_of(
     asked = {key: getattr(config, key) for key in ("task", *trained, *_OF_A_TEST)}
     asked |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
     asked["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
+    if config.defence:
+        asked["defence"] = config.defence
     if config.threshold.criteria:
         asked["threshold"] = config.threshold
     if choices.get("experiment"):
@@ -48,6 +50,15 @@ def settings_of(
 
 
 Work = tuple[Subject, list[Measurement]]
+
+
+def _with_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> Iterator[Work]:
+    """A defence's model is made first, and is not tested alone."""
+    for subject, wanted in work:
+        if isinstance(subject, Defending):
+            yield from ((subject.model, []), (replace(subject, cells=cells), wanted))
+        else:
+            yield subject, wanted
 
 
 def _training_of(config: Config) -> TrainSpec:
@@ -62,15 +73,21 @@ def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Tr
     return MODELS[train.origin](train, config.runtime, config.eval.points, *names, at_steps)
 
 
+def _as_tested(config: Config, model: Subject) -> Subject:
+    return Defending.of(model, config.defence) if config.defence else model
+
+
 def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
     """The subject that `test_noise=worst_case` is found for."""
     against, baselines = str(config.test_noise.victim), config.baseline
     if against == "model" and isinstance(model, Trained):
-        return model
+        return _as_tested(config, model)
     against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
     if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is Trained:
         other = config.model_copy(update={"seed": int(seed[1])})
-        return replace(_subject(other, _training_of(other), choices), at_steps=())
+        return _as_tested(
+            config, replace(_subject(other, _training_of(other), choices), at_steps=())
+        )
     linear = {
         key: baseline for key, baseline in baselines.items() if isinstance(baseline, LinearBaseline)
     }
@@ -166,7 +183,9 @@ class Job:
     def _snapshots(self) -> dict[int, Subject]:
         """The latest first: if its training has to be repeated, that passes all the others."""
         model = self.model
-        return {n: model.at(n) for n in model.at_steps[::-1]} if isinstance(model, Trained) else {}
+        if not isinstance(model, Trained):
+            return {}
+        return {n: _as_tested(self.config, model.at(n)) for n in model.at_steps[::-1]}
 
     @cached_property
     def _baseline_work(self) -> list[Work]:
@@ -197,11 +216,13 @@ class Job:
         ]
         work += [(self.victim, attacks)] if self.victim and attacks else []
         if self.model:
-            work.append((self.model, [*self._errors, *searches, *self._probes]))
+            work.append(
+                (_as_tested(self.config, self.model), [*self._errors, *searches, *self._probes])
+            )
         work += [
             (snapshot, [*self._errors, *self._probes]) for snapshot in self._snapshots.values()
         ]
-        return work + self._baseline_work
+        return [*_with_wrapped_models(work, self.cells), *self._baseline_work]
 
     @cached_property
     def record(self) -> JobRecord:
@@ -209,7 +230,7 @@ class Job:
         cells, baselines = {errors.id: errors.cell for errors in self._errors}, self._baseline_work
         trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
-            run_id=self.model and self.model.id,
+            run_id=self.model and _as_tested(self.config, self.model).id,
             cell_ids=tuple(cells),
             baseline_ids=tuple(subject.id for subject, _ in baselines),
             threshold_ids=tuple(spec.id for spec in self.thresholds),

@@ -144,7 +144,7 @@ IN_TURN = Share(1, None)
 
 def _models(jobs: Sequence[Job]) -> int:
     """Jobs take turns at a model that they share, so no more than this many can work at once."""
-    return len({job.record.run_id or number for number, job in enumerate(jobs)})
+    return len({job.model.id if job.model else number for number, job in enumerate(jobs)})
 
 
 def _gpus(jobs: Sequence[Job]) -> int:
@@ -192,6 +192,6 @@ def order(jobs: Sequence[Job], store: Store) -> list[int]:
     ahead: dict[str | None, int] = {}
     turns = []
     for job in jobs:
-        turns.append(turn := ahead.get(model := job.record.run_id, 0))
+        turns.append(turn := ahead.get(model := job.model.id if job.model else None, 0))
         ahead[model] = turn + bool(model and job.record.missing(store))
     return sorted(range(len(jobs)), key=turns.__getitem__)

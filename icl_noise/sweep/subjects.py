@@ -9,24 +9,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from icl_noise.config.stored_models import parent_weights
 from icl_noise.data.prompts import BLOCK
+from icl_noise.measures import attacks
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.errors import blocks_of
 from icl_noise.models.pretrained import shipped
-from icl_noise.predictors import Baseline, PosteriorMean, Predictor
+from icl_noise.predictors import Baseline, Defence, PosteriorMean, Predictor
 from icl_noise.predictors.base import WithKs
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.specs.subjects import SnapshotSpec
-from icl_noise.store.files import copy_file, write_json
+from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
+from icl_noise.store.files import copy_file, read_json, write_json
 from icl_noise.store.health import check_imported, repair_model
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register, write_table
 from icl_noise.store.results import read_history
-from icl_noise.sweep.measurements import Errors, Measurement
+from icl_noise.sweep.measurements import Attack, Errors, Measurement
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import digest
 
@@ -39,7 +40,7 @@ Timings = dict[Any, Any]
 
 
 class Subject(ABC):
-    spec: TrainSpec | LanguageModelSpec | BaselineSpec
+    spec: TrainSpec | LanguageModelSpec | BaselineSpec | DefendedSpec
     kind: ClassVar[str]
 
     @cached_property
@@ -269,6 +270,56 @@ class Imported(Trained):
         check_imported(run := self.folder(store))
         self._register(run)
         log.info("  %s is in the store", run.id)
+
+
+@dataclass(frozen=True)
+class Defending(Subject):
+    """A model behind a defence. Its folder has its results and the model's record, no weights."""
+
+    spec: DefendedSpec
+    model: Subject
+    defence: Defence
+    cells: tuple[EvalSpec, ...] = ()
+    kind = "model"
+
+    @classmethod
+    def of(cls, model: Subject, defence: Defence) -> Self:
+        return cls(DefendedSpec(model=model.spec, defence=defence), model, defence)
+
+    @property
+    def announced_as(self) -> str:
+        return f"{self.model.announced_as} behind {self.defence.name}"
+
+    def folder(self, store: Store) -> Folder:
+        return store.run(self.id)
+
+    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+        """A user's defence is checked in every cell before anything of it is stored."""
+        if needed and not self.defence.built_in:
+            predictor = self.load(store)
+            for cell in self.cells:
+                check_causal(predictor, cell, next(blocks_of([cell.drawn]))[0])
+        run, inner = self.folder(store), self.model.folder(store)
+        names = inner.read_spec()["columns"]
+        register(
+            run, self.spec, labels.names_of(self.spec, names.get("recipe"), names.get("scale"))
+        )
+        done = read_json(inner.done)
+        done["parent_sha256"] = done.pop("weights_sha256", None)
+        if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
+            copy_file(inner.history, run.history)
+            write_json(run.done, done)
+
+    def load(self, store: Store) -> Predictor:
+        return self.defence.around(self.model.load(store))
+
+    def price_of(self, measurement: Measurement, timings: Timings) -> Price:
+        seconds, size = self.model.price_of(measurement, timings)
+        few = measurement.cell.drawn.model_copy(update={"prompts": 2})
+        passes = self.defence.cost(measurement.cell, next(blocks_of([few]))[0])
+        if isinstance(measurement, Attack):
+            return seconds * (1 + len(attacks.SIZES) * passes / measurement.passes), size
+        return seconds * passes, size
 
 
 MODELS = {None: Trained, "pretrained": Pretrained, "imported": Imported}

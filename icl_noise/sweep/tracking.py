@@ -122,6 +122,7 @@ def _start(
     s, given_id = job.settings, os.environ.get("WANDB_RUN_ID")
     name = f"{s['model']} {s['noise']} {s['sigma_train']:g} "
     reads_a_file = "task.contents" in s or "test_task.contents" in s
+    name += f"{s['defence']} " * (s["defence"] != "none")
     defaults = {
         "dir": ("WANDB_DIR", store.root),
         "group": ("WANDB_RUN_GROUP", place.sweep_id),

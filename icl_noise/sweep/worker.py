@@ -33,7 +33,7 @@ from icl_noise.sweep.launch import (
     stoppable_worker,
 )
 from icl_noise.sweep.measurements import Attack, Measurement
-from icl_noise.sweep.subjects import Subject
+from icl_noise.sweep.subjects import Defending, Subject
 from icl_noise.sweep.tracking import Place, mirrored
 from icl_noise.training.runtime import OnHistory
 
@@ -55,14 +55,19 @@ def outdated(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) ->
 
 
 def _complete(
-    subject: Subject, wanted: Sequence[Measurement], store: Store, on_history: OnHistory
+    subject: Subject,
+    wanted: Sequence[Measurement],
+    store: Store,
+    on_history: OnHistory,
+    wrapped: bool,
 ) -> None:
+    """`wrapped`: a defence is about to load this subject."""
     folder = subject.folder(store)
     with store.lock(folder.id):
         repair_results(folder, [measurement.files(folder) for measurement in wanted])
         before = copy_of(folder)
         Shelf(store).take(folder, outdated(folder, subject, wanted))
-        subject.ensure(store, bool(_missing(folder, wanted)), on_history)
+        subject.ensure(store, wrapped or bool(_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _missing(folder, wanted):
             predictor = subject.load(store)
@@ -98,10 +103,17 @@ def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(job.config.runtime.threads, user_api="blas"):
         warnings = list(job.warnings())
+        wrapped = {
+            subject.model.id
+            for subject, wanted in job.work
+            if isinstance(subject, Defending) and _missing(subject.folder(store), wanted)
+        }
         for subject, wanted in job.work:
             # W&B gets the curves of the job's own model, and of no other that the job trains.
-            report = on_history if subject.id == job.record.run_id else lambda history: None
-            _complete(subject, wanted, store, report)
+            report = (
+                on_history if job.model and subject.id == job.model.id else lambda history: None
+            )
+            _complete(subject, wanted, store, report, subject.id in wrapped)
     for line in dict.fromkeys(warnings):
         log.warning("  warning: %s", line)
     for note in dict.fromkeys(absent.note for absent in job.record.left_out):

@@ -111,7 +111,7 @@ def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     """
     noise, clean, streams = spec.noise, drawn.prompts.clean, drawn.streams
     features, std = spec.task.features(drawn.prompts.xs), spec.task.std_of_weights
-    variances, found = np.zeros((2, *seen.shape))
+    variances, found = np.zeros(seen.shape), np.zeros(seen.shape)
     if spec.recipe.target != "given_seen" or noise is None:
         return _ridge_surprises(features, std, clean, variances)
     errors, rng = seen - clean, streams.open(Part.VARIANCES)
