@@ -153,7 +153,7 @@ def _remove_sweep(store: Store, name: str) -> str:
     """Its record and its figures. Its models stay, since other sweeps may share them."""
     on_disk = [path.stem for path in store.sweeps.glob("*.json")]
     # A record that cannot be read is still found by its id.
-    sweep_id = name if name in on_disk else find_sweep(store, name, exact=True).id
+    sweep_id = name if name in on_disk else find_sweep(store, name).id
     shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
     (store.sweeps / f"{sweep_id}.json").unlink()
     return f"removed the sweep {sweep_id}; its models stay"

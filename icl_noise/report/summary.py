@@ -16,6 +16,7 @@ from icl_noise.report.labels import one_line
 from icl_noise.report.options import View
 from icl_noise.report.statistics import Measure
 from icl_noise.report.tables import Best, with_interval
+from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.settings import (
     Settings,
     describe,
@@ -26,7 +27,7 @@ from icl_noise.specs.settings import (
     text,
 )
 from icl_noise.store.layout import Store
-from icl_noise.store.results import SHORT_NAMES, read_cells
+from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
 
 _PREDICTOR = ["predictor", "predictor_options"]

@@ -15,8 +15,8 @@ from icl_noise.report import statistics
 from icl_noise.report.grid import NOT_OF_A_LINE, Absent, Grid
 from icl_noise.report.intervals import jackknife, log_ratio_of_medians, over_seeds, ratio
 from icl_noise.report.options import AXES, LOSS, View, unknown
+from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, section, text
-from icl_noise.store.results import SHORT_NAMES
 from icl_noise.store.tails import EXACT
 
 PREDICTOR = ["predictor", "predictor_options", "is_model"]

@@ -3,7 +3,6 @@
 import json
 import sys
 import warnings
-from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
@@ -25,7 +24,6 @@ from icl_noise.store.migrations import VERSION
 from icl_noise.store.records import from_other_weights
 from icl_noise.store.sweeps import find_sweep
 
-SHORT_NAMES = labels.SHORT_NAMES
 COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
 TOLERANCE = 0.02
 """The share of a floor that may be due to sampling."""
@@ -35,7 +33,7 @@ def _half_width(differences: Array, prompts: int) -> Array:
     """Half of Student's 90% interval for a mean difference, from its means over batches."""
     from scipy.special import stdtrit
 
-    sizes = batch_sizes(prompts)
+    sizes = batch_sizes(prompts, len(differences))
     spread = sizes @ (differences - sizes @ differences / prompts) ** 2 / (len(sizes) - 1)
     return np.asarray(stdtrit(len(sizes) - 1, 0.95) * np.sqrt(spread / prompts))
 
@@ -194,38 +192,34 @@ def _labelled_records(
         yield label, record
 
 
-def read_cells(cells: Iterable[tuple[Folder, str]], heavy: Collection[str] = ()) -> pd.DataFrame:
+def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
     """A row a k for each (predictor, cell id). Floors are taken from among these alone."""
     cells = list(cells)
-    # A record is dropped once it is read: as Python's objects its numbers take four times the room.
-    curves = {name: array("d") for name in [*_BY_K, "finite_mean"]}
-    lengths: list[int] = []
+    curves: list[dict[str, Array]] = []
 
+    # A record is dropped once it is read: as Python's objects its numbers take four times the room.
     def rows_of_labels() -> Iterator[settings.Settings]:
         for label, record in _labelled_records(cells):
             ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])))
-            by_k = record["by_k"] | {
-                "k": ks,
-                "finite_mean": tails.has_finite_mean(label, record, ks),
-            }
-            for name in by_k:
-                if name not in curves:
-                    curves[name] = array("d", [np.nan]) * sum(lengths)
-            for name, curve in curves.items():
-                curve.frombytes(np.full(len(ks), by_k.get(name, np.nan), np.float64).tobytes())
-            lengths.append(len(ks))
+            finite = tails.has_finite_mean(label, record, ks)
+            by_k = record["by_k"] | {"k": ks, "finite_mean": finite}
+            curves.append({name: np.array(curve, np.float64) for name, curve in by_k.items()})
             yield label
 
     found = table_of(rows_of_labels())
+    lengths = [len(by_k["k"]) for by_k in curves]
+    measures = dict.fromkeys([*_BY_K, "finite_mean", *(name for by_k in curves for name in by_k)])
     always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_tails": "bool"}
-    dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in curves}
+    dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in measures}
     found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
     if sum(lengths) > _MOST_PLAIN_ROWS:
         repeated = (key for key in found.columns if "." in key or found[key].dtype == "str")
         found = found.astype(dict.fromkeys(repeated, "category"))
     of_cell = np.repeat(np.arange(len(cells)), lengths)
     columns: dict[str, Any] = {key: found[key].array.take(of_cell) for key in found.columns}
-    columns |= {name: np.frombuffer(curve) for name, curve in curves.items()}
+    for name in measures:
+        parts = (by_k.get(name, by_k["k"] * np.nan) for by_k in curves)
+        columns[name] = np.concatenate([np.empty(0), *parts])
     table = pd.DataFrame(columns, copy=False).astype({"k": "int64", "finite_mean": "bool"})
 
     floored = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())

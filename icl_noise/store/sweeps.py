@@ -11,7 +11,6 @@ from icl_noise.errors import UserError
 from icl_noise.package import __version__
 from icl_noise.specs.settings import distinguishing, with_underscores
 from icl_noise.store import migrations
-from icl_noise.store.experiments import exhibit_of
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, added_later, digest
@@ -132,11 +131,6 @@ class SweepRecord(Value):
         return self.jobs[0].settings.get("experiment")
 
     @property
-    def exhibit(self) -> str | None:
-        """The part of the report that it makes, if any."""
-        return exhibit_of(self.jobs[0].settings)
-
-    @property
     def is_search(self) -> bool:
         """Whether a sweeper such as Optuna chose its jobs."""
         return self.id.startswith(SEARCH)
@@ -148,13 +142,10 @@ class SweepRecord(Value):
 
     @property
     def name(self) -> str:
-        """Its id, and the swept keys that the id does not spell out."""
-        swept = (
-            []
-            if self.exhibit
-            else [k for k in self.swept if with_underscores(k) not in self.id.split("-")]
-        )
-        return f"{self.id} ({', '.join(swept)})" if swept else self.id
+        """Its id and, unless it is an experiment's, the swept keys that the id leaves out."""
+        spelt = self.id.split("-")
+        swept = [key for key in self.swept if with_underscores(key) not in spelt]
+        return f"{self.id} ({', '.join(swept)})" if swept and not self.experiment else self.id
 
     def missing(self, store: Store) -> set[Path]:
         return {path for job in self.jobs for path in job.missing(store)}
@@ -195,15 +186,9 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
     return [sweep for sweep in found if not only or names[sweep.id] & set(only)]
 
 
-def find_sweep(store: Store, name: str, exact: bool = False) -> SweepRecord:
-    if len(found := load_sweeps(store, [name])) == 1:
-        return found[0]
-    choices = f"{name!r} could be {', '.join(sweep.id for sweep in found)}"
-    # The shipped results have some experiments at two scales, and programs rely on laptop's.
-    names = [sweep.id.rsplit("-", 1)[0] for sweep in found]
-    if exact or names != [f"{name}-laptop", f"{name}-overnight"]:
-        raise UserError(choices)
-    log.warning("%s: taking the first. Ask for %s-laptop or %s-overnight", choices, name, name)
+def find_sweep(store: Store, name: str) -> SweepRecord:
+    if len(found := load_sweeps(store, [name])) > 1:
+        raise UserError(f"{name!r} could be {', '.join(sweep.id for sweep in found)}: name one")
     return found[0]
 
 

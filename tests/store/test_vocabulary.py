@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl_noise import data, load_results, plot, summarise
+from icl_noise import UserError, data, load_results, plot, summarise
 from icl_noise.cli import runs
 from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
 from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, labels, settings
 from icl_noise.store.layout import Store
 from icl_noise.store.results import table_of
-from icl_noise.store.sweeps import load_sweeps
+from icl_noise.store.sweeps import find_sweep, load_sweeps
 from tests.helpers import ROOT, SPECK, drawn_lines, job, run, sweep
 
 JOB = (*SPECK, "train.steps=2")
@@ -170,6 +170,14 @@ def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module):
             [drawn[name] for name in drawn if name.startswith(key)], expected
         )
         (root / "sweeps" / f"{record.id}.json").write_text(json.dumps(format_1))
+
+
+def test_a_name_finds_one_sweep_or_lists_those_that_it_could_mean():
+    store = Store.open(ROOT / "tests/released/format2/store")
+    for name in ("influence", "influence-smoke", "0c3e7b1e"):
+        assert find_sweep(store, name).id == "influence-smoke-0c3e7b1e"
+    with pytest.raises(UserError, match="could be smoke-2fc9c663, smoke-834d2d50, smoke-fe5216cc"):
+        find_sweep(store, "smoke")
 
 
 def test_a_damaged_sweep_stops_no_other_and_can_be_removed(tmp_path, caplog):
