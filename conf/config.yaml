@@ -1,4 +1,4 @@
-# docs/configuration.md explains every key.
+# docs/reference.md explains every key.
 defaults:
   - task: auto
   - inputs: standard

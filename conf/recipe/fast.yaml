@@ -1,4 +1,4 @@
-# docs/performance.md says what each choice buys.
+# docs/reference.md explains each key.
 read_in: packed
 start: random
 read_out: label

@@ -1,4 +1,4 @@
-"""Where everything lives in a store. docs/store.md describes the files."""
+"""Where everything lives in a store. docs/architecture.md describes the files."""
 
 import shutil
 from collections.abc import Iterator

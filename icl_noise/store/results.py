@@ -239,7 +239,7 @@ def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.
     """The finished results of a store, or of one of its sweeps: a row a predictor, cell and `k`.
 
     The training columns are empty for baselines. At sigma 0 every noise is the same, so
-    `train_noise` or `test_noise` is "none" there. docs/store.md lists the columns.
+    `train_noise` or `test_noise` is "none" there. docs/reference.md lists the columns.
     """
     opened = Store.open(store)
     record = None if sweep is None else find_sweep(opened, sweep)

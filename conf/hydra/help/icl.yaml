@@ -12,7 +12,7 @@ header: |
     icl-train -m model=pretrained defence=none,filter,average    test it behind each defence
     icl-train experiment=fig3                                    one of the paper's grids
     icl-train noise=student_t sigma_train=1 eval=robust          against robust fits and the floor
-    icl-train experiment=transfer,shrinkage,influence            the three studies beyond the paper
+    icl-train experiment=transfer,shrinkage,influence            three studies beyond the paper
     icl-train experiment=all --plan                              the cost of the paper's; runs nothing
 
   test_noise takes the same names as noise. Repeating a command resumes it.
