@@ -1,10 +1,7 @@
-import copy
-import gc
 import os
-from functools import cache
+from importlib import import_module
 
 import pytest
-import yaml
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -35,23 +32,8 @@ def one_core():
 
 @pytest.fixture(scope="session", autouse=True)
 def quicker_compositions():
-    """Each of a thousand compositions would parse the same files, and set off collections."""
-    gc.freeze()
-    gc.set_threshold(50_000)
-    load, loaders = yaml.load, {}
-
-    @cache
-    def parsed(text, loader_name):
-        return load(text, loaders[loader_name])
-
-    def cached(stream, Loader):
-        loaders[Loader.__name__] = Loader  # OmegaConf makes its class anew for each file
-        text = stream.read() if hasattr(stream, "read") else stream
-        return copy.deepcopy(parsed(text, Loader.__name__))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(yaml, "load", cached)
-        yield
+    """After collection, so that the garbage collector leaves all that was imported alone."""
+    import_module("tests.quicker")
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ FORKS.set_forkserver_preload(
         *("tests.forked", "tests.helpers", "wandb.cli.cli", "optuna", "scipy.stats"),
         *(f"icl_noise.{name}" for name in ("training.loop", "training.timing", "models.gpt2")),
         *(f"icl_noise.sweep.{name}" for name in ("worker", "closing")),
+        "tests.quicker",
     ]
 )
 

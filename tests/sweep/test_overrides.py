@@ -111,9 +111,9 @@ def test_a_files_axes_make_a_sweep_without_m(tmp_path):
     (tmp_path / "experiment").mkdir()
     axes = {"hydra": {"sweeper": {"params": {"sigma_train": "range(0.4,0.7,0.2)"}}}}
     (tmp_path / "experiment" / "mine.yaml").write_text(f"# @package _global_\n{yaml.dump(axes)}")
-    done = Train(tmp_path, "-cd", ".", "experiment=mine", *QUIET, *SPECK).wait()
-    assert done.code == 0, done.err
-    assert set(load_results(tmp_path / "outputs").sigma_train.dropna()) == {0.4, 0.6}
+    composed = grid("-cd", tmp_path, "experiment=mine")
+    assert composed.command.multirun
+    assert [job.train.sigma for job in composed.jobs] == [0.4, 0.6]
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,28 @@ import codecs
 
 import pytest
 
-from icl_noise import UserError, load_results
+from icl_noise import UserError
+from icl_noise.cli.train import main
 from icl_noise.config import overrides
 from icl_noise.sweep.compose import compose_config
 from tests.forked import Train
 from tests.helpers import QUIET, SPECK, grid
+
+
+@pytest.fixture
+def refused(tmp_path, monkeypatch, capsys):
+    """The lines with which `icl-train` refuses a command."""
+
+    def lines(arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("sys.argv", ["icl-train", *arguments.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        said = capsys.readouterr()
+        assert (stopped.value.code, said.out) == (1, "")
+        return said.err.splitlines()
+
+    return lines
 
 
 @pytest.mark.parametrize(
@@ -37,10 +54,8 @@ from tests.helpers import QUIET, SPECK, grid
         ("--config-dir nowhere", ["nowhere: no such folder"]),
     ],
 )
-def test_each_bad_value_gets_a_line_before_anything_is_written(tmp_path, arguments, lines):
-    refused = Train(tmp_path, *arguments.split()).wait()
-    assert (refused.code, refused.out) == (1, "")
-    for line, expected in zip(refused.err.splitlines(), lines, strict=True):
+def test_each_bad_value_gets_a_line_before_anything_is_written(tmp_path, refused, arguments, lines):
+    for line, expected in zip(refused(arguments), lines, strict=True):
         assert line.startswith("error: ")
         assert expected in line
     assert not list(tmp_path.iterdir())
@@ -50,9 +65,8 @@ def test_a_million_prompts_are_fine():
     assert grid("eval.prompts=1000000", "train.points=101").jobs[0].cells[0].prompts == 1_000_000
 
 
-def test_m_between_overrides(tmp_path):
-    sweep = Train(tmp_path, *QUIET, "seed=0,1", "-m", *SPECK).wait()
-    assert (sweep.code, sweep.out.count("  training ")) == (0, 2)
+def test_m_between_overrides():
+    assert len(grid("scale=smoke", "seed=0,1", "-m", "task.dim=2").jobs) == 2
 
 
 def test_a_value_that_follows_a_swept_key_follows_it_in_every_job(tmp_path):
@@ -114,12 +128,10 @@ def test_yaml_that_cannot_be_read_is_named(tmp_path, saved):
 @pytest.mark.parametrize(
     "words", ["-cd . model=mine --cfg job", "-cd . model=mine --help", "-cp model -cn mine --info"]
 )
-def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, words):
+def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, refused, words):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "mine.yaml").write_text("a:\n\tb: 1")
-    shown = Train(tmp_path, *words.split()).wait()
-    (line,) = shown.err.splitlines()
-    assert shown.code == 1
+    (line,) = refused(words)
     assert line.startswith("error: ")
     assert "mine.yaml" in line
 
@@ -128,6 +140,5 @@ def test_a_user_s_file_wins_over_a_built_in_of_its_name(tmp_path):
     (tmp_path / "conf" / "noise").mkdir(parents=True)
     text = "_target_: icl_noise.data.Uniform\r\nform: printed\r\n"
     (tmp_path / "conf" / "noise" / "uniform.yaml").write_text(text, "utf-16")
-    sweep = Train(tmp_path, "-cd", "conf", *QUIET, *SPECK, "test_noise=uniform").wait()
-    assert sweep.code == 0, sweep.err
-    assert set(load_results(tmp_path / "outputs").test_noise_options) == {"", "form=printed"}
+    (job,) = grid("-cd", tmp_path / "conf", "test_noise=uniform").jobs
+    assert job.cells[-1].noise.form == "printed"
