@@ -42,9 +42,8 @@ def _plain_race(seed: int) -> tuple[int, float]:
 def _race(recipe: str, seed: int) -> tuple[int, float]:
     """A decaying rate needs its length in advance, so each length is a run of its own."""
     words = (recipe, "model=tiny", f"task.dim={DIM}", f"train.points={K + 1}", f"seed={seed}")
-    words += ("runtime.threads=1",)
     lengths = (round(_FIRST_STEPS * _GROWTH**rung) for rung in count())
-    runs = (train_timed(*words, f"train.steps={steps}") for steps in lengths)
+    runs = (train_timed(*words, "runtime.threads=1", f"train.steps={steps}") for steps in lengths)
     first = next(run for run in runs if clean_error(run.model, DIM)[K] <= GOAL)
     return first.steps, first.seconds
 

@@ -77,7 +77,7 @@ def _complete(
                 ):  # its table cannot say so
                     record = folder.attack(measurement.id).with_suffix(".json")
                     write_result(record, folder, predictor, measurement.spec, {})
-            for kind, alike in groupby(missing, type):
+            for kind, alike in groupby(missing, lambda measurement: type(measurement)):
                 specs = [measurement.spec for measurement in alike]
                 if subject.announced_as:
                     log.info("  %s: %s", subject.announced_as, kind.doing(specs))

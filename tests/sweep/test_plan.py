@@ -40,5 +40,6 @@ def test_the_plan_prices_what_is_missing_and_counts_what_is_stored(tmp_path):
     assert float(before.split()[-2]) * 1e6 == pytest.approx(4 * weights + 114 * cell, rel=0.2)
 
     typed = (f"STORE={store}", *ASKED[1:], f"ARGS={ASKED[0]}")
-    assert total(make("plan", *typed)).split() == ["4", "/", "4", "19", "/", "19", "95", "/", "95", "4", "/", "4", "0", "s", "0.0", "MB"]
+    after = " ".join(total(make("plan", *typed)).split())
+    assert after == "4 / 4 19 / 19 95 / 95 4 / 4 0 s 0.0 MB"
     assert "  training " not in make("paper", *typed, "wandb.mode=disabled")
