@@ -52,7 +52,7 @@ def _train(cwd, program, arguments, streams, environment, first):
         from wandb.cli.cli import cli
 
         cli()
-    else:
+    elif program != "python":  # which runs `first` alone
         main()
 
 

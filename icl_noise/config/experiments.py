@@ -138,6 +138,7 @@ def one_experiment_each(words: Sequence[str], loader: Loader) -> list[list[str]]
     chosen = [word for word in words if word.startswith("experiment=")]
     if not chosen or overrides.usable_and_problems(chosen[-1:], loader)[1]:
         return [list(words)]
-    typed = values_of(parsed(chosen[-1], loader), loader)
+    if not (typed := values_of(parsed(chosen[-1], loader), loader)):
+        raise UserError(f"{chosen[-1]}: stands for no experiment")
     names = dict.fromkeys(name for each in typed for name in included_in(each, loader))
     return [[f"experiment={name}", *(w for w in words if w not in chosen)] for name in names]

@@ -5,6 +5,8 @@ import signal
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -25,7 +27,7 @@ from icl_noise.predictors import Huber, Ridge
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from tests.forked import Train, wandb_runs
-from tests.helpers import QUIET, SPECK, command, grid, stamps
+from tests.helpers import QUIET, SPECK, grid, stamps
 
 SMALL = {
     **{"scale": "smoke", "wandb.mode": "disabled", "runtime.device": "cpu", "runtime.threads": 1},
@@ -164,14 +166,17 @@ CELL = """
 """
 
 
+def _run_as_a_cell(code):
+    sys.modules["__main__"] = notebook = ModuleType("__main__")
+    exec(code, vars(notebook))
+
+
 def test_classes_with_no_source_file_run_log_and_resume_in_another_process(tmp_path):
     def cell(widths):
-        code = textwrap.dedent(CELL).format(settings=SMALL, widths=widths)
-        done = command(
-            "-c", f"import icl_noise.data\n{code}", program=[sys.executable], cwd=tmp_path
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.count("  training "), done.stdout.split()[-1]
+        code = "import icl_noise.data" + textwrap.dedent(CELL).format(settings=SMALL, widths=widths)
+        done = Train(tmp_path, first=partial(_run_as_a_cell, code), program="python").wait()
+        assert done.code == 0, done.err
+        return done.out.count("  training "), done.out.split()[-1]
 
     assert [cell([1]), cell([1, 2])] == [(1, "1"), (1, "2")]
     assert {run["config"]["noise"] for run in wandb_runs(tmp_path / "outputs")} == {"shift"}

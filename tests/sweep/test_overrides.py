@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from icl_noise import UserError, data, load_results, sample_prompts
 from icl_noise.config.grid import Composer
+from icl_noise.config.loader import Loader
+from icl_noise.config.overrides import parsed, values_of
 from icl_noise.config.schema import resolved
 from icl_noise.data.prompts import draw_test_blocks
 from icl_noise.package import CONF
@@ -37,8 +39,10 @@ def test_a_group_that_is_deleted_is_named(group):
 
 
 def test_a_glob_of_test_noises_is_every_noise():
-    jobs = grid("-m", "test_noise=glob(*,exclude=none)").jobs
-    assert sorted(one.cells[1].noise.name for one in jobs) == [*NOISES, "worst_case"]
+    every = values_of(parsed("test_noise=glob(*,exclude=none)", loader := Loader()), loader)
+    assert sorted(every) == [*NOISES, "worst_case"]
+    jobs = grid("-m", "test_noise=glob(g*)").jobs
+    assert [job.cells[1].noise.name for job in jobs] == ["gaussian"]
 
 
 def test_a_glob_of_everything_trains():

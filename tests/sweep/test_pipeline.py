@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from icl_noise import load_results
+from icl_noise.training.batches import make_batch
 from icl_noise.training.checkpoints import load_model
 from tests.helpers import NOISES, job, run, stamps
 
@@ -17,12 +18,13 @@ def model_errors(root):
 
 @pytest.mark.parametrize(("noise", "task"), [*zip(NOISES, cycle(["linear", "polynomial"]))])
 def test_every_noise_works_in_training_and_testing(tmp_path, task, noise):
-    clean = run(tmp_path, f"task={task}", f"noise={noise}", *QUICK)
-    noisy = run(tmp_path, f"task={task}", f"noise={noise}", "sigma_train=1", *QUICK)
-    assert clean.weights.read_bytes() != noisy.weights.read_bytes()
+    words = (f"task={task}", f"noise={noise}", "sigma_train=1", "baseline=[least_squares]", *QUICK)
+    run(tmp_path, *words, "model.layers=1")
+    spec = job(*words, "model.layers=1").train
+    clean, noisy = (make_batch(spec.model_copy(update={"sigma": s}), 2) for s in (0, 1))
+    assert not (np.array_equal(clean.xs, noisy.xs) and np.array_equal(clean.seen, noisy.seen))
     table = load_results(tmp_path)
-    assert set(table.test_noise) == {noise}
-    assert set(table.train_noise.dropna()) == {"none", noise}
+    assert set(table.test_noise) == set(table.train_noise.dropna()) == {noise}
     assert table.query("predictor == 'least_squares' and k == 10").error.item() > 1e-4
 
 

@@ -42,4 +42,4 @@ def test_the_plan_prices_what_is_missing_and_counts_what_is_stored(tmp_path):
     typed = (f"STORE={store}", *ASKED[1:], f"ARGS={ASKED[0]}")
     after = " ".join(total(make("plan", *typed)).split())
     assert after == "4 / 4 19 / 19 95 / 95 4 / 4 0 s 0.0 MB"
-    assert "  training " not in make("paper", *typed, "wandb.mode=disabled")
+    assert make("-n", "plan", *typed) == make("-n", "paper", *typed).rstrip("\n") + " --plan\n"
