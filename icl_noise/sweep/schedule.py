@@ -80,16 +80,6 @@ def free_memory() -> float:
     return min((free for _, free in _memory_limits()), default=math.inf)
 
 
-def accelerators() -> dict[str, int]:
-    """By kind. Torch also counts the cards that its CUDA cannot start."""
-    import torch
-
-    return {
-        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
-        "mps": int(torch.backends.mps.is_available()),
-    }
-
-
 # Python with torch, transformers and W&B's service, before any work.
 _BYTES_OF_A_WORKER = 8e8
 # Two tokens a point, the activations that the lower bound leaves out, and the optimiser's state.
@@ -152,6 +142,8 @@ def _gpus(jobs: Sequence[Job]) -> int:
     devices = {job.config.runtime.device for job in jobs if job.model} - {"cpu"}
     if not devices:
         return 0
+    from icl_noise.training.devices import accelerators
+
     found = accelerators()
     any_card = found["cuda"] if devices & {"auto", "cuda"} else 0
     cards = any_card or sum(device.startswith("cuda:") for device in devices)

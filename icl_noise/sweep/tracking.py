@@ -33,26 +33,6 @@ from icl_noise.sweep.mirror import Mirror
 from icl_noise.training.runtime import OnHistory
 from icl_noise.values import digest
 
-_code = 0
-
-
-def leave(code: int) -> NoReturn:
-    global _code
-    _code = code
-    sys.exit(code)
-
-
-def _end_now() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    crashed = hasattr(sys, "last_value")
-    os._exit(1 if crashed else _code)
-
-
-def skip_earlier_exit_hooks() -> None:
-    atexit.register(_end_now)
-
-
 if TYPE_CHECKING:
     import wandb
 
@@ -64,6 +44,24 @@ _UNREACHABLE_MARK = "wandb-unreachable"
 _SECONDS_TO_STOP = _SECONDS_TO_REACH = 5
 # W&B's variables that change where a run goes. After a change, a stored job is logged again.
 _DESTINATION = ("WANDB_BASE_URL", "WANDB_RUN_ID", "WANDB_SWEEP_ID")
+
+
+_exit_code = 0
+
+
+def leave(code: int) -> NoReturn:
+    """Exit, and keep the code for `_end_now`, which Python does not tell it."""
+    global _exit_code
+    _exit_code = code
+    sys.exit(code)
+
+
+def _end_now() -> None:
+    """As the last exit hook registered, it runs before W&B's, which would wait for ever."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    crashed = hasattr(sys, "last_value")
+    os._exit(1 if crashed else _exit_code)
 
 
 class Place(NamedTuple):
@@ -194,7 +192,7 @@ class _Courier:
         except TimeoutError:
             log.warning("  W&B did not answer within %g s; going on without it", seconds)
             _Courier.hung = True
-            skip_earlier_exit_hooks()
+            atexit.register(_end_now)
         except RuntimeError as error:
             log.warning("  W&B failed, which changes no result: %s", error)
         return None
