@@ -112,9 +112,10 @@ class Experiment:
             words = [rule.word for rule in self.rules if all(map(holds, rule.conditions))]
             axes = overrides.last_of_each([*words, *typed, *fixed], loader)
             unmet = (next((c for c in r.conditions if not holds(c)), "") for r in self.rules)
-            if not (key := next((k for k in map(key_of, unmet) if k and k not in decided), "")):
+            if not (keys := [k for k in map(key_of, unmet) if k and k not in decided]):
                 yield axes
                 return
+            key = "scale" if "scale" in keys else keys[0]  # a budget may change the other axes
             cases: list[tuple[Any, list[str]]] = [(choices.get(key), [])]
             for axis in (axis for axis in axes if axis.key_or_group == key):
                 own = ([f"{axis.get_key_element()}={text}"] for text in spelt_out(axis, loader))

@@ -67,7 +67,7 @@ def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys
     run_id = sweep.jobs[-1].run_id
     icl_runs(["show", run_id, "--store", str(REFERENCE)])
     words = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
-    assert helpers.grid(*words).jobs[0].train.id == run_id
+    assert helpers.grid(*words).jobs[0].record.run_id == run_id
 
 
 @pytest.mark.parametrize("name", PAPERS_AXES)
@@ -164,6 +164,12 @@ def mine(folder, text, *words):
 def test_conditions_and_budgets_apply_and_what_is_typed_wins(tmp_path, typed, expected):
     specs = [job.train for job in helpers.grid(*mine(tmp_path, MINE, *typed.split())).jobs]
     assert [(getattr(s.task, "nonzero", None), s.sigma, s.steps) for s in specs] == expected
+
+
+def test_a_budget_may_narrow_an_axis_that_has_conditions(tmp_path):
+    text = MINE.replace("smoke: train.steps=3", "smoke: task=linear")
+    jobs = helpers.grid(*mine(tmp_path, text, "scale=smoke")).jobs
+    assert [job.train.task.name for job in jobs] == ["linear"]
 
 
 def test_a_file_that_builds_on_another_replaces_its_values_however_it_writes_them(tmp_path):
