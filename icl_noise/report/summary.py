@@ -289,6 +289,7 @@ def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
         if (s := job.settings)["sigma_train"] == s["sigma_test"][0] == 0
         and (s["task"], s["task.dim"]) == ("linear", 20)
         and s["train.steps"]
+        and s.get("defence", "none") == "none"
         and s.get("test_task", "linear") == "linear"
         and s.get("inputs", "standard") == s.get("test_inputs", "standard") == "standard"
     ).query("k == 20")

@@ -202,6 +202,8 @@ def _unfit_for_the_paper(jobs: Sequence[Job], asked: Sequence[Asked]) -> Iterato
     keys = Counter(map(key_of, words))
     if not all(job.config.trains for job in jobs):
         yield f"experiment={name}: the paper's claims are about trained networks"
+    elif any(job.config.defence for job in jobs):
+        yield f"experiment={name}: the paper's claims are about models without a defence"
     elif all(job.train.origin for job in jobs) and max(keys["sigma_train"], keys["task.dim"]) > 1:
         yield f"experiment={name}: compares ways of training, and this model is trained already"
 

@@ -153,3 +153,8 @@ def test_it_wraps_a_language_model(tmp_path, task):
 def test_what_cannot_work_is_refused(words, why):
     with pytest.raises(UserError, match=why):
         job("defence=filter", *words.split())
+
+
+def test_the_papers_claims_are_not_judged_on_a_defended_model():
+    with pytest.raises(UserError, match="about models without a defence"):
+        grid("experiment=fig1", "test_noise=gaussian", "seed=0", "defence=filter")
