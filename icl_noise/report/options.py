@@ -142,6 +142,11 @@ def figure_problems(figures: Any, jobs: Sequence[Settings], probes: Collection[s
             if not re.fullmatch(r"\w[\w-]{0,99}", str(stem), re.ASCII) or stem in _RESERVED_STEMS:
                 raise UserError("choose another file name, of letters, digits, _ and -")
             view = View.of(options)
+            asked = view.where.items()
+            if all(
+                any(job.get(key, values[0]) not in values for key, values in asked) for job in jobs
+            ):
+                continue  # it is about a part of the grid that this command leaves out
             known = {"k", "predictor", "step", view.along}.union(*jobs)
             if absent := [key for key in view.named if key not in known]:
                 raise UserError(unknown(absent[0], "setting in these jobs", known))
