@@ -101,7 +101,7 @@ class Grid:
 
     def covered(self, over_seeds: bool = True) -> str:
         """What its intervals are over."""
-        is_a_file = any("task.rows" in job.settings for job in self.jobs)
+        is_a_file = any("test_task.rows" in job.settings for job in self.jobs)
         units = "disjoint groups of the data's rows" if is_a_file else "prompts"
         return f"seeds and {units}" if over_seeds and len(self.values("seed")) > 1 else units
 
