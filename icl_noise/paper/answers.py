@@ -65,11 +65,11 @@ def in_words(readings: Sequence[Reading], levels: str) -> str:
         for word, own in split.items():
             named = levels.format(_listed(own)) if len(split) > 1 or not where else ""
             parts[word].append(f"{where} {named}".strip(" ,"))
-    return " ".join(f"{word.title()} {'; '.join(own)}." for word, own in parts.items() if own)
+    return " ".join(f"{word.title()} {', and '.join(own)}." for word, own in parts.items() if own)
 
 
 def _effect(reading: Reading) -> str:
-    value, low, high = (f"{x:.3g}" for x in reading.effect)
+    value, low, high = (f"{x:#.3g}" for x in reading.effect)
     return f"{value} [{low}, {high}]"
 
 
@@ -167,10 +167,10 @@ def _reply(question: Claim, grids: Mapping[str, Grid]) -> Iterator[str]:
 
 
 def _two_answers(grids: Mapping[str, Grid], output: Output) -> Section:
-    words = [f"{q.name}. “{q.says}” {' '.join(_reply(q, grids))}" for q in QUESTIONS]
+    words = [f"Finding {q.name}: {q.says} {' '.join(_reply(q, grids))}" for q in QUESTIONS]
     if "fig3" in grids:
         reply = _why_unsettled(grids["fig3"]) or "See claims (h) and (i)."
-        words.append(f"“And larger models gain more and pay less.” {reply}")
+        words.append(f"Its second half: Larger models gain more and pay less. {reply}")
     shown = [Exhibit(None, paragraph) for paragraph in words]
     if name := next((name for name in ("fig3_finetuned", "fig4") if name in grids), None):
         with suppress(Absent):

@@ -90,8 +90,8 @@ def _against_the_best(line: Grid, sigma: float, ks: Sequence[int]) -> tuple[str,
 
 
 def _satisfactory(grid: Grid) -> Readings:
-    _, *from_d_on = _stretches(grid).items()
-    for (where, ks), (panel, line, sigma) in product(from_d_on, _panels(grid)):
+    _, near, *late = _stretches(grid).items()
+    for (where, ks), (panel, line, sigma) in product([*late, near], _panels(grid)):
         error = jackknife(_over(line.errors(sigma), ks))
         yield Reading(where, sigma, f"{panel}: error {where}", error, most=0.5)
 
@@ -189,10 +189,12 @@ def _converges(grid: Grid) -> Readings:
         what = f"σ = {sigma:g}: final loss"
         if 0 < sigma < 0.6:
             close = _ratio(final, clean)
-            yield Reading("that it is close", sigma, f"{what} / clean", close, 1 / 1.1, 1.1)
+            yield Reading("that the loss is close", sigma, f"{what} / clean", close, 1 / 1.1, 1.1)
         fall = _ratio(final, _final_loss(line, windows_back=1))
-        yield Reading("that it levels off", sigma, f"{what} / that before", fall, 1 / 1.05, 1.05)
-        yield Reading("that it levels off", sigma, what, jackknife(final), most=0.5)
+        yield Reading(
+            "that the loss levels off", sigma, f"{what} / that before", fall, 1 / 1.05, 1.05
+        )
+        yield Reading("that the loss levels off", sigma, what, jackknife(final), most=0.5)
 
 
 def _wins_clearly(grid: Grid) -> Readings:
@@ -202,7 +204,7 @@ def _wins_clearly(grid: Grid) -> Readings:
             gains[size] = np.mean([_gain(grid.where(model=size), s, k) for s in sigmas], axis=0)
         what = f"k = {k}: standard's noisy-trained / clean-trained"
         gain = intervals.ratio(gains["standard"])
-        yield Reading("that it wins clearly", k, what, gain, most=_CLEAR_GAIN)
+        yield Reading("that standard wins clearly", k, what, gain, most=_CLEAR_GAIN)
         for size in ("small", "tiny"):
             gap = intervals.ratio(gains["standard"] - gains[size])
             yield Reading(f"that {size} gains less", k, f"{what}, over {size}'s", gap, most=1)
@@ -295,7 +297,7 @@ QUESTIONS = (
         "A transformer that is trained on clean labels is robust to noisy demonstrations.",
         {"fig4": ""},
         _satisfactory,
-        caveat="Robust is the paper's satisfactory error, at most 0.5, under four additive noises.",
+        caveat="Robust means an error of at most 0.5, the paper's bar, under four additive noises.",
     ),
     Claim(
         "2",
@@ -303,7 +305,7 @@ QUESTIONS = (
         {"fig3_finetuned": ""},
         _more_robust,
         setting=_GAUSSIAN,
-        caveat="More robust is a tenth less error at the training's σ.",
+        caveat="More robust means a tenth less error at the training's σ.",
     ),
 )
 CLAIMS = (
@@ -366,9 +368,9 @@ CLAIMS = (
         "The model wins at degrees 2 and 3, wins late at 4, and loses at 5.",
         {"fig6": "With one input", "fig6_wide": "With several"},
         _polynomials,
-        "of degree {}",
+        "at degree {}",
         _GAUSSIAN | {"task": "polynomial"},
-        "The paper gives no number of inputs. Short prompts favour the model.",
+        "The paper gives no number of inputs. These are medians, and means may rank otherwise.",
     ),
     Claim(
         "l",
