@@ -24,6 +24,8 @@ _VALUES = {
     **dict.fromkeys(("inputs", "test_inputs"), "{} inputs"),
     **dict.fromkeys(("task", "architecture", "predictor"), "{}"),
     "test_task": "the {} task",
+    **dict.fromkeys(("task.name", "test_task.name"), "{}"),
+    "model.words": "class words: {}",
     "test_noise.count": "outliers: {}",
     "defence": "defence: {}",
     "test_noise.against": "the worst case for {}",

@@ -147,8 +147,7 @@ def arranged(
     """
     if "step" not in view.named or view.measure == LOSS:
         grid = grid.at_the_end()
-    view = _with_known_keys(view, grid)
-    rows = _filtered(grid.rows, view, strict)
+    rows, view = _filtered(grid.rows, view, strict), _with_known_keys(view, grid)
     if view.measure == LOSS:
         rows = grid.losses(rows)
     else:
