@@ -42,6 +42,8 @@ _MEASURES = {
     "position.rise": "rise in error",
     "attention.ratio": "attention, corrupted / clean",
 }
+MOST_KEYS = 4
+"""In a list of the settings that differ."""
 _EMPTY = ("null", "nan", "<NA>", "None")
 # Each is said if all the jobs agree on it.
 _FACTS = {
@@ -297,6 +299,7 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
     ]
     shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, view.keys))
     if hidden := [key for key in differing(settings) if section(key) not in shown]:
+        hidden = hidden if len(hidden) <= MOST_KEYS else list(dict.fromkeys(map(section, hidden)))
         yield f"These vary along with the axes: {', '.join(hidden)}."
     if view.is_ratio:
         yield f"Each ratio is of {rows.statistic.iloc[0]} errors, paired by seed and prompt."

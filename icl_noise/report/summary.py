@@ -197,6 +197,15 @@ def summarise(
     return _ranked(table, keys, "error" if measure == "median" else measure, merit)
 
 
+def _to_name(models: Sequence[Settings]) -> list[str]:
+    """Every key that differs, or if those would not fit a line, enough to tell the models apart."""
+    if len(keys := differing(models)) <= labels.MOST_KEYS:
+        return keys
+    first = dict.fromkeys(key for key in ("noise", "sigma_train", "defence") if key in keys)
+    needed = distinguishing([first | dict(model) for model in models])
+    return list(dict.fromkeys([*first, *needed]))
+
+
 def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFrame]]:
     """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma.
 
@@ -215,7 +224,7 @@ def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFr
         (test,) = _records(rows, [*tests, "k"])
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
         by_name = rows.groupby("predictor") if of_models else ()
-        named = {name: differing(_records(own, of_models)) for name, own in by_name}
+        named = {name: _to_name(_records(own, of_models)) for name, own in by_name}
         lines: dict[str, dict[str, str]] = {}
         for found in rows.astype(object).to_dict("records"):
             row: Any = {key: value for key, value in found.items() if not pd.isna(value)}
