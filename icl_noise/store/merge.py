@@ -219,5 +219,6 @@ def export(
             _copy(folder, records, target, weights, replace=True)
         for sweep in sweeps:
             sweep.save(target)
-        lacking = [r for r in waiting if weights_of(r) and not r.twin(target).weights.exists()]
+        networks = (r for r in waiting if weights_of(r) and "wraps" not in _stored_spec(r))
+        lacking = [run for run in networks if not run.twin(target).weights.exists()]
     return [f"{run.id} has no weights in {source.root}, so the export has none" for run in lacking]

@@ -10,7 +10,8 @@ from icl_noise.cli import figures
 from icl_noise.cli.runs import main
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import training_command
-from tests.helpers import ROOT, stamps
+from tests import helpers
+from tests.helpers import ROOT, SPECK, stamps
 from tests.store.helpers import run
 
 PARENT = "linear2-1x2x8-clean-seed0-1f177251302a"
@@ -84,6 +85,31 @@ def test_weights_that_the_store_lacks_are_named(store, tmp_path, capsys):
     Store.open(store).run(PARENT).weights.unlink()
     export(store, tmp_path / "out", "--sweep", CHILD_SWEEP, "--weights")
     assert capsys.readouterr().out.startswith(f"{PARENT} has no weights")
+
+
+def test_a_defended_model_brings_the_weights_that_it_wraps(tmp_path, capsys):
+    defended = run(store := tmp_path / "store", *SPECK, "train.steps=1", "defence=average")
+    export(store, tmp_path / "out", "--weights")
+    assert "no weights" not in capsys.readouterr().out
+    assert Store(tmp_path / "out").run(defended.read_spec()["spec"]["wraps"]).weights.exists()
+
+
+def test_no_row_of_a_table_nor_its_path_is_exported(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "label"])
+    rows.round(10).to_csv(path := tmp_path / "patients.csv", index=False)
+    words = ("task=table", f"task.path='{path}'", "task.name=trial", *SPECK[1:], "train.steps=1")
+    helpers.sweep(
+        store := tmp_path / "store", *words, "test_noise=worst_case", "test_noise.steps=1"
+    )
+    export(store, shared := tmp_path / "shared")
+    files = [file for file in shared.rglob("*.*") if file.parent.name != "locks"]
+    assert {file.name for file in files if file.suffix != ".json"} == {
+        "batch_means.parquet",
+        "history.parquet",
+    }
+    text = "".join(file.read_text() for file in files if file.suffix == ".json")
+    assert "trial" in text
+    assert not [word for word in ("patients", *map(str, rows.round(10).stack())) if word in text]
 
 
 def test_nothing_is_overwritten(store, tmp_path):
