@@ -79,7 +79,7 @@ def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
         yield f"task=table: {why}"
     if isinstance(tested, FromFile) and (why := tested.why_too_few(config.eval.points, Split.TEST)):
         yield f"task={tested.name}: {why}"
-    if train and task.dim != tested.dim:
+    if train and isinstance(tested, Table) and task.dim != tested.dim:
         yield f"test_task: has {tested.dim} inputs and task {task.dim}; set task.dim to the larger"
     if train and isinstance(task, Table) and isinstance(tested, Table) and task.shares_rows(tested):
         yield "test_task: has rows that task trains on; give both one label and train_share"

@@ -159,8 +159,8 @@ class FromFile(Task):
             _rows_of(Table, Source(name=self.dataset, label=self.label, columns=self.columns), None)
         if self.contents not in _READ:
             raise UserError(
-                f"a store has neither the rows of this {self.name} nor their path: read the file "
-                f"first, with icl_noise.data.{type(self).__name__}(path=...) and the same options"
+                f"a store has neither the rows of this {self.name} nor their path: add task.path, "
+                f"or in Python first make icl_noise.data.{type(self).__name__}(path=...) as it was"
             )
         return _READ[self.contents]
 
