@@ -13,6 +13,6 @@ figures:
     hue: sigma_train
     col: test_noise.against
     note: >-
-      Here σ is the most that a label may move, and the worst case for nobody is a random one. A
-      baseline has the colour of the models whose prompts it got.
+      Here σ is the most that a label may move, and the worst case for nobody is a random one. Where
+      models get different prompts, a baseline has the colour of those whose prompts it got.
   worst_case_table: {table: true, row: test_noise.against, hue: sigma_train, without: {sigma_test: 0}, baselines: [huber]}

@@ -21,6 +21,7 @@ _LOWEST = 1e-5
 _LARGEST_RATIO = 1e3
 _EXCESS_LINEAR_BELOW = 1e-3
 _MOST_TICKS = 8
+_UNDRAWN: Any = {**dict.fromkeys(VALUES, np.nan), "is_infinite": False}
 _X_LABELS = {
     "k": "demonstrations k",
     "sigma_train": "training noise σ",
@@ -51,7 +52,7 @@ def _draw_line(ax: Axes, rows: pd.DataFrame, label: str, look: Style, shade: flo
 
 
 def _draw_lines(ax: Axes, rows: pd.DataFrame, looks: dict[Any, Style]) -> None:
-    shade = max(0.08, min(0.18, 0.4 / max(1, len(looks))))
+    shade, black = max(0.08, min(0.18, 0.4 / max(1, len(looks)))), {"color": "black"}
     for i, (hue, look) in enumerate(looks.items()):
         own = rows[rows.hue == hue]
         if len(model := own[own.is_model]):
@@ -73,7 +74,7 @@ def _draw_lines(ax: Axes, rows: pd.DataFrame, looks: dict[Any, Style]) -> None:
         elif label == "ridge":
             look |= {"color": "0.35", "linestyle": (0, (1, 2.2))}
         if hue:  # one black entry in the legend stands for this baseline in every colour
-            ax.plot([], [], label=label, **look)[0].set_color("black")
+            _draw_line(ax, line.assign(**_UNDRAWN), label, look | black, 0)
             label, look = "_", look | {"color": looks[hue]["color"], "linewidth": 0.9}
         _draw_line(ax, line, label, look, shade=0 if hue else 0.06)
 
@@ -177,7 +178,8 @@ def _with_places(rows: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[str
     places, order = pd.factorize(names)
     # Side by side, so that no interval hides another.
     line = rows.groupby(["is_model", "predictor", "predictor_options", "hue"], sort=False)
-    shift = 0.7 * ((line.ngroup() + 0.5) / line.ngroups - 0.5)
+    in_panel = line.ngroup().groupby([rows.row, rows.col])
+    shift = 0.7 * ((in_panel.rank("dense") - 0.5) / in_panel.transform("nunique") - 0.5)
     return rows.assign(place=places + shift, is_name=True), list(order)
 
 
@@ -212,7 +214,8 @@ def draw(rows: pd.DataFrame, view: View, medians: bool, width: float | None) -> 
         ax = figure.add_subplot(down, columns, i + 1)
         own = rows[(rows.row == row) & (rows.col == col)]
         _draw_lines(ax, own, looks)
-        title = re.sub("(tested on .*\n)tested at", r"\1at", f"{row}\n{col}".strip("\n"))
+        title = f"{row}\n{col}".strip("\n")
+        title = re.sub("(tested on .*)(\ntested)? at σ", "\\1\nat σ", title)
         ax.set_title("\n".join(map(literal, title.split("\n"))))
         alike = {"row": rows[rows.row == row], "col": rows[rows.col == col], "panel": own}
         _y_axis(ax, alike.get(view.share_y, rows), view, medians)

@@ -106,7 +106,7 @@ def _value(key: str, value: Any) -> str:
     if key.endswith("_options"):
         return str(value)
     if key in _VALUES:
-        return _VALUES[key].format(name_in_words(text(value)))
+        return _VALUES[key].format(name_in_words(text(value))).replace("outliers noise", "outliers")
     return text(value) if key == "model" else f"{key} = {text(value)}"
 
 
@@ -227,11 +227,10 @@ def _costs(grid: Grid) -> Iterator[str]:
     """Where networks of several shapes are compared: each one's parameters and time a step."""
     shape = ("architecture", "model", "recipe.read_in")
     jobs = [job for job in grid.at_the_end().jobs if job.settings["train.steps"]]
-    keys = distinguishing(
-        [{k: j.settings[k] for k in j.settings if k.startswith(shape)} for j in jobs]
-    )
-    made: dict[str, list[Any]] = defaultdict(list)
-    for job in jobs if keys else ():
+    shapes = [{k: j.settings[k] for k in j.settings if k.startswith(shape)} for j in jobs]
+    keys, made = distinguishing(shapes), defaultdict[str, list[Any]](list)
+    # The shipped model and its children have two names and one shape.
+    for job in jobs if distinguishing([own | {"model": None} for own in shapes]) else ():
         if "step_seconds" in (done := read_json(job.model(grid.store).done)):
             made[", ".join(phrases({key: job.settings.get(key) for key in keys}))].append(done)
     by_machine: dict[str, list[str]] = defaultdict(list)

@@ -29,7 +29,7 @@ _BASELINES: dict[str, Style] = {
     "ridge": {"color": "black", "linestyle": (0, (1, 1))},
     "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
     "ridge_cv": {"color": "#7B3294", "linestyle": (0, (1, 1)), "marker": "x"},
-    "huber": {"color": "#00757F", "linestyle": (0, (4, 1, 1, 1)), "marker": "+"},
+    "huber": {"color": "#00757F", "linestyle": (0, (4, 1, 1, 1)), "marker": "*"},
     "lad": {"color": "#8A9A00", "linestyle": (0, (3, 1.5)), "marker": "1"},
     "posterior_mean": {"color": "black", "linestyle": "-", "linewidth": 0.8},
     "lasso": {"color": "#7B3294", "linestyle": (0, (4, 1)), "marker": "x"},

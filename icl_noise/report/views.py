@@ -234,18 +234,17 @@ def _compared(rows: pd.DataFrame, keys: list[str], grid: Grid, view: View) -> pd
 
 def numbers(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
     """A row a panel, line and x, over all seeds. The value is in `error`, whatever the measure."""
-    place = [*view.row, *view.col, *view.x]
     keys = [*view.row, *view.col, *view.hue, *PREDICTOR, "best_possible", *view.x, "statistic"]
     keys = list(dict.fromkeys(keys))
     if not view.against:
         if statistics.needs_medians(rows, view.measure) or view.probe:
             rows = rows.assign(best_possible=False)  # ridge has the lowest mean error, and no more
         rows = statistics.measured(rows, view.measure)
-    # A baseline has a hue only if that changes its prompts.
-    cells = rows.groupby(place).cell_id.nunique().max() if place else rows.cell_id.nunique()
-    if cells <= 1:
-        of_models = set(view.hue) - {"k", "predictor"}
-        rows = rows.assign(**{key: rows[key].where(rows.is_model) for key in of_models})
+    # A baseline has a hue only in the panels where that changes its prompts.
+    panel = [np.zeros(len(rows)), *view.row, *view.col]
+    rows = rows.assign(cells=rows.groupby([*panel, *view.x]).cell_id.transform("nunique"))
+    has_hue = rows.is_model | (rows.groupby(panel).cells.transform("max") > 1)
+    rows = rows.assign(**{k: rows[k].where(has_hue) for k in set(view.hue) - {"k", "predictor"}})
     if view.against:
         return _compared(rows, keys, grid, view)
     # Every job lists the same baseline results again, and they have no seed.
