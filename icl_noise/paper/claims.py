@@ -222,8 +222,9 @@ def _costs(grid: Grid) -> Readings:
 
 
 def _outliers(grid: Grid) -> Readings:
-    *_, (where, ks) = _stretches(grid).items()
-    for size, count in product(_above(grid, "sigma_test", 0), grid.values("test_noise.count")):
+    _, _, *late = _stretches(grid).items()
+    sizes, counts = _above(grid, "sigma_test", 0), grid.values("test_noise.count")
+    for (where, ks), size, count in product(late, sizes, counts):
         what, effect = _against_the_best(grid.where(**{"test_noise.count": count}), size, ks)
         yield Reading(where, size, f"{count} of size {size:g}: {what} {where}", effect, most=1)
 
