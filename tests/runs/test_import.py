@@ -40,7 +40,7 @@ def test_it_predicts_as_their_model_does_at_every_position(folder, store):
     np.testing.assert_allclose(model.predict(xs, ys), THEIRS.predict(xs, ys), atol=1e-5)
 
 
-def test_every_evaluation_takes_it(folder, store, capsys, unrendered):
+def test_it_is_tested_drawn_and_shown_and_never_trained(folder, store, capsys, unrendered):
     runs.main(["import", str(folder), "--store", str(store)])
     (imported,) = Store.open(store).runs()
     assert f"Next: icl-train imported={imported.id}" in capsys.readouterr().out

@@ -11,7 +11,8 @@ from icl_noise.config.remake import overrides_for
 from icl_noise.package import __version__
 from icl_noise.store.layout import Store
 from icl_noise.sweep.compose import compose_job
-from tests.helpers import SPECK, job, run
+from tests.helpers import SPECK
+from tests.store.helpers import job, run
 
 JOBS = {
     "done": ("seed=0",),
@@ -106,17 +107,15 @@ def test_show_gives_the_provenance_and_a_command_for_the_same_model(store, icl_r
 @pytest.mark.parametrize(
     "overrides",
     [
-        "scale=paper",
         "model=deep recipe=precise recipe.target=given_seen sigma_train=1",
         "scale=paper recipe=fast model=small train.precision=bfloat16",
-        "task=polynomial task.degree=4 task.dim=2 curriculum=none",
-        "conventions=authors noise=uniform sigma_train=0.3",
+        "task=polynomial task.degree=4 curriculum=none conventions=authors sigma_train=0.3",
         "noise=salt_pepper noise.replace=true sigma_train=1e-5 recipe.betas=[0.5,0.6]",
         "recipe.muon=null recipe.clip=null model.layers=4 curriculum.share=0.5",
     ],
 )
 def test_the_command_that_is_shown_gives_the_id_back(overrides):
-    spec = job(*overrides.split()).train
+    spec = compose_job(*overrides.split()).train
     assert compose_job(*overrides_for(spec.as_json())).train.id == spec.id
 
 

@@ -1,27 +1,19 @@
 import pytest
-import yaml
 
 from icl_noise.predictors import Ridge
 from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec
+from tests import helpers
 from tests.store.helpers import job
 
 NOISY = ("sigma_train=0.5", "sigma_test=0.5")
 
 
-def changed(change):
-    """A noisy job. Only a choice of a file needs composing."""
-    key, value = change.split("=")
-    if "." in key or key in ("seed", "sigma_train", "sigma_test"):
-        return job(*NOISY, changes={key: yaml.safe_load(value)})
-    return job(*NOISY, change)
-
-
 def test_ids_are_pinned():
     """If this fails, users' stored models would be trained again. See specs/__init__.py."""
-    paper = job("scale=paper", "noise=uniform", *NOISY)
+    paper = helpers.job("scale=paper", "noise=uniform", *NOISY)
     assert paper.train.id == "linear20-standard-uniform0.5-seed0-d24311f7f5a1"
     assert paper.cells[0].id == "linear20-uniform0.5-b98ffecb0517"
-    fast = job("scale=laptop", "recipe=fast", "model=tiny")
+    fast = helpers.job("scale=laptop", "recipe=fast", "model=tiny")
     assert fast.train.id == "linear20-tiny-clean-seed0-79a0f3215a4a"
     assert BaselineSpec(predictor=Ridge()).id == "ridge-6807cceb20f1"
 
@@ -91,11 +83,10 @@ def test_every_meaningful_value_moves_the_model_id():
         "recipe.target=given_seen",
         "recipe.stretch=1.5",
         "model.expansion=1",
+        "train.precision=tf32 runtime.device=auto",
         "recipe.muon.tuned_for_steps=null",
     ]
-    ids = {changed(change).train.id for change in changes}
-    ids.add(job(*NOISY, changes={"train.precision": "tf32", "runtime.device": "auto"}).train.id)
-    assert len(ids) == len(changes) + 1
+    assert len({job(*NOISY, *change.split()).train.id for change in changes}) == len(changes)
     with_option = job(*NOISY, "noise=uniform", "noise.form=printed")
     assert with_option.train.id != job(*NOISY, "noise=uniform").train.id
 
@@ -112,7 +103,7 @@ def test_every_meaningful_value_moves_the_cell_id_and_no_other():
         "eval.seed=1",
         "eval.target=noisy",
     ]
-    assert len({changed(change).cells[0].id for change in changes}) == len(changes)
+    assert len({job(*NOISY, change).cells[0].id for change in changes}) == len(changes)
     assert job(*NOISY, "seed=1", "model=small", "sigma_train=0").cells == job(*NOISY).cells
     assert job("sigma_test=0", "noise=poisson").cells[0].id == job("sigma_test=-0.0").cells[0].id
 

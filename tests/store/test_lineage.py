@@ -112,7 +112,7 @@ def test_comments_docstrings_and_layout_cost_nothing(root, edit):
 
 
 def test_old_results_that_the_command_does_not_ask_for_leave_too(tmp_path, root, edit):
-    (parent,) = sweep(root, *JOB, *SHIFT, *ATTACK, seed=1).jobs
+    (parent,) = sweep(root, *JOB, *SHIFT, *ATTACK, "seed=1").jobs
     child = (*JOB[-3:], "sigma_test=0", "baseline=[zero]", f"train.init_from={parent.run_id}")
     sweep(root, *child)
     edit("SIGN = -1.0")
@@ -136,9 +136,9 @@ def test_a_checkpoint_of_the_old_code_is_not_resumed(tmp_path, root, edit):
 
 
 def test_results_bear_the_code_that_ran_and_not_what_its_file_holds_by_then(tmp_path, root, edit):
-    run(root, *JOB, GUESS, sigma_test=0)
+    run(root, *JOB, GUESS, "sigma_test=0")
     (tmp_path / "code" / "lab_tools" / "constants.py").write_text("SIGN = -1.0")
-    run(root, *JOB, GUESS, sigma_test=0.5)
+    run(root, *JOB, GUESS, "sigma_test=0.5")
     forget()
     for store in (root, tmp_path / "fresh"):
         run(store, *JOB, GUESS)
@@ -179,7 +179,7 @@ def test_python_refuses_a_model_and_prompts_of_the_old_code(root, edit):
 
 def test_a_merge_or_an_export_never_mixes_two_codes(tmp_path, root, edit):
     words = (*JOB, GUESS, "test_noise=gaussian", "test_noise._target_=lab.Shift")
-    sweep(tmp_path / "old", *words, sigma_test=0.1)
+    sweep(tmp_path / "old", *words, "sigma_test=0.1")
     main(["export", str(tmp_path / "export"), "--store", str(tmp_path / "old")])
     edit("SIGN = -1.0")
     sweep(root, *words)

@@ -20,7 +20,7 @@ def icl_runs(store, *words):
     main([*map(str, words), "--store", str(store)])
 
 
-THEIRS = [{"seed": seed, "sigma_test": [0, 0.7]} for seed in (0, 1)]
+THEIRS = [(f"seed={seed}", "sigma_test=[0,0.7]") for seed in (0, 1)]
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +29,9 @@ def stores(tmp_path_factory):
     root = tmp_path_factory.mktemp("stores")
     sweep(root / "ours" / "store", *JOB)
     shutil.copytree(root / "ours" / "store", root / "both")
-    for changes in THEIRS:
-        sweep(root / "both", *JOB, **changes)
-        sweep(root / "theirs" / "store", *JOB, **changes)
+    for words in THEIRS:
+        sweep(root / "both", *JOB, *words)
+        sweep(root / "theirs" / "store", *JOB, *words)
     for side in (root / "ours", root / "theirs"):
         icl_runs(side / "store", "export", side / "export")
         icl_runs(side / "store", "export", side / "packed", "--pack")
@@ -54,8 +54,8 @@ def test_a_merge_holds_what_one_store_would_and_keeps_its_kind(tmp_path, stores,
     assert len(list(root.rglob("weights.*"))) == (ours == "store") * (1 + (theirs == "store"))
     if ours == "store":
         before = stamps(root, *FILES)
-        for changes in THEIRS:
-            sweep(root, *JOB, **changes)
+        for words in THEIRS:
+            sweep(root, *JOB, *words)
         assert stamps(root, *FILES) == before
 
 
@@ -63,7 +63,7 @@ def test_the_results_of_another_copy_of_a_model_stay_out(tmp_path, monkeypatch, 
     sweep(root := tmp_path / "ours", *JOB)
     before, weights = stamps(root, "runs/**/*.*"), batches.loss_weights
     monkeypatch.setattr(batches, "loss_weights", lambda *given: weights(*given) ** 2)
-    sweep(tmp_path / "theirs", *JOB, sigma_test=0.9)
+    sweep(tmp_path / "theirs", *JOB, "sigma_test=0.9")
     icl_runs(root, "merge", tmp_path / "theirs")
     assert "kept this store's copy of linear2" in capsys.readouterr().out
     assert stamps(root, "runs/**/*.*") == before
@@ -111,7 +111,7 @@ def test_an_export_never_costs_an_unfinished_training(tmp_path, finished, caplog
     else:
         shutil.copytree(finished / "export" / "runs", root / "runs", dirs_exist_ok=True)
     run(root, *LONGER)
-    run(root, *LONGER, sigma_test=0.7)
+    run(root, *LONGER, "sigma_test=0.7")
     assert "from step 10" in caplog.text
     assert folder.weights.read_bytes() == run(tmp_path / "alone", *LONGER).weights.read_bytes()
 
@@ -204,9 +204,9 @@ def test_what_came_from_an_earlier_copy_is_made_again(tmp_path, theirs, alone, h
 
 def test_merged_results_of_the_pretrained_model_stay_when_it_is_tested_again(tmp_path):
     job = ("model=pretrained", "eval.prompts=4", "eval.points=5", "baseline=[zero]")
-    sweep(tmp_path / "theirs", *job, sigma_test=0)
+    sweep(tmp_path / "theirs", *job, "sigma_test=0")
     icl_runs(tmp_path / "theirs", "export", tmp_path / "export")
     icl_runs(root := tmp_path / "ours", "merge", tmp_path / "export")
-    sweep(root, *job, sigma_test=0.5)
+    sweep(root, *job, "sigma_test=0.5")
     assert set(load_results(root).query("model == 'pretrained'").sigma_test) == {0, 0.5}
     assert not Store.open(root).damaged.exists()

@@ -11,7 +11,8 @@ import pytest
 from icl_noise import UserError, load_results, summarise
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
-from tests.helpers import REFERENCE, command, job, run
+from tests.helpers import REFERENCE, command
+from tests.store.helpers import job, run
 
 JOB = ("task.dim=3", "seed=7", "noise=uniform", "noise.form=printed", "sigma_train=0.2")
 

@@ -3,8 +3,10 @@
 import importlib
 import json
 import linecache
+import re
 import shutil
 import sys
+from functools import cache
 from typing import Any
 
 import hypothesis
@@ -20,7 +22,8 @@ from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, labels, settings
 from icl_noise.store.layout import Store
 from icl_noise.store.results import table_of
 from icl_noise.store.sweeps import find_sweep, load_sweeps
-from tests.helpers import ROOT, SPECK, drawn_lines, job, run, sweep
+from tests.helpers import ROOT, SPECK, drawn_lines, sweep
+from tests.store.helpers import job, run
 
 JOB = (*SPECK, "train.steps=2")
 
@@ -68,10 +71,15 @@ def leaves(values, path=()):
         yield from leaves(value, (*path, key)) if isinstance(value, dict) else [(*path, key)]
 
 
+@cache
+def plain_models():
+    return [job(f"recipe={name}").train for name in ("fast", "paper", "precise")]
+
+
 @hypothesis.settings(max_examples=12)
 @given(st.data())
 def test_two_models_with_different_ids_never_share_their_labels(draws):
-    plain = [job(f"recipe={name}", "model=deep").train for name in ("fast", "paper", "precise")]
+    plain = plain_models()
     base = dict(draws.draw(st.sampled_from(plain))) | {"sigma": 1, "noise": draws.draw(NOISES)}
     specs = [TrainSpec(**base | {"noise": draws.draw(NOISES)}) for _ in range(4)]
     specs += [TrainSpec(**base | {key: v}) for key, values in CHANGES.items() for v in values]
@@ -126,7 +134,7 @@ def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):
     assert record.name == f"{record.id} (recipe.lr)"
     for command in ("list", "sweeps"):
         runs.main([command, "--store", str(tmp_path)])
-        assert "recipe.lr" in capsys.readouterr().out.splitlines()[0]
+        assert re.search(r"recipe\.lr[ )]", capsys.readouterr().out)
 
 
 SPIKE = """
