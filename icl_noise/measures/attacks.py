@@ -4,7 +4,9 @@ For a predictor that is linear in the labels the first step finds the true worst
 other the search may miss it, so the error that it finds is a lower bound.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -18,9 +20,8 @@ from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 
-SIZES = (0.0, 1.0, -1.0, 0.5, -0.5, 0.25, -0.25, 0.125, -0.125)
-"""A defence has no gradient. It is tried on its model's worst case at these sizes, since a
-smaller change may pass where a large one is caught."""
+# Shares of the budget. A defence may let a small change pass where it catches a large one.
+_LARGE, _SMALL = (1.0, -1.0, 0.5, -0.5), (0.25, -0.25, 0.125, -0.125)
 
 Slopes = Callable[[Array], tuple[Array, Array]]
 """From labels to the last prediction, and its gradient by each label."""
@@ -79,14 +80,41 @@ def passes(cell: EvalSpec) -> int:
     return 3 * (3 + 2 * _worst_case(cell).steps)
 
 
+def tries(cell: EvalSpec) -> int:
+    """At most how many sets of changes a defended model is asked about."""
+    return 1 + len(_SMALL) + len(_LARGE) * (1 + _worst_case(cell).steps)
+
+
+def _past_a_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Iterator[Array]:
+    """Changes to try on `model` behind a defence, which has no gradient.
+
+    They are the model's own worst case, and `steps` sets of the labels that sway it most.
+    """
+    noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
+    gradient, k = _slopes(model, cell, xs)(honest)[1], cell.points - 1
+    sway, change, large, small = np.abs(gradient), cell.sigma * np.sign(gradient), _LARGE, _SMALL
+    if cell.task.classifies:
+        sway, change, large, small = (
+            prompts.clean[:, -1:] * gradient * honest,
+            -2 * honest,
+            (1,),
+            (),
+        )
+    worst = worst_changes(model, cell, prompts)
+    yield from (size * worst for size in (0, *large, *small))
+    among = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
+    for ranks in islice(combinations(range(among), noise.count), noise.steps):
+        chosen = sum(_largest(sway, rank + 1) & ~_largest(sway, rank) for rank in ranks)
+        yield from (size * change * chosen for size in large)
+
+
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """What to add to the labels of clean `prompts`: the worst of all that were tried."""
     noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
     truth, last = prompts.clean[:, -1:], cell.points - 1
     if isinstance(predictor, Defended):
-        worst = worst_changes(predictor.undefended, cell, prompts)
-        scaled = [size * worst for size in (SIZES[:2] if cell.task.classifies else SIZES)]
-        tried = [(by, predict_at(predictor, cell, xs, honest + by, last)) for by in scaled]
+        each = _past_a_defence(predictor.undefended, cell, prompts)
+        tried = [(by, predict_at(predictor, cell, xs, honest + by, last)) for by in each]
     else:
         slopes = _slopes(predictor, cell, xs)
         tried = [(np.zeros(honest.shape), slopes(honest)[0])]

@@ -318,7 +318,9 @@ class Defending(Subject):
         few = measurement.cell.drawn.model_copy(update={"prompts": 2})
         passes = self.defence.cost(measurement.cell, next(blocks_of([few]))[0])
         if isinstance(measurement, Attack):
-            return seconds * (1 + len(attacks.SIZES) * passes / measurement.passes), size
+            return seconds * (
+                1 + attacks.tries(measurement.cell) * passes / measurement.passes
+            ), size
         return seconds * passes, size
 
 

@@ -1,6 +1,7 @@
 """`defence=...` in sweeps."""
 
 import shlex
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import icl_noise
 from icl_noise import UserError, evaluate, load_model, load_prompts, load_results, summarise
 from icl_noise.cli.runs import main as icl_runs
-from icl_noise.data import Linear, WorstCase
+from icl_noise.data import Classification, Linear, WorstCase
 from icl_noise.measures.attacks import worst_changes
 from icl_noise.measures.errors import predict_at
 from icl_noise.predictors import Defence, Filter, Ridge
@@ -103,6 +104,27 @@ def test_an_attack_on_a_filter_finds_changes_that_are_small_enough_to_pass():
     aimed, borrowed = errors(defended), errors(model)
     assert (aimed >= borrowed).all()
     assert aimed.mean() > 1.3 * borrowed.mean()
+
+
+@pytest.mark.parametrize(("task", "sigma"), [(Linear(dim=2), 3), (Classification(dim=2), 1)])
+def test_with_enough_steps_an_attack_on_a_defence_tries_every_pair_of_labels(task, sigma):
+    noise = WorstCase(count=2, steps=28, against="model")
+    attacked = cell(sigma, task=task, points=9, noise=noise)
+    prompts = icl_noise.sample_prompts(task, 9, prompts=8)
+    defended = Filter().around(model := Ridge(penalty=1))
+    xs, ys, truth = prompts.xs, prompts.seen, prompts.clean[:, 8]
+    weights = model.predict_many(xs, np.tile(np.eye(9), (8, 1, 1)))[:, 8]
+    change = -2 * ys if task.classifies else sigma * np.sign(weights)
+
+    def harm(by):
+        found = predict_at(defended, attacked, xs, ys + by, 8)
+        return -truth * found if task.classifies else np.abs(found - truth)
+
+    each = [harm(change * np.isin(range(9), pair)) for pair in combinations(range(8), 2)]
+    changes = worst_changes(defended, attacked, prompts)
+    assert (harm(changes) >= np.max(each, axis=0) - 1e-12).all()
+    assert np.count_nonzero(changes, axis=1).max() == 2
+    assert np.abs(changes).max() == np.abs(change).max()
 
 
 class Halving(Defence):
