@@ -78,6 +78,10 @@ def one_line(words: str) -> str:
     return "".join(code_point(s) if unicodedata.category(s) in unseen else s for s in words)
 
 
+def sentence(words: str) -> str:
+    return words if words.endswith((".", "?", "!")) else f"{words}."
+
+
 def with_options(name: str, options: str) -> str:
     return f"{name} ({options})" if options else name
 
@@ -213,7 +217,7 @@ def caption(grid: Grid, title: str, notes: Sequence[str]) -> str:
     if tasks := ", ".join(dict.fromkeys(told)):
         notes = [f"With recipe.read_out=weights on {tasks}.", *notes]
     facts = f"Scale {text(grid.values('scale'))}: {', '.join(_facts(grid))}, {_origin(grid)}."
-    return " ".join(filter(None, [f"{title.removesuffix('.')}.", facts, *notes]))
+    return " ".join(filter(None, [sentence(title), facts, *notes]))
 
 
 def provenance(grid: Grid) -> str:

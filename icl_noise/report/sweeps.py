@@ -76,7 +76,7 @@ def drawings(grid: Grid, view: View, title: str, strict: bool) -> Iterator[Drawi
         own, what = whole.of_rows(rows), labels.in_words(placed)
         what = what[0].upper() + what[1:]
         if title:  # a figure's axis says what it measures
-            what = f"{title.removesuffix('.')}. {what}" if view.table else title
+            what = f"{labels.sentence(title)} {what}" if view.table else title
         notes = list(labels.view_notes(rows, own, placed, medians))
         caption = labels.caption(own, labels.with_options(what, label), notes)
         yield Drawing(label, own, placed, views.numbers(rows, whole, placed), medians, caption)
