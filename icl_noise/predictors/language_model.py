@@ -145,7 +145,7 @@ def check_prompts(
         _refuse_if_longer(longest + further, _context(config), spec.short_name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LanguageModel(PerCell):
     spec: LanguageModelSpec
     network: Any = field(repr=False)

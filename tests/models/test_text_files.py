@@ -162,7 +162,9 @@ def test_a_sweep_is_refused_before_its_first_job(folder, task, tmp_path, more, w
 
 
 def test_a_sweep_stores_measures_by_fold_and_no_text(folder, task, tmp_path):
-    record = sweep(tmp_path, *words(folder, task, "model.words=own,meaningless", "eval.prompts=4"))
+    more = "model.words=own,meaningless", "eval.prompts=4", "threshold.criteria=[comparable]"
+    record = sweep(tmp_path, *words(folder, task, *more, "threshold.low=0.5"))
+    assert not record.missing(Store(tmp_path))
     assert record.jobs[0].cell_ids == record.jobs[1].cell_ids
     results = load_results(tmp_path).query("sigma_test == 0.4 and k == 3")
     assert sorted(results.predictor) == ["lm", "lm", "majority", "naive_bayes"]
