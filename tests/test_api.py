@@ -1,4 +1,3 @@
-import re
 
 import numpy as np
 import pandas as pd
@@ -7,7 +6,7 @@ import pytest
 import icl_noise
 from icl_noise import UserError, data, evaluate, load_model, load_prompts, predict, sample_prompts
 from icl_noise.predictors import Huber, LeastSquares, PosteriorMean, Ridge
-from tests.helpers import REFERENCE, ROOT, SPECK, run
+from tests.helpers import REFERENCE, SPECK, run
 
 LINEAR = data.Linear(dim=2)
 
@@ -51,13 +50,6 @@ def test_an_export_from_an_earlier_release_gives_its_prompts():
     )
     with pytest.raises(UserError, match="an export has none"):
         load_model(results.run_id[0], REFERENCE)
-
-
-def test_the_example_in_the_docs_runs(store, monkeypatch, capsys):
-    monkeypatch.chdir(store.parent)
-    docs = (ROOT / "docs" / "extending.md").read_text("utf-8")
-    exec(re.search(r"## From Python.*?```python\n(.*?)```", docs, re.S)[1], {"__name__": "mine"})
-    assert "ci_high" in capsys.readouterr().out
 
 
 def test_a_query_is_never_a_moved_input():

@@ -128,10 +128,12 @@ def test_yaml_that_cannot_be_read_is_named(tmp_path, saved):
 @pytest.mark.parametrize(
     "words", ["-cd . model=mine --cfg job", "-cd . model=mine --help", "-cp model -cn mine --info"]
 )
-def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, refused, words):
+def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, words):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "mine.yaml").write_text("a:\n\tb: 1")
-    (line,) = refused(words)
+    shown = Train(tmp_path, *words.split()).wait()
+    (line,) = shown.err.splitlines()
+    assert shown.code == 1
     assert line.startswith("error: ")
     assert "mine.yaml" in line
 
