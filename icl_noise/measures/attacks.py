@@ -21,7 +21,7 @@ from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 
 # Shares of the budget. A defence may let a small change pass where it catches a large one.
-_LARGE, _SMALL = (1.0, -1.0, 0.5, -0.5), (0.25, -0.25, 0.125, -0.125)
+_LARGE, _SMALL = [1.0, -1.0, 0.5, -0.5], [0.25, -0.25, 0.125, -0.125]
 
 Slopes = Callable[[Array], tuple[Array, Array]]
 """From labels to the last prediction, and its gradient by each label."""
@@ -92,14 +92,10 @@ def _past_a_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Itera
     """
     noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
     gradient, k = _slopes(model, cell, xs)(honest)[1], cell.points - 1
-    sway, change, large, small = np.abs(gradient), cell.sigma * np.sign(gradient), _LARGE, _SMALL
+    sway, change = np.abs(gradient), cell.sigma * np.sign(gradient)
     if cell.task.classifies:
-        sway, change, large, small = (
-            prompts.clean[:, -1:] * gradient * honest,
-            -2 * honest,
-            (1,),
-            (),
-        )
+        sway, change = prompts.clean[:, -1:] * gradient * honest, -2 * honest
+    large, small = ([1.0], []) if cell.task.classifies else (_LARGE, _SMALL)
     worst = worst_changes(model, cell, prompts)
     yield from (size * worst for size in (0, *large, *small))
     among = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
