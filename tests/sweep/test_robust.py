@@ -20,12 +20,7 @@ from tests.helpers import SPECK, drawn_lines, job
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
-    asked = (
-        "eval=robust",
-        "test_noise=gaussian,cauchy,sign_flip",
-        "eval.prompts=512",
-        "eval.ks=[2,3,4,10]",
-    )
+    asked = ("eval=robust", "test_noise=gaussian,cauchy,sign_flip", "eval.prompts=512")
     result = Train(folder, "-m", "scale=smoke", *SPECK[:-1], *asked).wait()
     assert result.code == 0, result.err
     store = Store.open(folder / "outputs")
