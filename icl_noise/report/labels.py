@@ -17,7 +17,13 @@ _NAMES = {
     **{"ridge_cv": "cross-validated ridge", "huber": "Huber", "lad": "LAD", "lasso": "Lasso"},
     **{"gaussian": "Gaussian", "poisson": "Poisson", "laplace": "Laplace", "cauchy": "Cauchy"},
     **{"student_t": "Student's t", "salt_pepper": "salt and pepper", "relu": "ReLU"},
-    **{"gpt2": "GPT-2", "llama": "Llama", "lstm": "LSTM", "mamba": "Mamba"},
+    **{
+        "gpt2": "GPT-2",
+        "llama": "Llama",
+        "lstm": "LSTM",
+        "mamba": "Mamba",
+        "naive_bayes": "naive Bayes",
+    },
 }
 _VALUES = {
     **dict.fromkeys(("noise", "test_noise"), "{} noise"),
@@ -170,6 +176,10 @@ def _goes_without_saying(grid: Grid, key: str) -> bool:
     every = [job.settings for job in grid.jobs]
     if key == "noise":
         return grid.values("sigma_train") == [0]
+    if key in ("task", "task.dim"):  # with nothing trained, it is idle beside another test_task
+        return not any(
+            s["train.steps"] or s.get("test_task", s["task"]) == s["task"] for s in every
+        )
     if key == "test_task":
         return all(s.get(key + o) == s["task" + o] for s in every for o in ("", "_options"))
     if key in ("train.steps", "recipe", "sigma_train"):
