@@ -48,7 +48,7 @@ def test_an_export_from_an_earlier_release_gives_its_prompts():
         rtol=1e-5,
     )
     with pytest.raises(UserError, match="an export has none"):
-        load_model(results.run_id[0], REFERENCE)
+        load_model(results.query("task == 'sparse'").run_id.dropna().iloc[0], REFERENCE)
 
 
 def test_a_query_is_never_a_moved_input():

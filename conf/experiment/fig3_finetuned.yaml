@@ -7,12 +7,12 @@ budget:
   laptop: train.points=41 train.steps=128 seed=0,1,2
   paper: train.steps=1024 seed=0,1,2,3,4
 figures:
-  fig3_finetuned: {hue: sigma_train, col: sigma_test, share_y: panel, note: The seeds share their parent.}
+  fig3_finetuned: {hue: sigma_train, col: sigma_test, share_y: panel, note: All models share one parent.}
   fig3_finetuned_table:
     table: true
     hue: sigma_train
     col: [sigma_test, k]
     k: [d, last]
     where: {sigma_test: [0, 1]}
-    note: The seeds share their parent.
+    note: All models share one parent.
   fig3_finetuned_loss: {measure: training_loss, hue: sigma_train}

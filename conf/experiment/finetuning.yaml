@@ -16,5 +16,5 @@ figures:
     k: [d, last]
     baselines: [floor]
     share_y: panel
-    note: The seeds share their parent.
+    note: All models share one parent.
   finetuning_table: {table: true, row: step, hue: sigma_train, col: [sigma_test, k], k: [d, last], baselines: []}

@@ -69,7 +69,7 @@ def in_words(readings: Sequence[Reading], levels: str) -> str:
 
 
 def _effect(reading: Reading) -> str:
-    value, low, high = (f"{x:#.3g}" for x in reading.effect)
+    value, low, high = (f"{x:#.3g}".removesuffix(".") for x in reading.effect)
     return f"{value} [{low}, {high}]"
 
 
@@ -94,7 +94,7 @@ def _deciding(readings: Sequence[Reading]) -> Iterator[str]:
 def _models(grid: Grid) -> str:
     # A shipped model is one training, whatever seeds were asked for.
     seeds = len(grid.values("seed")) if len({job.run_id for job in grid.jobs}) > 1 else 1
-    parent = " of one parent" if grid.settings.get("train.init_from") else ""
+    parent = ", fine-tuned from one parent" if grid.settings.get("train.init_from") else ""
     tokens = ", packed tokens" if "packed" in grid.values("recipe.read_in") else ""
     return f"{seeds} seed{'s' * (seeds > 1)}{parent}{tokens}"
 

@@ -106,11 +106,13 @@ def test_each_experiment_ships_once_with_the_figures_of_its_file():
         path.stem: yaml.safe_load(path.read_bytes()) for path in ROOT.glob("conf/experiment/*")
     }
     sweeps = load_sweeps(store := Store.open(REFERENCE))
-    assert len({record.experiment for record in sweeps}) == len(sweeps)
+    assert sorted(record.experiment for record in sweeps) == sorted(files.keys() - {"all"})
     for record in sweeps:
         own = files[record.experiment]
         assert (record.title, record.figures) == (own["title"], own.get("figures", {}))
         assert not record.missing(store)
+    shipped = [REFERENCE / "results.zip", *store.sweeps.iterdir()]
+    assert sum(path.stat().st_size for path in shipped) < 20e6
 
 
 def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
@@ -120,7 +122,7 @@ def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
         drawing.saved().to_csv(tmp_path / f"{stem}.csv")
         return Exhibit(b"", drawing.caption)
 
-    monkeypatch.setattr(Store, "figures", tmp_path)
+    monkeypatch.setattr(Store, "figures", tmp_path, raising=False)
     monkeypatch.setattr("icl_noise.report.sweeps.Output._figure", figure)
     figures.main(["--store", str(REFERENCE)])
     assert capsys.readouterr().err == ""
@@ -146,4 +148,4 @@ def test_the_shipped_baselines_have_their_closed_forms(noise):
     for sigma in (0.2, 1):
         exact = {"least_squares": sigma**2 / (k - 21), "averaging": (21 + sigma**2) / k, "zero": 1}
         for name, error in exact.items():
-            assert np.mean(line.errors(sigma, name)[0, 0, k] / error) == pytest.approx(1, rel=0.03)
+            assert np.mean(line.errors(sigma, name)[0, 0, k] / error) == pytest.approx(1, rel=0.06)

@@ -80,7 +80,7 @@ def test_at_step_0_a_child_is_its_parent_at_every_position(tmp_path, parent, cha
 
 
 def test_the_packed_shipped_model_and_its_children_stay_apart_and_keep_their_ids(capsys):
-    results = load_results(REFERENCE, "fig5-overnight")
+    results = load_results(REFERENCE, "table1")
     assert set(results.model.dropna()) == {"pretrained_packed"}
     packed, paper = grid("-m", "model=pretrained_packed,pretrained").jobs
     assert set(results.run_id.dropna()) == {packed.train.id} != {paper.train.id}
@@ -88,7 +88,7 @@ def test_the_packed_shipped_model_and_its_children_stay_apart_and_keep_their_ids
         "pretrained_packed",
         "pretrained",
     ]
-    child = load_sweeps(Store.open(REFERENCE), ["fig3_finetuned"])[0].jobs[0].run_id
+    child = load_sweeps(Store.open(REFERENCE), ["finetuning"])[0].jobs[0].run_id
     icl_runs(["show", child, "--store", str(REFERENCE)])
     again = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
     assert grid(*again).jobs[0].train.id == child
