@@ -51,7 +51,9 @@ def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[st
     if Path(source).is_absolute():
         del wanted["revision"]
     choice = "model=language_model"
-    return [choice, *_differences({"model": wanted}, compose_config(choice))]
+    # Class words need a text, and a store never holds a file's path.
+    task = ["task=text", "task.path=YOUR_FILE.csv"] if "words" in wanted else []
+    return [choice, *task, *_differences({"model": wanted}, compose_config(choice))]
 
 
 def overrides_for(spec: dict[str, Any]) -> list[str]:

@@ -63,10 +63,14 @@ def test_every_axis_is_whole(name):
 
 
 @pytest.mark.parametrize("sweep", load_sweeps(Store.open(REFERENCE)), ids=lambda one: one.id)
-def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys):
+def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys, tmp_path):
+    (texts := tmp_path / "a.csv").write_text(
+        "text,label\n" + "".join(f"film {i},{'ab'[i % 2]}\n" for i in range(100))
+    )
     run_id = sweep.jobs[-1].run_id
     icl_runs(["show", run_id, "--store", str(REFERENCE)])
-    words = shlex.split(capsys.readouterr().out.split("command: icl-train ")[1])
+    command = capsys.readouterr().out.split("command: icl-train ")[1]
+    words = shlex.split(command.replace("YOUR_FILE.csv", str(texts)))
     assert helpers.grid(*words).jobs[0].record.run_id == run_id
 
 
