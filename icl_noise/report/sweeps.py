@@ -138,7 +138,7 @@ class Output:
     ) -> None:
         """`numbers` as CSV, and the tables of text that show them as Markdown and LaTeX."""
         source = labels.one_line(labels.provenance(grid))
-        pages, floats = [], [f"% Needs the package booktabs. {source}\n"]
+        pages, floats = [], [f"% Needs the packages booktabs and graphicx. {source}\n"]
         for number, (table, caption) in enumerate(shown, 1):
             assert isinstance(table, pd.DataFrame)
             pages.append(

@@ -3,6 +3,7 @@
 import html
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable
 
@@ -16,6 +17,8 @@ from icl_noise.store.tails import EXACT
 
 _LOPSIDED = 1.25
 """One side of an interval over the other, beyond which a table gives both ends."""
+_wrapped = textwrap.TextWrapper(21, break_long_words=False, break_on_hyphens=False).wrap
+_NO_WIDER_THAN_THE_TEXT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MATHS = {
     **{"→": "rightarrow", "←": "leftarrow", "↔": "leftrightarrow", "↦": "mapsto", "σ": "sigma"},
     **{"⇒": "Rightarrow", "⇐": "Leftarrow", "⇔": "Leftrightarrow", "↵": "hookleftarrow"},
@@ -127,18 +130,20 @@ def _latex_text(words: str) -> str:
 
 def _latex_cell(words: str) -> str:
     """On several lines, an interval under its value, or the table would be wider than a page."""
-    breaks = r"(?<=\d) (?=[\[±])|(?<=;) |(?<=^tested on) |(?<=noise) (?=at σ)"
-    lines = list(map(_latex_text, re.split(breaks, one_line(words))))
+    parts = re.split(r"(?<=\d) (?=[\[±])|(?<=;) ", one_line(words))
+    lines = [_latex_text(line) for part in parts for line in _wrapped(part) or [""]]
     stacked = r"\begin{tabular}[t]{@{}l@{}}" + r"\\".join(lines) + r"\end{tabular}"
     return stacked if len(lines) > 1 else lines[0]
 
 
 def latex(table: pd.DataFrame, caption: str, label: str) -> str:
-    """A float for the package booktabs."""
+    """A float for the packages booktabs and graphicx."""
     cells = _escaped(table, _latex_cell, r"\textbf{%s}").style.hide()
     # LaTeX numbers its tables itself.
     words = _latex_text(re.sub(r"^(Table|Figure) \w+\. ", "", caption))
     cells = cells.set_table_styles([{"selector": "scriptsize", "props": ":"}])
-    return cells.to_latex(
+    floated = cells.to_latex(
         hrules=True, position_float="centering", caption=words, label=f"tab:{label}"
     )
+    grid = floated[floated.index("\\begin{tabular}") : floated.rindex("\n\\end{table}")]
+    return floated.replace(grid, f"{_NO_WIDER_THAN_THE_TEXT}{{%\n{grid}}}")

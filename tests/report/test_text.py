@@ -32,6 +32,8 @@ def test_latex_is_an_ascii_float_for_booktabs():
     assert "\n\n" not in latex
     parts = (r"\toprule", r"\caption{", r"\label{tab:mine}", r"$\Rightarrow$", r"\'{e}", "\n{*}")
     assert [part for part in parts if part not in latex] == []
+    assert latex.count("\\linewidth\\else\\width\\fi}{!}{%\n\\begin{tabular}") == 1
+    assert latex.endswith("\\end{tabular}}\n\\end{table}\n")
 
 
 def test_markup_in_a_name_is_escaped():
@@ -42,7 +44,7 @@ def test_markup_in_a_name_is_escaped():
     assert "<b>" not in page([section], [section, section])
     assert r"\<b>a\|b\</b> 50% \$x\$ \\input{\_y}" in tables.markdown(table)
     tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
-    assert tables.latex(table, name, "mine").count(tex) == 3
+    assert tables.latex(table, name, "mine").replace("\\\\", " ").count(tex) == 3
 
 
 def test_a_csv_gives_back_the_text():

@@ -70,7 +70,8 @@ def test_a_shift_changes_the_cell_and_not_the_model():
 @pytest.mark.parametrize(
     "words",
     [
-        "task=pool task.size=8 task.of=sparse task.dim=3 inputs=scaled inputs.by=3",
+        "task=pool task.of=relu task.dim=2",
+        "inputs=scaled inputs.by=3",
         "task=classification noise=positional noise.where=first noise.kind=sign_flip sigma_train=1",
         "architecture=mamba architecture.state=4 task=scaled",
     ],
