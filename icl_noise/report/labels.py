@@ -198,12 +198,16 @@ def _facts(grid: Grid) -> Iterator[str]:
             if len(values) == 1 and None not in values:
                 yield fact.format(*values)
             continue
+        named = []
         for name in grid.values(key):
             each = [own.split(", ") for own in grid.where(**{key: name}).values(f"{key}_options")]
             shared = ", ".join(option for option in each[0] if all(option in own for own in each))
             if shared or len(values) == 1:
-                one_of_many = "such as " * (len(values) > 1 and key != "task")
-                yield fact.format(one_of_many + with_options(name, shared))
+                named.append(with_options(name, shared))
+        if named:
+            yield fact.format(
+                "such as " * (len(values) > 1 and key != "task") + " and ".join(named)
+            )
 
 
 def _hardware(done: Mapping[str, Any]) -> str:
