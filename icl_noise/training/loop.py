@@ -149,36 +149,40 @@ def train(
         while history.steps < end:
             # A signal takes its course after the save. If that does not end the job, it goes on.
             with held_back() as signals:
-                first, taken, began = history.steps, [], time.perf_counter()
-                stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
-                for step in range(first, stop):
-                    taken.append(take_step(step, next(supply)))
-                    if signals:
-                        break
-                losses = torch.stack(taken).cpu().numpy()
-                if spec.stage(first).points == spec.points:
-                    fastest = min(fastest, (time.perf_counter() - began) / len(taken))
-                if not np.isfinite(losses).all():
-                    bad = int(np.isfinite(losses).argmin())
-                    what = f"the loss was {losses[bad]} at step {first + bad + 1}"
-                    raise _diverged(what, run, saved)
-                history.extend(losses)
-                show(history.steps, float(losses.mean()))
-                on_history(history.columns())
-
-                keep_snapshot()
-                last = history.steps == end
-                if last or signals or time.monotonic() - saved_at >= runtime.checkpoint_seconds:
-                    # A loss is measured before its update, so it cannot vouch for these weights.
-                    if not all(weight.isfinite().all() for weight in model.parameters()):
-                        what = f"weights were not finite at step {history.steps}"
+                # Signals stay held from one report to the next, or one could pass unsaved.
+                stopping = False
+                while history.steps < end and not stopping:
+                    first, taken, began = history.steps, [], time.perf_counter()
+                    stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
+                    for step in range(first, stop):
+                        taken.append(take_step(step, next(supply)))
+                        if signals:
+                            break
+                    losses = torch.stack(taken).cpu().numpy()
+                    if spec.stage(first).points == spec.points:
+                        fastest = min(fastest, (time.perf_counter() - began) / len(taken))
+                    if not np.isfinite(losses).all():
+                        bad = int(np.isfinite(losses).argmin())
+                        what = f"the loss was {losses[bad]} at step {first + bad + 1}"
                         raise _diverged(what, run, saved)
-                    if last:
-                        finish(run, {"step_seconds": fastest} if fastest < math.inf else {})
-                    else:
-                        state.save(run.checkpoint)
-                    saved, saved_at = history.steps, time.monotonic()
-                    if signals:
-                        log.info("  saved at step %d", saved)
+                    history.extend(losses)
+                    show(history.steps, float(losses.mean()))
+                    on_history(history.columns())
+
+                    keep_snapshot()
+                    last, stopping = history.steps == end, bool(signals)
+                    is_due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
+                    if last or stopping or is_due:
+                        # A loss is measured before its update, so it cannot vouch for these weights.
+                        if not all(weight.isfinite().all() for weight in model.parameters()):
+                            what = f"weights were not finite at step {history.steps}"
+                            raise _diverged(what, run, saved)
+                        if last:
+                            finish(run, {"step_seconds": fastest} if fastest < math.inf else {})
+                        else:
+                            state.save(run.checkpoint)
+                        saved, saved_at = history.steps, time.monotonic()
+                        if stopping:
+                            log.info("  saved at step %d", saved)
     if not end:
         finish(run, {})

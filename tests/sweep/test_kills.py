@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -110,6 +111,21 @@ def test_sigkill_loses_nothing_and_leaves_nothing_wrong(tmp_path, unbroken, writ
     assert seen == list(range(kept + 10, 51, 10))
     assert finished.items() <= stamps(tmp_path, "**/*.json").items()
     assert files(tmp_path) == files(unbroken)
+
+
+def test_a_signal_just_after_the_decision_not_to_save_still_saves(tmp_path, monkeypatch):
+    reported = []
+
+    def clock():
+        if len(reported) == 2 and sys._getframe(1).f_code.co_name == "train":
+            signal.raise_signal(signal.SIGINT)
+        return time.monotonic()
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=clock, perf_counter=time.time))
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, *NEVER_ENDS, on_history=reported.append)
+    (folder,) = Store.open(tmp_path).runs()
+    assert steps_done(folder) == 21
 
 
 def _say_every_step():
