@@ -173,7 +173,7 @@ def train(
                     last, stopping = history.steps == end, bool(signals)
                     is_due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
                     if last or stopping or is_due:
-                        # A loss is measured before its update, so it cannot vouch for these weights.
+                        # A loss comes before its update, so it cannot vouch for these weights.
                         if not all(weight.isfinite().all() for weight in model.parameters()):
                             what = f"weights were not finite at step {history.steps}"
                             raise _diverged(what, run, saved)
