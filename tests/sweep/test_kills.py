@@ -16,6 +16,7 @@ import pytest
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
+from icl_noise.sweep.launch import stopping_on_signals
 from icl_noise.sweep.worker import run_job
 from icl_noise.training import loop
 from icl_noise.training.checkpoints import steps_done
@@ -122,8 +123,9 @@ def test_a_signal_just_after_the_decision_not_to_save_still_saves(tmp_path, monk
         return time.monotonic()
 
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=clock, perf_counter=time.time))
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path, *NEVER_ENDS, on_history=reported.append)
+    # With the command's own handler, since a shell's background job ignores SIGINT.
+    with pytest.raises(KeyboardInterrupt), stopping_on_signals():
+        run(tmp_path, *NEVER_ENDS, "train.steps=50", on_history=reported.append)
     (folder,) = Store.open(tmp_path).runs()
     assert steps_done(folder) == 21
 
