@@ -53,7 +53,7 @@ def test_a_users_experiment_gets_its_figures_and_so_does_its_export(store, tmp_p
     assert "My &lt;study&gt;" in page
     assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]+)', page)} == {"data:"}
     # The clean model is one line, whatever noise its jobs name.
-    assert (store.figures / "penalties.md").read_text("utf-8").count("clean labels |") == 1
+    assert (store.figures / "penalties.tex").read_text("utf-8").count("trained on clean") == 1
     penalties = pd.read_csv(store.figures / "penalties.csv").query("predictor == 'ridge'")
     assert penalties.iloc[-1]["shrinkage_penalty"] == pytest.approx(0.5**2, rel=0.01)
 
