@@ -48,6 +48,7 @@ train:
   points: null  # the demonstrations that the task needs plus one, and at least 11
   target: clean  # or noisy
   precision: float32  # or bfloat16, or on a GPU tf32
+  clean_steps: 0  # the noise begins after this many of the steps
   init_from: null  # the id of a stored model, or pretrained, to fine-tune
   inherit: true  # keep the parent's label unit and all its positions
 

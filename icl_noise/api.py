@@ -16,7 +16,7 @@ from icl_noise.config.loader import Loader, import_from
 from icl_noise.config.overrides import Command, as_typed, key_of
 from icl_noise.config.schema import parse, resolved
 from icl_noise.config.stored_models import stored_model
-from icl_noise.data import Inputs, NoCurriculum, Noise, Prompts, Task
+from icl_noise.data import Inputs, Noise, Prompts, Task
 from icl_noise.data.inputs import STANDARD, asks_elsewhere
 from icl_noise.data.prompts import BLOCK
 from icl_noise.data.streams import Array
@@ -34,7 +34,7 @@ from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.fingerprints import edited_since, fingerprints
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
-from icl_noise.specs.subjects import kind_of
+from icl_noise.specs.subjects import kind_of, of_the_network
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
@@ -222,8 +222,7 @@ def load_model(
             raise UserError("points: a language model takes any prompt that fits its context")
         return LanguageModel.load(*reader, device)
     run_id, stored, weights = stored_model(name, Path(store))
-    # These shape no weight, and may name a user's classes that are not at hand.
-    plain = stored | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
+    plain = of_the_network(stored)
     spec = stored_spec(kind_of(stored), plain, Path(store).expanduser(), run_id)
     points = (
         spec.points if points is None else checked(type(spec), plain | {"points": points}).points

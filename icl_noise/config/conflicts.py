@@ -121,6 +121,8 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
             "recipe.trains=new_positions: needs a parent with position embeddings, a longer "
             "train.points than it has, and recipe.muon=null"
         )
+    if (clean := config.train.clean_steps) >= train.steps:
+        yield f"train.clean_steps={clean}: leaves none of train.steps={train.steps} for the noise"
     if asks_elsewhere(train.inputs):
         yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
     if not can_be_tested_on(train.task, config.test_task):

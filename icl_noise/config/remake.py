@@ -27,6 +27,7 @@ _PLAINEST = {
     "curriculum": "none",
     "architecture": "gpt2",
 }
+_OF_TRAIN = ("points", "target", "precision", "clean_steps")
 
 
 def _choice(group: str, component: dict[str, Any]) -> str:
@@ -68,7 +69,7 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
         **components,
         **{"model": dict(size), "recipe": recipe, "seed": spec["seed"]},
         "sigma_train": spec["sigma"],
-        "train": {key: spec[key] for key in ("points", "target", "precision")},
+        "train": {key: spec[key] for key in _OF_TRAIN if key in spec},
     }
     if parent:
         del wanted["model"]

@@ -92,6 +92,7 @@ class TrainConfig(Value):
     points: Points
     target: Target
     precision: Precision
+    clean_steps: Annotated[Whole, Field(ge=0)] = 0
     init_from: str | None = None
     inherit: Inheritance | None = None
     """True or false in a config. With a parent, that has been replaced by now."""

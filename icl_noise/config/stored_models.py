@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from icl_noise.data import Gaussian, NoCurriculum
+from icl_noise.data import Gaussian
 from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.models.pretrained import shipped
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import of_training
-from icl_noise.specs.subjects import Inheritance, kind_of
+from icl_noise.specs.subjects import Inheritance, kind_of, of_the_network
 from icl_noise.store.layout import Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
@@ -73,10 +73,8 @@ def parent_of(name: object, root: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _inheritance(parent: dict[str, Any]) -> Inheritance:
-    # The noise and the curriculum shape no weight, and may be classes that are not at hand.
-    plain = parent | {"noise": None, "sigma": 0, "curriculum": NoCurriculum()}
     try:
-        layout = kind_of(parent).model_validate(plain).layout()
+        layout = kind_of(parent).model_validate(of_the_network(parent)).layout()
     except ValidationError as error:
         raise UserError(f"train.init_from: {error.errors()[0]['msg']}") from error
     return Inheritance(label_unit=layout.label_unit, positions=layout.points)

@@ -19,6 +19,7 @@ ADDED_LATER = {
     "recipe.stretch": None,
     "recipe.target": "label",
     "recipe.trains": "all",
+    "train.clean_steps": 0,
     "train.init_from": None,
 }
 """What a stored spec means by leaving a field out. See `values.added_later`."""

@@ -15,6 +15,7 @@ from icl_noise.values import Component, Count, Positive, Real, Share, Value, Who
 
 Momentum = Annotated[Real, Field(ge=0, lt=1)]
 _LARGEST_BOOST = 3.0
+_CLEAN: dict[str, Any] = {"noise": None, "sigma": 0}
 
 
 class Muon(Value):
@@ -102,6 +103,13 @@ class TrainSpec(PromptSpec):
     init_from: str | None = added_later(None)
     """The id of the parent: the model whose weights this training starts from."""
     inherit: Inheritance | None = added_later(None)
+    clean_steps: Annotated[Whole, Field(ge=0)] = added_later(0)
+    """The noise begins after this many of the steps."""
+
+    @field_validator("clean_steps")
+    @classmethod
+    def _only_before_noise(cls, steps: int, info: ValidationInfo) -> int:
+        return steps if info.data.get("sigma") else 0
 
     @field_validator("recipe")
     @classmethod
@@ -122,6 +130,10 @@ class TrainSpec(PromptSpec):
             if curriculum.live_dims(0, info.data["steps"], dim) >= dim:
                 return NoCurriculum()
         return curriculum
+
+    def without_noise(self) -> "TrainSpec":
+        """The same training on clean labels throughout."""
+        return TrainSpec(**{key: getattr(self, key) for key in TrainSpec.model_fields} | _CLEAN)
 
     def stage(self, step: int) -> Stage:
         return self.curriculum.stage(step, self.steps, Stage(self.task.dim, self.points))
@@ -221,6 +233,11 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
     if "step" in stored:
         return SnapshotSpec
     return PretrainedSpec if "weights_sha256" in stored else TrainSpec
+
+
+def of_the_network(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the noise and the curriculum: they shape no weight, and may be absent classes."""
+    return {**stored, **_CLEAN, "curriculum": NoCurriculum()}
 
 
 class DefendedSpec(Value):

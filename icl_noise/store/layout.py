@@ -117,6 +117,8 @@ class Store:
     figures = _Inside("figures")
     damaged = _Inside("damaged")
     superseded = _Inside("superseded")
+    trunks = _Inside("trunks")
+    """Checkpoints that trainings share. Deleting them costs time and changes no result."""
     _marker = _Inside("store.json")
     _archive = _Inside("results.zip")
     """All of a packed export as it was when packed. Its marker and sweeps also lie beside it."""

@@ -70,7 +70,8 @@ def _training_of(config: Config) -> TrainSpec:
 def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Trained:
     names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
     at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
-    return MODELS[train.origin](train, config.runtime, config.eval.points, *names, at_steps)
+    kind, shared = MODELS[train.origin], config.train.clean_steps
+    return kind(train, config.runtime, config.eval.points, *names, at_steps, shared)
 
 
 def _as_tested(config: Config, model: Subject) -> Subject:

@@ -180,10 +180,11 @@ def share(jobs: Sequence[Job], store: Store | None, n_jobs: int, asked: bool) ->
 
 
 def order(jobs: Sequence[Job], store: Store) -> list[int]:
-    """Each model's first job, then each one's second, and so on, so that few jobs wait."""
+    """The first job of each model or trunk, then the second, and so on, so that few jobs wait."""
     ahead: dict[str | None, int] = {}
     turns = []
     for job in jobs:
-        turns.append(turn := ahead.get(model := job.model.id if job.model else None, 0))
+        shared = getattr(job.model, "trunk", None) or job.model
+        turns.append(turn := ahead.get(model := shared.id if shared else None, 0))
         ahead[model] = turn + bool(model and job.record.missing(store))
     return sorted(range(len(jobs)), key=turns.__getitem__)

@@ -23,7 +23,7 @@ from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
 from icl_noise.store.files import copy_file, read_json, write_json
-from icl_noise.store.health import check_imported, repair_model
+from icl_noise.store.health import check_imported, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import register, write_table
 from icl_noise.store.results import read_history
@@ -139,7 +139,24 @@ class Trained(Subject):
     scale: str
     at_steps: tuple[int, ...] = ()
     """The steps at which its training also keeps the weights."""
+    clean_steps: int = 0
+    """As asked for. The spec of a clean model leaves them out, but it too can share them."""
     kind = "model"
+
+    @cached_property
+    def trunk(self) -> SnapshotSpec | None:
+        """The clean steps that it has in common with the models of every noise and sigma.
+
+        Nothing is shared that a parent's weights went into, or that would skip a step to be kept.
+        """
+        if self.spec.init_from or min(self.at_steps, default=self.clean_steps) < self.clean_steps:
+            return None
+        return self.spec.without_noise().at(self.clean_steps) if self.clean_steps else None
+
+    @staticmethod
+    def _trunk_folder(trunk: SnapshotSpec, store: Store) -> Folder:
+        """Named by the code of a user's classes too, which an id leaves out."""
+        return Folder(store.trunks / f"{trunk.id}-{digest(fingerprints(trunk))[:8]}")
 
     def at(self, step: int) -> "Snapshot":
         earlier = tuple(kept for kept in self.at_steps if kept < step)
@@ -186,6 +203,12 @@ class Trained(Subject):
         parent = parent_weights(self.spec.init_from, store) if self.spec.init_from else None
         snapshots = {step: partial(self._opened, store, step) for step in self.at_steps}
         run, device = self.folder(store), prepare(self.runtime)
+        if self.trunk and not run.checkpoint.exists():
+            with store.lock((shared := self._trunk_folder(self.trunk, store)).id):
+                repair_results(shared, [])
+                repair_model(store, shared, needs_weights=False)
+                train(self.trunk, shared, device, self.runtime, on_history, as_checkpoint=True)
+                copy_file(shared.checkpoint, run.checkpoint)
         train(self.spec, run, device, self.runtime, on_history, parent, snapshots)
 
     def load(self, store: Store) -> Predictor:
@@ -215,7 +238,12 @@ class Trained(Subject):
         from icl_noise.training.checkpoints import steps_done
 
         cost, steps = self._cost(timings), 0 if self.spec.origin else self.spec.steps
-        seconds = cost.training(self.spec, steps_done(self.folder(store))) if steps else 0
+        done = steps_done(self.folder(store))
+        if self.trunk and not done:
+            is_paid_for = self.trunk.id in timings  # by an earlier branch
+            shared, timings[self.trunk.id] = self._trunk_folder(self.trunk, store), cost
+            done = self.clean_steps if is_paid_for else steps_done(shared)
+        seconds = cost.training(self.spec, done) if steps else 0
         return seconds, 4 * cost.parameters + _BYTES_A_STEP * steps
 
 

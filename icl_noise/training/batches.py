@@ -49,6 +49,8 @@ def loss_weights(spec: TrainSpec, step: int) -> Array:
 
 
 def make_batch(spec: TrainSpec, step: int) -> Batch:
+    if step < spec.clean_steps:
+        spec = spec.without_noise()
     streams = Streams(spec.seed, Split.TRAIN, step)
     drawn = training_draw(spec, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)

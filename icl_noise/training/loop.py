@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
@@ -110,6 +111,16 @@ def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> 
     return model
 
 
+def _some_steps(steps: range, take: Callable[[int], torch.Tensor], signals: list[int]) -> Array:
+    """The losses of these steps, or of those up to the first signal."""
+    taken = []
+    for step in steps:
+        taken.append(take(step))
+        if signals:
+            break
+    return torch.stack(taken).cpu().numpy()
+
+
 def train(
     spec: TrainSpec,
     run: Folder,
@@ -118,20 +129,24 @@ def train(
     on_history: OnHistory,
     parent: Path | None = None,
     snapshots: Snapshots | None = None,
+    as_checkpoint: bool = False,
 ) -> None:
-    """`parent` has the weights of `spec.init_from`. The caller holds the run's lock."""
+    """`parent` has the weights of `spec.init_from`. The caller holds the run's lock.
+
+    With `as_checkpoint` it ends in a checkpoint, from which other trainings can go on.
+    """
     device = training_device(spec, device, runtime)
     model, snapshots, end = _new_network(spec, device, parent), snapshots or {}, spec.last_step
     state = State(model, Optimiser(model, spec), history := History(spec))
-    if run.checkpoint.exists():
-        state.restore(run.checkpoint)
-        log.info("  resuming %s from step %d", run.id, history.steps)
-    else:
+    if not run.checkpoint.exists():
         log.info("  training %s on %s", run.id, device)
+    else:
+        state.restore(run.checkpoint)
+        if history.steps < end:
+            log.info("  resuming %s from step %d", run.id, history.steps)
     saved, saved_at = history.steps, time.monotonic()
-    take_step = Stepper(spec, model, state.optimiser, runtime.compile)
+    stepper = Stepper(spec, model, state.optimiser, runtime.compile)
     supply = batches(spec, history.steps, device)
-
     finish, fastest = partial(_finish, state, parent), math.inf
 
     def keep_snapshot() -> None:
@@ -139,6 +154,25 @@ def train(
             with snapshots[history.steps]() as folder:
                 if not folder.done.exists():
                     finish(folder, {})
+
+    def until_a_save_is_due(signals: list[int]) -> None:
+        nonlocal fastest
+        while True:
+            first, began = history.steps, time.perf_counter()
+            stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
+            losses = _some_steps(range(first, stop), lambda n: stepper(n, next(supply)), signals)
+            if spec.stage(first).points == spec.points:
+                fastest = min(fastest, (time.perf_counter() - began) / len(losses))
+            if not np.isfinite(losses).all():
+                bad = int(np.isfinite(losses).argmin())
+                raise _diverged(f"the loss was {losses[bad]} at step {first + bad + 1}", run, saved)
+            history.extend(losses)
+            show(history.steps, float(losses.mean()))
+            on_history(history.columns())
+            keep_snapshot()
+            is_due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
+            if history.steps == end or signals or is_due:
+                return
 
     keep_snapshot()
     with (
@@ -149,40 +183,16 @@ def train(
         while history.steps < end:
             # A signal takes its course after the save. If that does not end the job, it goes on.
             with held_back() as signals:
-                # Signals stay held from one report to the next, or one could pass unsaved.
-                stopping = False
-                while history.steps < end and not stopping:
-                    first, taken, began = history.steps, [], time.perf_counter()
-                    stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
-                    for step in range(first, stop):
-                        taken.append(take_step(step, next(supply)))
-                        if signals:
-                            break
-                    losses = torch.stack(taken).cpu().numpy()
-                    if spec.stage(first).points == spec.points:
-                        fastest = min(fastest, (time.perf_counter() - began) / len(taken))
-                    if not np.isfinite(losses).all():
-                        bad = int(np.isfinite(losses).argmin())
-                        what = f"the loss was {losses[bad]} at step {first + bad + 1}"
-                        raise _diverged(what, run, saved)
-                    history.extend(losses)
-                    show(history.steps, float(losses.mean()))
-                    on_history(history.columns())
-
-                    keep_snapshot()
-                    last, stopping = history.steps == end, bool(signals)
-                    is_due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
-                    if last or stopping or is_due:
-                        # A loss comes before its update, so it cannot vouch for these weights.
-                        if not all(weight.isfinite().all() for weight in model.parameters()):
-                            what = f"weights were not finite at step {history.steps}"
-                            raise _diverged(what, run, saved)
-                        if last:
-                            finish(run, {"step_seconds": fastest} if fastest < math.inf else {})
-                        else:
-                            state.save(run.checkpoint)
-                        saved, saved_at = history.steps, time.monotonic()
-                        if stopping:
-                            log.info("  saved at step %d", saved)
+                until_a_save_is_due(signals)
+                # A loss comes before its update, so it cannot vouch for these weights.
+                if not all(weight.isfinite().all() for weight in model.parameters()):
+                    raise _diverged(f"weights were not finite at step {history.steps}", run, saved)
+                if history.steps < end or as_checkpoint:
+                    state.save(run.checkpoint)
+                else:
+                    finish(run, {"step_seconds": fastest} if fastest < math.inf else {})
+                saved, saved_at = history.steps, time.monotonic()
+                if signals:
+                    log.info("  saved at step %d", saved)
     if not end:
         finish(run, {})
