@@ -1,4 +1,4 @@
-# Ridge at sigma_train gives the floor of the loss. At overnight these are the standard models of fig3.
+# Ridge at sigma_train gives the floor of the loss.
 title: Figure 2. Training loss under Gaussian noise
 grid: sigma_train=0,0.2,0.4,0.6,0.8,1 sigma_test=[0,${sigma_train}]
 budget:

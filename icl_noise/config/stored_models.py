@@ -14,27 +14,33 @@ from icl_noise.models.pretrained import shipped
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import of_training
 from icl_noise.specs.subjects import Inheritance, kind_of, of_the_network
-from icl_noise.store.layout import Store
+from icl_noise.store.layout import Folder, Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
 OF_THE_NETWORK = ("read_in", "start", "read_out", "normalise")
 """The keys of a recipe that a parent decides."""
 
 
-def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
-    """The id, the spec and the weights of a finished model, or of the one inside the package."""
+def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]:
+    """A network's id and spec, and its folder unless it is inside the package."""
     if model := shipped().get(name):
-        return model.id, model.spec, model.weights
-    store = Store.open(root)
-    run = store.find(name)
+        return model.id, model.spec, None
+    run = Store.open(root).find(name)
     if is_language_model(spec := run.read_spec()["spec"]):
         raise UserError(f"{run.id} is a language model, which is tested and never trained")
     if "wraps" in spec:
         raise UserError(f"{run.id} is a model behind a defence; the model is {spec['wraps']}")
-    if not (run.done.exists() and run.weights.exists()):
-        why = "an export has none" if store.is_export else "repeat the command that makes it"
-        raise UserError(f"{run.id} has no finished weights: {why}")
-    return run.id, spec, run.weights
+    return run.id, spec, run
+
+
+def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
+    """The id, the spec and the weights of a finished model, or of the one inside the package."""
+    run_id, spec, run = _look_up(name, root)
+    if run and not (run.done.exists() and run.weights.exists()):
+        is_export = Store.open(root).is_export
+        why = "an export has none" if is_export else "repeat the command that makes it"
+        raise UserError(f"{run_id} has no finished weights: {why}")
+    return run_id, spec, (run or shipped()[name]).weights
 
 
 def parent_weights(name: str, store: Store) -> Path:
@@ -44,12 +50,9 @@ def parent_weights(name: str, store: Store) -> Path:
 def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
     """What to put in a config's values, for it to describe an imported or the pretrained model."""
     try:
-        run = None if name in shipped() else Store.open(root).find(name)
-        stored = run.read_spec()["spec"] if run else shipped()[name].spec
+        _, stored, run = _look_up(name, root)
     except UserError as error:
         raise UserError(f"imported: {error}") from error
-    if run and "wraps" in stored:
-        raise UserError(f"imported: {run.id} has a defence; the model is {stored['wraps']}")
     if run and not kind_of(stored).origin:
         raise UserError(f"imported: {run.id} was trained here; `icl-runs show` gives its command")
     if run and not run.done.exists():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.paper import table1
-from icl_noise.paper.claims import CLAIMS, QUESTIONS, Claim, Reading
+from icl_noise.paper.claims import CLAIMS, QUESTIONS, SIZES, Claim, Reading
 from icl_noise.report import tables
 from icl_noise.report.grid import Absent, Grid
 from icl_noise.report.options import View
@@ -20,6 +20,8 @@ from icl_noise.specs.settings import text
 
 _WEAK = 0.05
 """An error on clean prompts at k = d. Garg et al.'s model, which the paper tests, has 0.02."""
+_AUTHORS_EXCESS = 1.74 / 1.36
+"""The final loss of the authors' own clean training, at d = 5, over the best possible."""
 _OUTCOMES = ("true", "false", "open")
 _RULES = (
     "The claims are those of Cheng et al. (arXiv 2404.18191), and an answer is about the models "
@@ -82,6 +84,8 @@ def _deciding(readings: Sequence[Reading]) -> Iterator[str]:
     """For each outcome, the reading that is worst for the claim."""
 
     def slack(reading: Reading) -> float:
+        if reading.most == 0:
+            return -reading.effect.value
         value = max(reading.effect.value, 1e-300)
         return min(value / reading.least if reading.least > 0 else math.inf, reading.most / value)
 
@@ -94,21 +98,30 @@ def _deciding(readings: Sequence[Reading]) -> Iterator[str]:
 def _models(grid: Grid) -> str:
     # A shipped model is one training, whatever seeds were asked for.
     seeds = len(grid.values("seed")) if len({job.run_id for job in grid.jobs}) > 1 else 1
-    parent = ", fine-tuned from one parent" if grid.settings.get("train.init_from") else ""
-    tokens = ", packed tokens" if "packed" in grid.values("recipe.read_in") else ""
-    return f"{seeds} seed{'s' * (seeds > 1)}{parent}{tokens}"
+    facts = {
+        f"{seeds} seed{'s' * (seeds > 1)}": True,
+        "fine-tuned from one parent": grid.settings.get("train.init_from"),
+        "branches of a clean trunk": grid.settings.get("train.clean_steps"),
+        "packed tokens": "packed" in grid.values("recipe.read_in"),
+    }
+    return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
 def _why_unsettled(grid: Grid) -> str:
-    """A half-trained model is hurt less by noise than the model that it becomes."""
-    rows = grid.rows[grid.rows.is_model & (grid.rows.sigma_test == 0)]
-    rows = rows[(rows.sigma_train == 0) & (rows.k == rows["task.dim"]) & (rows.task == "linear")]
-    # The claims about size expect the smaller models to be weak.
-    if (error := rows.groupby("model").error.max().min()) > _WEAK:
-        return (
-            f"Not settled: the models are half-trained, and the best has an error of {error:.2g} "
-            "at k = d on clean prompts, where the paper's has 0.02."
-        )
+    """A half-trained model is hurt less by noise than the model that it becomes.
+
+    The claims about size expect the smaller models to be weak, so the best size counts.
+    """
+    rows = grid.rows[grid.rows.is_model & (grid.rows.task == "linear")]
+    rows = rows[(rows.sigma_train == 0) & (rows.sigma_test == 0)]
+    dim, start = rows["task.dim"], "Not settled: the models are half-trained, and the best has"
+    if (error := rows[(dim == 20) & (rows.k == 20)].groupby("model").error.max().min()) > _WEAK:
+        return f"{start} a clean error of {error:.2g} at k = d, where the paper's has 0.02."
+    rows = rows.assign(floor=(1 - rows.k / dim).clip(lower=0))[rows.k <= 2 * dim]
+    sums = rows.groupby(["model", "task.dim"])[["error", "floor"]].sum()
+    if (excess := (sums.error / sums.floor).groupby("model").max().min()) > _AUTHORS_EXCESS:
+        authors = f"the authors' own training has {_AUTHORS_EXCESS:.2f}"
+        return f"{start} {excess:.2f} times the least possible clean loss, where {authors}."
     return ""
 
 
@@ -137,7 +150,18 @@ def _in_numbers(grid: Grid) -> str:
 
     clean = grid.where(test_noise="gaussian", sigma_train=0)
     d, last = clean.settings["task.dim"], clean.settings["eval.points"] - 1
-    if sigma := grid.values("sigma_train")[-1]:
+    if (sigma := grid.values("sigma_train")[-1]) and len(grid.values("model")) > 1:
+
+        def by_size(tested: float) -> str:
+            lines = {m: [grid.where(model=m, sigma_train=s) for s in (0, sigma)] for m in SIZES}
+            errors = {m: [error(line, tested, d) for line in own] for m, own in lines.items()}
+            return _listed([f"from {old} to {new} ({m})" for m, (old, new) in errors.items()])
+
+        return (
+            f"At k = d = {d} and σ = {sigma:g}, noisy training takes the error {by_size(sigma)}. "
+            f"On clean prompts the error goes {by_size(0)}."
+        )
+    if sigma:
         noisy = grid.where(sigma_train=sigma)
         return (
             f"At k = d = {d} and σ = {sigma:g}, noisy training takes the error from "
@@ -155,22 +179,21 @@ def _in_numbers(grid: Grid) -> str:
 
 
 def _reply(question: Claim, grids: Mapping[str, Grid]) -> Iterator[str]:
-    (name,) = question.experiments
-    if name not in grids:
-        yield f"Not tested: it needs experiment={name}."
-        return
-    yield (found := answer(question, grids[name])).words
-    if found.readings:
-        with suppress(Absent):
-            yield _in_numbers(grids[name])
-        yield f"{question.caveat} ({found.models}.)"
+    if not (names := [name for name in question.experiments if name in grids]):
+        yield f"Not tested: it needs experiment={next(iter(question.experiments))}."
+    for name in names:
+        found, variant = answer(question, grids[name]), question.experiments[name]
+        yield f"{variant}: {found.words}" if variant else found.words
+        if found.readings:
+            with suppress(Absent):
+                yield _in_numbers(grids[name].where(**question.setting))
+            yield f"({found.models}.)"
+    if names:
+        yield question.caveat
 
 
 def _two_answers(grids: Mapping[str, Grid], output: Output) -> Section:
     words = [f"Finding {q.name}: {q.says} {' '.join(_reply(q, grids))}" for q in QUESTIONS]
-    if "fig3" in grids:
-        reply = _why_unsettled(grids["fig3"]) or "See claims (h) and (i)."
-        words.append(f"Its second half: Larger models gain more and pay less. {reply}")
     shown = [Exhibit(None, paragraph) for paragraph in words]
     if name := next((name for name in ("fig3_finetuned", "fig4") if name in grids), None):
         with suppress(Absent):

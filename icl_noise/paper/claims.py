@@ -19,6 +19,7 @@ from icl_noise.report.intervals import Interval, jackknife
 from icl_noise.report.labels import name_in_words, predictor_label
 from icl_noise.report.views import VALUES
 
+SIZES = ("standard", "small", "tiny")
 _ADDITIVE = ("gaussian", "uniform", "exponential", "poisson")
 _BASELINES = ("least_squares", "knn", "averaging")
 _CLOSE = (1 / 1.25, 1.25)
@@ -200,7 +201,7 @@ def _converges(grid: Grid) -> Readings:
 def _wins_clearly(grid: Grid) -> Readings:
     for k in _at_d_and_last(grid):
         sigmas, gains = _above(grid, "sigma_train", 0.5), {}
-        for size in ("standard", "small", "tiny"):
+        for size in SIZES:
             gains[size] = np.mean([_gain(grid.where(model=size), s, k) for s in sigmas], axis=0)
         what = f"k = {k}: standard's noisy-trained / clean-trained"
         gain = intervals.ratio(gains["standard"])
@@ -210,15 +211,32 @@ def _wins_clearly(grid: Grid) -> Readings:
             yield Reading(f"that {size} gains less", k, f"{what}, over {size}'s", gap, most=1)
 
 
+def _cost(size: Grid, sigma: float, k: int) -> Array:
+    """The error on clean prompts when trained at this sigma, less that when trained clean."""
+    noisy, clean = (_over(size.where(sigma_train=s).errors(0), [k]) for s in (sigma, 0))
+    return noisy - clean
+
+
 def _costs(grid: Grid) -> Readings:
     sigma = _above(grid, "sigma_train", 0)[-1]
-    for size in ("standard", "small", "tiny"):
-        noisy, clean = (
-            grid.where(model=size, sigma_train=s).errors(0)[..., -1] for s in (sigma, 0)
-        )
+    for size in SIZES:
+        cost = _cost(grid.where(model=size), sigma, _at_d_and_last(grid)[-1])
         what = f"{size}, last k: error added by training at σ = {sigma:g}"
         bounds = (_COSTLY, math.inf) if size == "tiny" else (-math.inf, _COSTLY)
-        yield Reading("", size, what, jackknife(noisy - clean), *bounds)
+        yield Reading("", size, what, jackknife(cost), *bounds)
+
+
+def _larger_is_better(grid: Grid) -> Readings:
+    sigma = _above(grid, "sigma_train", 0)[-1]
+    standard, tiny = grid.where(model="standard"), grid.where(model="tiny")
+    for k in _at_d_and_last(grid):
+        what = f"σ = {sigma:g}, k = {k}: standard's"
+        gap = intervals.ratio(_gain(standard, sigma, k) - _gain(tiny, sigma, k))
+        gain = f"{what} noisy-trained / clean-trained, over tiny's"
+        yield Reading("that they gain more", k, gain, gap, most=1)
+        more = jackknife(_cost(standard, sigma, k) - _cost(tiny, sigma, k))
+        cost = f"{what} added error on clean prompts, less tiny's"
+        yield Reading("that they pay less", k, cost, more, most=0)
 
 
 def _outliers(grid: Grid) -> Readings:
@@ -290,6 +308,7 @@ class Claim(NamedTuple):
 
 
 _GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
+_BY_SIZE = {"fig3": "With many inputs", "fig3_d5": "With the authors' 5"}
 _OUR_VALUES = "Salt and pepper decides nothing, since the paper does not give its values."
 
 QUESTIONS = (
@@ -307,6 +326,15 @@ QUESTIONS = (
         _more_robust,
         setting=_GAUSSIAN,
         caveat="More robust means a tenth less error at the training's σ.",
+    ),
+    Claim(
+        "2b",
+        "Larger models gain more from that, and pay less on clean prompts.",
+        _BY_SIZE,
+        _larger_is_better,
+        "at k = {}",
+        _GAUSSIAN,
+        "This compares standard with tiny, after equal steps.",
     ),
 )
 CLAIMS = (
@@ -344,7 +372,7 @@ CLAIMS = (
     Claim(
         "h",
         "Above test σ 0.5 noisy training wins clearly, less so for smaller models.",
-        {"fig3": ""},
+        _BY_SIZE,
         _wins_clearly,
         "at k = {}",
         _GAUSSIAN,
@@ -352,7 +380,7 @@ CLAIMS = (
     Claim(
         "i",
         "On clean prompts, large training noise costs standard and small little, and tiny much.",
-        {"fig3": ""},
+        _BY_SIZE,
         _costs,
         "of {}",
         _GAUSSIAN,

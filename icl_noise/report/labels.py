@@ -37,6 +37,7 @@ _VALUES = {
     "test_noise.against": "the worst case for {}",
     "task.degree": "degree {}",
     "task.dim": "d = {}",
+    "train.clean_steps": "noise from step {}",
 }
 _MEASURES = {
     "median": "median error",
@@ -59,6 +60,7 @@ _FACTS = {
     "model": "model {}",
     "model.template": "template {!r}",
     "train.steps": "{:,} steps",
+    "train.clean_steps": "the first {:,} of them clean",
     "recipe": "recipe {}",
     "recipe.read_in": "{} tokens",
     "noise": "training noise {}",
@@ -180,6 +182,8 @@ def _goes_without_saying(grid: Grid, key: str) -> bool:
         return not any(
             s["train.steps"] or s.get("test_task", s["task"]) == s["task"] for s in every
         )
+    if key == "train.clean_steps":
+        return not any(s.get(key) for s in every)
     if key == "test_task":
         return all(s.get(key + o) == s["task" + o] for s in every for o in ("", "_options"))
     if key in ("train.steps", "recipe", "sigma_train"):

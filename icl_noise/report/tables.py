@@ -12,7 +12,7 @@ import pandas as pd
 from icl_noise.report import labels
 from icl_noise.report.labels import code_point, one_line
 from icl_noise.report.options import View
-from icl_noise.specs.settings import with_underscores
+from icl_noise.specs.settings import section, with_underscores
 from icl_noise.store.tails import EXACT
 
 _LOPSIDED = 1.25
@@ -65,11 +65,12 @@ def of_view(rows: pd.DataFrame, view: View, medians: bool) -> pd.DataFrame:
     rows = labels.in_order(rows, [*view.row, "is_baseline", *view.hue])
     columns = labels.of_rows(rows, [*view.col, *view.x]).replace("", labels.in_words(view))
     hues = labels.of_rows(rows, [key for key in view.hue if key != "predictor"])
+    is_of_training = any(section(key) in ("sigma_train", "noise", "inputs") for key in view.hue)
     lines: dict[tuple[str, str], dict[str, str]] = {}
     each = zip(rows.to_dict("records"), labels.of_rows(rows, view.row), hues, columns, strict=True)
     for row, group, hue, column in each:
         name = labels.predictor_label(row["predictor"], row["predictor_options"])
-        if hue.startswith("trained") and not row["is_model"]:
+        if hue and is_of_training and not row["is_model"]:
             hue = f"on the prompts of the model {hue}"
         name = hue if hue and row["is_model"] else "; ".join(filter(None, [name, hue]))
         cell = with_interval(row["error"], row["ci_low"], row["ci_high"])
