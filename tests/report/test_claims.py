@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icl_noise.paper.answers import answer, cost_to_ridge, in_words
+from icl_noise.paper.answers import _why_unsettled, answer, cost_to_ridge, in_words
 from icl_noise.paper.claims import CLAIMS, QUESTIONS, Reading
 from icl_noise.report.grid import MODEL, Grid
 from icl_noise.report.intervals import Interval
@@ -87,6 +87,21 @@ def test_a_perfect_learner_gains_at_k_equal_d_and_alike_at_every_size():
     assert set.union(*outcomes("m", PerfectLearner).values()) == {"true"}
 
 
+class ShrinkingTiny(PerfectLearner):
+    """Tiny cannot shrink less than ridge at sigma 1 does, so noisy training leaves it as it is."""
+
+    def batch_means(self, job, predictor, sigma):
+        if job.settings["model"] != "tiny":
+            return super().batch_means(job, predictor, sigma)
+        return ridge_error(job.settings["task.dim"], job.settings["eval.points"], 1, sigma)
+
+
+def test_a_model_that_can_be_exact_gains_more_and_pays_more():
+    assert set.union(*outcomes("2b", PerfectLearner).values()) == {"false"}
+    found = outcomes("2b", ShrinkingTiny)
+    assert found == {"that they gain more": {"true"}, "that they pay less": {"false"}}
+
+
 def test_the_cost_of_noisy_training_to_ridge():
     assert cost_to_ridge(20, 1) == pytest.approx(ridge_error(20, 21, 1, 0)[:, 20].mean(), rel=0.1)
 
@@ -103,7 +118,15 @@ def test_an_answer_says_where_a_claim_is_true_and_where_not():
     )
 
 
-def test_half_trained_models_settle_nothing_and_missing_jobs_test_nothing():
-    assert answer(BY_NAME["i"], shipped("fig3")).words.startswith("Not settled")
+@pytest.mark.parametrize(
+    ("experiment", "why"), [("fig3", "a clean error of 0.33 at k = d"), ("fig3_d5", "1.")]
+)
+def test_half_trained_models_settle_nothing(experiment, why):
+    reason = _why_unsettled(shipped(experiment).where(model="tiny"))
+    assert reason.startswith(f"Not settled: the models are half-trained, and the best has {why}")
+
+
+def test_models_that_outdo_the_authors_own_settle_a_claim_and_missing_jobs_test_nothing():
+    assert "Not settled" not in answer(BY_NAME["i"], shipped("fig3_d5")).words
     tiny = shipped("fig3").where(model="tiny")
     assert answer(BY_NAME["i"], tiny).words == "Not tested: no job has model=standard."

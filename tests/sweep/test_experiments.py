@@ -24,6 +24,7 @@ PAPERS_AXES = {
     "fig1": ({"test_noise": NOISES}, SIX),
     "fig2": ({"sigma_train": SIX}, SIX),
     "fig3": ({"model": ["standard", "small", "tiny"], "sigma_train": SIX}, SIX),
+    "fig3_d5": ({"model": ["standard", "small", "tiny"], "sigma_train": [0, 0.4, 1]}, [0, 0.4, 1]),
     "fig4": ({"test_noise": NOISES}, [0, 0.2, 0.5, 1]),
     "fig5": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
     "fig5_authors": ({"test_noise.count": [1, 2, 4, 8, 16]}, [0, 0.1, 1, 10, 100]),
@@ -74,7 +75,7 @@ def test_a_shipped_results_model_has_a_command_that_makes_it_again(sweep, capsys
     assert helpers.grid(*words).jobs[0].record.run_id == run_id
 
 
-@pytest.mark.parametrize("name", PAPERS_AXES)
+@pytest.mark.parametrize("name", NARROW)
 def test_scale_paper_is_the_paper_in_full(name):
     jobs, garg = grid(f"experiment={name} scale=paper {NARROW[name]}"), job("scale=paper").train
     assert [one.train.seed for one in jobs] == [0, 1, 2, 3, 4]
@@ -84,6 +85,12 @@ def test_scale_paper_is_the_paper_in_full(name):
     assert cell.points == (41 if name == "fig5_authors" else 101)
     # All that is at d = 20 shares one clean-trained model.
     assert (spec.id == garg.id) == (name not in ("fig6", "fig6_wide", "fig7", "fig8"))
+
+
+def test_scale_paper_at_d_5_is_the_authors_config():
+    (one,) = grid("experiment=fig3_d5 scale=paper model=standard sigma_train=1 seed=0")
+    spec, garg = one.train, job("scale=paper").train
+    assert (spec.task.dim, spec.points, spec.steps, spec.recipe) == (5, 11, 5001, garg.recipe)
 
 
 def test_the_command_line_overrides_an_experiment():
