@@ -308,7 +308,7 @@ class Claim(NamedTuple):
 
 
 _GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
-_BY_SIZE = {"fig3": "With many inputs", "fig3_d5": "With the authors' 5"}
+_BY_SIZE = {"fig3": "In Figure 3", "fig3_d5": "At the authors' d = 5"}
 _OUR_VALUES = "Salt and pepper decides nothing, since the paper does not give its values."
 
 QUESTIONS = (
@@ -334,7 +334,7 @@ QUESTIONS = (
         _larger_is_better,
         "at k = {}",
         _GAUSSIAN,
-        "This compares standard with tiny, after equal steps.",
+        "This compares standard with tiny after equal steps; longer training may narrow the gap.",
     ),
 )
 CLAIMS = (
