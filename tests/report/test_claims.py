@@ -23,10 +23,10 @@ def shipped(experiment):
     return Grid.of(sweep.name, sweep.jobs, store)
 
 
-def outcomes(name, kind):
+def outcomes(name, kind, grid=None):
     """Of each part of a claim, on the jobs of its shipped sweep."""
     claim = BY_NAME[name]
-    grid = shipped(next(iter(claim.experiments))).where(**claim.setting)
+    grid = (grid or shipped(next(iter(claim.experiments)))).where(**claim.setting)
     found = {}
     for reading in claim.readings(kind("", grid.jobs, grid.store, read=grid.read)):
         found.setdefault(reading.where, set()).add(reading.outcome)
@@ -83,7 +83,9 @@ class PerfectLearner(Grid):
 def test_a_perfect_learner_gains_at_k_equal_d_and_alike_at_every_size():
     assert outcomes("2", PerfectLearner)["at k = 20"] - {"open"} == {"true"}
     assert outcomes("h", PerfectLearner)["that tiny gains less"] == {"false"}
-    assert set.union(*outcomes("g", PerfectLearner).values()) == {"true"}
+    at_20 = shipped("fig3").where(model="standard")
+    assert set.union(*outcomes("g", PerfectLearner, at_20).values()) == {"true"}
+    assert "false" in outcomes("g", PerfectLearner)["that the loss is close"]  # at d = 5
     assert set.union(*outcomes("m", PerfectLearner).values()) == {"true"}
 
 
