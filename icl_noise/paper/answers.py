@@ -114,7 +114,8 @@ def _why_unsettled(grid: Grid) -> str:
     """
     rows = grid.rows[grid.rows.is_model & (grid.rows.task == "linear")]
     rows = rows[(rows.sigma_train == 0) & (rows.sigma_test == 0)]
-    dim, start = rows["task.dim"], "Not settled: the models are half-trained, and the best has"
+    dim = rows["task.dim"].astype(float)
+    start = "Not settled: the models are half-trained, and the best has"
     if (error := rows[(dim == 20) & (rows.k == 20)].groupby("model").error.max().min()) > _WEAK:
         return f"{start} a clean error of {error:.2g} at k = d, where the paper's has 0.02."
     rows = rows.assign(floor=(1 - rows.k / dim).clip(lower=0))[rows.k <= 2 * dim]

@@ -80,7 +80,7 @@ def write_zip(path: Path, root: Path, patterns: Iterable[str]) -> None:
     with atomic(path) as beside, ZipFile(beside, "w") as archive:
         for file in files:
             entry = ZipInfo(file.relative_to(root).as_posix())
-            archive.writestr(entry, file.read_bytes(), ZIP_DEFLATED)
+            archive.writestr(entry, file.read_bytes(), ZIP_DEFLATED, compresslevel=9)
 
 
 def unzip(path: Path, folder: Path) -> None:
