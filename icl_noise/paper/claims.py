@@ -308,7 +308,7 @@ class Claim(NamedTuple):
 
 
 _GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
-_BY_SIZE = {"fig3": "In Figure 3", "fig3_d5": "At the authors' d = 5"}
+_BY_SIZE = {"fig3_d5": "At the authors' d = 5", "fig3": "In Figure 3"}
 _OUR_VALUES = "Salt and pepper decides nothing, since the paper does not give its values."
 
 QUESTIONS = (
