@@ -118,7 +118,7 @@ def test_a_signal_just_after_the_decision_not_to_save_still_saves(tmp_path, monk
     reported = []
 
     def clock():
-        if len(reported) == 2 and sys._getframe(1).f_code.co_name == "train":
+        if len(reported) == 2 and sys._getframe(1).f_code.co_name == "until_a_save_is_due":
             signal.raise_signal(signal.SIGINT)
         return time.monotonic()
 

@@ -80,10 +80,9 @@ def test_at_step_0_a_child_is_its_parent_at_every_position(tmp_path, parent, cha
 
 
 def test_the_packed_shipped_model_and_its_children_stay_apart_and_keep_their_ids(capsys):
-    results = load_results(REFERENCE, "table1")
-    assert set(results.model.dropna()) == {"pretrained_packed"}
+    parents = load_results(REFERENCE, "finetuning")["train.init_from"]
     packed, paper = grid("-m", "model=pretrained_packed,pretrained").jobs
-    assert set(results.run_id.dropna()) == {packed.train.id} != {paper.train.id}
+    assert set(parents.dropna()) == {packed.train.id} != {paper.train.id}
     assert [job.record.settings["model"] for job in (packed, paper)] == [
         "pretrained_packed",
         "pretrained",
