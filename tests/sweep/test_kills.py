@@ -122,7 +122,7 @@ def test_a_signal_just_after_the_decision_not_to_save_still_saves(tmp_path, monk
             signal.raise_signal(signal.SIGINT)
         return time.monotonic()
 
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=clock, perf_counter=time.time))
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=time.time, perf_counter=clock))
     # With the command's own handler, since a shell's background job ignores SIGINT.
     with pytest.raises(KeyboardInterrupt), stopping_on_signals():
         run(tmp_path, *NEVER_ENDS, "train.steps=50", on_history=reported.append)
