@@ -220,7 +220,7 @@ def _cost(size: Grid, sigma: float, k: int) -> Array:
 def _costs(grid: Grid) -> Readings:
     sigma = _above(grid, "sigma_train", 0)[-1]
     for size in SIZES:
-        cost = _cost(grid.where(model=size), sigma, _at_d_and_last(grid)[-1])
+        cost = _cost(grid.where(model=size), sigma, grid.settings["eval.points"] - 1)
         what = f"{size}, last k: error added by training at σ = {sigma:g}"
         bounds = (_COSTLY, math.inf) if size == "tiny" else (-math.inf, _COSTLY)
         yield Reading("", size, what, jackknife(cost), *bounds)

@@ -295,10 +295,10 @@ def _loss_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
     windows = text(sorted({loss_window(steps) for steps in grid.values("train.steps")}))
     targets = " or ".join(grid.values("train.target"))
     yield f"The loss is against the {targets} label, and is the mean over k and {windows} steps."
-    if not rows.is_model.all():
-        yield "Ridge's is measured on the test prompts, so a curve can dip below it by chance."
     if any(job.median_loss for job in grid.jobs):
         yield "Its variance is infinite, so each point is the median of its steps."
+    if not rows.is_model.all():
+        yield "Ridge's is measured on the test prompts, so a curve can dip below it by chance."
     if len(growing := rows.step[rows.dims < rows["task.dim"]]):
         yield f"The curriculum grows until step {growing.max():,}."
     if len(grid.values("seed")) > 1:

@@ -197,6 +197,7 @@ class Trained(Subject):
             raise
 
     def _make(self, store: Store, on_history: OnHistory) -> None:
+        from icl_noise.training.checkpoints import steps_done
         from icl_noise.training.devices import prepare
         from icl_noise.training.loop import train
 
@@ -207,7 +208,8 @@ class Trained(Subject):
             with store.lock((shared := self._trunk_folder(self.trunk, store)).id):
                 repair_results(shared, [])
                 repair_model(store, shared, needs_weights=False)
-                train(self.trunk, shared, device, self.runtime, on_history, as_checkpoint=True)
+                if steps_done(shared) < self.clean_steps:
+                    train(self.trunk, shared, device, self.runtime, on_history, as_checkpoint=True)
                 copy_file(shared.checkpoint, run.checkpoint)
         train(self.spec, run, device, self.runtime, on_history, parent, snapshots)
 

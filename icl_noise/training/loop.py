@@ -138,12 +138,11 @@ def train(
     device = training_device(spec, device, runtime)
     model, snapshots, end = _new_network(spec, device, parent), snapshots or {}, spec.last_step
     state = State(model, Optimiser(model, spec), history := History(spec))
-    if not run.checkpoint.exists():
-        log.info("  training %s on %s", run.id, device)
-    else:
+    if run.checkpoint.exists():
         state.restore(run.checkpoint)
-        if history.steps < end:
-            log.info("  resuming %s from step %d", run.id, history.steps)
+        log.info("  resuming %s from step %d", run.id, history.steps)
+    else:
+        log.info("  training %s on %s", run.id, device)
     saved, saved_at = history.steps, time.monotonic()
     stepper = Stepper(spec, model, state.optimiser, runtime.compile)
     supply = batches(spec, history.steps, device)
