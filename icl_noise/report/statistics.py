@@ -28,11 +28,26 @@ def check_rows(results: object) -> None:
         raise UserError("there are no results")
 
 
+def _is_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark each result's largest k, which `eval.ks` may set below the prompt's last."""
+    results = rows.groupby(["run_id", "baseline_id", "cell_id"], dropna=False, observed=True)
+    return rows.k == results.k.transform("max")
+
+
 def at_k(rows: pd.DataFrame, k: int | None) -> pd.DataFrame:
-    """By default at each cell's last k."""
-    if (found := rows[rows.k == (rows.points - 1 if k is None else k)]).empty:
+    """Select the rows at `k`, or by default each predictor's at the last k at which it ran."""
+    selected = rows[_is_last_k(rows) if k is None else rows.k == k]
+    if selected.empty:
         raise UserError(f"no result is at k={k}: k runs from {rows.k.min()} to {rows.k.max()}")
-    return found
+    return selected
+
+
+def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows at every k that is some predictor's last on prompts of that length.
+
+    A predictor that stops early can then be compared with the others at the same k.
+    """
+    return _is_last_k(rows).groupby([rows.points, rows.k]).transform("any")
 
 
 def with_statistic(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 import math
 import re
+import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,6 +41,8 @@ _OTHER_SETTINGS = ("sigma_train", "sigma_test", "imported", "variant", "step")
 _ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PREDICTOR)
 _BEFORE, _AFTER = ["statistic", "seeds"], ["ci_low", "ci_high", "best"]
 _AGAINST = "test_noise.against"
+_DEFAULT_WIDTH = 100
+"""Of a printed table, where the output is no terminal."""
 _WEAK_AT_K_EQUAL_D = 0.15
 """Above this error on clean prompts, noisy training no longer gains anything."""
 
@@ -117,7 +121,6 @@ def _lines(
     results: pd.DataFrame, by: str | Sequence[str], k: int | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows at `k`, and the keys that tell them apart in all but their seeds."""
-    statistics.check_rows(results)
     if not isinstance(by, str | list | tuple) or not all(isinstance(key, str) for key in by):
         raise UserError(f"by={by!r}: should be a key or a list of keys")
     by = [views.known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
@@ -167,8 +170,9 @@ def summarise(
     k: int | None = None,
     measure: Measure = "error",
 ) -> pd.DataFrame:
-    """The mean over seeds at one `k`, by default the last, with a 90% interval.
+    """The mean over seeds at one `k`, with a 90% interval.
 
+    By default each predictor is at the last k at which it ran, and the column `k` says which.
     A row stands for one predictor and one value of each key in `by`. Nothing but seeds is pooled,
     so any other setting that differs in `results` gets a column too. `statistic` says whether the
     mean or the median over prompts is taken. `best` marks the lowest value among the models, and
@@ -176,6 +180,9 @@ def summarise(
 
     >>> summarise(load_results("outputs"), by="sigma_train", k=20)
     """
+    statistics.check_rows(results)
+    if measure == "excess" and k is None and results.excess.notna().any():
+        results = results[results.excess.notna()]  # the floor may stop before the last k
     rows, keys = _lines(results, by, k)
     statistics.check_measure(rows, measure)
     # One statistic for all the sigmas of a noise, so that they can be read along a row.
@@ -195,6 +202,14 @@ def summarise(
     merit = table.error.where((table.statistic == "mean") | table.heavy_tails)
     merit *= statistics.BETTER.get(measure, math.nan)
     return _ranked(table, keys, "error" if measure == "median" else measure, merit)
+
+
+def summarise_each_k(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    """Return `summarise` at every k that `rows` have, with `k` in its usual column."""
+    table = summarise(rows, "k", measure=measure)
+    ks = table.pop("k")
+    table.insert(list(table).index("statistic"), "k", ks)
+    return table
 
 
 def _to_name(models: Sequence[Settings]) -> list[str]:
@@ -220,7 +235,8 @@ def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFr
     tests = [key for key in keys if is_about_the_test(key, keys)]
     of_baselines = [key for key in keys if key.startswith("baseline")]
     of_models = [key for key in keys if key not in of_baselines]
-    for _, rows in table.groupby([*tests, "k"], dropna=False, sort=False):
+    test_number = table.groupby(tests, dropna=False, sort=False).ngroup() if tests else table.k * 0
+    for _, rows in table.groupby([test_number, "k"]):
         (test,) = _records(rows, [*tests, "k"])
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
         by_name = rows.groupby("predictor") if of_models else ()
@@ -258,16 +274,59 @@ def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> Iterator[str]:
     yield from labels.job_notes(rows, grid)
 
 
+def _is_k_equal_d(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows with as many demonstrations as a linear fit has unknowns.
+
+    A table's padding does not count, a polynomial has d for each power, and a text has none.
+    """
+
+    def task_option(name: str, default: Any) -> Any:
+        keys = [key for key in rows.columns if re.fullmatch(rf"test_task(\.of)*\.{name}", key)]
+        values = rows[keys].apply(pd.to_numeric, errors="coerce").astype(float)
+        return values.max(axis=1).fillna(default)
+
+    unknowns = task_option("width", task_option("dim", math.nan)) * task_option("degree", 1)
+    return pd.Series((rows.k == unknowns) & (rows.test_task != "text"), dtype=bool)
+
+
+def _format_block(block: pd.DataFrame) -> str:
+    """Lay out a block to fit the terminal: long names wrap, and further columns follow below."""
+    width = shutil.get_terminal_size((_DEFAULT_WIDTH, 0)).columns
+    wrap = textwrap.TextWrapper(
+        max(width // 2, 40), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    ).wrap
+    names, lines = [], []
+    for name, *cells in block.itertuples(index=False):
+        names += wrap(one_line(name))
+        lines.append([cell + ("*" if isinstance(cell, Best) else " ") for cell in cells])
+        lines += [[""] * len(cells)] * (len(names) - len(lines))
+    columns = pd.Index(block.columns[1:], name="sigma_test")
+    return pd.DataFrame(lines, names, columns).to_string(line_width=width)
+
+
+def _k_notes(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
+    """Say which k is d, and why a table lacks a predictor."""
+    if is_d.any():
+        ks = text(sorted(rows.k[is_d].unique()))
+        yield f"At k = {ks} there are as many demonstrations as a linear fit has unknowns."
+    ks_of_cell = rows.groupby("cell_id").k.transform("nunique")
+    if (rows.groupby(["subject", "cell_id"]).k.transform("nunique") < ks_of_cell).any():
+        yield "A table lacks the predictors that have no result at its k. eval.ks chooses their k."
+
+
 def as_text(jobs: Sequence[JobRecord], store: Store) -> str:
-    rows = (grid := Grid.of("", jobs, store)).rows
-    last = statistics.at_k(rows, None)
-    tables = [summarise(last, measure=measure) for measure in statistics.measures_in(last)]
-    parts = []
-    for title, block in (titled for table in tables for titled in blocks(table, in_words=False)):
-        starred = block.map(lambda cell: one_line(cell) + ("*" if isinstance(cell, Best) else " "))
-        named = starred.set_index("predictor").rename_axis(index=None, columns="sigma_test")
-        parts.append(f"{one_line(title)}\n{named.to_string()}\n")
-    return "\n".join([*parts, *notes(tables[0], grid, rows)])
+    """Return the tables that close a sweep: at k = d, and at each predictor's last k."""
+    grid = Grid.of("", jobs, store)
+    is_d = _is_k_equal_d(grid.rows)
+    rows = grid.rows[is_d | statistics.is_any_last_k(grid.rows)]
+    tables = [summarise_each_k(rows, measure) for measure in statistics.measures_in(rows)]
+    parts = [
+        f"{one_line(title)}\n{_format_block(block)}\n"
+        for table in tables
+        for title, block in blocks(table, in_words=False)
+    ]
+    k_notes = _k_notes(rows, is_d[rows.index])
+    return "\n".join([*parts, *k_notes, *notes(tables[0], grid, grid.rows)])
 
 
 def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:

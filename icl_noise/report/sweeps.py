@@ -164,7 +164,8 @@ class Output:
         return shown
 
     def summary(self, stem: str, grid: Grid, measure: str) -> list[Exhibit]:
-        table = summary.summarise(grid.rows, measure=measure)
+        rows = grid.rows[statistics.is_any_last_k(grid.rows)]
+        table = summary.summarise_each_k(rows, measure)
         notes = list(summary.notes(table, grid, grid.rows))
         blocks = summary.blocks(table, in_words=True)
         shown = [Exhibit(block, labels.caption(grid, title, notes)) for title, block in blocks]

@@ -103,6 +103,8 @@ def _at_its_ks(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
         return _mean_over_k(rows, grid, view.from_k, view.measure)
     if not view.k and "k" in view.keys:
         return rows
+    if not view.k and view.table:
+        return rows[statistics.is_any_last_k(rows)]
     named = {"d": rows["task.dim"], "last": rows.points - 1}
     found = pd.concat([rows.k == named.get(str(k), k) for k in view.k or ["last"]], axis=1)
     if not found.any().all():
@@ -122,7 +124,12 @@ def _unplaced(rows: pd.DataFrame, grid: Grid, placed: Sequence[str]) -> list[str
 
 def _placed(rows: pd.DataFrame, grid: Grid, view: View) -> tuple[View, list[str]]:
     """With what differs on its free axes, and the keys that are left over."""
-    left = _unplaced(rows, grid, view.keys) + ["k"] * (len(view.k) > 1 and "k" not in view.keys)
+    left = _unplaced(rows, grid, view.keys)
+    has_several_ks = len(view.k) > 1
+    if view.table and not view.k and LOSS not in rows:
+        has_several_ks = bool((rows.groupby("points").k.nunique() > 1).any())
+    if has_several_ks and "k" not in view.keys:
+        left.append("k")
     if "sigma_test" in left and not view.col:
         view = view.but(col=(left.pop(left.index("sigma_test")),))
     if view.table:
