@@ -13,17 +13,19 @@ from icl_noise.predictors.baselines import (
     RidgeCV,
     Zero,
 )
+from icl_noise.predictors.bayesian_ridge import BayesianRidge
 from icl_noise.predictors.defences import Average, CountedModel, Defence, Filter
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
 from icl_noise.predictors.for_text import Majority, NaiveBayes
 from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
-from icl_noise.predictors.scikit import Sklearn
+from icl_noise.predictors.scikit import RandomForest, Sklearn
 
 __all__ = [
     "AdaptiveRidge",
     "Average",
     "Averaging",
     "Baseline",
+    "BayesianRidge",
     "Boosting",
     "CountedModel",
     "Defence",
@@ -42,6 +44,7 @@ __all__ = [
     "PoolPosterior",
     "PosteriorMean",
     "Predictor",
+    "RandomForest",
     "Ridge",
     "RidgeCV",
     "Sklearn",

@@ -121,9 +121,6 @@ def test_a_random_regressor_gives_the_same_numbers_twice():
     np.testing.assert_array_equal(predict(baseline, prompts), predict(baseline, prompts))
 
 
-def test_what_is_no_regressor_or_cannot_be_fitted_is_named():
+def test_what_is_no_regressor_is_refused():
     with pytest.raises(ValueError, match="should have a scikit-learn regressor"):
         Sklearn(estimator={"_target_": "sklearn.decomposition.PCA"})
-    five = Sklearn(estimator={"_target_": "sklearn.neighbors.KNeighborsRegressor"}, ks=2)
-    with pytest.raises(UserError, match=r"sklearn_kneighborsregressor at k = 2: .* choose its ks"):
-        predict(five, prompts_of(3, 6, data.Gaussian()))

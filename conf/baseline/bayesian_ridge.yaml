@@ -1,0 +1,3 @@
+bayesian_ridge:
+  _target_: icl_noise.predictors.BayesianRidge
+  ks: ${eval.ks}
