@@ -1,5 +1,5 @@
 defaults:
-  - /baseline@_usual_.baseline: [ridge_cv, huber, knn, zero]
+  - /baseline@_usual_.baseline: [bayesian_ridge, ridge_cv, huber, knn, zero]
   - /baseline@_usual_.classes.baseline: [logistic, knn, zero]
   - _self_
 

@@ -23,6 +23,7 @@ _NAMES = {
         "lstm": "LSTM",
         "mamba": "Mamba",
         "naive_bayes": "naive Bayes",
+        "bayesian_ridge": "Bayesian ridge",
     },
 }
 _VALUES = {
@@ -204,7 +205,8 @@ def _facts(grid: Grid) -> Iterator[str]:
             continue
         named = []
         for name in grid.values(key):
-            each = [own.split(", ") for own in grid.where(**{key: name}).values(f"{key}_options")]
+            options = grid.where(**{key: name}).values(f"{key}_options") or [""]
+            each = [words.split(", ") for words in options]
             shared = ", ".join(option for option in each[0] if all(option in own for own in each))
             if shared or len(values) == 1:
                 named.append(with_options(name, shared))
@@ -273,6 +275,13 @@ def job_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
                 f"{name}: in its worst cell and k, {most.no_number:.1%} of its likeliest answers "
                 "were no label, and were scored by its chances among the labels; at most "
                 f"{most.clipped:.1%} of the labels shown were clipped."
+            )
+    if "not_fitted" in rows:
+        unfitted = rows[(rows.not_fitted > 0) & (rows.k > 0)]
+        for name, k in unfitted.groupby("predictor").k.max().items():
+            yield (
+                f"{name} predicts the mean label where the demonstrations are too few or of one "
+                f"class, which happens up to k = {k}."
             )
     if "passes" in rows and len(most := rows.groupby("defence").passes.max().dropna()):
         each = ", ".join(f"{name} {passes:g}" for name, passes in most.items())

@@ -29,6 +29,8 @@ _BASELINES: dict[str, Style] = {
     "ridge": {"color": "black", "linestyle": (0, (1, 1))},
     "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
     "ridge_cv": {"color": "#7B3294", "linestyle": (0, (1, 1)), "marker": "x"},
+    "bayesian_ridge": {"color": "black", "linestyle": (0, (3, 1)), "marker": "+"},
+    "random_forest": {"color": "#8C6D31", "linestyle": (0, (2, 1)), "marker": "2"},
     "huber": {"color": "#00757F", "linestyle": (0, (4, 1, 1, 1)), "marker": "*"},
     "lad": {"color": "#8A9A00", "linestyle": (0, (3, 1.5)), "marker": "1"},
     "posterior_mean": {"color": "black", "linestyle": "-", "linewidth": 0.8},

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 from sklearn import linear_model
 
-from icl_noise import UserError, data, predict, sample_prompts
+from icl_noise import data, predict, sample_prompts
 from icl_noise.predictors import (
     AdaptiveRidge,
     Huber,
