@@ -1,6 +1,7 @@
 """Stores of each released format open whole, resume and draw, and keep their ids and numbers.
 
-In released/, commit 5d9785b wrote format1/ and commit fa69fd9 wrote format2/. Never change them.
+In released/, commit 5d9785b wrote format1/, fa69fd9 format2/ and b048e57 format3/. Never change
+them.
 """
 
 import json
@@ -25,19 +26,27 @@ from tests.helpers import QUIET, ROOT, grid, run, stamps
 
 RELEASED = ROOT / "tests" / "released"
 IDS = json.loads((RELEASED / "format1" / "ids.json").read_text())
-SWEEPS = [(path.parts[-4], path.stem) for path in sorted(RELEASED.glob("*/store/sweeps/*"))]
+# A table's prompts have changed since format 3, so its command gives new results under new ids.
+SWEEPS = [
+    (path.parts[-4], path.stem)
+    for path in sorted(RELEASED.glob("*/store/sweeps/*"))
+    if "task=table" not in json.loads(path.read_text())["arguments"]
+]
 FILES = ("runs/**/*.*", "baselines/**/*.*")
-of_each_format = pytest.mark.parametrize("name", ["format1", "format2"])
+of_each_format = pytest.mark.parametrize("name", ["format1", "format2", "format3"])
 
 
 @pytest.fixture
 def store(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(RELEASED / name)
+    monkeypatch.chdir(RELEASED / name)
     return Store.open(shutil.copytree(RELEASED / name / "store", tmp_path / "store"))
 
 
-def upgraded(words):
+def upgraded(words, name="format1"):
     """With the steps that CHANGELOG.md gives. An experiment and `scale=paper` choose a model."""
+    if name == "format3":
+        return ["model=deep", *words]
     words = [word.replace("+study=", "measurements=") for word in words]
     if "scale=paper" in words:
         return words
@@ -83,11 +92,15 @@ def test_a_store_opens_whole_and_draws_and_is_not_rewritten(store, name, unrende
     )
     pd.testing.assert_frame_equal(results[released.columns], released)
     assert list(results.columns[:31]) == list(released.columns[:31])
-    assert set(results.icl_noise_version) == {"0.1.0"}
+    assert set(results.icl_noise_version) == {"0.2.0" if name == "format3" else "0.1.0"}
     heavy = set(results.test_noise[results.infinite_variance])
     assert heavy == ({"cauchy", "mixture"} if name == "format1" else set())
     for run_id in results.run_id.dropna().unique():
-        assert load_model(run_id, store.root).id == run_id
+        model = load_model(run_id, store.root)
+        if run_id.startswith("filter-"):
+            assert model.undefended.id == store.run(run_id).read_spec()["spec"]["wraps"]
+        else:
+            assert model.id == run_id
     for cell_id in results.cell_id.unique():
         assert load_prompts(cell_id, store.root).xs.size
     runs.main(["--store", str(store.root)])
@@ -95,15 +108,17 @@ def test_a_store_opens_whole_and_draws_and_is_not_rewritten(store, name, unrende
 
     figures.main(["--store", str(store.root)])
     assert len(list(store.figures.glob("*/summary.csv"))) >= 3
-    assert list(store.figures.rglob("influence*.png"))
+    assert list(store.figures.rglob("*.png" if name == "format3" else "influence*.png"))
     assert before.items() <= stamps(store.root, "**/*.*").items()
 
 
 @pytest.mark.parametrize(("name", "sweep_id"), SWEEPS)
-def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tmp_path, sweep_id):
+def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(
+    store, name, tmp_path, sweep_id
+):
     """If the numbers differ, the code computes something else under an id: raise a version."""
     (old,) = load_sweeps(store, [sweep_id])
-    words = upgraded([word for word in old.arguments if word != "-m"])
+    words = upgraded([word for word in old.arguments if word != "-m"], name)
     if old.jobs[0].settings.get("train.init_from"):
         words.append("train.inherit=false")
     before, stored = stamps(store.root, *FILES), load_results(store.root, sweep_id)
@@ -133,6 +148,7 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
     fresh = Store(shutil.copytree(store.root, tmp_path / "fresh"))
     for folder in {folder for job in old.jobs for folder in job.subjects(fresh)}:
         shutil.rmtree(folder.path)
+    shutil.rmtree(fresh.trunks, ignore_errors=True)
     repeat(composed, fresh.root)
     again = load_results(fresh.root, sweep_id)
     assert set(again.pop("icl_noise_version")) == {__version__}
@@ -147,7 +163,7 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(store, tm
 def test_a_checkpoint_resumes(store, name, caplog):
     caplog.set_level("INFO")
     unfinished = json.loads((RELEASED / name / "unfinished.json").read_text())
-    folder = run(store.root, *upgraded(unfinished["command"]))
+    folder = run(store.root, *upgraded(unfinished["command"], name))
     assert "from step 10" in caplog.text
     np.testing.assert_allclose(read_history(folder).loss, unfinished["losses"], rtol=2e-3)
 
