@@ -101,7 +101,8 @@ def test_a_store_opens_whole_and_draws_and_is_not_rewritten(store, name, unrende
             assert model.undefended.id == store.run(run_id).read_spec()["spec"]["wraps"]
         else:
             assert model.id == run_id
-    for cell_id in results.cell_id.unique():
+    # A store does not hold a table's rows.
+    for cell_id in results.cell_id[results.task != "table"].unique():
         assert load_prompts(cell_id, store.root).xs.size
     runs.main(["--store", str(store.root)])
     assert stamps(store.root, "**/*.*") == before
