@@ -1,8 +1,9 @@
 """A causal language model as a predictor. It predicts the mean of the labels that it may write.
 
-Where the labels differ in their first token, one pass over a prompt gives every k. Otherwise there
-are further passes for each k. For the classes of a text file they follow every token. For numbers
-they follow the likeliest, and each other token stands for the mean of its labels.
+Where the labels differ in their first token, one pass over a prompt gives every k. Otherwise each
+k takes a further step for each shared token, on that pass's key-value cache. For the classes of a
+text file the steps follow every token. For numbers they follow the likeliest, and each other token
+stands for the mean of its labels.
 """
 
 import inspect
@@ -11,8 +12,9 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,6 +35,11 @@ _LINES_SHOWN = 4
 _LAST_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm", "final_norm")
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 _CHANGES_A_LAYER = re.compile(r"lora|adapter|ia3|weight_scale", re.IGNORECASE)
+_VOCABULARY = re.compile(r"(tokenizer|tekken)\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
+_NO_TOKENIZER = (
+    "has no tokenizer: tokenizer.json is missing, or has no vocabulary. Save the tokenizer beside "
+    "the weights, with tokenizer.save_pretrained(FOLDER)"
+)
 
 
 def _why_not_loaded(config: Any) -> str | None:
@@ -57,10 +64,13 @@ def _tokenizer(source: str, safe: dict[str, Any]) -> Any:
     try:
         tokenizer = AutoTokenizer.from_pretrained(source, **safe)
     except Exception as error:  # the tokenizers library raises nothing narrower
+        folder = Path(source)
+        if folder.is_dir() and not any(_VOCABULARY.fullmatch(f.name) for f in folder.iterdir()):
+            raise ValueError(_NO_TOKENIZER) from error
         raise ValueError(f"tokenizer.json is missing or cannot be loaded: {error}") from error
     # Where its files are missing, transformers makes a tokenizer of the special tokens alone.
     if len(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids)) < 10:
-        raise ValueError("has no tokenizer: tokenizer.json is missing, or has no vocabulary")
+        raise ValueError(_NO_TOKENIZER)
     if not tokenizer.is_fast:
         raise ValueError("its tokenizer does not say where each token is")
     return tokenizer
@@ -185,29 +195,66 @@ class LanguageModel(PerCell):
 
     @torch.inference_mode()
     def logits(
-        self, rows: Sequence[Sequence[int]], places: Sequence[Sequence[int]]
+        self, rows: Sequence[Sequence[int]], places: Sequence[Sequence[int]], cache: Any = None
     ) -> Iterator[Tensor]:
-        """For each row of tokens, `(its places, vocabulary)`: of the token after each place."""
+        """For each row of tokens, `(its places, vocabulary)`: of the token after each place.
+
+        With a key-value `cache`, the one row follows the cached tokens, and is added to them.
+        """
+        parameters = inspect.signature(self.network.forward).parameters
+        cache_name = "cache" if "cache" in parameters else "past_key_values"  # by release
+        caching = {"use_cache": False} if cache is None else {"use_cache": True, cache_name: cache}
         tokens = self.padded(rows)
         at_once = _TOKENS_AT_ONCE["cpu" if tokens.is_cpu else "accelerator"] // tokens.shape[1] or 1
-        can_skip = "logits_to_keep" in inspect.signature(self.network.forward).parameters
+        can_skip = "logits_to_keep" in parameters
         for start in range(0, len(rows), at_once):
             some = slice(start, start + at_once)
             kept = np.unique(places[some]) if can_skip else np.arange(tokens.shape[1])
             skip = {"logits_to_keep": torch.tensor(kept, device=tokens.device)} if can_skip else {}
             batch = tokens[some, : max(map(len, rows[some]))]
-            logits = self.network(input_ids=batch, use_cache=False, **skip).logits
+            logits = self.network(input_ids=batch, **caching, **skip).logits
             for row, own in zip(logits, places[some], strict=True):
                 yield row[torch.tensor(np.searchsorted(kept, own), device=row.device)].cpu()
 
+    @cached_property
+    def can_rewind_cache(self) -> bool:
+        """Whether a shortened cache gives the logits of a plain pass. A recurrent state cannot."""
+        (expected,) = self.logits([[1, 2, 5]], [[2]])
+        try:
+            context = _Context(self, [1, 2, 3, 4], [3], use_cache=True)
+            logits = context.logits_after([1, 2, 5])
+        except Exception:  # each architecture refuses a foreign cache in its own way
+            return False
+        is_filled = context.cache.get_seq_length() == 3
+        return is_filled and torch.allclose(logits, expected[0], rtol=1e-4, atol=1e-3)
 
-class _Guess(NamedTuple):
-    """The start of a label for one query, and its chance."""
 
-    query: int
-    context: list[int]
-    begun: Tokens = ()
-    chance: float = 1.0
+class _Context:
+    """One prompt after a pass over it, which can be continued from any of its tokens."""
+
+    def __init__(
+        self, model: LanguageModel, tokens: list[int], places: list[int], use_cache: bool
+    ) -> None:
+        from transformers import DynamicCache
+
+        # Without a config it also keeps the tokens that have left a sliding window.
+        self.cache: Any = DynamicCache() if use_cache else None
+        self._model, self._cached = model, tokens
+        (self.logits,) = model.logits([tokens], [places], self.cache)
+
+    @torch.inference_mode()
+    def logits_after(self, tokens: list[int]) -> Tensor:
+        """Run only the tokens that the cache lacks. It forgets those that `tokens` do not share."""
+        self._model.padded([tokens])  # refuses more tokens than the model takes
+        shared = 0
+        if self.cache is not None:
+            limit = min(len(self._cached), len(tokens) - 1)
+            shared = next((i for i in range(limit) if self._cached[i] != tokens[i]), limit)
+            if surplus := len(self._cached) - shared:
+                self.cache.crop(-surplus)
+            self._cached = tokens
+        (logits,) = self._model.logits([tokens[shared:]], [[len(tokens) - shared - 1]], self.cache)
+        return logits[0]
 
 
 @dataclass(frozen=True)
@@ -222,7 +269,7 @@ class Reader(WithDiagnostics):
         """What it reads of each prompt, up to where the last label would stand."""
         writer, texts = self.spelling.writer, []
         for x, labels in zip(xs, writer.labels(ys), strict=True):
-            text, ends = writer.write(x, labels)
+            text, ends = writer.write_open_ended(x, labels)
             texts.append(text[: ends[-1] - len(writer.words[labels[-1]] + writer.ending)])
         return texts
 
@@ -232,31 +279,45 @@ class Reader(WithDiagnostics):
             (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
             log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
 
+    def _follow_labels(
+        self, logits: Tensor, context: _Context | None, query: list[int], begun: Tokens = ()
+    ) -> tuple[Array, bool]:
+        """Return the mean of the labels that start with `begun`, given the next token's logits.
+
+        Also return whether a likeliest token on the way was no part of a label.
+        """
+        trie = self.spelling.next_tokens
+        means = dict(trie[begun])
+        chances = logits[list(means)].double().softmax(0).numpy()
+        no_label = int(logits.argmax()) not in means
+        follows_all = isinstance(self.spelling.writer, TextWriter)
+        for i, token in enumerate(trie[begun]):
+            longer = (*begun, token)
+            if context and longer in trie and (follows_all or i == chances.argmax()):
+                further = context.logits_after([*query, *longer])
+                means[token], strayed = self._follow_labels(further, context, query, longer)
+                no_label |= strayed
+        return np.asarray(chances @ np.array(list(means.values()))), no_label
+
     def _chances(self, prompts: Sequence[Tokenised]) -> tuple[Array, Array]:
         """For each query, its prediction and whether a likeliest token was no part of a label."""
-        writer, trie = self.spelling.writer, self.spelling.next_tokens
-        contexts = [prompt.tokens[:start] for prompt in prompts for start in prompt.starts]
-        guesses = [_Guess(*query) for query in enumerate(contexts)]
-        predictions = np.zeros((len(guesses), *writer.values.shape[1:]))
-        no_label = np.zeros(len(guesses))
+        model, answers = self.model, []
         rows = [prompt.tokens[: prompt.starts[-1]] for prompt in prompts]
         places = [[start - 1 for start in prompt.starts] for prompt in prompts]
-        while guesses:
-            found, further = chain.from_iterable(self.model.logits(rows, places)), []
-            for guess, logits in zip(guesses, found, strict=True):
-                means = trie[guess.begun]
-                chances = guess.chance * logits[list(means)].double().softmax(0).numpy()
-                no_label[guess.query] += int(logits.argmax()) not in means
-                for i, (token, mean) in enumerate(means.items()):
-                    begun = (*guess.begun, token)
-                    if begun in trie and (isinstance(writer, TextWriter) or i == chances.argmax()):
-                        further.append(guess._replace(begun=begun, chance=chances[i]))
-                    else:
-                        predictions[guess.query] += chances[i] * mean
-            guesses = sorted(further, key=lambda guess: len(guess.context))
-            rows = [[*guess.context, *guess.begun] for guess in guesses]
-            places = [[len(row) - 1] for row in rows]
-        return predictions, no_label.clip(max=1)
+        if len(self.spelling.next_tokens) == 1:  # the first token settles the label
+            for logits in model.logits(rows, places):
+                answers += [self._follow_labels(of_query, None, []) for of_query in logits]
+        else:
+            for row, queries in zip(rows, places, strict=True):
+                context = _Context(model, row, queries, model.can_rewind_cache)
+                # The last query goes first, so that the cache only has to be shortened.
+                backwards = [
+                    self._follow_labels(context.logits[k], context, row[: queries[k] + 1])
+                    for k in reversed(range(len(queries)))
+                ]
+                answers += reversed(backwards)
+        predictions, no_label = zip(*answers, strict=True)
+        return np.array(predictions), np.array(no_label, dtype=np.float64)
 
     def answer(self, xs: Array, ys: Array) -> Answers:
         """`no_number`: its likeliest token was no label. `clipped`: a share of the labels seen."""

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
@@ -19,6 +20,47 @@ from icl_noise.specs.language_models import TextFormat
 Tokens = tuple[int, ...]
 _MEANINGLESS = "JKQVWZXYGHMRTUBLSCDE"
 _GAP = "\ue000"
+_CHAT_DATE = datetime(2024, 7, 26)
+"""What a chat template gets for today. Llama 3's templates fall back on this date."""
+_DATE_CODES = {
+    f"%{flag}{code}": _CHAT_DATE.strftime(f"%{code}")
+    for code in "aAbBdeFHIjmMpSyY"
+    for flag in ("", "-")
+}
+# A template takes no Python function, so this macro hides transformers' clock from it.
+_FIXED_CLOCK = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f" | replace('{code}', '{text}')" for code, text in _DATE_CODES.items())
+    + " }}{% endmacro %}\n"
+)
+
+
+def _render_chat(
+    tokenizer: Any, turns: list[dict[str, str]], thinking: bool = False, ask: bool = False
+) -> str:
+    """Apply the chat template, with the same text on every day. `ask` opens the next answer."""
+    switches: dict[str, Any] = {"enable_thinking": thinking, "thinking": thinking}
+    if not thinking:
+        switches["thinking_budget"] = 0
+    text: str = tokenizer.apply_chat_template(
+        turns,
+        chat_template=_FIXED_CLOCK + tokenizer.get_chat_template(),
+        tokenize=False,
+        add_generation_prompt=ask,
+        **switches,
+    )
+    return text
+
+
+def _no_thinking_marker(tokenizer: Any, question: dict[str, str], before_answer: str) -> str:
+    """Return what a template adds to an open answer to switch thinking off, if anything.
+
+    Qwen3's adds an empty thought, but leaves it out of the earlier answers, which all labels are.
+    """
+    off, on = (
+        _render_chat(tokenizer, [question], thinking, ask=True) for thinking in (False, True)
+    )
+    return off.removeprefix(before_answer) if off != on and off.startswith(before_answer) else ""
 
 
 def _levels(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
@@ -87,9 +129,11 @@ class Writer:
             for start in [preamble, *[""] * (points - 1)]
             for role, content in (("user", start + asked.rstrip()), ("assistant", _GAP + after))
         ]
-        frame: list[str] = self.tokenizer.apply_chat_template(turns, tokenize=False).split(_GAP)
+        frame = _render_chat(self.tokenizer, turns).split(_GAP)
         if len(frame) != 2 * points + 1:
             raise UserError("model.chat=true: this model's chat template does not keep every turn")
+        marker = _no_thinking_marker(self.tokenizer, turns[0], _GAP.join(frame[:2]))
+        frame[1::2] = [part if part.endswith(marker) else part + marker for part in frame[1::2]]
         return frame
 
     def write(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
@@ -100,6 +144,14 @@ class Writer:
             ends.append(len(text) + len(self.ending))
             text += frame[2 * i + 1]
         return text, ends
+
+    def write_open_ended(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
+        """`write` with a dummy demonstration at the end, which `ends` leaves out.
+
+        A tokenizer or a chat template may treat the end of a text otherwise than its middle.
+        """
+        text, ends = self.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
+        return text, ends[:-1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,8 +209,7 @@ class Spelling:
     dim: int
 
     def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
-        # With one more line, since the end of a text may be cut into other tokens than its middle.
-        text, ends = self.writer.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
+        text, ends = self.writer.write_open_ended(xs, labels)
         encoded = self.writer.tokenizer(
             text,
             verbose=False,
@@ -167,7 +218,7 @@ class Spelling:
         )
         # One character may be several tokens, and an added token has the offset 0.
         starts = np.maximum.accumulate([start for start, _ in encoded["offset_mapping"]])
-        return encoded["input_ids"], np.searchsorted(starts, ends[:-1]).tolist()
+        return encoded["input_ids"], np.searchsorted(starts, ends).tolist()
 
     @cached_property
     def answers(self) -> list[Tokens]:

@@ -51,7 +51,8 @@ class LanguageModelConfig(TextFormat):
 
 
 class LanguageModelSpec(TextFormat):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
+    """2 for a chat whose template reads the date or can think, which 0.2.0 let it do."""
     name: str
     """On the hub, or else the last part of its folder's path."""
     revision: str

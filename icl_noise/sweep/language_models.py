@@ -29,6 +29,8 @@ _READ = (".json", ".safetensors", ".txt", ".model")
 _ADAPTER = "adapter_config.json"
 _ADAPTERS = re.compile(rf"{_ADAPTER}|(.*[_.-])?(adapters?|lora)([_.-].*)?\.(safetensors|bin|pt)")
 _LFS_POINTER = b"version https://git-lfs"
+_CHAT_FILES = ("chat_template.jinja", "tokenizer_config.json")
+_DATE_OR_THINKING = re.compile(rb"strftime_now|thinking")
 
 
 @cache
@@ -85,6 +87,23 @@ def _commit(name: str, revision: str | None) -> str:
         raise UserError(f"model.name={name}: is no folder, and the hub said: {said}") from error
 
 
+@cache
+def _chat_files_on_the_hub(name: str, commit: str) -> list[Path]:
+    from huggingface_hub import hf_hub_download
+
+    files = [file for file in _CHAT_FILES if _is_on_the_hub(name, commit, file)]
+    return [Path(hf_hub_download(name, file, revision=commit)) for file in files]
+
+
+def _chat_reads_date_or_thinks(source: str, revision: str) -> bool:
+    """Search the template's files, since loading the tokenizer would take seconds."""
+    if Path(source).is_dir():
+        files = [path for path in Path(source).iterdir() if path.name in _CHAT_FILES]
+    else:
+        files = _chat_files_on_the_hub(source, revision)
+    return any(_DATE_OR_THINKING.search(path.read_bytes()) for path in files)
+
+
 def language_model_of(config: LanguageModelConfig) -> tuple[LanguageModelSpec, str]:
     """Its spec, and where its files are to be loaded from."""
     if (folder := Path(config.name).expanduser()).is_dir():
@@ -94,7 +113,8 @@ def language_model_of(config: LanguageModelConfig) -> tuple[LanguageModelSpec, s
         name, revision = folder.name, revision_of_a_folder(folder, config.chat)
     else:
         source, name, revision = config.name, config.name, _commit(config.name, config.revision)
-    return LanguageModelSpec(**dict(config, name=name, revision=revision)), source
+    version = 2 if config.chat and _chat_reads_date_or_thinks(source, revision) else 1
+    return LanguageModelSpec(**dict(config, name=name, revision=revision, version=version)), source
 
 
 @dataclass(frozen=True)
