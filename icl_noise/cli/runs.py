@@ -24,6 +24,7 @@ from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.merge import export, merge
 from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
+from icl_noise.store.trunks import remove_unused_trunks
 
 STATES = ("done", "running", "interrupted", "failed")
 _ALWAYS = {
@@ -189,7 +190,9 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
             leaving = store.root / f".removing-{run.id}"
             shutil.rmtree(leaving, ignore_errors=True)
             shutil.rmtree(run.path.rename(leaving))
-    return "\n".join(f"removed {run_id}" for run_id in runs) or f"no model is {args.state}"
+    lines = [f"removed {run_id}" for run_id in runs] or [f"no model is {args.state}"]
+    lines += [f"removed the unused trunk {name}" for name in remove_unused_trunks(store)]
+    return "\n".join(lines)
 
 
 def _show(store: Store, args: argparse.Namespace) -> str:
@@ -273,7 +276,7 @@ def _parser() -> argparse.ArgumentParser:
     listing.add_argument("--state", choices=STATES)
     show = command("show", _show, "show a model, its provenance and the command that makes it")
     show.add_argument("id", metavar="ID", help="as listed, or its first characters")
-    remove = command("remove", _remove, "delete models and their results")
+    remove = command("remove", _remove, "delete models, their results and unused trunks")
     remove.add_argument("ids", metavar="ID", nargs="*")
     remove.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
     remove.add_argument(

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from tqdm import tqdm
 
@@ -29,6 +28,7 @@ from icl_noise.predictors.sampled import OWN_ERROR, Chains, too_loose
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.batches import Means, means_of
+from icl_noise.store.checksums import check_tensor_file, checksum_metadata
 from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
@@ -55,10 +55,12 @@ class Journal:
         remove_partial_files(self._path.parent)
         if self._path.exists():
             try:
+                check_tensor_file(self._path)
                 self._answers = load_file(self._path)
                 log.info("  resuming from prompt %d", self._known)
-            except SafetensorError as error:
-                log.warning("  %s is damaged (%s); starting the cell again", self._path, error)
+            except UserError as error:
+                cause = error.__cause__
+                log.warning("  %s is damaged (%s); starting the cell again", self._path, cause)
         self._began = self._saved_at = time.monotonic()
         self._known_at_first = self._known
 
@@ -69,7 +71,7 @@ class Journal:
     def _save(self) -> None:
         if self._known > self._known_at_first:
             with atomic(self._path) as beside:
-                beside.write_bytes(save(self._answers))
+                beside.write_bytes(save(self._answers, checksum_metadata(save(self._answers))))
         self._saved_at = time.monotonic()
 
     def _add(self, answers: Answers) -> None:

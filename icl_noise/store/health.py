@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from safetensors import SafetensorError, safe_open
 
 from icl_noise.errors import UserError
 from icl_noise.store.batches import read_exported
+from icl_noise.store.checksums import check_tensor_file
 from icl_noise.store.files import copy_file, read_json, reading, remove_partial_files, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import from_other_weights
@@ -21,20 +21,20 @@ log = logging.getLogger(__name__)
 
 
 def _is_whole(path: Path, then: str) -> bool:
-    """Each format ends in, or starts with, a record of its length, so a cut always shows."""
+    """A cut shows in every format, and in weights and checkpoints so does any other change."""
     if not path.exists():
         log.warning("  %s is missing; %s", path, then)
         return False
     # Raises if permissions forbid reading, which must not be mistaken for damage.
     path.open("rb").close()
     try:
-        with reading(path, SafetensorError):
+        with reading(path):
             if path.suffix == ".json":
                 read_json(path)
             elif path.suffix == ".parquet":
                 pq.read_metadata(path)
             else:
-                safe_open(path, "numpy")
+                check_tensor_file(path)
     except UserError as error:
         log.warning("  %s is damaged (%s); %s", path, _cause(error), then)
         return False

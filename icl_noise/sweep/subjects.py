@@ -22,6 +22,7 @@ from icl_noise.predictors.base import WithKs
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
+from icl_noise.store.checksums import check_tensor_file
 from icl_noise.store.files import copy_file, read_json, write_json
 from icl_noise.store.health import check_imported, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
@@ -288,6 +289,7 @@ class Pretrained(Trained):
         from icl_noise.training.checkpoints import History
 
         run = self.folder(store)
+        check_tensor_file(shipped()[self.id].weights)
         copy_file(shipped()[self.id].weights, run.weights)
         write_table(run.history, History(self.spec).columns())
         write_json(run.done, shipped()[self.id].provenance)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save
 from icl_noise.models.network import Network
 from icl_noise.predictors.base import PerCell
 from icl_noise.specs import TrainSpec
+from icl_noise.store.checksums import check_tensor_file, checksum_metadata
 from icl_noise.store.files import atomic, reading
 from icl_noise.store.layout import Folder
 from icl_noise.training.step import Optimiser
@@ -44,14 +45,18 @@ class History:
         return {name: self._rows[name][: self.steps] for name in _COLUMNS}
 
 
-def save_tensors(path: Path, tensors: Tensors) -> None:
+def save_tensors(path: Path, tensors: Tensors, with_checksum: bool = False) -> None:
+    on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    metadata = checksum_metadata(save(on_cpu)) if with_checksum else None
     with atomic(path) as beside:
         # save_file would make a file that only its owner can read, whatever the umask.
-        beside.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}))
+        beside.write_bytes(save(on_cpu, metadata))
 
 
 def load_tensors(path: Path) -> Tensors:
+    """Load weights or a checkpoint, after checking the file against its hash."""
     with reading(path, SafetensorError):
+        check_tensor_file(path)
         return load_file(path)
 
 
@@ -73,7 +78,8 @@ class State:
             "optimiser": self.optimiser.tensors(),
             "history": {"loss": torch.tensor(self.history.columns()["loss"])},
         }
-        save_tensors(path, {f"{p}/{name}": t for p in parts for name, t in parts[p].items()})
+        tensors = {f"{p}/{name}": t for p in parts for name, t in parts[p].items()}
+        save_tensors(path, tensors, with_checksum=True)
 
     def restore(self, path: Path) -> None:
         tensors = load_tensors(path)

@@ -59,6 +59,18 @@ def test_it_is_tested_drawn_and_shown_and_never_trained(folder, store, capsys, u
     assert f"command: icl-train imported={imported.id}" in capsys.readouterr().out
 
 
+def test_changed_weights_are_refused_until_it_is_imported_again(folder, store):
+    imported = Store(store).run(import_model(folder, store).id)
+    content = imported.weights.read_bytes()
+    imported.weights.write_bytes(content[:-3] + bytes([content[-3] ^ 1]) + content[-2:])
+    with pytest.raises(UserError, match=r"weights\.safetensors is damaged"):
+        load_model(imported.id, store)
+    with pytest.raises(UserError, match="repeat its `icl-runs import`"):
+        helpers.sweep(store, f"imported={imported.id}")
+    import_model(folder, store)
+    assert load_model(imported.id, store).id == imported.id
+
+
 def test_the_id_follows_the_weights_and_not_the_file(folder, store):
     first = import_model(folder, store).id
     (folder / "state.pt").unlink()

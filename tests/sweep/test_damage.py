@@ -1,14 +1,17 @@
-"""Files that were cut short, a disk that fills, and stores that are moved or merged."""
+"""Files that were cut short or changed, a disk that fills, and stores that are moved or merged."""
 
 import resource
 import shutil
 import sys
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from safetensors.numpy import load, save
 
-from icl_noise import UserError, load_results
+from icl_noise import UserError, load_model, load_results
+from icl_noise.models.pretrained import shipped
 from icl_noise.store.layout import Store
 from icl_noise.training import batches
 from icl_noise.training.checkpoints import steps_done
@@ -32,6 +35,12 @@ def store(whole, tmp_path):
 
 def cut(path, share):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+
+
+def flip_a_bit(path, at=-3):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 1
+    path.write_bytes(content)
 
 
 def stop_after_10(history):
@@ -88,6 +97,52 @@ def test_a_truncated_checkpoint_is_named_and_training_starts_again(tmp_path, who
     run(tmp_path, *JOB)
     assert f"{path} is damaged" in caplog.text
     pd.testing.assert_frame_equal(load_results(tmp_path), load_results(whole))
+
+
+def test_changed_weights_are_refused_and_then_trained_again(store, whole, caplog):
+    flip_a_bit(path := next(store.glob("runs/*/weights.*")))
+    with pytest.raises(UserError, match=f"{path} is damaged.*Repeat the command"):
+        load_model(path.parent.name, store)
+    child = (f"store={store}", f"train.init_from={path.parent.name}", "task.dim=2", "train.steps=1")
+    with pytest.raises(UserError, match=f"{path} is damaged"):
+        run(store, *child)
+    run(store, *JOB)
+    assert f"{path} is damaged" in caplog.text
+    assert path.read_bytes() == (whole / path.relative_to(store)).read_bytes()
+    assert len(list(store.glob("damaged/*/weights.*"))) == 1
+
+
+@pytest.mark.parametrize("place", [b"", b"sha256", b"history/loss"])
+def test_a_changed_checkpoint_is_named_and_training_starts_again(tmp_path, whole, caplog, place):
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, *JOB, on_history=stop_after_10)
+    path = next(tmp_path.rglob("checkpoint.safetensors"))
+    flip_a_bit(path, path.read_bytes().index(place) if place else -3)
+    weights = run(tmp_path, *JOB).weights
+    assert f"{path} is damaged" in caplog.text
+    assert weights.read_bytes() == (whole / weights.relative_to(tmp_path)).read_bytes()
+
+
+def test_a_checkpoint_without_a_hash_resumes(tmp_path, whole, caplog):
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, *JOB, on_history=stop_after_10)
+    path = next(tmp_path.rglob("checkpoint.safetensors"))
+    path.write_bytes(save(load(path.read_bytes())))
+    caplog.set_level("INFO")
+    weights = run(tmp_path, *JOB).weights
+    assert "from step 10" in caplog.text
+    assert weights.read_bytes() == (whole / weights.relative_to(tmp_path)).read_bytes()
+
+
+def test_changed_shipped_weights_are_refused(tmp_path, monkeypatch):
+    model = shipped()["pretrained"]
+    flip_a_bit(path := Path(shutil.copy(model.weights, tmp_path)))
+    for name in ("pretrained", model.id):
+        monkeypatch.setitem(shipped(), name, model._replace(weights=path))
+    with pytest.raises(UserError, match=f"{path} is damaged.*Install icl-noise again"):
+        load_model("pretrained")
+    with pytest.raises(UserError, match=f"{path} is damaged"):
+        run(tmp_path / "store", "model=pretrained", "sigma_test=0", "baseline=[zero]")
 
 
 def _limit_files(sizes):
