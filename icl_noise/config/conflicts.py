@@ -13,8 +13,9 @@ from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
+from icl_noise.predictors import Majority, NaiveBayes
 from icl_noise.predictors.base import WithKs
-from icl_noise.predictors.for_text import ForText
+
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
 from icl_noise.specs.measurements import Probe
 from icl_noise.training import targets
@@ -64,7 +65,7 @@ def _text_problems(config: Config) -> Iterator[str]:
     if config.trains:
         yield "task=text: needs a language model, such as model=smollm2_360m, or model=none"
     for key, baseline in config.baseline.items():
-        if baseline and baseline.built_in and not isinstance(baseline, ForText):
+        if baseline and baseline.built_in and not isinstance(baseline, Majority | NaiveBayes):
             yield f"baseline={key}: is for numbers; text has majority and naive_bayes"
     if config.test_noise.victim or "beats_baselines" in config.threshold.criteria:
         yield "task=text: has neither test_noise=worst_case nor the criterion beats_baselines"

@@ -58,6 +58,11 @@ class Task(Component):
         return None
 
     @property
+    def needs_intercept(self) -> bool:
+        """Whether the built-in linear fits get a constant input beside the task's features."""
+        return False
+
+    @property
     def std_of_weights(self) -> float:
         return 1.0
 

@@ -8,6 +8,7 @@ from icl_noise.predictors.baselines import (
     LeastAbsoluteDeviations,
     LeastSquares,
     Logistic,
+    Majority,
     NearestNeighbours,
     Ridge,
     RidgeCV,
@@ -16,7 +17,7 @@ from icl_noise.predictors.baselines import (
 from icl_noise.predictors.bayesian_ridge import BayesianRidge
 from icl_noise.predictors.defences import Average, CountedModel, Defence, Filter
 from icl_noise.predictors.for_tasks import Boosting, FittedNetwork, GreedyTree, Lasso
-from icl_noise.predictors.for_text import Majority, NaiveBayes
+from icl_noise.predictors.for_text import NaiveBayes
 from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
 from icl_noise.predictors.scikit import RandomForest, Sklearn
 

@@ -65,6 +65,8 @@ class Baseline(Component, PerCell):
     """Whether it gets the task's features, or else the inputs themselves."""
     costly: ClassVar[bool] = False
     """If so it is asked for a few prompts at a time, and a stopped cell resumes."""
+    gives_chances: ClassVar[bool] = False
+    """For a built-in one: whether it can give a chance for each of over two classes."""
     spec_version: ClassVar[int] = 1
     """Part of its id. It is raised when what a built-in baseline computes has changed."""
 
@@ -108,6 +110,27 @@ class Oracle(Baseline):
         told = self.model_copy()
         told._cell = cell
         return told
+
+
+class ForAnyLabel(Baseline):
+    """A baseline that is told what form the labels have, and nothing else of the task."""
+
+    _classes: int = PrivateAttr(0)
+    """How many classes it gives a chance for. 0 where a prediction is one number."""
+    _has_intercept: bool = PrivateAttr(False)
+
+    def for_cell(self, cell: EvalSpec) -> Self:
+        told = self.told(cell.noise_mean_square).model_copy()
+        told._classes = sum(cell.task.prediction_shape)
+        told._has_intercept = cell.task.needs_intercept
+        return told
+
+    def with_intercept(self, xs: Array) -> Array:
+        """Add a constant input if the task needs one. A penalty treats it like any other."""
+        return np.append(xs, np.ones_like(xs[..., :1]), axis=-1) if self._has_intercept else xs
+
+    def one_hot(self, ys: Array) -> Array:
+        return np.asarray(np.eye(self._classes)[ys.astype(int)])
 
 
 def why_no_variance(cell: EvalSpec) -> str | None:
@@ -158,10 +181,14 @@ class FittedAtEachK(WithKs):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         """From `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`, with k > 0."""
 
+    def first_guess(self, prompts: int) -> Array:
+        """The predictions at k = 0."""
+        return np.zeros(prompts)
+
     def answer_last(self, xs: Array, ys: Array) -> Answers:
         """For each prompt's last point alone."""
         if xs.shape[1] == 1:
-            return {PREDICTION: np.zeros(len(xs))}
+            return {PREDICTION: self.first_guess(len(xs))}
         given = xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
         return {PREDICTION: self.fit_and_predict(*given)}
 
@@ -171,7 +198,7 @@ class FittedAtEachK(WithKs):
             for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
                 blank = np.full(ys.shape + values.shape[1:], np.nan)
                 answers.setdefault(name, blank)[:, k] = values
-        return answers or {PREDICTION: np.full(ys.shape, np.nan)}
+        return answers or {PREDICTION: np.full(ys.shape + self.first_guess(1).shape[1:], np.nan)}
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]

@@ -7,38 +7,63 @@ from pydantic import Field
 
 from icl_noise.data.streams import Array
 from icl_noise.predictors import solvers
-from icl_noise.predictors.base import FittedAtEachK, LinearBaseline, why_not_classes
-from icl_noise.predictors.solvers import Spectrum, logistic_weights, robust_fit
+from icl_noise.predictors.base import FittedAtEachK, ForAnyLabel, LinearBaseline, why_not_classes
+from icl_noise.predictors.solvers import Spectrum, logistic_weights, robust_fit, softmax_chances
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
 
 PENALTIES = np.logspace(-6, 6, 49)
 
 
-class Zero(LinearBaseline):
+class Zero(ForAnyLabel, LinearBaseline):
+    """For classes that means equal chances."""
+
+    gives_chances: ClassVar[bool] = True
+
     def predict_many(self, xs: Array, ys: Array) -> Array:
+        if self._classes:
+            return np.full((*ys.shape[:2], self._classes, ys.shape[2]), 1 / self._classes)
         return np.zeros(ys.shape)
 
 
-class Averaging(LinearBaseline):
+class Majority(ForAnyLabel):
+    """Each class's share among the demonstrations, with one more label of every class."""
+
+    gives_chances: ClassVar[bool] = True
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        return why_not_classes(cell)
+
+    def predict(self, xs: Array, ys: Array) -> Array:
+        if not self._classes:  # the expected label, of -1 and 1
+            return np.asarray((ys.cumsum(axis=1) - ys) / (np.arange(ys.shape[1]) + 2))
+        shown = self.one_hot(ys)
+        counts = 1 + shown.cumsum(axis=1) - shown
+        return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
+
+
+class Averaging(ForAnyLabel, LinearBaseline):
     """`w = mean(y_i x_i)`."""
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
+        xs = self.with_intercept(xs)
         demonstrations = np.arange(xs.shape[1]).clip(min=1)[:, None]
         sums: Array = np.tril(xs @ xs.mT, -1) @ ys
         sums /= demonstrations
         return sums
 
 
-class NearestNeighbours(LinearBaseline):
+class NearestNeighbours(ForAnyLabel, LinearBaseline):
     """The mean label of the nearest demonstrations, or of all while there are too few."""
 
     name: ClassVar[str] = "knn"
+    gives_chances: ClassVar[bool] = True
     neighbours: Count = 3
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         prompts = np.arange(len(xs))[:, None]
-        predictions = np.zeros(ys.shape)
+        ys = self.one_hot(ys).mT if self._classes else ys
+        predictions = np.full(ys.shape, 1 / self._classes if self._classes else 0.0)
         for k in range(1, xs.shape[1]):
             # Differences, not the Gram matrix: high powers of x would cancel catastrophically.
             gaps = xs[:, :k] - xs[:, k, None]
@@ -49,16 +74,16 @@ class NearestNeighbours(LinearBaseline):
         return predictions
 
 
-class LeastSquares(LinearBaseline):
+class LeastSquares(ForAnyLabel, LinearBaseline):
     """The least-squares solution of smallest norm."""
 
     name: ClassVar[str] = "least_squares"
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        return solvers.ridge(xs, ys, 0.0)
+        return solvers.ridge(self.with_intercept(xs), ys, 0.0)
 
 
-class Ridge(LinearBaseline):
+class Ridge(ForAnyLabel, LinearBaseline):
     """Ridge regression. Unless set, the penalty is the noise's mean square over the weights'.
 
     That is `sigma^2` under Gaussian noise, where this is the best possible predictor.
@@ -70,7 +95,8 @@ class Ridge(LinearBaseline):
         return type(self)(penalty=noise_mean_square) if self.penalty is None else self
 
     def for_cell(self, cell: EvalSpec) -> Self:
-        return self.told(cell.noise_mean_square / cell.task.std_of_weights**2)
+        told = self.told(cell.noise_mean_square / cell.task.std_of_weights**2)
+        return super(Ridge, told).for_cell(cell)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         if self.penalty is None and cell.noise and cell.infinite_variance:
@@ -80,16 +106,21 @@ class Ridge(LinearBaseline):
     def predict_many(self, xs: Array, ys: Array) -> Array:
         if self.penalty is None:
             raise ValueError("ridge needs a penalty: give one, or call told() first")
-        return solvers.ridge(xs, ys, self.penalty)
+        return solvers.ridge(self.with_intercept(xs), ys, self.penalty)
 
 
-class RidgeCV(FittedAtEachK):
+class _LinearFit(ForAnyLabel, FittedAtEachK):
+    def spectrum(self, xs: Array, queries: Array) -> Spectrum:
+        return Spectrum.of(self.with_intercept(xs), self.with_intercept(queries))
+
+
+class RidgeCV(_LinearFit):
     """Ridge with the penalty, out of `PENALTIES`, that has the least leave-one-out error."""
 
     name: ClassVar[str] = "ridge_cv"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum = Spectrum.of(xs, queries)
+        spectrum = self.spectrum(xs, queries)
         if xs.shape[1] == 1:  # all penalties tie
             return spectrum.ridge(ys, np.ones(1))[:, 0]
         left = spectrum.left
@@ -103,48 +134,56 @@ class RidgeCV(FittedAtEachK):
         return np.asarray(spectrum.ridge(ys, PENALTIES)[np.arange(len(xs)), best])
 
 
-class AdaptiveRidge(FittedAtEachK):
+class AdaptiveRidge(_LinearFit):
     """Ridge whose penalty is least squares' estimate of the noise's variance; 0 up to k = d."""
 
     name: ClassVar[str] = "adaptive_ridge"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum, (k, dim) = Spectrum.of(xs, queries), xs.shape[1:]
+        spectrum, (k, dim) = self.spectrum(xs, queries), self.with_intercept(xs).shape[1:]
         if k <= dim:
             return spectrum.ridge(ys, np.zeros(1))[:, 0]
         fitted = (spectrum.left @ (spectrum.left.mT @ ys[..., None]))[..., 0]
         return spectrum.ridge_each(ys, ((ys - fitted) ** 2).sum(axis=1) / (k - dim))
 
 
-def _robust_prediction(xs: Array, ys: Array, queries: Array, epsilon: float) -> Array:
-    spectrum = Spectrum.of(xs, queries)
+def _robust_prediction(spectrum: Spectrum, ys: Array, epsilon: float) -> Array:
     return spectrum.ridge(robust_fit(spectrum.left, ys, epsilon), np.zeros(1))[:, 0]
 
 
-class Huber(FittedAtEachK):
+class Huber(_LinearFit):
     """Huber's loss, linear beyond `epsilon` times a scale that is fitted with the weights."""
 
     epsilon: Annotated[Real, Field(gt=1, le=100)] = 1.35
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return _robust_prediction(xs, ys, queries, self.epsilon)
+        return _robust_prediction(self.spectrum(xs, queries), ys, self.epsilon)
 
 
-class LeastAbsoluteDeviations(FittedAtEachK):
+class LeastAbsoluteDeviations(_LinearFit):
     name: ClassVar[str] = "lad"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return _robust_prediction(xs, ys, queries, epsilon=0.5)
+        return _robust_prediction(self.spectrum(xs, queries), ys, epsilon=0.5)
 
 
-class Logistic(FittedAtEachK):
-    """Without an intercept. `penalty` is the inverse of scikit-learn's `C`."""
+class Logistic(ForAnyLabel, FittedAtEachK):
+    """Multinomial for over two classes. `penalty` is the inverse of scikit-learn's `C`."""
 
+    gives_chances: ClassVar[bool] = True
     penalty: Positive = 1.0
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         return why_not_classes(cell)
 
+    def first_guess(self, prompts: int) -> Array:
+        if self._classes:
+            return np.full((prompts, self._classes), 1 / self._classes)
+        return np.zeros(prompts)
+
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
+        xs, queries = self.with_intercept(xs), self.with_intercept(queries)
+        if self._classes:
+            return softmax_chances(xs, self.one_hot(ys), queries, self.penalty)
         log_odds = (logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
         return np.asarray(np.tanh(log_odds / 2))

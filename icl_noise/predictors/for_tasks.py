@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK, Oracle, why_no_variance
+from icl_noise.predictors.base import FittedAtEachK, ForAnyLabel, Oracle, why_no_variance
 from icl_noise.predictors.scikit import FittedByScikit
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -34,7 +34,8 @@ class Lasso(Oracle, FittedByScikit):
         from sklearn.linear_model import Lasso
 
         alpha = self.alpha or self._usual_alpha(k, features)
-        return Lasso(alpha, fit_intercept=False, max_iter=100_000)
+        has_intercept = self._cell is not None and self._cell.task.needs_intercept
+        return Lasso(alpha, fit_intercept=has_intercept, max_iter=100_000)
 
 
 class GreedyTree(FittedByScikit):
@@ -110,7 +111,7 @@ class Boosting(FittedAtEachK):
         return fitted[:, -1]
 
 
-class FittedNetwork(FittedAtEachK):
+class FittedNetwork(ForAnyLabel, FittedAtEachK):
     """A ReLU network without biases, fitted to each prompt by Adam on all its demonstrations."""
 
     name: ClassVar[str] = "fitted_network"
@@ -138,6 +139,7 @@ class FittedNetwork(FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         import torch
 
+        xs, queries = self.with_intercept(xs), self.with_intercept(queries)
         # Scaled to a mean square of 1, so that one rate suits all prompts.
         x_size = np.sqrt((xs**2).mean(axis=(1, 2)))[:, None].clip(min=1e-30)
         y_size = np.sqrt((ys**2).mean(axis=1))[:, None].clip(min=1e-30)

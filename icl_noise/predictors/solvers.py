@@ -11,6 +11,7 @@ from icl_noise.errors import UserError
 _WELL_CONDITIONED = 1e6
 _GAP, _OVERSHOOT, _TO_BOUNDARY = 1e-10, 1e-8, 0.99
 _MOST_STEPS, _MOST_HALVINGS, _FLAT = 200, 30, 1e-14
+_MOST_NESTEROV_STEPS, _SMALL_GRADIENT = 50_000, 1e-6
 
 
 class Spectrum(NamedTuple):
@@ -196,3 +197,27 @@ def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
             step = np.where(worse, step / 2, step)
         weights = weights - step
     return weights[..., 0]
+
+
+def _softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def softmax_chances(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
+    """Return `(prompts, classes)`: multinomial logistic regression's chances for each query.
+
+    It takes Nesterov's steps, since Newton's would solve for features times classes unknowns.
+    The weights are a sum of the demonstrations, so the unknowns are that sum's coefficients.
+    """
+    gram, targets = xs @ xs.mT, np.ascontiguousarray(one_hot.mT)
+    curvature = np.linalg.eigvalsh(gram)[:, -1:, None] / 2 + penalty
+    root = np.sqrt(curvature / penalty)  # of the condition number
+    coefficients = ahead = np.zeros(targets.shape)
+    for _ in range(_MOST_NESTEROV_STEPS):
+        gradient = _softmax(ahead @ gram) - targets + penalty * ahead
+        if np.abs(gradient).max() < _SMALL_GRADIENT:
+            return _softmax((ahead @ xs @ queries[..., None])[..., 0])
+        previous, coefficients = coefficients, ahead - gradient / curvature
+        ahead = coefficients + (root - 1) / (root + 1) * (coefficients - previous)
+    raise UserError("a logistic fit did not converge; raise baseline.logistic.penalty")
