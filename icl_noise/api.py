@@ -1,8 +1,9 @@
 """The Python interface: sweeps, stored models and test prompts."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,12 +12,17 @@ import pandas as pd
 from hydra.types import RunMode
 from pydantic import ValidationError
 
-from icl_noise.config.conflicts import can_be_tested_on, label_problems, noise_problems
+from icl_noise.config.conflicts import (
+    can_be_tested_on,
+    label_problems,
+    noise_problems,
+    why_rows_were_seen,
+)
 from icl_noise.config.loader import Loader, import_from
 from icl_noise.config.overrides import Command, as_typed, key_of
 from icl_noise.config.schema import parse, resolved
-from icl_noise.config.stored_models import stored_model
-from icl_noise.data import Inputs, Noise, Prompts, Task
+from icl_noise.config.stored_models import stored_model, tables_trained_on
+from icl_noise.data import Inputs, Noise, Prompts, Table, Task
 from icl_noise.data.inputs import STANDARD, asks_elsewhere
 from icl_noise.data.prompts import BLOCK
 from icl_noise.data.streams import Array
@@ -118,6 +124,12 @@ def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
         )
 
 
+def _refuse_several_classes(predictor: str, task: Task) -> None:
+    if task.prediction_shape and task.classifies:
+        classes = task.prediction_shape[0]
+        raise UserError(f"{predictor} gives one number, and not a chance for {classes} classes")
+
+
 @dataclass(frozen=True)
 class Model(PerCell):
     """A stored model, as a `Predictor` for prompts of up to `points`."""
@@ -126,8 +138,11 @@ class Model(PerCell):
     task: Task
     points: int
     _network: Any = field(repr=False)
+    _tables_trained_on: Callable[[], Iterable[Table]] = field(default=tuple, repr=False)
 
     def for_cell(self, cell: EvalSpec) -> "Model":
+        if why := why_rows_were_seen(cell.task, self._tables_trained_on()):
+            raise UserError(f"the prompts' table {why}")
         return replace(self, _network=self._network.for_cell(cell))
 
     def predict(self, xs: Array, ys: Array) -> Array:
@@ -232,9 +247,9 @@ def load_model(
             raise UserError(f"points={points}: this model has {spec.positions} positions")
     else:
         refuse_if_edited(stored_run)
-    return Model(
-        run_id, spec.task, points, checkpoints.load_model(spec, weights, points).to(device)
-    )
+    network = checkpoints.load_model(spec, weights, points).to(device)
+    tables = partial(tables_trained_on, spec.task, stored, Path(store).expanduser().absolute())
+    return Model(run_id, spec.task, points, network, tables)
 
 
 # 2 GB of inputs.
@@ -327,9 +342,12 @@ def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]
     """Cut as `icl-train` cuts them, so that even a sampler gives the stored numbers."""
     _check_whole(prompts)
     if isinstance(predictor, Model) and not can_be_tested_on(predictor.task, prompts.cell.task):
+        _refuse_several_classes(predictor.id, prompts.cell.task)
         raise UserError("classes and numbers need different models")
     if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
         raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
+    if isinstance(predictor, Baseline) and predictor.built_in and not predictor.gives_chances:
+        _refuse_several_classes(predictor.name, prompts.cell.task)
     check_causal(predictor, prompts.cell, prompts)
     return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
 

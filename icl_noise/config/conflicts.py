@@ -1,11 +1,13 @@
 """What is wrong with a config whose values are each fine alone."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from icl_noise.config.schema import Config
+from icl_noise.config.stored_models import tables_trained_on
 from icl_noise.data import Linear, Noise, Positional, RandomSigma, Table, Task, Text
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import asks_elsewhere
@@ -13,9 +15,8 @@ from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
-from icl_noise.predictors import Majority, NaiveBayes
+from icl_noise.predictors import Majority, NaiveBayes, Sklearn
 from icl_noise.predictors.base import WithKs
-
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
 from icl_noise.specs.measurements import Probe
 from icl_noise.training import targets
@@ -56,7 +57,7 @@ def _baseline_problems(config: Config) -> Iterator[str]:
 
 def can_be_tested_on(trained: Task, tested: Task) -> bool:
     """A model of numbers may regress on a table's two classes, as -1 and 1."""
-    if isinstance(tested, Text):
+    if isinstance(tested, FromFile) and tested.prediction_shape:
         return False
     return trained.classifies == tested.classifies or (tested.classifies and type(tested) is Table)
 
@@ -65,10 +66,33 @@ def _text_problems(config: Config) -> Iterator[str]:
     if config.trains:
         yield "task=text: needs a language model, such as model=smollm2_360m, or model=none"
     for key, baseline in config.baseline.items():
-        if baseline and baseline.built_in and not isinstance(baseline, Majority | NaiveBayes):
+        reads_text = isinstance(baseline, Majority | NaiveBayes | Sklearn)
+        if baseline and baseline.built_in and not reads_text:
             yield f"baseline={key}: is for numbers; text has majority and naive_bayes"
     if config.test_noise.victim or "beats_baselines" in config.threshold.criteria:
         yield "task=text: has neither test_noise=worst_case nor the criterion beats_baselines"
+
+
+def _several_classes_problems(config: Config, table: Table) -> Iterator[str]:
+    has = f"the table's label has {table.classes} classes"
+    if config.trains or config.language_model:
+        model = config.language_model.name if config.language_model else config.model.label
+        name = config.imported.model_name if config.imported else model
+        yield f"model={name}: gives a number or one of two classes, and {has}; use model=none"
+    for key, baseline in config.baseline.items():
+        if baseline and baseline.built_in and not baseline.gives_chances:
+            yield f"baseline={key}: gives a number, and {has}; use logistic, knn or majority"
+    if config.test_noise.victim:
+        yield f"test_noise=worst_case: is for numbers or two classes, and {has}"
+
+
+def why_rows_were_seen(tested: Task, trained_on: Iterable[Table]) -> str | None:
+    """Say why a test may use a model's training rows. `trained_on` is read only for a table."""
+    if isinstance(tested, Table):
+        for table in trained_on:
+            if why := table.why_seen_in(tested):
+                return f"may have rows that the model or an ancestor trained on: {why}"
+    return None
 
 
 def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
@@ -76,14 +100,18 @@ def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
     task, tested = config.task, config.test_task
     if isinstance(task, Text) or isinstance(tested, Text):
         yield from _text_problems(config)
+    elif several := [t for t in (task, tested) if isinstance(t, Table) and t.prediction_shape]:
+        yield from _several_classes_problems(config, several[-1])
     elif train and isinstance(task, Table) and (why := task.why_too_few(train.points, Split.TRAIN)):
         yield f"task=table: {why}"
     if isinstance(tested, FromFile) and (why := tested.why_too_few(config.eval.points, Split.TEST)):
         yield f"task={tested.name}: {why}"
     if train and isinstance(tested, Table) and task.dim != tested.dim:
         yield f"test_task: has {tested.dim} inputs and task {task.dim}; set task.dim to the larger"
-    if train and isinstance(task, Table) and isinstance(tested, Table) and task.shares_rows(tested):
-        yield "test_task: has rows that task trains on; give both one label and train_share"
+    if train:
+        trained_on = tables_trained_on(task, train.as_json(), Path(config.store))
+        if why := why_rows_were_seen(tested, trained_on):
+            yield f"{'task' if tested == task else 'test_task'}=table: {why}"
 
 
 def _defence_problems(config: Config) -> Iterator[str]:
@@ -169,7 +197,7 @@ def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int
     if np.isin(noisy.seen, classes).all() and not (is_text and noisy.moved.any()):
         return []
     flips = f"{key}.kind" if isinstance(noise, Positional) else key
-    if is_text:
+    if task.prediction_shape:
         return [f"{key}={noise.name}: does not turn a class into another, as {flips}=flip does"]
     return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pydantic_core import PydanticSerializationError
 
 from icl_noise.config.overrides import as_typed
 from icl_noise.data import Inputs, Noise, Task
 from icl_noise.data.curricula import Curriculum
+from icl_noise.data.files import save_frame
 from icl_noise.errors import UserError
 from icl_noise.models import Architecture, Module
 from icl_noise.predictors import Baseline, Defence, Sklearn
@@ -77,6 +79,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, pd.DataFrame):
+        return save_frame(value)
     if isinstance(value, Value):
         return _of_a_value(value)
     if _is_an_estimator(value):
@@ -136,7 +140,8 @@ def overrides_of(settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]
     for key, values in sweep.items():
         if key in settings:
             raise UserError(f"{key}: is both in the settings and in the sweep")
-        is_listed = isinstance(values, Iterable) and not isinstance(values, str | Mapping | Value)
+        is_one_value = isinstance(values, str | Mapping | Value | pd.DataFrame)
+        is_listed = isinstance(values, Iterable) and not is_one_value
         if not (is_listed and (typed := [_typed(key, value) for value in values])):
             raise UserError(f"sweep[{key!r}] should be a list of one or more values")
         words.append(f"{key}={','.join(typed)}")

@@ -1,12 +1,12 @@
 """Models that a config names: one to test in place of training, or a parent to train on from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from icl_noise.data import Gaussian
+from icl_noise.data import Gaussian, Table, Task
 from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
@@ -73,6 +73,22 @@ def parent_of(name: object, root: Path) -> tuple[str, dict[str, Any]]:
         return stored_model(str(name), root)[:2]
     except UserError as error:
         raise UserError(f"train.init_from: {error}") from error
+
+
+def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterator[Table]:
+    """Yield each table that a model of this `task` and `spec`, or an ancestor, trained on."""
+    if isinstance(task, Table):
+        yield task
+    while (parent := spec.get("init_from")) and not kind_of(spec).origin:
+        try:
+            spec = _look_up(parent, root)[1]
+        except UserError as error:
+            raise UserError(
+                f"the model descends from {parent}, which is not in the store, so nothing tells "
+                "which rows of a table it has trained on"
+            ) from error
+        if spec["task"]["_target_"] == Table.import_path():
+            yield Table.model_validate(spec["task"])
 
 
 def _inheritance(parent: dict[str, Any]) -> Inheritance:

@@ -32,7 +32,6 @@ from icl_noise.data.noises import (
     Uniform,
 )
 from icl_noise.data.prompts import Prompts
-from icl_noise.data.real import Table, Text
 from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.data.structured_noises import (
     InputDependent,
@@ -42,7 +41,9 @@ from icl_noise.data.structured_noises import (
     RandomSigma,
     WorstCase,
 )
+from icl_noise.data.tables import Table
 from icl_noise.data.tasks import Linear, Polynomial, Task
+from icl_noise.data.texts import Text
 
 __all__ = [
     "STANDARD",

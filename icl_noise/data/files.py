@@ -1,113 +1,263 @@
-"""Reading a CSV or Parquet file as columns of text, and a column as numbers."""
+"""Reading a file or a DataFrame as named columns of cells: one library call for each format.
 
+A column holds floats if its source has typed it as numbers, and otherwise text.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import IO, NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv, parquet
 
-from icl_noise.data.streams import Array
+from icl_noise.data.cells import is_missing, list_names
+from icl_noise.values import BadOption
 
-MAX_BYTES, MAX_CELLS = 1_000_000_000, 100_000_000
-_SEPARATORS = ",;\t|"
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-# Such as 1,5 or 12 % or $3: whoever wrote these meant numbers.
-_NEARLY_A_NUMBER = r"[^\w\s]{0,2}\s?\d[\d\s.,'\x{a0}\x{202f}]*[^\w\s]?"
-_NAMES_SHOWN = 12
+MAX_BYTES, MAX_CELLS, MAX_ROW_BYTES = 1_000_000_000, 100_000_000, 10_000_000
+_HEADER_ROWS = 50
+"""The header is looked for among this many rows."""
+_APOSTROPHE, _NEVER_WRITTEN = "\x01", "\x02"
+
+File = IO[bytes] | gzip.GzipFile
 
 
-def plain(name: str) -> str:
-    """Columns are matched whatever their case, and the spaces around them."""
-    return name.strip().casefold()
+class Sheet(NamedTuple):
+    cells: pd.DataFrame
+    """Its index counts the rows under the header from 0. A column without a name is called ""."""
+    saved_index: tuple[str, ...] = ()
+    """The columns that were a DataFrame's index."""
 
 
-def listed(names: Any) -> str:
-    shown = [repr(name[:30]) for name in list(names)[:_NAMES_SHOWN]]
-    return ", ".join(shown + ["..."] * (len(names) > _NAMES_SHOWN))
+def plain_name(name: object) -> str:
+    """Columns are matched whatever their case, and the spaces around and within their names."""
+    return " ".join(str(name).split()).casefold()
 
 
-def _csv(path: Path) -> pa.Table:
-    """Its separator is the commonest in the header, which is read as a row to keep cells text."""
-    with path.open("rb") as file:
-        header = next((line for line in file if line.strip(b"\xef\xbb\xbf \t\r\n")), b"")
-    options = csv.ParseOptions(
-        delimiter=max(_SEPARATORS, key=lambda mark: header.count(mark.encode())),
-        newlines_in_values=True,
-        invalid_row_handler=lambda row: "error" if row.text.strip(f"{_SEPARATORS} ") else "skip",
+def get_column(cells: pd.DataFrame, name: str, key: str) -> pd.Series:
+    """`key` is the option that chose `name`."""
+    if name not in cells:
+        header = list_names(cells.columns)
+        raise ValueError(f"has no column {name!r}; set task.{key}. Its header names {header}")
+    if list(cells.columns).count(name) > 1:
+        raise ValueError(f"has two columns named {name!r}; rename one")
+    return cells[name]
+
+
+def _to_cells(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if column.dtype == object:  # as in a workbook, where NA may stand among numbers
+        text = column.map(str, na_action="ignore").astype(str)
+        typed = column.mask(is_missing(text.str.strip())).infer_objects()
+        column = typed if typed.dtype.kind in "iuf" else text
+    if column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8:
+        return column.astype(str).astype("float64")  # 0.1 stays 0.1, as it would in a CSV
+    if column.dtype.kind in "iuf":
+        return column.astype("float64")
+    return column.astype(str).fillna("").str.strip()
+
+
+def _named_cells(frame: pd.DataFrame, names: list[object]) -> pd.DataFrame:
+    cells = pd.DataFrame(dict(enumerate(_to_cells(column) for _, column in frame.items())))
+    # pandas gives these names to the blank headers that it reads.
+    header = pd.Index(map(plain_name, names), dtype=str).str.replace(
+        r"^unnamed: \d[\d.]*$", "", regex=True
     )
-    as_text = {f"f{i}": pa.string() for i in range(header.count(options.delimiter.encode()) + 1)}
-    unnamed = csv.ReadOptions(autogenerate_column_names=True, use_threads=False)
-    table = csv.read_csv(path, unnamed, options, csv.ConvertOptions(column_types=as_text))
-    return table[1:].rename_columns([column[0].as_py() for column in table.columns])
+    return cells.set_axis(header, axis=1).reset_index(drop=True)
 
 
-def _parquet(path: Path) -> pa.Table:
-    sizes = parquet.read_metadata(path)
-    if sizes.num_rows * sizes.num_columns > MAX_CELLS:
-        raise ValueError(f"should have at most {MAX_CELLS:,} cells; save a sample of its rows")
-    return parquet.read_table(path)
+def from_frame(frame: pd.DataFrame) -> Sheet:
+    index_names = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    frame = frame.reset_index(index_names) if index_names else frame
+    return Sheet(_named_cells(frame, list(frame.columns)), tuple(map(plain_name, index_names)))
 
 
-def as_text(table: pa.Table) -> pd.DataFrame:
-    """Without spaces around a cell, blank rows, or columns that have no name, such as an index."""
-    columns: dict[str, Any] = {}
-    for name, column in zip(map(plain, table.column_names), table.columns, strict=True):
-        if name in columns:
-            raise ValueError(f"has two columns named {name!r}")
-        if name and not name.startswith(("__index_level_", "unnamed: ")):
-            columns[name] = column.cast(pa.string()).fill_null("").to_pandas().str.strip()
-    frame = pd.DataFrame(columns, copy=False)
-    is_used = (frame != "").any(axis=1)
-    return frame if is_used.all() else frame[is_used]
+def _find_header(grid: pd.DataFrame, label: str) -> int:
+    """Return the first row that names the label and another column, so that titles are skipped.
+
+    If there is none, the first of the fullest rows stands in, for the message that follows.
+    """
+    rows = [list(map(plain_name, row)) for row in grid.head(_HEADER_ROWS).fillna("").to_numpy()]
+    filled = [sum(map(bool, row)) for row in rows]
+    with_label = (i for i, row in enumerate(rows) if label in row and filled[i] > 1)
+    return next(with_label, filled.index(max(filled)))
 
 
-def read(path: Path) -> pd.DataFrame:
-    """Raises `ValueError` with the cause. The index counts the rows under the header from 0."""
+def _under_header(grid: pd.DataFrame, header: int) -> Sheet:
+    return Sheet(_named_cells(grid.iloc[header + 1 :], list(grid.iloc[header].fillna(""))))
+
+
+def check_size(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise ValueError(f"should have at most {limit:,} {unit}; save a sample of its rows")
+
+
+def _first_line(error: Exception) -> str:
+    return "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:200]
+
+
+@contextmanager
+def _reading(kind: str, *errors: type[Exception]) -> Iterator[None]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"should be at most {MAX_BYTES / 1e9:g} GB; save a sample of its rows")
-        return as_text(_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _csv(path))
-    except OSError as error:
-        raise ValueError(f"cannot be read: {error.strerror or error}") from error
-    except pa.ArrowException as error:
-        said = "".join(filter(str.isprintable, str(error)))[:200]
+        yield
+    except errors as error:
+        raise ValueError(f"should be {kind}, as its name says ({_first_line(error)})") from error
+
+
+def _decode(file: File) -> str:
+    content = file.read(MAX_BYTES + 1)
+    check_size(len(content), MAX_BYTES, "bytes once it is unpacked")
+    return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _separator_beside(label: str, text: str) -> str | None:
+    """DuckDB would choose the commonest mark, which may be a decimal comma."""
+    name, mark = '[ "]*' + r"\s+".join(map(re.escape, label.split())) + '[ "]*', "([,;|\t])"
+    match = re.search(f"(?im)^{name}{mark}|{mark}{name}(?:\\2|$)", text[:MAX_ROW_BYTES])
+    return match[1] or match[2] if match else None
+
+
+def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str) -> None:
+    """A cell too many or too few may have moved the others. A note has no label, and may stay."""
+    names = cells.columns
+    is_long = lines.iloc[:, len(names) :].fillna("").ne("").any(axis=1)
+    has_label = cells[[label]].ne("").any(axis=1)
+    is_short = has_label & lines.iloc[:, max(i for i, name in enumerate(names) if name)].isna()
+    for is_ragged, how in ((is_long, "more"), (is_short, "fewer")):
+        if is_ragged.any():
+            raise ValueError(
+                f"has {how} cells in row {int(is_ragged.idxmax()) + 1} under the header than the "
+                "header has names. Quote a cell that holds the separator or a line break, and "
+                "close every quote"
+            )
+
+
+def _read_csv(file: File, label: str) -> Sheet:
+    import duckdb
+
+    # DuckDB never gets the path, which it could take for a pattern or a URL. Nor does it get
+    # apostrophes, which it would take for quotes if one text began with one and another ended so.
+    text = _decode(file).replace("'", _APOSTROPHE)
+    try:
+        with duckdb.connect(config={"threads": 1}) as connection:
+            grid = connection.read_csv(
+                io.StringIO(text),
+                sep=_separator_beside(label, text),
+                header=False,
+                all_varchar=True,
+                sample_size=-1,  # whether cells are quoted is judged on all rows
+                comment="",
+                null_padding=True,
+                na_values=_NEVER_WRITTEN,  # so that only the cells that a line lacks are null
+                parallel=False,
+                max_line_size=MAX_ROW_BYTES,
+            ).to_arrow_table()
+    except duckdb.Error as error:
         raise ValueError(
-            f"should be Parquet, or CSV in UTF-8 whose first line names the columns ({said})"
+            "should be CSV with one separator, matching quotes, and rows of at most "
+            f"{MAX_ROW_BYTES:,} bytes ({_first_line(error)})"
+        ) from error
+    grid = grid.to_pandas().apply(lambda cells: cells.str.replace(_APOSTROPHE, "'"))
+    if grid.empty:
+        return Sheet(pd.DataFrame())
+    header = _find_header(grid, label)
+    width = grid.iloc[header].count()
+    sheet = _under_header(grid.iloc[:, :width], header)
+    if label in sheet.cells:
+        _refuse_ragged_rows(grid.iloc[header + 1 :].reset_index(drop=True), sheet.cells, label)
+    return sheet
+
+
+def _read_json_lines(file: File, label: str) -> Sheet:
+    lines = filter(str.strip, _decode(file).split("\n"))
+    with _reading("JSON Lines", ValueError, TypeError, AttributeError):
+        return from_frame(pd.DataFrame([json.loads(line) for line in lines]))
+
+
+def _read_parquet(file: File, label: str) -> Sheet:
+    from pyarrow import ArrowException, parquet
+
+    with _reading("Parquet", ArrowException):
+        opened = parquet.ParquetFile(file)
+        check_size(opened.metadata.num_rows * opened.metadata.num_columns, MAX_CELLS, "cells")
+        return from_frame(opened.read().to_pandas())
+
+
+def _read_workbook(file: File, label: str) -> Sheet:
+    """A formula counts as the value that was saved with it."""
+    # The warnings are about styles and other parts that are not read. A damaged workbook raises
+    # whatever its archive or its XML does.
+    with _reading("an Excel workbook", Exception), warnings.catch_warnings(action="ignore"):
+        grids = pd.read_excel(
+            file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
+        )
+    sheets = {
+        str(name): _under_header(grid, _find_header(grid, label))
+        for name, grid in grids.items()
+        if not grid.empty
+    }
+    labelled = {name: sheet for name, sheet in sheets.items() if label in sheet.cells}
+    if len(labelled) > 1:
+        raise ValueError(
+            f"has a column {label!r} in several sheets, {list_names(labelled)}; save the one "
+            "that you mean as a file of its own"
+        )
+    return max(
+        (labelled or sheets).values(),
+        key=lambda sheet: sheet.cells.size,
+        default=Sheet(pd.DataFrame()),
+    )
+
+
+_READERS = {
+    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines),
+    **dict.fromkeys((".xlsx", ".xlsm"), _read_workbook),
+}
+
+
+def read_sheet(path: Path, label: str) -> Sheet:
+    """Read the format that the suffix names, by default CSV. Raises `ValueError` with the cause."""
+    name = path.name.lower()
+    reader = _READERS.get(Path(name.removesuffix(".gz")).suffix, _read_csv)
+    try:
+        check_size(path.stat().st_size, MAX_BYTES, "bytes")
+        with gzip.GzipFile(path) if name.endswith(".gz") else path.open("rb") as file:
+            return reader(file, label)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            "is not text in UTF-8. Save it again as UTF-8, which Excel calls CSV UTF-8, or as .xlsx"
         ) from error
 
 
-def column(frame: pd.DataFrame, name: str, key: str) -> "pd.Series[str]":
-    if name not in frame:
-        found = listed(frame.columns)
-        raise ValueError(f"has no column {name!r}; set task.{key}. Its header names {found}")
-    return frame[name]
+@cache
+def _folder_for_frames() -> TemporaryDirectory[str]:
+    """Only its owner can open it, and it is removed when the process ends."""
+    return TemporaryDirectory(prefix="icl_noise_")
 
 
-def is_missing(cells: "pd.Series[str]") -> "pd.Series[bool]":
-    return cells.str.lower().isin(_MISSING)
-
-
-def numbers(cells: "pd.Series[str]", decimal: str) -> Array | None:
-    """With NaN for an empty cell, or None for a column of text. A mix of the two is refused."""
-    given = cells[~is_missing(cells)]
-    if decimal == "comma":  # a point may then separate thousands, and is refused
-        written = given.str.replace(".", "'").str.replace(",", ".")
-    else:
-        written = given.str.lower().replace({"true": "1", "false": "0"})
-    if not (is_number := written.str.fullmatch(_NUMBER)).all():
-        if (is_number | given.str.fullmatch(_NEARLY_A_NUMBER)).mean() < 0.5:
-            return None
-        row: Any = is_number.idxmin()
-        raise ValueError(
-            f"column {cells.name!r} has {given[row][:30]!r} in row {row + 1} under the "
-            "header, which is no number. Correct it, set task.decimal=comma if the file writes "
-            "1,5, or leave the column out of task.columns"
-        )
-    found = written.astype("float64[pyarrow]").reindex(cells.index)
-    values = np.asarray(found.to_numpy(na_value=np.nan), dtype=np.float64)
-    if (np.abs(values) > 1e150).any():
-        raise ValueError(f"column {cells.name!r} has a number beyond 1e150")
-    return values
+def save_frame(frame: pd.DataFrame) -> str:
+    """Write a DataFrame to a temporary file, which a sweep's workers can read, and name that."""
+    sheet = from_frame(frame)
+    cells = sheet.cells.loc[:, sheet.cells.columns != ""]
+    for name in cells.columns[cells.columns.duplicated()]:
+        raise BadOption(f"the DataFrame has two columns named {name!r}; rename one")
+    content = (
+        cells.set_index(list(sheet.saved_index)) if sheet.saved_index else cells
+    ).to_parquet()
+    folder = Path(_folder_for_frames().name, hashlib.sha256(content).hexdigest()[:16])
+    folder.mkdir(exist_ok=True)
+    if not (path := folder / "DataFrame.parquet").exists():
+        path.write_bytes(content)
+    return str(path)

@@ -1,45 +1,40 @@
-"""Tasks whose prompts are rows of a file: a table of numbers, or labelled texts.
+"""What tables and texts share: prompts of distinct rows of a file, and labels that are classes.
 
 A spec holds a hash of the rows, and never the path or the rows. Those stay in the process that read
 them, so a stored spec opens anywhere, and draws prompts wherever its file has been read.
 """
 
 import hashlib
-import logging
 from abc import abstractmethod
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from icl_noise.data import files
-from icl_noise.data.curricula import Stage
+from icl_noise.data.cells import Decimal, list_names
 from icl_noise.data.function_classes import LEAST_PROBABILITY, Classification
-from icl_noise.data.inputs import Inputs
 from icl_noise.data.prompts import BLOCK
+from icl_noise.data.rows import Repeats
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
 from icl_noise.errors import UserError
-from icl_noise.values import Count, Share, Value, Whole
+from icl_noise.values import Count, Value, Whole, added_later
 
-log = logging.getLogger(__name__)
-
-BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
-MOST_CLASSES = 20
-_MOST_COLUMNS, _MOST_FOLDS = 1_000, 32
+_MOST_FOLDS = 32
 _SHOWN = ("label", "text", "train_share")
 _TWO_CLASSES = Classification(dim=1)
 
 Word = Annotated[str, Field(coerce_numbers_to_str=True)]
-Column = Annotated[Word, AfterValidator(files.plain)]
+Column = Annotated[Word, AfterValidator(files.plain_name)]
 Columns = Annotated[
     tuple[Column, ...] | None, BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
 ]
+Kind = Literal["classes", "number"]
 
 
 class Rows(NamedTuple):
@@ -47,12 +42,17 @@ class Rows(NamedTuple):
     """`(rows, columns)`: standardised numbers, or one column of texts."""
     labels: Array
     classes: tuple[str, ...]
-    """As the file writes them, in the order of their labels. Empty for numbers."""
+    """Their names, in the order of their labels. Empty for numbers."""
     contents: str
-
-
-_READ: dict[str, Rows] = {}
-"""By `contents`."""
+    """A hash of all that decides the prompts."""
+    columns: tuple[tuple[str, int, bool], ...] = ()
+    """In the order of `inputs`: a column's name, its width, and whether it may be left out."""
+    left_out: tuple[str, ...] = ()
+    """Rows and columns of the file, with the reasons."""
+    keys: Array = np.empty(0)
+    """A table's rows are sorted by these hashes of their contents, which lie between 0 and 1."""
+    fingerprints: str = ""
+    """See `Table.fingerprints`."""
 
 
 class Source(Value):
@@ -63,45 +63,49 @@ class Source(Value):
     label: Column | None = None
     text: Column = "text"
     columns: Columns = None
-    decimal: Literal["point", "comma"] = "point"
+    decimal: Decimal | None = None
+    kind: Kind | None = None
+    repeats: Repeats | None = None
+
+
+ROWS_READ: dict[str, Rows] = {}
+"""By `contents`."""
 
 
 @lru_cache(maxsize=32)
-def _rows_of(kind: type["FromFile"], source: Source, version_of_the_file: object) -> Rows:
+def _read_once(task: type["FromFile"], source: Source, version_of_the_file: object) -> Rows:
     try:
-        if source.path is not None:
-            rows = kind.parsed(files.read(Path(source.path).expanduser()), source)
-        else:
-            rows = kind.parsed(_bundled(str(source.name)), source)
+        rows = task.read(source)
     except ValueError as error:
         raise ValueError(f"{source.path or source.name} {error}") from error
-    return _READ.setdefault(rows.contents, rows)
+    ROWS_READ[rows.contents] = rows
+    return rows
 
 
-def _bundled(name: str) -> pd.DataFrame:
-    from sklearn import datasets
-
-    unscaled = {"scaled": False} if name == "diabetes" else {}
-    found = getattr(datasets, f"load_{name}")(as_frame=True, **unscaled)
-    frame = found.frame
-    if "target_names" in found:  # or a class's number would pass for a size
-        frame["target"] = [f"class {found.target_names[i]}" for i in found.target]
-    return files.as_text(
-        pa.table(frame.rename(columns=lambda key: key.removesuffix(" (cm)").replace(" ", "_")))
-    )
+def read_rows(task: type["FromFile"], source: Source) -> Rows:
+    """Read `source`, unless this process has read it and the file has not changed since."""
+    file = Path(source.path or "").expanduser().absolute()
+    is_there = source.path is not None and file.exists()
+    version = (file, file.stat().st_mtime_ns, file.stat().st_size) if is_there else None
+    return _read_once(task, source, version)
 
 
-def _hash(*parts: Any) -> str:
-    found = hashlib.sha256()
+def hash_parts(*parts: Any) -> str:
+    """Hash bytes and arrays."""
+    digest = hashlib.sha256()
     for part in parts:
-        found.update(hashlib.sha256(part).digest())
-    return found.hexdigest()[:16]
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()[:16]
 
 
 @lru_cache(maxsize=8)
-def _dealt(rows: int, for_training: int, seed: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows for training, which no seed changes, and the others in the order of `seed`."""
-    order = Streams(0, Split.POOL, 0).open(Part.ROWS).permutation(rows)
+def _split_rows(
+    rows: int, for_training: int, seed: int, shuffle: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the rows for training, which no seed changes, and the rest in the order of `seed`."""
+    order = (
+        Streams(0, Split.POOL, 0).open(Part.ROWS).permutation(rows) if shuffle else np.arange(rows)
+    )
     rng = Streams(seed, Split.TEST, 0).open(Part.ROWS)
     return order[:for_training], rng.permutation(order[for_training:])
 
@@ -116,65 +120,87 @@ class FromFile(Task):
     model_config = ConfigDict(serialize_by_alias=True)
 
     path: Word | None = Field(None, exclude=True)
+    """A DataFrame may be given in its place."""
     dataset: Word | None = Field(None, alias="name")
     """A bundled table, or what results call a file."""
     label: Column | None = None
+    repeats: Repeats | None = added_later(None)
     contents: str
     rows: Count
     classes: Whole
     """These three are found in the file."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def parsed(frame: pd.DataFrame, source: Source) -> Rows:
+    def read(cls, source: Source) -> Rows:
         """Raises `ValueError` with what is wrong with the file."""
 
     @classmethod
-    def sizes(cls, rows: Rows, dim: Any) -> dict[str, Any]:
-        return {"dim": 1}
+    def check_source(cls, source: Source) -> None:
+        if source.path is None:
+            raise ValueError("needs task.path=FILE")
+
+    @classmethod
+    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the fields that follow from the rows and from the `given` options."""
+        return {"contents": rows.contents, "rows": len(rows.labels), "classes": len(rows.classes)}
 
     @model_validator(mode="before")
     @classmethod
-    def _read(cls, given: Any) -> Any:
+    def _read_file(cls, given: Any) -> Any:
         if not isinstance(given, dict) or "_target_" in given:
             return given
         given = {"name" if key == "dataset" else key: value for key, value in given.items()}
-        path, name = given.get("path"), given.get("name")
-        if path is None and "contents" in given:  # a stored spec
+        if (path := given.get("path")) is not None:
+            given["path"] = files.save_frame(path) if isinstance(path, pd.DataFrame) else str(path)
+        elif "contents" in given:  # a stored spec
             return given
-        if path is None and not (cls is Table and name in BUNDLED):
-            others = f", or task.name as one of {', '.join(BUNDLED)}" * (cls is Table)
-            raise ValueError(f"needs task.path=FILE{others}")
-        path = given["path"] = None if path is None else str(path)
-        source = Source(**{k: given[k] for k in given.keys() & Source.model_fields})
-        file = Path(path or "").expanduser().absolute()
-        version = path and file.exists() and (file, file.stat().st_mtime_ns, file.stat().st_size)
-        rows = _rows_of(cls, source, version)
-        found = {"contents": rows.contents, "rows": len(rows.labels), "classes": len(rows.classes)}
-        return given | found | cls.sizes(rows, given.get("dim"))
+        source = Source(**{key: given[key] for key in given.keys() & Source.model_fields})
+        cls.check_source(source)
+        return given | cls.fields_from(read_rows(cls, source), given)
+
+    @property
+    def source(self) -> Source:
+        options = {key: value for key, value in self if key in Source.model_fields}
+        return Source(name=self.dataset, **options)
 
     @property
     def data(self) -> Rows:
-        if self.contents not in _READ and isinstance(self, Table) and self.dataset in BUNDLED:
-            _rows_of(Table, Source(name=self.dataset, label=self.label, columns=self.columns), None)
-        if self.contents not in _READ:
+        if self.contents not in ROWS_READ:
             raise UserError(
                 f"a store has neither the rows of this {self.name} nor their path: add task.path, "
                 f"or in Python first make icl_noise.data.{type(self).__name__}(path=...) as it was"
             )
-        return _READ[self.contents]
+        return ROWS_READ[self.contents]
+
+    def describe(self) -> list[str]:
+        """Say what was read: the rows, the label and its kind, the inputs, and what is left out."""
+        # Files that differ only in what is left out share their `data`.
+        rows = read_rows(type(self), self.source) if self.path else self.data
+        kind = f"{self.classes} classes: {list_names(rows.classes)}" if self.classes else "a number"
+        label = self.label or ("label" if self.path else "target")
+        inputs, without_room = self.describe_inputs(rows)
+        lines = [f"read {self.rows} rows; the label {label!r} is {kind}", f"inputs: {inputs}"]
+        if left_out := [*rows.left_out, *without_room]:
+            lines.append(f"left out: {'; '.join(left_out)}")
+        return lines
+
+    @abstractmethod
+    def describe_inputs(self, rows: Rows) -> tuple[str, list[str]]:
+        """Return the inputs' names, and notes on any that this task has no room for."""
 
     def options(self) -> dict[str, Any]:
         typed = {k: v for k, v in super().options().items() if k in _SHOWN}
         return ({"name": self.dataset} if self.dataset else {"contents": self.contents[:8]}) | typed
 
     @property
-    def classifies(self) -> bool:
-        return self.classes > 0
-
-    @property
     def training_rows(self) -> int:
         return 0
+
+    @property
+    def is_sorted_by_hash(self) -> bool:
+        """If so its first rows are those for training, and otherwise a fixed sample is."""
+        return False
 
     def folds(self, points: int) -> int:
         return min(_MOST_FOLDS, (self.rows - self.training_rows) // points)
@@ -192,11 +218,12 @@ class FromFile(Task):
             )
         return None
 
-    def _chosen(self, count: int, points: int, streams: Streams) -> NDArray[np.int64]:
+    def choose_rows(self, count: int, points: int, streams: Streams) -> NDArray[np.int64]:
         """`(count, points)`: row numbers. Test prompt `i` is from fold `i` modulo their number."""
         if why := self.why_too_few(points, streams.split):
             raise UserError(f"task={self.name}: {why}")
-        training, test = _dealt(self.rows, self.training_rows, streams.seed)
+        shuffle = not self.is_sorted_by_hash
+        training, test = _split_rows(self.rows, self.training_rows, streams.seed, shuffle)
         folds = (
             [training] if streams.split == Split.TRAIN else np.array_split(test, self.folds(points))
         )
@@ -206,202 +233,37 @@ class FromFile(Task):
     def mean_square(self, live_dims: int) -> float:
         return 1.0
 
-
-def _standardised(values: Array) -> Array:
-    """An empty cell gets the mean."""
-    centred = values - np.nanmean(values)
-    centred /= np.nanmax(np.abs(centred))  # or the squares of tiny numbers would vanish
-    return np.asarray(np.nan_to_num(centred / np.nanstd(centred)))
-
-
-def _ends_in_a_total(values: Array) -> bool:
-    return bool(np.isclose(values[-1], np.nansum(values[:-1]), atol=0))
-
-
-def _labelled(frame: pd.DataFrame, is_empty: "pd.Series[bool]", what: str) -> pd.DataFrame:
-    if is_empty.all():
-        raise ValueError(f"has no row with {what}")
-    if is_empty.any():
-        log.warning("%d of %d rows lack %s, and are left out", is_empty.sum(), len(frame), what)
-    return frame[~is_empty] if is_empty.any() else frame
-
-
-class Table(FromFile):
-    """Columns of numbers and a label, all standardised. A label of two values is -1 or 1."""
-
-    train_share: Annotated[Share, Field(lt=1)] = 0.25
-    """Of the rows, those that training may use and no test does."""
-    columns: Columns = None
-    decimal: Literal["point", "comma"] = Field("point", exclude=True)
-    width: Count
-    """The columns that are used. Inputs are padded with zeros from these to `dim`."""
-
-    @staticmethod
-    def parsed(frame: pd.DataFrame, source: Source) -> Rows:
-        label = source.label or ("target" if source.path is None else "label")
-        frame = _labelled(frame, files.is_missing(files.column(frame, label, "label")), "a label")
-        if label in (source.columns or ()):
-            raise ValueError(f"has {label!r} as its label, so leave that out of task.columns")
-        kept, unused = [], []
-        for name in dict.fromkeys(source.columns or frame.columns.drop(label)):
-            values = files.numbers(files.column(frame, name, "columns"), source.decimal)
-            if values is not None and np.fmin.reduce(values) < np.fmax.reduce(values):
-                kept.append(values)
-            else:
-                unused.append(name)
-        if not kept or (unused and source.columns):
-            raise ValueError(f"needs columns of numbers that vary, unlike {files.listed(unused)}")
-        if unused:
-            log.warning("columns of text or of one value are left out: %s", files.listed(unused))
-        values = files.numbers(frame[label], source.decimal)
-        codes, kinds = pd.factorize(frame[label] if values is None else values, sort=True)
-        classes = tuple(map(str, kinds)) if len(kinds) == 2 else ()
-        if classes:
-            values = 2.0 * codes - 1
-        elif values is None or len(kinds) < 2:
-            found = files.listed([*map(str, kinds[:100])])
-            raise ValueError(
-                f"needs a label of numbers or of two values, and {label!r} has {found}"
-            )
-        if (
-            not classes
-            and len(values) > 3
-            and _ends_in_a_total(values)
-            and any(map(_ends_in_a_total, kept))
-        ):
-            raise ValueError("ends in a row that is the sum of the others; remove that row")
-        contents, inputs = _hash(b"table", values, *kept), np.empty((len(frame), len(kept)))
-        for i in reversed(range(len(kept))):
-            inputs[:, i] = _standardised(kept.pop())
-        return Rows(inputs, values if classes else _standardised(values), classes, contents)
-
-    @classmethod
-    def sizes(cls, rows: Rows, dim: Any) -> dict[str, Any]:
-        width = rows.inputs.shape[1]
-        return {"width": width, "dim": min(width, _MOST_COLUMNS) if dim is None else dim}
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        if self.width > self.dim:
-            raise ValueError(
-                f"the table has {self.width} columns of numbers, and at most {self.dim} fit; "
-                "choose them with task.columns=[A,B,...]"
-            )
-        return self
-
     @property
-    def training_rows(self) -> int:
-        return int(self.train_share * self.rows)
-
-    def shares_rows(self, tested: "Table") -> bool:
-        """Whether a test on `tested` may use rows that training on this table does."""
-        same = self.contents == tested.contents or (self.path or self.dataset) == (
-            tested.path or tested.dataset
-        )
-        return same and (self.rows != tested.rows or self.training_rows > tested.training_rows)
-
-    def options(self) -> dict[str, Any]:
-        return super().options() | ({"columns": "+".join(self.columns)} if self.columns else {})
-
-    @property
-    def demonstrations_needed(self) -> int:
-        """Forty, or as many as leave four folds."""
-        return min(40, (self.rows - self.training_rows) // 4 - 1)
-
-    def features(self, xs: Array) -> Array:
-        return xs[..., : self.width]
-
-    def draw(
-        self, count: int, stage: Stage, streams: Streams, inputs: Inputs
-    ) -> tuple[Array, Array]:
-        chosen = self._chosen(count, stage.points, streams)
-        xs = self.data.inputs[chosen, : stage.dims]
-        return np.pad(xs, ((0, 0), (0, 0), (0, self.dim - xs.shape[-1]))), self.data.labels[chosen]
-
-    def training_loss(self, outputs: Any, targets: Any) -> Any:
-        loss = _TWO_CLASSES.training_loss if self.classifies else super().training_loss
-        return loss(outputs, targets)
-
-    def predicted_label(self, outputs: Any) -> Any:
-        return _TWO_CLASSES.predicted_label(outputs) if self.classifies else outputs
-
-    def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
-        return _TWO_CLASSES.further_measures(predictions, targets) if self.classifies else {}
-
-
-class Text(FromFile):
-    """Texts in 2 to 20 classes, which are numbered from 0 in the order of their names.
-
-    An input is its row's number, and a prediction is a chance for each class.
-    """
-
-    label: Column = "label"
-    text: Column = "text"
-
-    @staticmethod
-    def parsed(frame: pd.DataFrame, source: Source) -> Rows:
-        label = source.label or "label"
-        texts, labels = (
-            files.column(frame, source.text, "text"),
-            files.column(frame, label, "label"),
-        )
-        if label == source.text:
-            raise ValueError(f"cannot have {label!r} as both its text and its label")
-        frame = _labelled(frame, (texts == "") | (labels == ""), "a text or a label")
-        # On one line, so that no text can pass for several demonstrations.
-        texts, labels = (
-            frame[key].str.replace(r"\s+", " ", regex=True).str.normalize("NFC")
-            for key in (source.text, label)
-        )
-        codes, kinds = pd.factorize(labels, sort=True)
-        if not 2 <= len(kinds) <= MOST_CLASSES:
-            raise ValueError(
-                f"should have 2 to {MOST_CLASSES} classes, and {label!r} has {len(kinds)}: "
-                + files.listed(kinds)
-            )
-        bare = kinds.str.normalize("NFKC").str.lower().str.rstrip(".")
-        if len(alike := kinds[bare.duplicated(keep=False)]):
-            raise ValueError(f"has one class that is spelt in several ways: {files.listed(alike)}")
-        inputs, values = texts.to_numpy(object), codes.astype(np.float64)
-        contents = _hash(b"text", values, *map(str.encode, kinds), *map(str.encode, inputs))
-        return Rows(inputs[:, None], values, tuple(kinds), contents)
-
-    @property
-    def demonstrations_needed(self) -> int:
-        return min(max(16, 2 * self.classes), self.rows // 4 - 1)
-
-    @property
-    def unknowns(self) -> int:
-        return self.classes
-
-    @property
-    def class_labels(self) -> Array:
-        return np.arange(self.classes, dtype=np.float64)
+    def classifies(self) -> bool:
+        return self.classes > 0
 
     @property
     def prediction_shape(self) -> tuple[int, ...]:
-        return (self.classes,)
+        """Over two classes are numbered from 0, and a prediction is a chance for each."""
+        return (self.classes,) if self.classes > 2 else ()
 
-    def features(self, xs: Array) -> NDArray[Any]:
-        """The texts themselves, shaped like `xs`."""
-        return np.asarray(self.data.inputs[xs[..., 0].astype(int)])
-
-    def draw(
-        self, count: int, stage: Stage, streams: Streams, inputs: Inputs
-    ) -> tuple[Array, Array]:
-        chosen = self._chosen(count, stage.points, streams)
-        return chosen[..., None].astype(np.float64), self.data.labels[chosen]
+    @property
+    def class_labels(self) -> Array | None:
+        if self.prediction_shape:
+            return np.arange(self.classes, dtype=np.float64)
+        return super().class_labels
 
     def likeliest(self, predictions: Array) -> Array:
-        return np.asarray(predictions.argmax(axis=-1), dtype=np.float64)
+        if self.prediction_shape:
+            return np.asarray(predictions.argmax(axis=-1), dtype=np.float64)
+        return super().likeliest(predictions)
 
     def squared_errors(self, predictions: Array, labels: Array) -> Array:
-        """The Brier score, over that of equal chances."""
+        """For chances, the Brier score over that of equal chances."""
+        if not self.prediction_shape:
+            return super().squared_errors(predictions, labels)
         misses = predictions - np.eye(self.classes)[labels.astype(int)]
         return np.asarray((misses**2).sum(axis=-1) / (1 - 1 / self.classes))
 
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
         """Classes that tie share the credit."""
+        if not self.prediction_shape:
+            return _TWO_CLASSES.further_measures(predictions, targets) if self.classifies else {}
         chance = np.take_along_axis(predictions, targets.astype(int)[..., None], axis=-1)
         best = predictions.max(axis=-1, keepdims=True)
         ties = (predictions == best).sum(axis=-1).clip(min=1)
@@ -410,8 +272,15 @@ class Text(FromFile):
             "log_loss": -np.log(chance[..., 0].clip(LEAST_PROBABILITY, 1)),
         }
 
+    def training_loss(self, outputs: Any, targets: Any) -> Any:
+        loss = _TWO_CLASSES.training_loss if self.classifies else super().training_loss
+        return loss(outputs, targets)
+
+    def predicted_label(self, outputs: Any) -> Any:
+        return _TWO_CLASSES.predicted_label(outputs) if self.classifies else outputs
+
 
 def is_from_a_file(section: Any) -> bool:
     """For a task as a config has it."""
-    paths = (Table.import_path(), Text.import_path())
+    paths = ("icl_noise.data.Table", "icl_noise.data.Text")
     return isinstance(section, dict) and section.get("_target_") in paths

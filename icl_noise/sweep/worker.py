@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from icl_noise.config.loader import import_from
 from icl_noise.config.overrides import without_store
 from icl_noise.config.schema import parse, resolved
+from icl_noise.data.real import FromFile
 from icl_noise.errors import UserError
 from icl_noise.report.summary import final_error
 from icl_noise.specs.fingerprints import fingerprints, remember_sources
@@ -100,6 +101,9 @@ def _follow_edits(job: Job, store: Store) -> None:
 
 def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
     _follow_edits(job, store)
+    for task in dict.fromkeys((job.config.task, job.config.test_task)):
+        for line in task.describe() if isinstance(task, FromFile) else ():
+            log.info("  %s", line)
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(job.config.runtime.threads, user_api="blas"):
         warnings = list(job.warnings())

@@ -1,13 +1,26 @@
-"""A user's table: how it is read, which rows a prompt gets, and what is kept of it."""
+"""A user's table: what its columns mean, which rows a prompt gets, and what is kept of it."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import add_dummy_feature, scale
 
-from icl_noise import UserError, evaluate, load_model, load_results, run, sample_prompts
+from icl_noise import (
+    UserError,
+    evaluate,
+    load_model,
+    load_prompts,
+    load_results,
+    predict,
+    predictors,
+    run,
+    sample_prompts,
+)
 from icl_noise.config.overrides import Command
-from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, files, real
+from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, real
 from icl_noise.data.prompts import draw
 from icl_noise.measures.errors import prompt_errors
 from icl_noise.measures.statistics import resampled_means, summarise
@@ -15,20 +28,11 @@ from icl_noise.predictors import Averaging, Zero
 from icl_noise.store.batches import BatchReader, batch_sizes, leave_one_out
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
-from tests.helpers import cell, job
+from icl_noise.sweep.compose import compose_job
+from tests.helpers import REFERENCE, ROOT, SPECK, cell, job
+from tests.helpers import run as run_one
 
-PLAIN = "a,b,label\n1,2.5,3\n2,0.5,1\n4,1.5,7\n"
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="private name.csv"):
-        if isinstance(content, pd.DataFrame):
-            content = content.to_csv(index=False)
-        (path := tmp_path / name).write_bytes(content.encode() if type(content) is str else content)
-        return str(path)
-
-    return save
+RELEASED = ROOT / "tests" / "released" / "format3"
 
 
 def linear(rows, seed=0, columns=2):
@@ -36,67 +40,103 @@ def linear(rows, seed=0, columns=2):
     return pd.DataFrame(xs[:, 1:]).add_prefix("x").assign(label=xs.sum(axis=1))
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "\ufeffA; B ;Label\r\n\r\n1;2.5; 3 \r\n;;\r\n2;0.5;1\r\n  \r\n4;1.5;7.0",
-        'a\tb\tlabel\n"1"\t25e-1\t+3\n2\t.5\t1\n4\t1.5\t7\n',
-        ",a,who,b,same,label,\n0,1,=x,2.5,1,3,\n1,2,y,0.5,1,1,\n2,4,7,1.5,1,7,\n3,9,z,9,2,NA,\n",
-    ],
-)
-def test_a_file_as_people_save_it_is_the_same_table(saved, content):
-    assert Table(path=saved(content, "b.csv")).as_json() == Table(path=saved(PLAIN)).as_json()
-
-
-def test_parquet_and_decimal_commas_are_too_and_an_edit_is_not(saved, tmp_path):
-    plain = Table(path=saved(PLAIN))
-    pd.read_csv(plain.path).set_axis([7, 3, 5]).to_parquet(tmp_path / "a.parquet")
-    commas = saved(PLAIN.replace(",", ";").replace(".", ","), "b.csv")
-    assert Table(path=tmp_path / "a.parquet").as_json() == plain.as_json()
-    assert Table(path=commas, decimal="comma").as_json() == plain.as_json()
-    assert Table(path=saved(PLAIN.replace("2.5", "2.55"))).contents != plain.contents
-
-
-@pytest.mark.parametrize(
-    ("content", "options", "why"),
-    [
-        (PLAIN.replace(",", ";").replace(".", ","), {}, "'2,5' in row 1 .* task.decimal=comma"),
-        (PLAIN, {"decimal": "comma"}, "'2.5' in row 1"),
-        (PLAIN.replace("0.5", "inf"), {}, "'b' has 'inf' in row 2"),
-        (
-            PLAIN,
-            {"label": "price"},
-            "no column 'price'; set task.label. Its header names 'a', 'b', 'label'",
-        ),
-        (PLAIN, {"columns": ["a", "label"]}, "leave that out"),
-        (PLAIN, {"dim": 1}, "2 columns .* at most 1 fit; .* task.columns"),
-        (PLAIN + "7,4.5,11\n", {}, "sum of the others"),
-        ("My data\n" + PLAIN, {}, "first line names the columns"),
-        (PLAIN.encode("utf-16"), {}, "UTF-8"),
-        ("", {}, "first line names the columns"),
-        ("a,A,label\n1,2,3\n", {}, "two columns named 'a'"),
-        ("a,label\n1,x\n2,y\n3,z\n", {}, "numbers or of two values, and 'label' has 'x', 'y', 'z'"),
-        ("a,label\nx,1\ny,2\n", {}, "numbers that vary, unlike 'a'"),
-    ],
-)
-def test_what_cannot_be_read_for_sure_is_refused(saved, content, options, why):
-    with pytest.raises(ValueError, match=why):
-        Table(path=saved(content), **options)
-
-
-def test_a_file_past_the_size_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", len(PLAIN) - 1)
-    with pytest.raises(ValueError, match="save a sample"):
-        Table(path=saved(PLAIN))
+def in_order(array):
+    return array[np.lexsort(array.T.round(6))]
 
 
 def test_columns_are_standardised_and_an_empty_cell_gets_the_mean(saved):
     rows = Table(path=saved("a,label\n1,no\n,yes\n3,no\n")).data
-    np.testing.assert_allclose(np.c_[rows.inputs, rows.labels], [[-1, -1], [0, 1], [1, -1]])
-    xs, ys = load_diabetes(return_X_y=True)
-    rows = Table(name="diabetes").data
-    np.testing.assert_allclose(rows.inputs, xs / xs.std(axis=0), atol=1e-9)
-    np.testing.assert_allclose(rows.labels, (ys - ys.mean()) / ys.std())
+    expected = [[-1, -1], [1, -1], [0, 1]]
+    np.testing.assert_allclose(in_order(np.c_[rows.inputs, rows.labels]), expected)
+    both, rows = np.c_[load_diabetes(return_X_y=True)], Table(name="diabetes").data
+    np.testing.assert_allclose(
+        in_order(np.c_[rows.inputs, rows.labels]), in_order(scale(both)), atol=1e-9
+    )
+
+
+def test_categories_are_inputs_while_there_is_room():
+    frame = linear(60).assign(
+        town=["a", "B", "b ", None] * 15, sex=["f", "m", "m"] * 20, who=[f"n{i}" for i in range(60)]
+    )
+    table, narrow = Table(path=frame), Table(path=frame, dim=5)
+    dummies = pd.get_dummies(frame.town.str.strip().str.lower().fillna(""))
+    expected = scale(np.c_[frame[["x0", "x1"]], frame.sex == "m", dummies])
+    np.testing.assert_allclose(in_order(table.data.inputs), in_order(expected), atol=1e-9)
+    assert narrow.describe() == [
+        "read 60 rows; the label 'label' is a number",
+        "inputs: 'x0', 'x1', 'sex'",
+        "left out: 'who' (free text); 'town' (categories with no room among 5 inputs)",
+    ]
+    xs = sample_prompts(narrow, 5, prompts=4).xs
+    np.testing.assert_array_equal(xs[..., :3], sample_prompts(table, 5, prompts=4).xs[..., :3])
+    assert not xs[..., 3:].any()
+    with pytest.raises(ValueError, match="make 4 inputs, and at most 3 fit"):
+        Table(path=frame, dim=3, columns=["x0", "town"])
+
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("values", "is_input"),
+    [
+        (np.arange(200), False),
+        (RANDOM.permutation(200) * 10 + 5000, False),
+        (RANDOM.permutation(900)[:200], False),
+        (RANDOM.integers(0, 900, 200), True),
+        (RANDOM.integers(0, 5, 200), True),
+        (np.sort(RANDOM.integers(0, 10**6, 200)), True),
+    ],
+)
+def test_a_row_counter_is_no_input_unless_it_is_named(values, is_input):
+    frame = linear(200).assign(n=values)
+    assert Table(path=frame).width == 2 + is_input
+    assert Table(path=frame.set_index("n")).width == 2
+    assert Table(path=frame.set_index("n"), columns=["x0", "x1", "n"]).width == 3
+
+
+def test_a_few_whole_numbers_may_be_classes_or_not():
+    frame = linear(30).assign(label=[1, 2, 3] * 10)
+    with pytest.raises(ValueError, match=r"3 whole numbers from 1 to 3 .* task\.kind=classes"):
+        Table(path=frame)
+    classes, number = (Table(path=frame, kind=kind) for kind in ("classes", "number"))
+    assert (classes.classes, number.classes) == (3, 0)
+    np.testing.assert_allclose(number.data.labels, scale(classes.data.labels))
+    assert Table(path=frame.assign(label=frame.label * 25)).classes == 0
+    open_ended = Table(path=frame.assign(label=["1", "2", "3+"] * 10), kind="classes")
+    assert open_ended.data.classes == ("1", "2", "3+")
+
+
+def test_copies_of_a_row_go_and_rows_that_are_equal_by_chance_stay():
+    frame = linear(60, columns=1).assign(label=[0, 1] * 30)
+    copied = pd.concat([frame] * 8).assign(id=range(480))
+    assert Table(path=copied).as_json() == Table(path=frame).as_json()
+    coarse = (linear(400, columns=3) > 0).astype(int)
+    with pytest.raises(ValueError, match=r"Set task\.repeats=keep"):
+        Table(path=coarse)
+    kept = Table(path=coarse, repeats="keep")
+    assert (kept.rows, kept.training_rows) == (400, pytest.approx(100, abs=30))
+    with pytest.raises(ValueError, match=r"Set task\.repeats=keep"):
+        Table(path=coarse.assign(id=range(400)))
+    told_apart = Table(path=coarse.assign(z=np.arange(400) ** 0.5), columns=["x0", "x1", "x2"])
+    assert told_apart.contents == kept.contents
+    assert Table(path=coarse, repeats="drop").rows == len(coarse.drop_duplicates())
+
+
+def training_rows(frame, **options):
+    """The ranks of the column x0 that they have."""
+    table = Table(path=frame, **options)
+    ranks = table.data.inputs[:, 0].argsort().argsort()
+    return set(np.sort(frame.x0)[ranks[: table.training_rows]])
+
+
+def test_a_row_is_on_the_same_side_in_every_file_and_on_every_machine():
+    frame = linear(200)
+    ours, part = training_rows(frame), frame.sample(120, random_state=0)
+    assert training_rows(part) == ours & set(part.x0)
+    assert training_rows(frame, label="x1") == ours < training_rows(frame, train_share=0.5)
+    wine = Table(name="wine", label="alcohol")
+    assert (wine.contents, wine.training_rows) == ("9cfae07d4da2e530", 43)
 
 
 def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
@@ -104,25 +144,27 @@ def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
     tested = sample_prompts(table, 12, Gaussian(), 0.5, prompts=300, seed=4)
     trained = draw(table, 99, Stage(3, 12), Streams(1, Split.TRAIN, 5)).prompts.clean
     assert {len(set(prompt)) for prompt in (*tested.clean, *trained)} == {12}
-    parts = [set(trained.flat), *(set(tested.clean[i::12].flat) for i in range(12))]
-    assert (len(parts[0]), sum(map(len, parts)), len(set().union(*parts))) == (50, 200, 200)
+    folds = table.folds(12)
+    parts = [set(trained.flat), *(set(tested.clean[i::folds].flat) for i in range(folds))]
+    assert sum(map(len, parts)) == len(set().union(*parts)) == 200
+    assert len(parts[0]) == table.training_rows == pytest.approx(50, abs=20)
     assert not tested.xs[..., 2].any()
     assert (tested.seen - tested.clean).std() == pytest.approx(0.5, rel=0.05)
     np.testing.assert_array_equal(sample_prompts(table, 12, prompts=9, seed=4).xs, tested.xs[:9])
 
 
 def test_intervals_cover_the_population_however_many_prompts_a_small_table_gives(monkeypatch):
-    """Where the label is `(x + noise) / sqrt(2)`, averaging has the error `1 / 2 + 3 / (2 k)`."""
+    """Where the label is `(x + noise) / sqrt(2)`, averaging has the error `1 / 2 + 5 / (2 k)`."""
     table, k, covered = (
         Table(name="iris", label="sepal_width", columns="petal_width"),
         9,
         [],
     )
-    truth = 0.5 + 1.5 / k
+    truth = 0.5 + 2.5 / k
     for seed in range(60):
         x, noise = np.random.default_rng(seed).standard_normal((2, table.rows))
-        rows = real.Rows(x[:, None], (x + noise) / 2**0.5, (), table.contents)
-        monkeypatch.setitem(real._READ, table.contents, rows)
+        rows = table.data._replace(inputs=x[:, None], labels=(x + noise) / 2**0.5)
+        monkeypatch.setitem(real.ROWS_READ, table.contents, rows)
         spec = cell(task=table, points=k + 1, prompts=512)
         errors = prompt_errors(Averaging(), [spec])[:, k]
         found = summarise(errors, spec.folds)
@@ -137,10 +179,10 @@ def test_two_values_are_classes_with_defaults_of_their_own():
     words = ("task=table", "task.name=breast_cancer")
     config = job(*words).config
     assert (config.test_noise, config.sigma_test[-1]) == (Flip(), 0.4)
-    assert set(config.baseline) == {"logistic", "knn", "zero"}
+    assert set(config.baseline) == {"logistic", "knn", "majority"}
     scores = evaluate(Zero(), sample_prompts(config.task, 3, Flip(), 0.2, prompts=8))
     np.testing.assert_allclose(scores[["error", "accuracy"]], [[1, 0.5]] * 3)
-    with pytest.raises(UserError, match=r"30 columns .* at most 20 fit; .* task\.columns"):
+    with pytest.raises(UserError, match=r"30 inputs, and at most 20 fit; .* task\.columns"):
         job(*words, "model=pretrained")
 
 
@@ -150,13 +192,109 @@ def test_two_values_are_classes_with_defaults_of_their_own():
         ("task=table", "needs task.path=FILE, or task.name as one of"),
         ("task=table task.path=nowhere.csv", "nowhere.csv cannot be read"),
         ("task=table task.name=diabetes task.train_share=0", "0 rows for training"),
-        ("task=table task.name=diabetes model=none eval.points=200", "332 rows for tests"),
-        ("task=table task.name=diabetes +test_task.train_share=0", "rows that task trains on"),
+        ("task=table task.name=diabetes model=none eval.points=200", r"3\d\d rows for tests"),
+        ("task=table task.name=diabetes +test_task.train_share=0", "train_share of 0.25 or more"),
+        ("task=table task.name=iris model=pretrained", "model=pretrained: .* has 3 classes"),
+        ("task=table task.name=iris model=none baseline=[huber]", "huber: gives a number"),
+        ("task=table task.name=iris model=none test_noise=sign_flip", "as test_noise=flip does"),
     ],
 )
 def test_a_job_that_cannot_be_fair_is_refused(words, why):
     with pytest.raises(UserError, match=why):
         job(*words.split())
+
+
+def test_several_classes_are_fitted_as_scikit_learn_fits_them():
+    table = Table(name="wine")
+    prompts = sample_prompts(table, 31, Flip(), 0.2, prompts=4)
+    xs, ys = add_dummy_feature(prompts.xs[1]), prompts.seen[1, :30]
+    assert set(ys) == {0, 1, 2}
+    fits = {
+        predictors.Logistic(penalty=0.5): LogisticRegression(C=2, fit_intercept=False, tol=1e-10),
+        predictors.NearestNeighbours(): KNeighborsClassifier(3),
+    }
+    for ours, theirs in fits.items():
+        expected = theirs.fit(xs[:30], ys).predict_proba(xs[30:])
+        np.testing.assert_allclose(predict(ours, prompts)[1, 30:], expected, atol=1e-4)
+    for name, predictor in (("huber", predictors.Huber()), ("linear20", load_model("pretrained"))):
+        with pytest.raises(UserError, match=f"{name}.* not a chance for 3 classes"):
+            predict(predictor, prompts)
+    for baseline in (Zero(), predictors.Majority(), predictors.Logistic(ks=0)):
+        first = evaluate(baseline, prompts).iloc[0][["error", "accuracy", "log_loss"]]
+        np.testing.assert_allclose(first, [1, 1 / 3, np.log(3)], 1e-6)
+
+
+def test_fits_have_an_intercept_so_a_rare_class_does_not_cripple_them():
+    table = Table(path=linear(2000, columns=5).assign(label=["no"] * 1800 + ["yes"] * 200))
+    prompts = sample_prompts(table, 41, prompts=256)
+    fits = predictors.Logistic, predictors.RidgeCV, predictors.Huber, predictors.Lasso
+    for baseline in (predictors.Majority(), *(fit(ks=40) for fit in fits)):
+        assert evaluate(baseline, prompts).accuracy.iloc[-1] > 0.83
+    xs, ys = add_dummy_feature(prompts.xs[0]), prompts.seen[0, :40]
+    expected = Ridge(2, fit_intercept=False).fit(xs[:40], ys).predict(xs[40:])
+    np.testing.assert_allclose(predict(predictors.Ridge(penalty=2), prompts)[0, 40:], expected)
+    np.testing.assert_allclose(predict(predictors.Majority(), prompts)[0, 40], ys.sum() / 42)
+
+
+def test_a_test_on_rows_of_the_models_own_training_is_refused(saved):
+    frame, other = linear(200), linear(200, seed=1)
+
+    def compose(tested, *words):
+        paths = f"task.path='{saved(frame)}'", f"test_task.path='{saved(tested, 'b.csv')}'"
+        return compose_job("task=table", "test_task=table", "train.points=6", *paths, *words)
+
+    compose(frame.sort_values("x0"), "test_task.label=x1")
+    compose(other, "test_task.train_share=0")
+    with pytest.raises(UserError, match=r"train_share of 0\.25"):
+        compose(pd.concat([other, frame[:50]]), "test_task.train_share=0")
+    with pytest.raises(UserError, match="same data with other columns"):
+        compose(frame[::-1].assign(x1=other.x1))
+
+
+def test_a_test_on_rows_of_an_ancestors_training_is_refused(saved, tmp_path, caplog):
+    caplog.set_level("INFO")
+    frame, root = linear(200), tmp_path / "store"
+    small = "train.steps=1", "train.points=6", "eval.prompts=2", "baseline=[]", f"store='{root}'"
+    words = "task=table", f"task.path='{saved(frame)}'", "task.train_share=0.5"
+    first = run_one(root, *words, *SPECK[1:], *small).id
+    assert caplog.text.count("read 200 rows; the label 'label' is a number") == 1
+    second = run_one(root, "task=linear", "task.dim=2", f"train.init_from={first}", *small).id
+    words = "task=table", f"task.path='{saved(frame[::-1], 'b.csv')}'", f"train.init_from={second}"
+    job(*words, *small, "task.train_share=0.5")
+    model = load_model(second, root)
+    evaluate(model, sample_prompts(Table(path=frame, train_share=0.5), 6, prompts=2))
+    with pytest.raises(UserError, match="an ancestor trained on"):
+        evaluate(model, sample_prompts(Table(path=frame), 6, prompts=2))
+    with pytest.raises(UserError, match=r"an ancestor trained on: .* train_share of 0\.5"):
+        job(*words, *small)
+
+
+def test_prompts_of_stored_results_are_drawn_as_they_were():
+    results = load_results(REFERENCE, "real_data").query("test_task == 'table' and k == 30")
+    rows = results.query("predictor == 'ridge_cv' and sigma_test == 0").drop_duplicates("cell_id")
+    assert len(rows) >= 4
+    for row in rows.itertuples():
+        scores = evaluate(predictors.RidgeCV(ks=30), load_prompts(row.cell_id, REFERENCE))
+        assert scores.error.item() == pytest.approx(row.error, rel=1e-3)
+
+
+def test_a_table_model_of_the_last_release_keeps_its_prompts_and_takes_no_others():
+    store, houses = RELEASED / "store", RELEASED / "houses.csv"
+    table = Table(path=houses, label="price")
+    results = load_results(store).query("test_task == 'table' and k == 6")
+    for row in results.query("run_id.notna()").itertuples():
+        scores = evaluate(model := load_model(row.run_id, store), load_prompts(row.cell_id, store))
+        assert scores.error.iloc[6] == pytest.approx(row.error, rel=1e-3)
+    with pytest.raises(UserError, match=r"release 0\.2\.0 .* train the model again"):
+        evaluate(model, sample_prompts(table, 7, prompts=2))
+
+
+def test_a_data_frame_runs_with_the_ids_of_its_file(saved, tmp_path):
+    settings = {"task": "table", "model": "none", "baseline": "zero", "sigma_test": 0}
+    settings |= {"eval.prompts": 4, "wandb.mode": "disabled"}
+    paths = linear(60), saved(linear(60))
+    ours, files = (run(settings | {"task.path": path}, store=tmp_path / "store") for path in paths)
+    pd.testing.assert_frame_equal(ours, files)
 
 
 def test_fine_tuning_pads_a_table_to_its_parents_inputs():

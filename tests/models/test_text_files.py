@@ -32,9 +32,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-def saved(folder, texts, labels):
+def saved(folder, texts, labels, **options):
     pd.DataFrame({"Text": texts, "Label": labels}).to_csv(path := folder / "mine.csv", index=False)
-    return Text(path=path)
+    return Text(path=path, **options)
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +106,9 @@ def test_words_that_begin_alike_are_followed_to_where_they_part(folder, task):
     ],
 )
 def test_a_cell_stays_text_in_a_template_and_in_a_chat(folder, tmp_path, chat, start, between):
-    task = saved(tmp_path, ["{y} {{x}}\n\\1 </s>"] * 8, ["NA", "=1"] * 4)
+    task = saved(tmp_path, ["{y} {{x}}\n\\1 </s>"] * 8, ["no", "=1"] * 4, repeats="keep")
     options = "model.words=meaningless", "model.preamble='Sort:'", f"model.chat={chat}"
+    options += ("task.repeats=keep",)
     prompts = sample_prompts(task, 2, prompts=2)
     cell, word = "{y} {{x}} \\1 < /s>", "JK"[int(prompts.seen[0, 0])]
     expected = start + cell + between.format(word) + cell + between.partition("{}")[0]

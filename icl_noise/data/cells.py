@@ -1,0 +1,195 @@
+"""What the cells of a column mean: missing values, numbers as people write them, and classes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from icl_noise.data.streams import Array
+
+Decimal = Literal["point", "comma"]
+
+MOST_CLASSES = 20
+_NAMES_SHOWN = 12
+_MISSING = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!")
+_BOOLEANS = {"true": "1", "false": "0"}
+_DATE = (
+    r"(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ t].*)?|\d{4}-\d\d|\d{1,2}:\d\d.*"
+    r"|(\d{1,2}\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d[\d ,]+)"
+)
+_CURRENCY = "[a-z]{0,2}[$€£¥₹₩₽₺₪¢]|usd|eur|gbp|chf|jpy"
+_SPACES = " '\u2019\xa0\u202f"
+_PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+# Such as 1,5 or <3 or 4+: whoever wrote these meant numbers.
+_NEARLY_A_NUMBER = rf"[^\w\s\[]{{0,2}}\s?\d[\d.,{_SPACES}]*[^\w\s]?"
+_THOUSANDS_OR_DECIMALS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    """Thousands come in groups of three digits, or in India of two before the last three."""
+    mark = f"[{thousands}{_SPACES}]"
+    whole = rf"\d+|[1-9]\d{{0,2}}({mark}\d{{3}})+|[1-9]\d?({mark}\d\d)+{mark}\d{{3}}"
+    return rf"[+-]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
+
+
+_NUMBER: dict[Decimal, str] = {
+    "point": _number_pattern(".", ","),
+    "comma": _number_pattern(",", "."),
+}
+
+
+def list_names(names: Iterable[str]) -> str:
+    """Quote the first few names, for a message."""
+    quoted = [repr(name[:30]) for name in names]
+    return ", ".join(quoted[:_NAMES_SHOWN] + ["..."] * (len(quoted) > _NAMES_SHOWN))
+
+
+def is_missing(cells: pd.Series) -> "pd.Series[bool]":
+    return cells.isna() if cells.dtype.kind == "f" else cells.str.lower().isin(_MISSING)
+
+
+def to_text(cells: pd.Series) -> "pd.Series[str]":
+    """Put each cell on one line, so that no text can pass for several demonstrations."""
+    text = cells.astype(str).fillna("")
+    return text.str.replace(r"\s+", " ", regex=True).str.normalize("NFC")
+
+
+def holds_dates(cells: "pd.Series[str]") -> bool:
+    return bool(_written(cells).str.fullmatch(_DATE).mean() > 0.5)
+
+
+def _strip_units(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Remove currencies and percent signs. A number in parentheses is negative, as in accounts."""
+    if cells.str.fullmatch(_PLAIN).all():
+        return cells
+    bare = cells.str.replace(rf"[{_SPACES}]*({_CURRENCY}|%)[{_SPACES}]*", "", regex=True)
+    return bare.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+
+
+def _written(cells: "pd.Series[str]") -> "pd.Series[str]":
+    return cells[~is_missing(cells)].str.lower().replace(_BOOLEANS)
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Return whether at least half of the cells that are not missing look like numbers."""
+    if cells.dtype.kind == "f":
+        return True
+    looks_right = _strip_units(_written(cells)).str.fullmatch(f"({_PLAIN}|{_NEARLY_A_NUMBER})")
+    return bool(looks_right.mean() >= 0.5) and not holds_dates(cells)
+
+
+def holds_plain_numbers(cells: pd.Series) -> bool:
+    """Return whether all cells that are not missing are numbers without any sign of a unit."""
+    return cells.dtype.kind == "f" or bool(_written(cells).str.fullmatch(_PLAIN).all())
+
+
+def _marks_shown(cells: "pd.Series[str]") -> set[Decimal]:
+    """Return the decimal mark that most cells prove, as 2.5 and 1,000,000 prove the point."""
+    bare = _strip_units(_written(cells))
+    excess = bare.str.fullmatch(_NUMBER["point"]).sum() - bare.str.fullmatch(_NUMBER["comma"]).sum()
+    return set() if excess == 0 else {"point" if excess > 0 else "comma"}
+
+
+def _refuse_cell(cells: "pd.Series[str]", is_bad: "pd.Series[bool]", why: str) -> None:
+    if is_bad.any():
+        row = int(is_bad.idxmax())
+        where = f"in row {row + 1} under the header"
+        raise ValueError(f"column {cells.name!r} has {cells[row][:30]!r} {where}, {why}")
+
+
+def _refuse_unclear_marks(
+    cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: Decimal | None
+) -> None:
+    """1.309 may be 1309. If all cells are like that, both readings are one once standardised."""
+    is_unclear, is_whole = bare.str.fullmatch(_THOUSANDS_OR_DECIMALS), bare.str.fullmatch(r"-?\d+")
+    if decimal is None and not bare.str.fullmatch(r"[^.,]+\.\d{3}").all():
+        _refuse_cell(
+            cells,
+            is_unclear,
+            "whose mark may stand for thousands or for decimals. Set task.decimal=point if the "
+            "file would write one and a half as 1.5, or task.decimal=comma if as 1,5",
+        )
+    # Nobody means 1.309 as a decimal if the cells without a mark are like 855.
+    if (is_unclear | is_whole).all() and bare[is_whole].str.len().median() == 3:
+        mark, other = (",", "point") if decimal == "comma" else (".", "comma")
+        _refuse_cell(
+            cells,
+            bare.str.contains(mark, regex=False),
+            f"whose mark seems to stand for thousands. Set task.decimal={other}",
+        )
+
+
+def _parse_column(cells: "pd.Series[str]", decimal: Decimal | None) -> Array:
+    written = _written(cells)
+    bare = _strip_units(written)
+    _refuse_unclear_marks(cells, bare, decimal)
+    decimal = decimal or "point"
+    _refuse_cell(
+        cells,
+        ~bare.str.fullmatch(_NUMBER[decimal]),
+        f"which is no number with a decimal {decimal}. Correct the cell, or choose other columns "
+        "with task.columns",
+    )
+    bare = bare.str.replace(f"[{',' if decimal == 'point' else '.'}{_SPACES}]", "", regex=True)
+    bare = bare.str.replace(",", ".")
+    if (is_percent := written.str.contains("%", regex=False)).any():
+        _refuse_cell(cells, ~is_percent & (bare != "0"), "and other cells are percentages")
+        bare = bare + "e-2"  # dividing by 100 would round differently from the same number in full
+    if (priced := written[written.str.contains(_CURRENCY)]).size:
+        currencies = priced.str.extract(f"({_CURRENCY})")[0]
+        _refuse_cell(cells, currencies != currencies.iloc[0], "and others in another currency")
+    values = bare.astype("float64[pyarrow]").reindex(cells.index)
+    return np.asarray(values.to_numpy(na_value=np.nan), dtype=np.float64)
+
+
+def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> dict[str, Array]:
+    """Return each column as floats, with NaN for a missing cell. A stray cell is refused.
+
+    Without `decimal`, a column has the mark that its own cells prove, or else the file's.
+    """
+    marks = {
+        name: _marks_shown(cells) for name, cells in columns.items() if cells.dtype.kind != "f"
+    }
+    marks_of_file = set().union(*marks.values())
+    numbers = {}
+    for name, cells in columns.items():
+        if name in marks:
+            shown = marks[name] or marks_of_file
+            values = _parse_column(cells, decimal or (min(shown) if len(shown) == 1 else None))
+        else:
+            values = cells.to_numpy(np.float64)
+        if (np.abs(values) > 1e150).any():
+            raise ValueError(f"column {name!r} has a number beyond 1e150")
+        numbers[name] = values
+    return numbers
+
+
+def _name_class(cell: str) -> str:
+    if re.fullmatch(_PLAIN, cell, re.ASCII):
+        return repr(float(cell) + 0.0).removesuffix(".0")
+    return cell.lower() if cell.lower() in _BOOLEANS else cell
+
+
+def _natural_order(name: str) -> tuple[float, list[str | int]]:
+    """Put numbers first, by value, and "grade 2" before "grade 10"."""
+    value = float(name) if re.fullmatch(_PLAIN, name, re.ASCII) else np.inf
+    parts = re.split(r"([0-9]{1,18})", name)
+    return value, [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def encode_classes(cells: pd.Series) -> tuple[Array, tuple[str, ...]]:
+    """Return each label's class, numbered from 0, and the classes' names. 1 and 1.0 are one."""
+    codes, spellings = pd.factorize(to_text(cells))
+    names = [_name_class(spelling) for spelling in spellings]
+    classes = pd.Index(sorted(dict.fromkeys(names), key=_natural_order))
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise ValueError(
+            f"should have 2 to {MOST_CLASSES} classes, and {cells.name!r} has {len(classes)}: "
+            + list_names(classes)
+        )
+    bare = classes.str.normalize("NFKC").str.lower().str.rstrip(".")
+    if len(alike := classes[bare.duplicated(keep=False)]):
+        raise ValueError(f"has one class that is spelt in several ways: {list_names(alike)}")
+    return classes.get_indexer(pd.Index(names))[codes].astype(np.float64), tuple(classes)

@@ -1,0 +1,104 @@
+"""Which rows of a file are data: no blanks, totals or copies, and none without a label."""
+
+import math
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from icl_noise.data.cells import is_missing
+from icl_noise.data.files import plain_name
+
+Repeats = Literal["drop", "keep"]
+
+_SUMMARY = r"((sub|grand ?)?totals?|sum|average|avg|mean|median)\W?"
+_SUMMARY_ROWS = 4
+"""Totals and averages are looked for among this many last rows."""
+_FEW_REPEATS = 0.05
+
+
+def drop_rows(
+    frame: pd.DataFrame, is_dropped: "pd.Series[bool]", why: str, notes: list[str]
+) -> pd.DataFrame:
+    """Return the other rows, and add a note that says how many went and `why`."""
+    if is_dropped.all():
+        raise ValueError(f"has only rows {why}")
+    if not (count := int(is_dropped.sum())):
+        return frame
+    notes.append(f"{count} {'row' if count == 1 else 'rows'} {why}")
+    return frame[~is_dropped]
+
+
+def _named_summaries(text: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the last rows that have a word such as Total, unless other rows have that word too."""
+    is_summary = pd.Series(False, index=text.index)
+    for _, cells in text.items():
+        last = cells.tail(_SUMMARY_ROWS)
+        for row, word in last[last.str.lower().str.fullmatch(_SUMMARY)].items():
+            is_summary.loc[[row]] |= (cells == word).sum() == 1
+    return is_summary
+
+
+def labelled_rows(cells: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
+    """Leave out blank rows, copies of the header, named totals and rows without a label."""
+    is_blank = (cells.isna() | (cells == "")).all(axis=1)
+    if is_blank.all():
+        raise ValueError("has no rows under its header")
+    cells = cells[~is_blank] if is_blank.any() else cells
+    if cells[label].dtype.kind != "f":
+        suspects = cells[cells[label].str.casefold() == label]
+        is_header = (suspects.map(plain_name) == cells.columns).all(axis=1)
+        is_header = is_header.reindex(cells.index, fill_value=False)
+        cells = drop_rows(cells, is_header, "with the header again", notes)
+    is_summary = _named_summaries(cells.select_dtypes(exclude="float"))
+    cells = drop_rows(cells, is_summary, "of totals or averages", notes)
+    return drop_rows(cells, is_missing(cells[label]), "without a label", notes)
+
+
+def _summarises(numbers: pd.DataFrame, row: int) -> "pd.Series[bool]":
+    """For each column, whether `row` has the sum or the mean of the rows above it."""
+    values, above = numbers.iloc[row], numbers.iloc[:row]
+    # The tolerances are for rounding.
+    is_sum = (values - above.sum()).abs() < 0.001 * values.abs()
+    return is_sum | ((values - above.mean()).abs() < 0.005 * above.std())
+
+
+def unnamed_summaries(numbers: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the first of the last rows that sums or averages most columns, and all after it."""
+    is_summary = pd.Series(False, index=numbers.index)
+    for row in range(max(3, len(numbers) - _SUMMARY_ROWS), len(numbers)):
+        matches = _summarises(numbers, row).sum()
+        if matches >= max(2, numbers.iloc[row].count() / 2):
+            is_summary.iloc[row:] = True
+    return is_summary
+
+
+def _pairs_equal_by_chance(distinct: pd.DataFrame) -> float:
+    """Return how many pairs of these rows would be equal if each column were shuffled."""
+    pairs = math.comb(len(distinct), 2)
+    counts = (
+        cells.value_counts(dropna=False).to_numpy(np.float64) for _, cells in distinct.items()
+    )
+    return float(pairs * math.prod((n * (n - 1) / 2).sum() / max(pairs, 1) for n in counts))
+
+
+def drop_copies(
+    used: pd.DataFrame, whole: pd.DataFrame, repeats: Repeats | None, notes: list[str]
+) -> pd.DataFrame:
+    """Keep one of each row of `used`, since a copy would give away a query's label.
+
+    Where the columns have few values, separate observations are equal by chance, and dropping them
+    would change the odds. They stay if the `whole` rows differ, which also have the columns that
+    are not used. Otherwise the user must say.
+    """
+    if repeats == "keep" or not (is_repeat := used.duplicated()).any():
+        return used
+    if repeats is None and _pairs_equal_by_chance(used[~is_repeat]) > 0.1:
+        if whole.loc[used.index].duplicated().mean() <= _FEW_REPEATS:
+            return used
+        raise ValueError(
+            f"has {is_repeat.sum()} rows that repeat another, and so few values that this may be "
+            "chance. Set task.repeats=keep if each row is a separate observation, or "
+            "task.repeats=drop if they are copies"
+        )
+    return drop_rows(used, is_repeat, "repeating another", notes)
