@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 from tqdm import tqdm
 
-from icl_noise.data import Prompts
+from icl_noise.data import Prompts, Table
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import (
@@ -33,6 +33,7 @@ from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
 from icl_noise.store.results import TOLERANCE, is_a_column
+from icl_noise.store.tails import LABEL_KURTOSIS
 from icl_noise.values import digest
 
 log = logging.getLogger(__name__)
@@ -156,6 +157,8 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
                 name: means_of(own[..., i], cell.folds) for name, own in scores.further.items()
             }
             record |= {"folds": cell.folds, "batch_means": {n: _short(m) for n, m in means.items()}}
+        if isinstance(cell.task, Table) and not cell.task.classifies:
+            record[LABEL_KURTOSIS] = float(np.mean(cell.task.data.labels**4))  # standardised
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
     if journal:
         journal.discard()

@@ -48,7 +48,7 @@ def _draw_line(ax: Axes, rows: pd.DataFrame, label: str, look: Style, shade: flo
         edge: Any = {"clip_on": False, "in_layout": False, "transform": ax.get_xaxis_transform()}
         places = rows.place[rows.is_infinite]
         ax.plot(places, [1] * len(places), "^", color=colour, label="_", scaley=False, **edge)
-        ax.plot([], [], "^", color="0.3", label="infinite mean")
+        ax.plot([], [], "^", color="0.3", label="no reliable mean")
 
 
 def _draw_lines(ax: Axes, rows: pd.DataFrame, looks: dict[Any, Style]) -> None:

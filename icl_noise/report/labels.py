@@ -294,10 +294,16 @@ def median_notes(rows: pd.DataFrame) -> Iterator[str]:
     """Why `rows` are shown by medians, if any are."""
     if rows.infinite_variance.any():
         yield "Where the noise's variance is infinite, these are medians over prompts, not means."
-    if (rows.heavy_tails & ~rows.infinite_variance).any():
-        yield "Where a few prompts carry the mean, as for polynomials, these are medians."
-    if (~rows.finite_mean & ~rows.heavy_tails).any():
-        yield "Where a mean error is infinite, tables give the median and figures a triangle."
+    if (rows.heavy_cell & ~rows.infinite_variance).any():
+        yield (
+            "Where a few prompts carry the mean, as for polynomials or a label with extreme "
+            "values, these are medians."
+        )
+    if (rows.heavy_tails & ~rows.heavy_cell).any():
+        yield (
+            "Where a fit's mean error is infinite or unreliable, tables give the median and "
+            "figures a triangle."
+        )
 
 
 def _loss_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
@@ -336,7 +342,7 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
     if view.is_ratio:
         yield f"Each ratio is of {rows.statistic.iloc[0]} errors, paired by seed and prompt."
         if not rows.is_compared.all():
-            yield "There is none where an error is 0 or has no finite mean."
+            yield "There is none where an error is 0 or has no reliable mean."
     elif view.against:
         yield "Each difference is paired by seed and prompt."
     elif view.measure == "excess" and medians:
@@ -350,5 +356,5 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
         yield f"Where it is sampled, its own error adds at most {own.max():.1%}." * (len(own) > 0)
     yield f"Intervals are 90%, over {grid.covered('seed' not in view.keys)}."
     if view.measure in ("error", "excess") and not view.against:
-        yield from median_notes(rows[rows.heavy_tails] if medians else rows)
+        yield from median_notes(rows[rows.heavy_cell] if medians else rows)
     yield from job_notes(rows, grid)

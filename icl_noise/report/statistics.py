@@ -21,7 +21,7 @@ SMALLEST = 1e-30
 def check_rows(results: object) -> None:
     if not isinstance(results, pd.DataFrame):
         raise UserError(f"results should be rows of load_results, not a {type(results).__name__}")
-    needed = {"run_id", "baseline_id", "cell_id", "points", "heavy_tails", "finite_mean", "ci_low"}
+    needed = {"run_id", "baseline_id", "cell_id", "points", "heavy_cell", "finite_mean", "ci_low"}
     if lacking := sorted(needed - set(results.columns)):
         raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
     if results.empty:
@@ -51,11 +51,11 @@ def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def with_statistic(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
-    """With medians in the place of means where asked, and wherever there is no finite mean.
+    """With medians in the place of means where asked, and wherever a mean is of no use.
 
     A difference of medians has no interval over prompts.
     """
-    medians = ~rows.finite_mean | medians
+    medians = ~rows.finite_mean | rows.heavy_tails | medians
     names = {"error": "median", "ci_low": "median_low", "ci_high": "median_high"}
     names |= dict.fromkeys(("excess", "excess_low", "excess_high"), "median_excess")
     values = {mean: rows[mean].mask(medians, rows[median]) for mean, median in names.items()}
@@ -64,7 +64,7 @@ def with_statistic(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.
 
 def needs_medians(rows: pd.DataFrame, measure: Measure) -> bool:
     """Heavy tails in one cell make all medians, so that cells can be compared."""
-    return measure == "median" or (measure in OF_EVERY_TASK and bool(rows.heavy_tails.any()))
+    return measure == "median" or (measure in OF_EVERY_TASK and bool(rows.heavy_cell.any()))
 
 
 def as_excess(rows: pd.DataFrame) -> pd.DataFrame:

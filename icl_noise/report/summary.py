@@ -187,19 +187,19 @@ def summarise(
     statistics.check_measure(rows, measure)
     # One statistic for all the sigmas of a noise, so that they can be read along a row.
     noises = [rows[key] for key in keys if is_about_the_test(key, keys) and key != "sigma_test"]
-    heavy = rows.heavy_tails.groupby(noises or np.zeros(len(rows)), dropna=False).transform("any")
-    rows = rows.assign(heavy_tails=heavy | (measure == "median"))
+    by_noise = rows.heavy_cell.groupby(noises or np.zeros(len(rows)), dropna=False)
+    rows = rows.assign(heavy_cell=by_noise.transform("any") | (measure == "median"))
     rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
-    rows = pd.concat(statistics.measured(part, measure) for _, part in rows.groupby("heavy_tails"))
+    rows = pd.concat(statistics.measured(part, measure) for _, part in rows.groupby("heavy_cell"))
     if rows.empty:
         raise UserError("the floor is the only result here, so there is no excess")
-    line = [*keys, "is_model", "statistic", "heavy_tails"]
+    line = [*keys, "is_model", "statistic", "heavy_cell"]
     table = over_seeds(rows, line, statistics.limits(measure))
     table["seeds"] = rows.groupby(line, dropna=False, sort=False).run_id.count().to_numpy()
     if measure == "excess":
         table = statistics.without_false_intervals(table)
-    # Among means, a median stands for an infinite one.
-    merit = table.error.where((table.statistic == "mean") | table.heavy_tails)
+    # Among means, a median stands for a far larger mean.
+    merit = table.error.where((table.statistic == "mean") | table.heavy_cell)
     merit *= statistics.BETTER.get(measure, math.nan)
     return _ranked(table, keys, "error" if measure == "median" else measure, merit)
 
@@ -275,7 +275,7 @@ def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _is_k_equal_d(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark the rows with as many demonstrations as a linear fit has unknowns.
+    """Mark the rows with as many demonstrations as a linear fit has weights.
 
     A table's padding does not count, a polynomial has d for each power, and a text has none.
     """
@@ -308,7 +308,7 @@ def _k_notes(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
     """Say which k is d, and why a table lacks a predictor."""
     if is_d.any():
         ks = text(sorted(rows.k[is_d].unique()))
-        yield f"At k = {ks} there are as many demonstrations as a linear fit has unknowns."
+        yield f"At k = {ks} there are as many demonstrations as a linear fit has weights."
     ks_of_cell = rows.groupby("cell_id").k.transform("nunique")
     if (rows.groupby(["subject", "cell_id"]).k.transform("nunique") < ks_of_cell).any():
         yield "A table lacks the predictors that have no result at its k. eval.ks chooses their k."

@@ -87,7 +87,9 @@ def _mean_over_k(rows: pd.DataFrame, grid: Grid, first: int, measure: str) -> pd
     settings = {key for key in rows.columns if "." in key or key.startswith("sigma_")}
     means = by_result[[key for key in rows.select_dtypes(float) if key not in settings]]
     finite = by_result.finite_mean.transform("all")
-    rows = rows.assign(**means.transform("mean"), finite_mean=finite)[rows.k == max(ks)]
+    heavy = by_result.heavy_tails.transform("any")
+    rows = rows.assign(**means.transform("mean"), finite_mean=finite, heavy_tails=heavy)
+    rows = rows[rows.k == max(ks)]
     # Where there are no batches, the ends of the intervals stay averaged, which errs wide.
     with suppress(Absent):
         results = rows[["subject", "cell_id", "eval.prompts"]].to_numpy()
@@ -175,10 +177,13 @@ def _with_references(
 ) -> pd.DataFrame:
     """The rows that have a reference that is alike in all else, with that reference's numbers.
 
-    `is_compared` is false where a mean does not exist, or where an error is an exact solver's.
+    `is_compared` is false where a mean is of no use, or where an error is an exact solver's.
     """
     is_of_the_test = section(key) in TEST_SECTIONS
     rows = rows if key == "predictor" or is_of_the_test else rows[rows.is_model]
+    # Under infinite variance a model's mean exists, and its paired interval holds.
+    has_mean = rows.finite_mean & (rows.infinite_variance | ~rows.heavy_tails)
+    rows = rows.assign(has_mean=has_mean)
     is_reference = _has_value(rows, key, [value], each=True)
     own, references = rows[~is_reference], rows[is_reference]
     alike = ["job", "cell_id"]
@@ -187,23 +192,22 @@ def _with_references(
         alike = [other for other in others if references[other].nunique(dropna=False) > 1]
         alike += ["sigma_test"] * (key != "sigma_test") + PREDICTOR * is_of_the_test
     alike = list(dict.fromkeys([*alike, "k", "eval.prompts"]))
-    needed = ["subject", "cell_id", "finite_mean", "error", "median", "median_low", "median_high"]
+    needed = ["subject", "cell_id", "has_mean", "error", "median", "median_low", "median_high"]
     theirs = references[alike].join(references[needed].add_prefix("reference_")).drop_duplicates()
     if theirs.duplicated(alike).any():
         raise Absent(f"{key}={text(value)} stands for several results; narrow it with a filter")
     pairs = own.merge(theirs, on=alike)
     if not is_ratio:
         statistic, exist = "mean", pairs.k.notna()
-    # Under infinite variance a model's mean exists, and its paired interval holds.
-    elif (rows.heavy_tails & ~rows.infinite_variance).any():
+    elif (rows.heavy_cell & ~rows.infinite_variance).any():
         statistic, exist = "median", pairs[["median", "reference_median"]].min(axis=1) > EXACT
     else:
         statistic, exist = "mean", pairs[["error", "reference_error"]].min(axis=1) > EXACT
-        exist &= pairs.finite_mean & pairs.reference_finite_mean
+        exist &= pairs.has_mean & pairs.reference_has_mean
     if not exist.any():
         raise Absent(
             f"{key}={text(value)}: no other result has the sigma_test and number of prompts of "
-            "this reference, with a finite mean above 0 for both"
+            "this reference, with a reliable mean above 0 for both"
         )
     return pairs.assign(statistic=statistic, is_compared=exist)
 

@@ -97,11 +97,12 @@ _COLUMNS = {
     "own_error": "float64",
 }
 _BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
+_FLAGS = {"finite_mean": "bool", "heavy_tails": "bool"}
 _OTHER_COLUMNS = (
     *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
     *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
     *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
-    *("heavy_tails", "finite_mean", "is_compared", "ks", "defence", "passes", VERSION),
+    *(*_FLAGS, "heavy_cell", "has_mean", "is_compared", "ks", "defence", "passes", VERSION),
 )
 _MOST_PLAIN_ROWS = 250_000
 """Settings take about 1.5 kB a row, and a tenth of that as categoricals."""
@@ -169,7 +170,7 @@ def _labelled_records(
     for folder, cell_id in cells:
         record = folder.read_cell(cell_id)
         label, doubts = labels.of_result(subjects(folder), record), []
-        label["heavy_tails"] = tails.has_heavy_tails(label, record)
+        label["heavy_cell"] = tails.is_heavy_cell(label, record)
         label[VERSION] = record[VERSION]
         if name := names.get(folder.id):
             label |= {"predictor": name, "model": name}
@@ -201,15 +202,18 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
     def rows_of_labels() -> Iterator[settings.Settings]:
         for label, record in _labelled_records(cells):
             ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])))
-            finite = tails.has_finite_mean(label, record, ks)
-            by_k = record["by_k"] | {"k": ks, "finite_mean": finite}
+            by_k = record["by_k"] | {
+                "k": ks,
+                "finite_mean": tails.has_finite_mean(label, record, ks),
+                "heavy_tails": tails.has_heavy_tails(label, record, ks),
+            }
             curves.append({name: np.array(curve, np.float64) for name, curve in by_k.items()})
             yield label
 
     found = table_of(rows_of_labels())
     lengths = [len(by_k["k"]) for by_k in curves]
-    measures = dict.fromkeys([*_BY_K, "finite_mean", *(name for by_k in curves for name in by_k)])
-    always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_tails": "bool"}
+    measures = dict.fromkeys([*_BY_K, *_FLAGS, *(name for by_k in curves for name in by_k)])
+    always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_cell": "bool"}
     dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in measures}
     found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
     if sum(lengths) > _MOST_PLAIN_ROWS:
@@ -220,7 +224,7 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
     for name in measures:
         parts = (by_k.get(name, by_k["k"] * np.nan) for by_k in curves)
         columns[name] = np.concatenate([np.empty(0), *parts])
-    table = pd.DataFrame(columns, copy=False).astype({"k": "int64", "finite_mean": "bool"})
+    table = pd.DataFrame(columns, copy=False).astype({"k": "int64"} | _FLAGS)
 
     floored = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
     folders = np.array([folder for folder, _ in cells], dtype=object)[of_cell[floored]]

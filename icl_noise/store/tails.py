@@ -19,6 +19,10 @@ _UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRid
 _PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
 _MEAN_OVER_MEDIAN = 10
 """At a spike. The square of a Gaussian has 2.2."""
+LABEL_KURTOSIS = "label_kurtosis"
+"""In the record of a result on a table whose label is a number."""
+_MOST_KURTOSIS = 8
+"""A Gaussian has 3, Laplace's distribution 6, and a standard log-normal 114."""
 
 Record = Mapping[str, Any]
 
@@ -51,12 +55,6 @@ def _least_df(noise: Any) -> float:
     return min(map(_least_df, parts), default=math.inf)
 
 
-def has_heavy_tails(label: Record, record: Record) -> bool:
-    """Whether rare prompts carry the mean error, if there is one, so that a bootstrap misses it."""
-    is_polynomial = _degree(_base_task(record)) > 1
-    return label["infinite_variance"] or is_polynomial or _least_df(record["spec"]["noise"]) < 3
-
-
 def _known_spike(record: Record) -> range:
     """What a linear fit cannot express acts on it as noise does."""
     cell, task = record["spec"], _base_task(record)
@@ -76,13 +74,11 @@ def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
     return range(max(1, peak - 1), peak + 2) if skew.max() > _MEAN_OVER_MEDIAN else range(0)
 
 
-def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """At each of a result's `ks`. `label` has its settings."""
+def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[int]:
+    """Return the ks at which a fit without a penalty has an infinite mean error."""
+    if "run_id" in label:
+        return []
     cell = record["spec"]
-    if "run_id" in label:  # its outputs are bounded
-        return np.full(len(ks), not label["infinite_variance"] or cell["target"] == "clean")
-    if label["infinite_variance"]:
-        return np.full(len(ks), False)
     name = label["baseline._target_"].removeprefix(_BASELINES)
     penalty = label.get("baseline.ridge.penalty")
     is_unpenalised = name in _UNPENALISED
@@ -96,4 +92,32 @@ def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDA
     is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
     if is_unknown or (is_unpenalised and has_users_data):
         infinite += _measured_spike(ks, record["by_k"])
-    return ~np.isin(ks, infinite)
+    return infinite
+
+
+def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """At each of a result's `ks`. `label` has its settings."""
+    if label["infinite_variance"]:  # only a model's outputs are bounded
+        return np.full(len(ks), "run_id" in label and record["spec"]["target"] == "clean")
+    return ~np.isin(ks, _spiking_ks(label, record, ks))
+
+
+def is_heavy_cell(label: Record, record: Record) -> bool:
+    """Whether the task or the noise gives every predictor heavy tails, at every k."""
+    return bool(
+        label["infinite_variance"]
+        or _least_df(record["spec"]["noise"]) < 3
+        or _degree(_base_task(record)) > 1
+        or record.get(LABEL_KURTOSIS, 0) > _MOST_KURTOSIS
+    )
+
+
+def has_heavy_tails(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """At each of `ks`, whether rare prompts carry the mean error, so that an interval misses it.
+
+    One step from a spike the mean is finite, but the errors' variance is not.
+    """
+    if is_heavy_cell(label, record):
+        return np.full(len(ks), True)
+    near_a_spike = [k + step for k in _spiking_ks(label, record, ks) for step in (-1, 0, 1)]
+    return np.isin(ks, near_a_spike) & (ks > 0)

@@ -57,15 +57,15 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     table = load_results(store.root).query("test_noise == 'gaussian'")
     mine = table[table.run_id.isin([each.run_id for each in record.jobs])]
     drawn = drawn_lines(figure.axes[1])
-    assert len(drawn.keys() - {"_", "infinite mean"}) == 6
+    assert len(drawn.keys() - {"_", "no reliable mean"}) == 6
     np.testing.assert_allclose(drawn["transformer"], mine.groupby("k").error.mean())
     np.testing.assert_allclose(drawn["3-NN"], table.query("predictor == 'knn'").error)
     solver = table.query("predictor == 'least_squares'").set_index("k")
     np.testing.assert_allclose(
-        drawn["least squares"], solver.error.drop([1, 2, 3]).reindex(range(11))
+        drawn["least squares"], solver.error.drop([1, 2, 3, 4]).reindex(range(11))
     )
     marks = [line for line in figure.axes[1].lines if line.get_marker() == "^"]
-    assert [k for line in marks for k in line.get_xdata()] == [1, 2, 3]
+    assert [k for line in marks for k in line.get_xdata()] == [1, 2, 3, 4]
     parts = ("by-hand", "Scale smoke", "seeds 0,1", "128 prompts")
     assert all(part in figure.get_label() for part in parts)
 

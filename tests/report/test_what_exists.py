@@ -38,18 +38,63 @@ def spiking(tmp_path_factory):
         ("baseline=[ridge] baseline.ridge.penalty=1e-9 sigma_test=1", [5, 6, 7]),
         ("baseline=[lad] eval.ks=all eval.prompts=8 sigma_test=1", [5, 6, 7]),
         ("baseline=[adaptive_ridge] eval.ks=all sigma_test=1", [5, 6]),
-        (f"{SOLVER} sigma_test=1 test_noise=student_t test_noise.df=2.5", range(13)),
     ],
 )
 def test_a_fit_without_a_penalty_has_no_mean_near_its_rank(tmp_path, words, ks):
-    """The mean of 1 / chi-square is infinite up to two degrees of freedom."""
+    """The mean of 1 / chi-square is infinite up to two degrees of freedom.
+
+    At three its variance still is, so the ks on either side have heavy tails.
+    """
     sweep(tmp_path, *UNTRAINED, *words.split())
     results = load_results(tmp_path)
+    assert results.k[~results.finite_mean].tolist() == ks
+    heavy = [ks[0] - 1, *ks, ks[-1] + 1] if ks else []
+    assert results.k[results.heavy_tails].tolist() == heavy
     table = summarise(results, "k")
-    assert table.k[table.statistic == "median"].tolist() == list(ks)
+    assert table.k[table.statistic == "median"].tolist() == heavy
     np.testing.assert_allclose(
-        table.error, results.error.mask(results.k.isin(ks), results["median"])
+        table.error, results.error.mask(results.k.isin(heavy), results["median"])
     )
+
+
+def test_very_heavy_noise_gives_medians_at_every_k(tmp_path):
+    sweep(tmp_path, *UNTRAINED, SOLVER, "sigma_test=1", "test_noise=student_t", "test_noise.df=2.5")
+    assert set(summarise(load_results(tmp_path), "k").statistic) == {"median"}
+
+
+def test_two_steps_past_d_only_the_medians_interval_covers():
+    """At k = d + 2 least squares' error is a chi-square of 1 times a ratio of d to 3."""
+
+    def errors(shape):
+        return rng.chisquare(1, shape) * rng.chisquare(20, shape) / rng.chisquare(3, shape)
+
+    rng = np.random.default_rng(0)
+    median, found = np.median(errors(10**6)), statistics.summarise(errors((640, 600)))
+    assert ((found["ci_low"] < 20) & (found["ci_high"] > 20)).mean() < 0.8
+    assert ((found["median_low"] < median) & (median < found["median_high"])).mean() > 0.87
+
+
+@pytest.mark.parametrize(
+    ("label", "is_heavy"),
+    [
+        (lambda z: np.append(z[1:], 1e4), True),
+        (lambda z: np.append(z[3:], [-50] * 3), True),
+        (np.exp, True),
+        (lambda z: z * (z > 2), True),
+        (lambda z: z, False),
+        (lambda z: np.exp(z / 4), False),
+        (lambda z: 1 * (z > 2), False),
+    ],
+    ids=["one huge", "three low", "log-normal", "mostly 0", "normal", "skewed", "a rare class"],
+)
+def test_a_label_whose_variance_a_few_rows_hold_gives_medians(tmp_path, label, is_heavy):
+    x, z = np.random.default_rng(0).standard_normal((2, 400))
+    pd.DataFrame({"x": x, "label": label(z)}).to_csv(path := tmp_path / "t.csv", index=False)
+    words = (f"task.path='{path}'", "eval.points=4", "eval.prompts=32", "sigma_test=0")
+    sweep(store := tmp_path / "store", "task=table", "model=none", "baseline=[zero]", *words)
+    results = load_results(store)
+    assert set(results.heavy_tails) == {is_heavy}
+    assert summarise(results).statistic.item() == ("median" if is_heavy else "mean")
 
 
 def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
@@ -66,8 +111,8 @@ def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
 def test_wandb_gets_a_median_in_the_place_of_an_infinite_mean(spiking):
     Mirror(run := MagicMock(), 1).results(load_results(spiking[0].root))
     logged = pd.DataFrame(call.args[0] for call in run.log.call_args_list).set_index("k")
-    assert logged["error_sigma_1/least_squares"].dropna().index.tolist() == [0, 1, 2, 3, 4]
-    assert logged["median_error_sigma_1/least_squares"].dropna().index.tolist() == [5, 6]
+    assert logged["error_sigma_1/least_squares"].dropna().index.tolist() == [0, 1, 2, 3]
+    assert logged["median_error_sigma_1/least_squares"].dropna().index.tolist() == [4, 5, 6]
 
 
 def test_no_ratio_has_a_zero_or_an_infinite_mean_in_it(spiking, unrendered):
@@ -78,14 +123,14 @@ def test_no_ratio_has_a_zero_or_an_infinite_mean_in_it(spiking, unrendered):
         for name in ("ratio", "summary-ratio")
     )
     last = drawn.groupby(["predictor", "sigma_test"]).k.max().to_dict()
-    assert list(last.values()) == [5, 6, 5, 4]
+    assert list(last.values()) == [5, 6, 5, 3]
     errors = (
         load_results(store.root).query("k == 6 and sigma_test == 1").set_index("predictor").error
     )
     assert table[["predictor", "sigma_test"]].values.tolist() == [["averaging", 1]]
     assert table.ratio.item() == pytest.approx(errors["averaging"] / errors["ridge"], rel=1e-5)
     assert "Error / error of ridge" in next(store.figures.glob("*/summary-ratio-*.md")).read_text()
-    with pytest.raises(UserError, match="finite mean above 0"):
+    with pytest.raises(UserError, match="reliable mean above 0"):
         plot(record.id, store.root, against={"predictor": "ridge"}, where={"sigma_test": 0, "k": 6})
 
 

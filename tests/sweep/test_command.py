@@ -81,7 +81,7 @@ def test_wandb_curves_equal_the_stores_even_for_the_job_that_trained_nothing(swe
             section = f"error_sigma_{sigma:g}".replace(".", "p")
             metric = f"{section}/{predictor}"
             logged = {row["k"]: row[metric] for row in run["history"] if metric in row}
-            assert logged == pytest.approx(rows[rows.finite_mean].set_index("k").error.to_dict())
+            assert logged == pytest.approx(rows[~rows.heavy_tails].set_index("k").error.to_dict())
             assert run["axes"][metric] == "k"
             if predictor == "transformer":
                 assert run["summary"][section] == pytest.approx(logged[40])
