@@ -90,7 +90,8 @@ def test_a_store_opens_whole_and_draws_and_is_not_rewritten(store, name, unrende
         load_results(store.root),
         pd.read_parquet(RELEASED / name / "results.parquet"),
     )
-    pd.testing.assert_frame_equal(results[released.columns], released)
+    as_released = results.assign(heavy_tails=results.heavy_cell)  # 0.2.0 marked only whole cells
+    pd.testing.assert_frame_equal(as_released[released.columns], released)
     assert list(results.columns[:31]) == list(released.columns[:31])
     assert set(results.icl_noise_version) == {"0.2.0" if name == "format3" else "0.1.0"}
     heavy = set(results.test_noise[results.infinite_variance])
