@@ -33,7 +33,7 @@ from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
 from icl_noise.store.results import TOLERANCE, is_a_column
-from icl_noise.store.tails import LABEL_KURTOSIS
+from icl_noise.store.tails import LABEL_KURTOSIS, UNKNOWNS
 from icl_noise.values import digest
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 PROMPTS_AT_ONCE = 16
 _SECONDS_BETWEEN_SAVES = 15
 # Cells share one pass over the prompts until their errors would fill 256 MB.
+_ROWS_FOR_A_RANK = 4_096
 _ERRORS_AT_ONCE = 2**26
 
 
@@ -140,6 +141,15 @@ def _short(means: Means) -> list[list[float | None]]:
     return [[None if np.isnan(mean) else float(f"{mean:.6g}") for mean in row] for row in means]
 
 
+def _describe_tails(table: Table) -> dict[str, float]:
+    """Return what `store.tails` needs to know of a table's rows, which no store keeps."""
+    inputs = table.features(table.data.inputs[:_ROWS_FOR_A_RANK])
+    # One-hot columns depend on each other, so a fit has fewer unknowns than inputs.
+    rank = np.linalg.matrix_rank(inputs - inputs.mean(axis=0))
+    kurtosis = 0.0 if table.classifies else float(np.mean(table.data.labels**4))  # standardised
+    return {UNKNOWNS: int(rank) + table.needs_intercept, LABEL_KURTOSIS: kurtosis}
+
+
 def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Store each cell's errors and their statistics, at each k that has any."""
     journal = Journal(predictor, folder, cells[0]) if is_costly(predictor) else None
@@ -157,8 +167,8 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
                 name: means_of(own[..., i], cell.folds) for name, own in scores.further.items()
             }
             record |= {"folds": cell.folds, "batch_means": {n: _short(m) for n, m in means.items()}}
-        if isinstance(cell.task, Table) and not cell.task.classifies:
-            record[LABEL_KURTOSIS] = float(np.mean(cell.task.data.labels**4))  # standardised
+        if isinstance(cell.task, Table):
+            record |= _describe_tails(cell.task)
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
     if journal:
         journal.discard()

@@ -19,8 +19,8 @@ _UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRid
 _PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
 _MEAN_OVER_MEDIAN = 10
 """At a spike. The square of a Gaussian has 2.2."""
-LABEL_KURTOSIS = "label_kurtosis"
-"""In the record of a result on a table whose label is a number."""
+LABEL_KURTOSIS, UNKNOWNS = "label_kurtosis", "unknowns"
+"""In the record of a result on a table. The second counts those of a linear fit."""
 _MOST_KURTOSIS = 8
 """A Gaussian has 3, Laplace's distribution 6, and a standard log-normal 114."""
 
@@ -63,7 +63,8 @@ def _known_spike(record: Record) -> range:
         return range(0)
     inputs = cell.get("inputs", {})
     share = inputs["share"] if inputs.get("_target_") == f"{_DATA}Subspace" else 1
-    return spike(max(1, int(share * task.get("width", task["dim"]))), _degree(task))
+    unknowns = record.get(UNKNOWNS, task.get("width", task["dim"]))
+    return spike(max(1, int(share * unknowns)), _degree(task))
 
 
 def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:

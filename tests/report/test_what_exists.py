@@ -57,6 +57,17 @@ def test_a_fit_without_a_penalty_has_no_mean_near_its_rank(tmp_path, words, ks):
     )
 
 
+def test_a_tables_spike_counts_the_intercept_and_no_redundant_category(tmp_path):
+    """Three numbers, two of three categories and an intercept make six unknowns."""
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((300, 4)), columns=[*"abcy"])
+    table.assign(kind=[*"uvw"] * 100).to_csv(path := tmp_path / "t.csv", index=False)
+    words = (f"task.path='{path}'", "task.label=y", "eval.points=13", "eval.prompts=64")
+    sweep(store := tmp_path / "store", "task=table", "model=none", SOLVER, "sigma_test=0", *words)
+    heavy = set(load_results(store).query("heavy_tails").k)
+    assert {4, 5, 6, 7, 8} <= heavy
+    assert not heavy & {0, 1, 11, 12}
+
+
 def test_very_heavy_noise_gives_medians_at_every_k(tmp_path):
     sweep(tmp_path, *UNTRAINED, SOLVER, "sigma_test=1", "test_noise=student_t", "test_noise.df=2.5")
     assert set(summarise(load_results(tmp_path), "k").statistic) == {"median"}
