@@ -86,6 +86,10 @@ class Baseline(Component, PerCell):
     def for_cell(self, cell: EvalSpec) -> "Baseline":
         return self.told(cell.noise_mean_square)
 
+    def spec_version_in(self, cell: EvalSpec) -> int:
+        """Its `spec_version`, unless what it computes has changed for some cells alone."""
+        return self.spec_version
+
     def why_left_out(self, cell: EvalSpec) -> str | None:
         """The reason, if this baseline does not exist for `cell`."""
         return None

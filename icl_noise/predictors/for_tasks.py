@@ -18,17 +18,38 @@ _PROMPTS_AT_ONCE = 32  # so that the arrays stay in cache
 Depth = Annotated[Count, Field(le=12)]
 
 
+def _input_std(cell: EvalSpec) -> float:
+    """Return the root mean square of an input's entries. It is measured if it is not declared."""
+    if cell.inputs.variance is not None:
+        return math.sqrt(cell.inputs.variance)
+    rng = np.random.default_rng(0)
+    shown, _ = cell.inputs.shift(rng.standard_normal((256, cell.points, cell.task.dim)), rng)
+    return math.sqrt(np.mean(shown**2))
+
+
 class Lasso(Oracle, FittedByScikit):
-    """Unless set, `alpha` is `sigma sqrt(ln(d) / k)` with the sigma it is told, at least 0.01."""
+    """Unless set, `alpha` is `sigma sqrt(ln(d) / k)` with the sigma it is told, at least 0.01.
+
+    That is for inputs and weights of size 1. At other sizes it makes the same fit, rescaled.
+    """
 
     alpha: Positive | None = None
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         return None if self.alpha else why_no_variance(cell)
 
+    def spec_version_in(self, cell: EvalSpec) -> int:
+        """Version 1 took both sizes for 1."""
+        is_rescaled = _input_std(cell) != 1 or cell.task.std_of_weights != 1
+        return 2 if is_rescaled and self.alpha is None else 1
+
     def _usual_alpha(self, k: int, features: int) -> float:
-        variance = self._cell.noise_mean_square if self._cell else 0.0
-        return max(_GARGS_ALPHA, math.sqrt(variance * math.log(features) / k))
+        if self._cell is None:
+            return _GARGS_ALPHA
+        input_std = _input_std(self._cell)
+        least = _GARGS_ALPHA * input_std * self._cell.task.std_of_weights
+        for_noise = math.sqrt(self._cell.noise_mean_square * math.log(features) / k)
+        return input_std * max(least, for_noise)
 
     def unfitted(self, k: int, features: int) -> Any:
         from sklearn.linear_model import Lasso

@@ -112,8 +112,10 @@ class Grid:
         rows = rows[[key for key in rows.columns if "." not in key]]
         rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), "str"))
         subject = rows.run_id.fillna(rows.baseline_id)
-        # Two versions of one baseline would otherwise be one line.
-        twins = subject.groupby([rows.predictor, rows.predictor_options]).transform("nunique") > 1
+        # Two versions of one baseline in one cell would otherwise be one line.
+        name = [rows.predictor, rows.predictor_options]
+        in_one_cell = subject.groupby([*name, rows.cell_id]).transform("nunique") > 1
+        twins = in_one_cell.groupby(name).transform("any")
         named = (rows.predictor_options + " id=" + subject.str[-12:]).str.strip()
         options = rows.predictor_options.mask(twins & rows.run_id.isna(), named)
         return rows.assign(subject=subject, is_model=rows.run_id.notna(), predictor_options=options)

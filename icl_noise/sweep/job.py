@@ -199,7 +199,8 @@ class Job:
                 if baseline.why_left_out(measurement.cell) is None
             ]
             cells = tuple(dict.fromkeys(measurement.cell for measurement in exists))
-            work.append((Untrained(BaselineSpec(predictor=baseline), baseline, cells), exists))
+            spec = BaselineSpec(predictor=baseline, version=baseline.spec_version_in(self.cells[0]))
+            work.append((Untrained(spec, baseline, cells), exists))
         return work
 
     @cached_property

@@ -8,8 +8,20 @@ from sklearn.gaussian_process.kernels import DotProduct
 from sklearn.linear_model import LassoLars
 from sklearn.neural_network import MLPRegressor
 
-from icl_noise import UserError, evaluate, predict, sample_prompts
-from icl_noise.data import Classification, Gaussian, Linear, Relu, SignFlip, Sparse, Tree
+from icl_noise import UserError, evaluate, load_results, predict, sample_prompts
+from icl_noise.data import (
+    Classification,
+    Gaussian,
+    Inputs,
+    Linear,
+    Relu,
+    ScaledInputs,
+    ScaledWeights,
+    SignFlip,
+    Sparse,
+    Standard,
+    Tree,
+)
 from icl_noise.predictors import (
     Boosting,
     FittedNetwork,
@@ -19,6 +31,9 @@ from icl_noise.predictors import (
     Logistic,
     Sklearn,
 )
+from icl_noise.report.grid import Grid
+from icl_noise.store.layout import Store
+from tests.helpers import sweep
 
 
 def fitted(estimator, prompts, inputs=lambda xs: xs):
@@ -30,6 +45,39 @@ def test_lasso_follows_the_noise_that_it_is_told():
     prompts = sample_prompts(Sparse(dim=8), 13, Gaussian(), 0.5, prompts=6)
     expected = fitted(LassoLars(0.5 * np.sqrt(np.log(8) / 12), fit_intercept=False), prompts)
     np.testing.assert_allclose(predict(Lasso(ks=12), prompts)[:, -1], expected, atol=2e-3)
+
+
+class Tenth(Inputs):
+    """It declares no variance."""
+
+    def shift(self, base, rng):
+        return (xs := base / 10), xs
+
+
+@pytest.mark.parametrize("sigma", [0, 0.5])
+@pytest.mark.parametrize(
+    ("weights", "inputs", "size"),
+    [
+        (1, ScaledInputs(by=0.1), 0.1),
+        (1, ScaledInputs(by=30), 30),
+        (0.01, Standard(), 0.01),
+        (1, Tenth(), 0.1),
+    ],
+)
+def test_lasso_makes_the_same_fit_at_any_scale(weights, inputs, size, sigma):
+    task = ScaledWeights(dim=8, of=Sparse(dim=8), by=weights)
+    plain = sample_prompts(task.of, 13, Gaussian(), sigma, prompts=4)
+    scaled = sample_prompts(task, 13, Gaussian(), sigma * size, prompts=4, inputs=inputs)
+    expected, found = (predict(Lasso(ks=12), prompts)[:, -1] for prompts in (plain, scaled))
+    np.testing.assert_allclose(found / size, expected, atol=1e-2)
+
+
+def test_lasso_has_a_new_id_only_at_another_scale_and_stays_one_line(tmp_path):
+    words = ("task=sparse", "task.dim=4", "baseline=[lasso]", "eval.ks=[8]", "eval.prompts=4")
+    scales = ("test_inputs=scaled", "test_inputs.by=1,0.1", "sigma_test=0")
+    record = sweep(tmp_path, "model=none", *words, *scales)
+    assert load_results(tmp_path, record.id)["baseline.version"].tolist() == [1, 2]
+    assert Grid.of("", record.jobs, Store.open(tmp_path)).rows.predictor_options.nunique() == 1
 
 
 def test_lasso_gives_the_published_errors():
