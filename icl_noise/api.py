@@ -37,6 +37,7 @@ from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
+from icl_noise.specs.estimators import EstimatorSpec, is_estimator
 from icl_noise.specs.fingerprints import edited_since, fingerprints
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
@@ -45,6 +46,7 @@ from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.store.sweeps import load_sweeps
+from icl_noise.sweep.estimators import EstimatorSubject
 from icl_noise.sweep.language_models import language_model_of, revision_of_a_folder
 from icl_noise.values import Value, explained
 
@@ -92,7 +94,8 @@ def run(
     """Run every combination of the values in `sweep`, and return their rows of `load_results`.
 
     Keys are those of `icl-train`, which gives the same ids. A value is a name, a number, a list
-    or an object: a task, a noise, a baseline, a scikit-learn estimator or an architecture.
+    or an object: a task, a noise, a baseline or an architecture. A scikit-learn estimator can be
+    the model or a baseline, and `{"name": NAME, "estimator": ESTIMATOR}` gives it a name.
     """
     from icl_noise.config.objects import overrides_of
     from icl_noise.store.results import load_results
@@ -212,8 +215,8 @@ def load_model(
     """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
 
     A language model also goes by a choice such as "smollm2_360m", its name on the hub or its
-    folder. It has no task, and runs through `predict`, as a defended model does. Any other
-    result is a `Model`.
+    folder. It has no task, and runs through `predict`, as an estimator and a defended model do.
+    Any other result is a `Model`.
     `points` is the longest prompt that it will take: by default, the trained length.
     `config_dir` is the folder of any classes of yours that it was trained with.
     """
@@ -228,6 +231,11 @@ def load_model(
             defence = stored_spec(Defence, stored["defence"], stored_run.store.root, stored_run.id)  # type: ignore[type-abstract]
             refuse_if_edited(stored_run)
             return defence.around(load_model(stored["wraps"], store, points=points, device=device))
+        if is_estimator(stored):
+            if points is not None:
+                raise UserError("points: an estimator takes prompts of any length")
+            refuse_if_edited(stored_run)
+            return EstimatorSubject(EstimatorSpec(**stored)).load()
         if is_language_model(stored):
             reader = _stored_language_model(stored_run)
     if reader:

@@ -23,8 +23,8 @@ PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
 }
-TINY = {"scale": "smoke", "train.steps": 2, "eval.prompts": 8, "wandb.mode": "disabled"}
-TINY |= {"model.layers": 1, "model.width": 16, "recipe.batch_size": 4, "sigma_test": [0, 1]}
+TINY_TEST = {"scale": "smoke", "eval.prompts": 8, "sigma_test": [0, 1], "wandb.mode": "disabled"}
+TINY = TINY_TEST | {"train.steps": 2, "model.layers": 1, "model.width": 16, "recipe.batch_size": 4}
 
 
 def blocks(text, language):
@@ -78,7 +78,8 @@ def test_the_other_commands_parse(program, module):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(PAGES[page], "python")])
 def test_a_pages_python_runs_as_one_script(page, folder, monkeypatch):
     def small_run(settings, *arguments, real=icl_noise.run, **options):
-        return real(settings | TINY, *arguments, **options)
+        trains = "model" not in options.get("sweep", {})
+        return real(settings | (TINY if trains else TINY_TEST), *arguments, **options)
 
     monkeypatch.chdir(folder)
     monkeypatch.setattr(icl_noise, "run", small_run)

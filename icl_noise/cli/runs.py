@@ -17,8 +17,9 @@ from filelock import Timeout
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
 from icl_noise.specs import labels
+from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.specs.settings import differing, text
+from icl_noise.specs.settings import ESTIMATOR_CLASS, differing, text
 from icl_noise.specs.subjects import kind_of, without_defence
 from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
@@ -70,6 +71,9 @@ def _clean_error(run: Folder) -> float | None:
 def _settings(run: Folder) -> dict[str, Any]:
     """With names first, since a name hides the details that follow from it."""
     found = labels.of_subject(run.read_spec(), run.id)
+    if ESTIMATOR_CLASS in found:
+        keys = ("model", "model.ks", "defence", "defence_options")
+        return {key: found.get(key) or None for key in keys}
     if "task.dim" not in found:  # a language model
         own = {key: found[key] for key in found if key.partition(".")[0] in ("model", "defence")}
         return own | {"model.revision": found["model.revision"][:12]}
@@ -196,8 +200,8 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
 
 
 def _show(store: Store, args: argparse.Namespace) -> str:
+    from icl_noise.config import remake
     from icl_noise.config.overrides import as_typed
-    from icl_noise.config.remake import overrides_for, overrides_for_a_language_model
 
     run = store.find(args.id)
     spec = run.read_spec()["spec"]
@@ -216,9 +220,11 @@ def _show(store: Store, args: argparse.Namespace) -> str:
     }
     defence, model_id = spec.get("defence"), spec.get("wraps", run.id)
     if is_language_model(spec := without_defence(spec)):
-        overrides = overrides_for_a_language_model(spec, read_json(run.done)["source"])
+        overrides = remake.overrides_for_a_language_model(spec, read_json(run.done)["source"])
+    elif is_estimator(spec):
+        overrides = remake.overrides_for_an_estimator(spec)
     else:
-        overrides = [f"imported={model_id}"] if kind_of(spec).origin else overrides_for(spec)
+        overrides = [f"imported={model_id}"] if kind_of(spec).origin else remake.overrides_for(spec)
     overrides += [f"defence={as_typed(defence)}"] if defence else []
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"

@@ -16,7 +16,7 @@ from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.predictors import Majority, NaiveBayes, Sklearn
-from icl_noise.predictors.base import WithKs
+from icl_noise.predictors.base import ChoosesKs, WithKs
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
 from icl_noise.specs.measurements import Probe
 from icl_noise.training import targets
@@ -114,18 +114,23 @@ def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
             yield f"{'task' if tested == task else 'test_task'}=table: {why}"
 
 
+def ks_problems(config: Config, tested: ChoosesKs, key: str) -> Iterator[str]:
+    """Yield what is wrong with the ks of a defence or an estimator, which `key` sets."""
+    last = config.eval.points - 1
+    if isinstance(tested.ks, tuple) and tested.ks[-1] > last:
+        yield f"{key}: {tested.ks[-1]} is past the last k, which is {last}"
+    elif config.test_noise.victim and last not in tested.chosen_ks(last + 1):
+        yield f"{key}: should hold the last k, which a worst case is found for"
+    if config.threshold.criteria and tested.ks != "all":
+        yield f"threshold.criteria: reads the error at every k, so {tested.name} needs {key}=all"
+
+
 def _defence_problems(config: Config) -> Iterator[str]:
     if (defence := config.defence) is None:
         return
-    last, key = config.eval.points - 1, "defence.ks" if config.eval.ks is None else "eval.ks"
-    if not (config.trains or config.language_model):
+    if not config.has_model:
         yield f"defence={defence.name}: wraps a model, and this job has model=none"
-    if isinstance(defence.ks, tuple) and defence.ks[-1] > last:
-        yield f"{key}: {defence.ks[-1]} is past the last k, which is {last}"
-    elif config.test_noise.victim and last not in defence.chosen_ks(last + 1):
-        yield f"{key}: should hold the last k, which a worst case is found for"
-    if config.threshold.criteria and defence.ks != "all":
-        yield "threshold.criteria: reads the error at every k, so a defence needs defence.ks=all"
+    yield from ks_problems(config, defence, "defence.ks" if config.eval.ks is None else "eval.ks")
     if "attention" in config.measurements:
         yield "measurements=attention: looks into one pass, and a defence makes several"
 
@@ -204,18 +209,17 @@ def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int
 
 def _test_problems(config: Config) -> Iterator[str]:
     test, noise, is_noisy = config.eval, config.test_noise, any(config.sigma_test)
-    has_model = config.trains or config.language_model is not None
     if (
         test.target == "noisy"
         and is_noisy
         and (noise.is_aimed or asks_elsewhere(config.test_inputs))
     ):
         yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
-    if not (has_model or any(config.baseline.values())):
+    if not (config.has_model or any(config.baseline.values())):
         yield "model=none: there is no baseline either, so nothing would be tested"
     measured = "measurements" if config.measurements else "threshold.criteria"
     is_measured = bool(config.measurements or config.threshold.criteria)
-    if is_measured and not has_model:
+    if is_measured and not config.has_model:
         yield f"model=none: {measured} is about a model"
     if noise.victim:
         if is_measured:
@@ -283,6 +287,7 @@ def tail_problems(
     reason = f"has no meaning under {config.test_noise.name} noise, whose variance is infinite"
     for spec in thresholds:
         has_no_mean = spec.criterion == "beats_baselines" or spec.target == "noisy"
+        has_no_mean |= config.estimator is not None  # unlike a network's, its output is unbounded
         if has_no_mean and spec.cell(spec.high).infinite_variance:
             against = " against the noisy label" * (spec.target == "noisy")
             yield f"threshold.criteria={spec.criterion}: its mean error{against} {reason}"

@@ -94,10 +94,19 @@ def _plain(value: Any) -> Any:
     raise UserError(f"{value!r} should be a name, a number, a list, or a part such as a noise")
 
 
+def _wrap_estimator(value: Any) -> Any:
+    """Turn an estimator, alone or in a mapping with its name, into `Sklearn`. Leave all else."""
+    if _is_an_estimator(value):
+        value = {"estimator": value}
+    if isinstance(value, Mapping) and _is_an_estimator(value.get("estimator")):
+        return Sklearn(**_plain(value))
+    return value
+
+
 def _part(group: str, value: Any) -> Any:
     """A name, a mapping, or an object of this group's class."""
-    if group == "baseline" and _is_an_estimator(value):
-        return Sklearn(estimator=_of_an_estimator(value))
+    if group == "baseline":
+        value = _wrap_estimator(value)
     if group == "architecture" and inspect.isclass(value) and hasattr(value, "forward"):
         return Module(module=_path_of(value))
     if not (isinstance(value, str | Mapping | _KINDS[group]) or inspect.isclass(value)):
@@ -125,6 +134,8 @@ def _typed(key: str, value: Any) -> str:
     try:
         if (group := key.lstrip("+").removeprefix("test_")) == "baseline":
             return as_typed(_baselines(value))
+        if group == "model":
+            value = _wrap_estimator(value)
         if isinstance(value, Defence) and value.ks is None:
             return as_typed(_plain(value) | {"ks": "${eval.ks}"})
         return as_typed(_plain(_part(group, value) if group in _KINDS else value))

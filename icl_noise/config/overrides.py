@@ -122,6 +122,7 @@ _FOLLOWING = ("test_task", "test_inputs", "test_noise")
 _NOT_IN_ALL = (
     *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
     *("baseline=of_task", "baseline=pool_posterior", "baseline=majority", "baseline=naive_bayes"),
+    "baseline=random_forest",
     *("task=table", "task=text", "test_task=table", "test_task=text"),
 )
 _TAKES_A_LIST = ("baseline", "hydra/callbacks")

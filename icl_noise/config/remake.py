@@ -17,6 +17,7 @@ from icl_noise.config.stored_models import OF_THE_NETWORK
 from icl_noise.errors import UserError
 from icl_noise.models import ModelSize
 from icl_noise.package import CONF
+from icl_noise.predictors import Sklearn
 from icl_noise.store.files import reading
 
 # For a class from outside the package, start from the choice that has the fewest options.
@@ -55,6 +56,12 @@ def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[st
     # Class words need a text, and a store never holds a file's path.
     task = ["task=text", "task.path=YOUR_FILE.csv"] if "words" in wanted else []
     return [choice, *task, *_differences({"model": wanted}, compose_config(choice))]
+
+
+def overrides_for_an_estimator(spec: dict[str, Any]) -> list[str]:
+    model = {"_target_": Sklearn.import_path(), "estimator": spec["estimator"]}
+    name = {"name": spec["name"]} if spec["name"] else {}
+    return [f"model={as_typed(model | name)}", f"eval.ks={as_typed(spec['ks'])}"]
 
 
 def overrides_for(spec: dict[str, Any]) -> list[str]:

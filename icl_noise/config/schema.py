@@ -24,7 +24,7 @@ from icl_noise.data.inputs import STANDARD
 from icl_noise.data.real import FromFile, is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2, Architecture, ModelSize
-from icl_noise.predictors import Baseline, Defence, PoolPosterior
+from icl_noise.predictors import Baseline, Defence, PoolPosterior, Sklearn
 from icl_noise.predictors.base import Ks
 from icl_noise.specs import ImportedSpec, PretrainedSpec
 from icl_noise.specs.language_models import LanguageModelConfig
@@ -112,7 +112,7 @@ class EvalConfig(Value):
     seed: Seed
     extrapolate: bool
     ks: Ks = None
-    """Defences and the costly baselines refer to it."""
+    """Defences, estimators and the costly baselines refer to it."""
     at_steps: Annotated[
         tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=1_000), BeforeValidator(_listed)
     ] = ()
@@ -152,13 +152,25 @@ class Config(Value):
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
     measurements: Annotated[tuple[Probe, ...], BeforeValidator(_listed)] = ()
     language_model: LanguageModelConfig | None = None
+    estimator: Sklearn | None = None
     trains: bool = True
-    """False for a language model, or none. `model` and the training keys then mean nothing."""
+    """False for a language model, an estimator or none: `model` and `train` then mean nothing."""
     points_are_default: bool = False
     imported: ImportedSpec | PretrainedSpec | None = None
     runtime: Runtime
     wandb: WandbConfig
     store: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.trains or self.language_model or self.estimator)
+
+    @field_validator("estimator")
+    @classmethod
+    def _no_ks(cls, estimator: Sklearn | None) -> Sklearn | None:
+        if estimator and estimator.ks is not None:
+            raise ValueError("has no ks of its own; set eval.ks")
+        return estimator
 
     @field_validator("sigma_train", "sigma_test")
     @classmethod
@@ -196,7 +208,7 @@ class Config(Value):
 
 def _describe(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
-    key = re.sub("^language_model", "model", key)
+    key = re.sub("^(language_model|estimator)", "model", key)
     if error["type"] == "missing":
         return f"{key}: needs a value"
     if error["type"] == "extra_forbidden":
@@ -240,12 +252,16 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
 
 def parse(values: dict[str, Any], store: Path | None = None) -> Config:
     """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
-    if internal := values.keys() & {"language_model", "trains", "points_are_default"}:
+    if internal := values.keys() & {"language_model", "estimator", "trains", "points_are_default"}:
         raise UserError(f"{min(internal)}: no such key")
     values = following(values, "noise")
-    if (model := _section(values, "model")).pop(_UNTRAINED, False):
+    model = _section(values, "model")
+    if "_target_" in model and "estimator" not in model:
+        raise UserError("model: give a scikit-learn estimator's _target_ under the key estimator")
+    if model.pop(_UNTRAINED, False) or "estimator" in model:
+        kind = "estimator" if "estimator" in model else "language_model"
         unused = ModelSize(layers=1, width=1, heads=1)
-        values = values | {"model": unused, "trains": False, "language_model": model or None}
+        values = values | {"model": unused, "trains": False, kind: model or None}
     root, parent = (
         store or Path(str(values.get("store"))),
         _section(values, "train").get("init_from"),
@@ -256,7 +272,9 @@ def parse(values: dict[str, Any], store: Path | None = None) -> Config:
         values = values | {"imported": shipped}
     if not values.get("trains", True) and (parent, values.get("imported")) != (None, None):
         key = "imported" if parent is None else "train.init_from"
-        raise UserError(f"{key}: a job with a language model, or with none, trains nothing")
+        raise UserError(
+            f"{key}: a job with a language model, an estimator or no model trains nothing"
+        )
     if values.get("imported") is not None:
         if is_from_a_file(
             values.get("task")

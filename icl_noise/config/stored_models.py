@@ -11,6 +11,7 @@ from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.models.pretrained import shipped
+from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import of_training
 from icl_noise.specs.subjects import Inheritance, kind_of, of_the_network
@@ -28,6 +29,8 @@ def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]
     run = Store.open(root).find(name)
     if is_language_model(spec := run.read_spec()["spec"]):
         raise UserError(f"{run.id} is a language model, which is tested and never trained")
+    if is_estimator(spec):
+        raise UserError(f"{run.id} is an estimator, which has no weights")
     if "wraps" in spec:
         raise UserError(f"{run.id} is a model behind a defence; the model is {spec['wraps']}")
     return run.id, spec, run

@@ -35,14 +35,27 @@ class CountedModel:
         self._predictor, self._task = predictor, task
         self.classifies, self.prompts_read = task.classifies, 0
 
-    def predict(self, xs: Array, ys: Array) -> Array:
-        """One pass. See `Predictor.predict`."""
+    def predict(self, xs: Array, ys: Array, needed: Mask | None = None) -> Array:
+        """One pass. See `Predictor.predict`.
+
+        `needed` marks the predictions that will be read, by default all. The others may be NaN,
+        which saves a fit each where the model is an estimator.
+        """
         self.prompts_read += len(xs)
         takes_features = isinstance(self._predictor, Baseline) and self._predictor.takes_features
         inputs = self._task.features(xs.copy()) if takes_features else xs.copy()
-        if not np.isfinite(found := self._predictor.predict(inputs, ys.copy())).all():
-            raise UserError("a defence needs finite predictions at every k; a baseline, ks='all'")
-        return found
+        needed = np.broadcast_to(True if needed is None else needed, ys.shape)
+        if isinstance(self._predictor, FittedAtEachK):
+            predictions = np.full(ys.shape + self._task.prediction_shape, np.nan)
+            for k in np.flatnonzero(needed.any(axis=0)):
+                rows = needed[:, k]
+                answers = self._predictor.answer_last(inputs[rows, : k + 1], ys[rows, : k + 1])
+                predictions[rows, k] = answers[PREDICTION]
+        else:
+            predictions = self._predictor.predict(inputs, ys.copy())
+        if not np.isfinite(predictions[needed]).all():
+            raise UserError("a defence needs finite predictions at every k")
+        return predictions
 
     def with_queries(self, xs: Array, ys: Array, queries: Array) -> tuple[Array, Array]:
         """Whole prompts: each query follows its demonstrations, with a label that is never read."""
@@ -51,7 +64,8 @@ class CountedModel:
 
     def ask(self, xs: Array, ys: Array, queries: Array) -> Array:
         """The prediction for each query, after these demonstrations."""
-        return self.predict(*self.with_queries(xs, ys, queries))[:, -1]
+        is_query = np.arange(ys.shape[1] + 1) == ys.shape[1]
+        return self.predict(*self.with_queries(xs, ys, queries), is_query)[:, -1]
 
     def misfit(self, predictions: Array, labels: Array) -> Array:
         """How badly each label fits its prediction: a squared error, shaped like `labels`."""
@@ -95,10 +109,13 @@ def _orders(count: int, k: int) -> NDArray[np.int64]:
     return np.random.default_rng(k).permuted(np.tile(np.arange(k), (count, 1)), axis=1)
 
 
-def _in_order_of(keys: NDArray[np.int64], model: CountedModel, xs: Array, ys: Array) -> Array:
-    """Each point's prediction when every prompt is shown sorted by its `keys`."""
+def _in_order_of(
+    keys: NDArray[np.int64], model: CountedModel, xs: Array, ys: Array, needed: Mask
+) -> Array:
+    """Each `needed` point's prediction when every prompt is shown sorted by its `keys`."""
     rows, order = np.arange(len(xs))[:, None], keys.argsort(axis=1, kind="stable")
-    return model.predict(xs[rows, order], ys[rows, order])[rows, order.argsort(axis=1)]
+    predictions = model.predict(xs[rows, order], ys[rows, order], needed[order])
+    return predictions[rows, order.argsort(axis=1)]
 
 
 class Filter(Defence):
@@ -123,7 +140,7 @@ class Filter(Defence):
         fold = _orders(1, k)[0] % self.folds
         folds = range(min(self.folds, k))
         passes = np.stack(
-            [_in_order_of(2 * suspect + (fold == f), model, xs, ys) for f in folds], 1
+            [_in_order_of(2 * suspect + (fold == f), model, xs, ys, fold == f) for f in folds], 1
         )
         return passes[:, fold, np.arange(k)]
 
@@ -144,7 +161,8 @@ class Filter(Defence):
             return model.ask(xs, mended, queries)
         # What follows the query is as good as dropped, and all prompts keep one length.
         keys = np.pad(2 * suspect, ((0, 0), (0, 1)), constant_values=1)
-        return _in_order_of(keys, model, *model.with_queries(xs, ys, queries))[:, -1]
+        is_query = keys[0] == 1
+        return _in_order_of(keys, model, *model.with_queries(xs, ys, queries), is_query)[:, -1]
 
 
 class Average(Defence):

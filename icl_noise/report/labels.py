@@ -205,8 +205,7 @@ def _facts(grid: Grid) -> Iterator[str]:
             continue
         named = []
         for name in grid.values(key):
-            options = grid.where(**{key: name}).values(f"{key}_options") or [""]
-            each = [words.split(", ") for words in options]
+            each = [own.split(", ") for own in grid.where(**{key: name}).values(f"{key}_options")]
             shared = ", ".join(option for option in each[0] if all(option in own for own in each))
             if shared or len(values) == 1:
                 named.append(with_options(name, shared))

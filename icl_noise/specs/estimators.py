@@ -42,11 +42,13 @@ class EstimatorSpec(Value):
 
     @property
     def short_name(self) -> str:
-        return self.name or class_name(self.estimator)
+        """What results call it: the given name, or else the class with its arguments."""
+        kind, options = class_name(self.estimator), as_words(short_options(self.estimator))
+        return self.name or (f"{kind} ({options})" if options else kind)
 
     @property
     def id(self) -> str:
-        return self.id_from("estimator", self.short_name)
+        return self.id_from("estimator", class_name(self.estimator))
 
 
 def is_estimator(stored: Mapping[str, Any]) -> bool:

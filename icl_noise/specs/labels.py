@@ -10,6 +10,7 @@ A new kind of subject needs a case in `names_of`, and one in `of_subject`.
 from typing import Any
 
 from icl_noise.models import GPT2
+from icl_noise.specs.estimators import EstimatorSpec, as_words, is_estimator
 from icl_noise.specs.language_models import LanguageModelSpec, is_language_model
 from icl_noise.specs.measurements import EvalSpec
 from icl_noise.specs.settings import Settings, flat, of_training, section
@@ -40,8 +41,8 @@ def named(column: str, component: Component | None) -> dict[str, str]:
     """A component's name, and as `COLUMN_options` whatever tells it from others of that name."""
     if component is None:
         return {column: NO_NOISE, f"{column}_options": ""}
-    options = (f"{key}={value}" for key, value in component.options().items() if key != "dim")
-    return {column: component.name, f"{column}_options": ", ".join(options)}
+    options = {key: value for key, value in component.options().items() if key != "dim"}
+    return {column: component.name, f"{column}_options": as_words(options)}
 
 
 def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
@@ -61,7 +62,7 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
                 "sigma_train": spec.sigma,
                 **(dict.fromkeys(chosen, spec.origin) if type(spec) is ImportedSpec else chosen),
             }
-        case LanguageModelSpec():
+        case LanguageModelSpec() | EstimatorSpec():
             names = {
                 "predictor": spec.short_name,
                 "predictor_options": "",
@@ -96,6 +97,8 @@ def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
     names = named("defence", None) | names | flat(spec.get("defence", {}), "defence.")
     if is_language_model(spec := without_defence(spec)):
         return names | flat({"words": "own", "chat": False} | spec, "model.")
+    if is_estimator(spec):
+        return names | flat(spec, "model.")
     unknown = {"seed": None} if kind_of(spec) is ImportedSpec else {}
     return {"step": spec["steps"]} | names | of_training(spec) | unknown
 

@@ -24,6 +24,8 @@ ADDED_LATER = {
 }
 """What a stored spec means by leaving a field out. See `values.added_later`."""
 
+ESTIMATOR_CLASS = "model.estimator._target_"
+"""The key that only a model that is an estimator has."""
 TEST_SECTIONS = ("test_task", "test_inputs", "test_noise", "sigma_test", "eval")
 _TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed", "step": "step"}
 _TRAINING_GROUPS = ("task", "inputs", "noise", "architecture", "model", "curriculum", "recipe")
@@ -94,7 +96,11 @@ def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list
     So `model` hides the `model.width` that follows from it, and `noise` a `test_noise` that does.
     """
     chosen: list[str] = []
-    for key in _varying(rows):
+    keys = _varying(rows)
+    if any(ESTIMATOR_CLASS in row for row in rows):
+        # Beside an estimator every key of a network's training differs, and explains nothing.
+        keys.sort(key=lambda key: (key != "model", section(key) not in TEST_SECTIONS))
+    for key in keys:
         if section(key) not in ignore and _count(rows, [*chosen, key]) > _count(rows, chosen):
             chosen.append(key)
     return chosen

@@ -9,6 +9,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 from icl_noise.data import Curriculum, NoCurriculum
 from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
+from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.language_models import LanguageModelSpec
 from icl_noise.specs.measurements import Points, PromptSpec
 from icl_noise.values import Component, Count, Positive, Real, Share, Value, Whole, added_later
@@ -243,7 +244,7 @@ def of_the_network(stored: Mapping[str, Any]) -> dict[str, Any]:
 class DefendedSpec(Value):
     """A model behind a defence. It is stored as the model's spec with two more keys."""
 
-    model: TrainSpec | LanguageModelSpec
+    model: TrainSpec | LanguageModelSpec | EstimatorSpec
     defence: SerializeAsAny[Component]
 
     def as_json(self) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_noise.specs.settings import ESTIMATOR_CLASS
+
 EXACT = 1e-8
 """An error below this is that of an exact solution, and its digits are a solver's rounding."""
 
@@ -19,6 +21,7 @@ _UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRid
 _PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
 _MEAN_OVER_MEDIAN = 10
 """At a spike. The square of a Gaussian has 2.2."""
+_MOST_ERROR_OF_CHANCES = 4
 LABEL_KURTOSIS, UNKNOWNS = "label_kurtosis", "unknowns"
 """In the record of a result on a table. The second counts those of a linear fit."""
 _MOST_KURTOSIS = 8
@@ -75,12 +78,19 @@ def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
     return range(max(1, peak - 1), peak + 2) if skew.max() > _MEAN_OVER_MEDIAN else range(0)
 
 
+def _is_bounded(label: Record) -> bool:
+    """A model's outputs are bounded, unless it is an estimator."""
+    return "run_id" in label and ESTIMATOR_CLASS not in label
+
+
 def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[int]:
     """Return the ks at which a fit without a penalty has an infinite mean error."""
-    if "run_id" in label:
+    if _is_bounded(label):
         return []
-    cell = record["spec"]
-    name = label["baseline._target_"].removeprefix(_BASELINES)
+    cell, by_k = record["spec"], record["by_k"]
+    name = label.get("baseline._target_", "Sklearn").removeprefix(_BASELINES)
+    if name == "Sklearn" and "accuracy" in by_k and max(by_k["error"]) <= _MOST_ERROR_OF_CHANCES:
+        return []  # a confident classifier's errors are skewed too, but they are bounded
     penalty = label.get("baseline.ridge.penalty")
     is_unpenalised = name in _UNPENALISED
     is_unpenalised |= name == "Ridge" and (cell["sigma"] if penalty is None else penalty) == 0
@@ -92,14 +102,14 @@ def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[in
     has_users_data |= "contents" in cell["task"]
     is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
     if is_unknown or (is_unpenalised and has_users_data):
-        infinite += _measured_spike(ks, record["by_k"])
+        infinite += _measured_spike(ks, by_k)
     return infinite
 
 
 def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
     """At each of a result's `ks`. `label` has its settings."""
-    if label["infinite_variance"]:  # only a model's outputs are bounded
-        return np.full(len(ks), "run_id" in label and record["spec"]["target"] == "clean")
+    if label["infinite_variance"]:
+        return np.full(len(ks), _is_bounded(label) and record["spec"]["target"] == "clean")
     return ~np.isin(ks, _spiking_ks(label, record, ks))
 
 

@@ -151,7 +151,7 @@ def _idle(jobs: Sequence[Job]) -> dict[str, str]:
     if not any(job.thresholds for job in jobs):
         why = "nothing is searched for without threshold.criteria"
         idle |= dict.fromkeys(("threshold.low", "threshold.high"), why)
-    if not any(
+    if not any(job.config.estimator for job in jobs) and not any(
         isinstance(part, ChoosesKs) and part.ks == job.config.eval.ks
         for job in jobs
         for part in (*job.baselines.values(), job.config.defence)

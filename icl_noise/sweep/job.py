@@ -16,8 +16,10 @@ from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec, labels
+from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.settings import with_underscores
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
+from icl_noise.sweep.estimators import DefendedEstimator, EstimatorSubject, estimator_problems
 from icl_noise.sweep.language_models import Reading, language_model_of
 from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
 from icl_noise.sweep.subjects import MODELS, Defending, Subject, Trained, Untrained
@@ -75,7 +77,8 @@ def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Tr
 
 
 def _as_tested(config: Config, model: Subject) -> Subject:
-    return Defending.of(model, config.defence) if config.defence else model
+    defended = DefendedEstimator if isinstance(model, EstimatorSubject) else Defending
+    return defended.of(model, config.defence) if config.defence else model
 
 
 def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
@@ -120,6 +123,10 @@ class Job:
         model: Subject | None = _subject(config, train, choices) if train else None
         if config.language_model:
             model = Reading(*language_model_of(config.language_model), config.runtime)
+        if chosen := config.estimator:
+            model = EstimatorSubject(
+                EstimatorSpec(estimator=chosen.estimator, name=chosen.given_name, ks=config.eval.ks)
+            )
         noise, victim = config.test_noise, None
         if noise.victim == "nobody":
             noise = noise.control(config.test_task.classifies)
@@ -134,7 +141,10 @@ class Job:
             ThresholdSpec(criterion=criterion, low=low, high=high, **test)
             for criterion in dict.fromkeys(config.threshold.criteria)
         )
-        if problems := list(tail_problems(config, cells, thresholds)):
+        problems = list(tail_problems(config, cells, thresholds))
+        if isinstance(model, EstimatorSubject):
+            problems += estimator_problems(model, config, cells)
+        if problems:
             raise UserError("\n".join(problems))
         return cls(config, model, cells, thresholds, choices, victim)
 

@@ -20,6 +20,7 @@ from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, PosteriorMean, Predictor
 from icl_noise.predictors.base import WithKs
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
+from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
 from icl_noise.store.checksums import check_tensor_file
@@ -41,7 +42,7 @@ Timings = dict[Any, Any]
 
 
 class Subject(ABC):
-    spec: TrainSpec | LanguageModelSpec | BaselineSpec | DefendedSpec
+    spec: TrainSpec | LanguageModelSpec | EstimatorSpec | BaselineSpec | DefendedSpec
     kind: ClassVar[str]
 
     @cached_property

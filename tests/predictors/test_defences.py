@@ -10,7 +10,6 @@ from icl_noise.predictors import (
     Baseline,
     Defence,
     Filter,
-    Huber,
     LeastSquares,
     NearestNeighbours,
     Ridge,
@@ -129,6 +128,11 @@ class Remembering(Defence):
 LABELS = {}
 
 
+class Undecided:
+    def predict(self, xs, ys):
+        return np.full(ys.shape, np.nan)
+
+
 class Flat(Defence):
     def predict(self, model, xs, ys, queries):
         return model.predict(xs, ys)
@@ -139,7 +143,7 @@ class Flat(Defence):
     [
         (Remembering(ks=[4, 8, 12]).around(Ridge()), "not causal"),
         (Flat(ks=12).around(Ridge()), r"defence=flat returned shape \(4, 12\), not \(4,\)"),
-        (Filter(ks=12).around(Huber()), "finite predictions at every k"),
+        (Filter(ks=12).around(Undecided()), "finite predictions at every k"),
     ],
 )
 def test_what_would_give_wrong_numbers_is_refused(defended, why):

@@ -61,6 +61,15 @@ def test_on_two_classes_the_forest_gives_the_expected_class():
     np.testing.assert_allclose(ours, by_hand, atol=1e-12)
 
 
+def test_on_a_table_of_several_classes_the_forest_gives_each_its_chance():
+    prompts = sample_prompts(data.Table(name="iris"), 13, data.Flip(to="any"), 0.2, prompts=3)
+    chances = predict(RandomForest(trees=5, ks=12), prompts)[:, 12]
+    for x, y, ours in zip(prompts.xs, prompts.seen.astype(int), chances, strict=True):
+        forest = RandomForestClassifier(5, random_state=0).fit(x[:12], y[:12])
+        np.testing.assert_allclose(ours[forest.classes_], forest.predict_proba(x[12:])[0])
+    np.testing.assert_allclose(chances.sum(axis=-1), 1)
+
+
 def test_with_too_few_demonstrations_the_mean_label_stands_in_and_is_counted():
     five = Sklearn(estimator=NEIGHBOURS, ks="all")
     expected = predict(NearestNeighbours(neighbours=5), LINEAR)
