@@ -72,17 +72,17 @@ def _written(cells: "pd.Series[str]") -> "pd.Series[str]":
     return cells[~is_missing(cells)].str.lower().replace(_BOOLEANS)
 
 
-def holds_numbers(cells: pd.Series) -> bool:
-    """Return whether at least half of the cells that are not missing look like numbers."""
-    if cells.dtype.kind == "f":
-        return True
-    looks_right = _strip_units(_written(cells)).str.fullmatch(f"({_PLAIN}|{_NEARLY_A_NUMBER})")
-    return bool(looks_right.mean() >= 0.5) and not holds_dates(cells)
-
-
 def holds_plain_numbers(cells: pd.Series) -> bool:
     """Return whether all cells that are not missing are numbers without any sign of a unit."""
     return cells.dtype.kind == "f" or bool(_written(cells).str.fullmatch(_PLAIN).all())
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Return whether at least half of the cells that are not missing look like numbers."""
+    if holds_plain_numbers(cells.drop_duplicates()):
+        return True
+    looks_right = _strip_units(_written(cells)).str.fullmatch(f"({_PLAIN}|{_NEARLY_A_NUMBER})")
+    return bool(looks_right.mean() >= 0.5) and not holds_dates(cells)
 
 
 def _marks_shown(cells: "pd.Series[str]") -> set[Decimal]:
@@ -149,15 +149,15 @@ def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> 
 
     Without `decimal`, a column has the mark that its own cells prove, or else the file's.
     """
-    marks = {
-        name: _marks_shown(cells) for name, cells in columns.items() if cells.dtype.kind != "f"
-    }
+    distinct = {name: c.drop_duplicates() for name, c in columns.items() if c.dtype.kind != "f"}
+    marks = {name: _marks_shown(cells) for name, cells in distinct.items()}
     marks_of_file = set().union(*marks.values())
     numbers = {}
     for name, cells in columns.items():
         if name in marks:
             shown = marks[name] or marks_of_file
-            values = _parse_column(cells, decimal or (min(shown) if len(shown) == 1 else None))
+            mark = decimal or (min(shown) if len(shown) == 1 else None)
+            values = _parse_column(distinct[name], mark)[pd.factorize(cells)[0]]
         else:
             values = cells.to_numpy(np.float64)
         if (np.abs(values) > 1e150).any():

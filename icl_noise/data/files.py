@@ -150,7 +150,7 @@ def _read_csv(file: File, label: str) -> Sheet:
     try:
         with duckdb.connect(config={"threads": 1}) as connection:
             grid = connection.read_csv(
-                io.StringIO(text),
+                io.BytesIO(text.encode()),
                 sep=_separator_beside(label, text),
                 header=False,
                 all_varchar=True,
