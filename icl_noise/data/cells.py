@@ -19,7 +19,7 @@ _DATE = (
     r"(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ t].*)?|\d{4}-\d\d|\d{1,2}:\d\d.*"
     r"|(\d{1,2}\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d[\d ,]+)"
 )
-_CURRENCY = "[a-z]{0,2}[$€£¥₹₩₽₺₪¢]|usd|eur|gbp|chf|jpy"
+_CURRENCY = "[a-z]{0,2}[$€£¥₹₩₽₺₪¢]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr|zł"
 _SPACES = " '\u2019\xa0\u202f"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 # Such as 1,5 or <3 or 4+: whoever wrote these meant numbers.

@@ -12,11 +12,14 @@ MOST_INPUTS = 1_000
 COUNTER = "a row counter or an id"
 _NESTED = r"\[.*\]|\{.*\}"
 _NAME_OF_AN_ID = r"(.*[ _.-])?id|index|idx|level_0"
+# These count only if no value repeats. "customerid" is one, and "paid" and "bid" are not.
+_NAME_OF_A_KEY = r".*[^ab]id|(.*[ _.-])?(row|key|no\.?|nr\.?|number)|row_?num(ber)?|#"
 
 
 def to_categories(cells: pd.Series) -> "pd.Series[str]":
-    """Case makes no difference, and all missing cells are one more category."""
-    return to_text(cells).str.casefold().mask(is_missing(cells), "")
+    """Case and typographic marks make no difference, and missing cells are one more category."""
+    text = to_text(cells).str.casefold().str.replace("\u2019", "'").str.replace("\u2013", "-")
+    return text.mask(is_missing(cells), "")
 
 
 def _counts_rows(name: str, values: pd.Series) -> bool:
@@ -31,7 +34,8 @@ def _counts_rows(name: str, values: pd.Series) -> bool:
     steps = (distinct[-1] - distinct[0]) / np.gcd.reduce(np.diff(distinct)) + 1
     repeats, by_chance = len(values) - len(distinct), len(values) ** 2 / (2 * steps)
     hardly_repeats = 10 * repeats < len(values) and 10 * (repeats + 1) < by_chance
-    return bool(hardly_repeats or re.fullmatch(_NAME_OF_AN_ID, name))
+    is_a_key = repeats == 0 and re.fullmatch(_NAME_OF_A_KEY, name)
+    return bool(hardly_repeats or is_a_key or re.fullmatch(_NAME_OF_AN_ID, name))
 
 
 def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:

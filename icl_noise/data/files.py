@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import pandas as pd
 
@@ -141,17 +141,39 @@ def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str) ->
             )
 
 
+def _refuse_swallowed_rows(cells: pd.DataFrame, label: str, separator: str) -> None:
+    """A stray quote and a later one make valid CSV of the rows between them, as a single cell."""
+    place = list(cells.columns).index(label)
+    labels = set(cells.iloc[:, place].unique())
+
+    def is_a_row(line: str) -> bool:
+        fields = [field.strip() for field in line.split(separator)]
+        if len(fields) != cells.shape[1]:
+            return False
+        return fields[place] in labels or fields[place].replace(".", "").lstrip("-").isdigit()
+
+    for _, column in cells.items():
+        for row, cell in column[column.str.contains("\n", regex=False)].items():
+            lines = cell.split("\n")
+            if sum(map(is_a_row, lines)) >= max(2, len(lines) - 2):
+                raise ValueError(
+                    f"has a quote in row {cast(int, row) + 1} under the header that seems to "
+                    f"swallow the next {len(lines) - 1} rows. Close it, or save the file as Parquet"
+                )
+
+
 def _read_csv(file: File, label: str) -> Sheet:
     import duckdb
 
     # DuckDB never gets the path, which it could take for a pattern or a URL. Nor does it get
     # apostrophes, which it would take for quotes if one text began with one and another ended so.
     text = _decode(file).replace("'", _APOSTROPHE)
+    separator = _separator_beside(label, text)
     try:
         with duckdb.connect(config={"threads": 1}) as connection:
             grid = connection.read_csv(
                 io.BytesIO(text.encode()),
-                sep=_separator_beside(label, text),
+                sep=separator,
                 header=False,
                 all_varchar=True,
                 sample_size=-1,  # whether cells are quoted is judged on all rows
@@ -174,13 +196,14 @@ def _read_csv(file: File, label: str) -> Sheet:
     sheet = _under_header(grid.iloc[:, :width], header)
     if label in sheet.cells:
         _refuse_ragged_rows(grid.iloc[header + 1 :].reset_index(drop=True), sheet.cells, label)
+        _refuse_swallowed_rows(sheet.cells, label, separator or ",")
     return sheet
 
 
 def _read_json_lines(file: File, label: str) -> Sheet:
     lines = filter(str.strip, _decode(file).split("\n"))
-    with _reading("JSON Lines", ValueError, TypeError, AttributeError):
-        return from_frame(pd.DataFrame([json.loads(line) for line in lines]))
+    with _reading("JSON Lines", ValueError, TypeError):
+        return from_frame(pd.DataFrame([{**json.loads(line)} for line in lines]))
 
 
 def _read_parquet(file: File, label: str) -> Sheet:

@@ -55,20 +55,19 @@ def labelled_rows(cells: pd.DataFrame, label: str, notes: list[str]) -> pd.DataF
     return drop_rows(cells, is_missing(cells[label]), "without a label", notes)
 
 
-def _summarises(numbers: pd.DataFrame, row: int) -> "pd.Series[bool]":
-    """For each column, whether `row` has the sum or the mean of the rows above it."""
-    values, above = numbers.iloc[row], numbers.iloc[:row]
-    # The tolerances are for rounding.
+def _is_summary(values: pd.Series, above: pd.DataFrame) -> bool:
+    """Return whether most of `values` are sums or means of the rows above, up to rounding."""
+    is_alone = values.count() == 1 < len(values)  # as where only the label is totalled
     is_sum = (values - above.sum()).abs() < 0.001 * values.abs()
-    return is_sum | ((values - above.mean()).abs() < 0.005 * above.std())
+    is_mean = (values - above.mean()).abs() < (0.1 if is_alone else 0.005) * above.std()
+    return bool((is_sum | is_mean).sum() >= (1 if is_alone else max(2, values.count() / 2)))
 
 
 def unnamed_summaries(numbers: pd.DataFrame) -> "pd.Series[bool]":
     """Mark the first of the last rows that sums or averages most columns, and all after it."""
     is_summary = pd.Series(False, index=numbers.index)
     for row in range(max(3, len(numbers) - _SUMMARY_ROWS), len(numbers)):
-        matches = _summarises(numbers, row).sum()
-        if matches >= max(2, numbers.iloc[row].count() / 2):
+        if _is_summary(numbers.iloc[row], numbers.iloc[:row]):
             is_summary.iloc[row:] = True
     return is_summary
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, model_validator
 
 from icl_noise.data.cells import Decimal, list_names
 from icl_noise.data.columns import MOST_INPUTS
@@ -49,14 +49,15 @@ class Table(FromFile):
 
     @classmethod
     def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
-        dim, width = TypeAdapter(Count | None).validate_python(given.get("dim")), 0
+        dim, width = given.get("dim"), 0
+        room = dim if isinstance(dim, int | float) else MOST_INPUTS  # the field checks `dim`
         for _, inputs, is_optional in rows.columns:
-            if is_optional and width and width + inputs > (dim or MOST_INPUTS):
+            if is_optional and width and width + inputs > room:
                 break
             width += inputs
         return super().fields_from(rows, given) | {
             "width": width,
-            "dim": dim or min(width, MOST_INPUTS),
+            "dim": min(width, MOST_INPUTS) if dim is None else dim,
             "version": 2,
             "fingerprints": rows.fingerprints,
         }

@@ -32,6 +32,9 @@ def with_column(cells, name="b"):
         PLAIN + "10,9,20.5\n",
         PLAIN + "2.5,2.25,5.13\n10,9,20.5\n",
         PLAIN + "Total,9,20.5\n",
+        PLAIN + ",,20.5\n",
+        PLAIN + ",,5.1\n",
+        with_column([1042, 7730, 90211, 90587], "CustomerID"),
         PLAIN + "9,9,NA\n8,8,\n",
         FRAME[::-1].to_csv(),
         FRAME.assign(**{"Unnamed: 0": range(4), "Row ID": [9, 3, 50, 7], "same": 1}).to_csv(),
@@ -191,6 +194,16 @@ def test_no_quote_swallows_rows(saved, written, meant):
     lines = "".join(f"{i % 2}\t{text}\n" for i, text in enumerate(texts))
     rows = Text(path=saved(f"label\ttext\n{lines}", "a.tsv")).data
     assert (len(rows.labels), list(rows.inputs[[3, -1], 0])) == (10, meant)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_rows_between_two_stray_quotes_are_named(saved, separator):
+    texts = TEXTS.text.replace({"note 2": '"never closed', "note 6": 'a disk of 5"'})
+    lines = "".join(f"{text}{separator}{i % 2}\n" for i, text in enumerate(texts))
+    with pytest.raises(ValueError, match=r"in row 3 .* swallow the next 4 rows"):
+        Text(path=saved(f"text{separator}label\n{lines}"))
+    poem = TEXTS.replace("note 2", separator.join(["so", "much\ndepends", "upon\na", "barrow"]))
+    assert Text(path=saved(poem.to_csv(sep=separator, index=False))).rows == 8
 
 
 def test_a_quote_counts_however_late_it_comes(saved):
