@@ -105,6 +105,13 @@ def _inheritance(parent: dict[str, Any]) -> Inheritance:
 def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     """What `train.init_from` puts in a config's values: the parent's network."""
     (parent_id, parent), task = parent_of(values["train"]["init_from"], root), values["task"]
+    if "contents" in task and task.get("path") is None:
+        changed = [key for key, value in parent["task"].items() if task.get(key, value) != value]
+        if changed and task["contents"] == parent["task"].get("contents"):
+            raise UserError(
+                f"task.{changed[0]}: to change the parent's table, also give task=table and its "
+                "task.path or task.name"
+            )
     task = task | {"dim": parent["task"]["dim"]} if is_from_a_file(task) else task
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")

@@ -1,5 +1,6 @@
 """The task whose prompts are rows of a table, and which of its rows a model has trained on."""
 
+import math
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,15 +16,25 @@ from icl_noise.data.streams import Array, Streams
 from icl_noise.data.table_rows import BUNDLED, read_table, read_table_as_version_1
 from icl_noise.values import Count, Share, added_later
 
+_TRAIN_SHARE, _FEW_ROWS = 0.25, 300
+
+
+def _split_small_table(keys: Array, share: Any) -> float | None:
+    """Return a bound with `share` of the sorted `keys` below it. The field refuses a bad share."""
+    if len(keys) >= _FEW_ROWS or not (isinstance(share, float) and 0 < share < 1):
+        return None
+    count = round(share * len(keys))
+    return float(np.pad(keys, 1, constant_values=(0, 1))[count : count + 2].mean())
+
 
 class Table(FromFile):
     """Standardised inputs, and a label that is a standardised number or a class.
 
     A row is for training if the hash of its contents is below `train_share`, so it is on the same
-    side in every file that has it, in any order.
+    side in every file that has it, in any order. A small table has its own bound, `split_at`.
     """
 
-    train_share: Annotated[Share, Field(lt=1)] = 0.25
+    train_share: Annotated[Share, Field(lt=1)] = _TRAIN_SHARE
     columns: Columns = None
     decimal: Decimal | None = Field(None, exclude=True)
     kind: Kind | None = Field(None, exclude=True)
@@ -31,6 +42,8 @@ class Table(FromFile):
     """The inputs that are used. They are padded with zeros from these to `dim`."""
     version: Literal[1, 2] = added_later(1)
     """1 in stores of 0.2.0, which split the rows by position and fitted no intercepts."""
+    split_at: Share | None = added_later(None)
+    """The bound that gives a small table its exact share, or chance could leave a side too few."""
     fingerprints: str = added_later("")
     """Hashes of whole columns, whatever their order. Two readings of one table share some."""
 
@@ -59,6 +72,7 @@ class Table(FromFile):
             "width": width,
             "dim": min(width, MOST_INPUTS) if dim is None else dim,
             "version": 2,
+            "split_at": _split_small_table(rows.keys, given.get("train_share", _TRAIN_SHARE)),
             "fingerprints": rows.fingerprints,
         }
 
@@ -115,7 +129,11 @@ class Table(FromFile):
     def training_rows(self) -> int:
         if self.version == 1:
             return int(self.train_share * self.rows)
-        return int(self.data.keys.searchsorted(self.train_share))
+        return int(self.data.keys.searchsorted(self._bound))
+
+    @property
+    def _bound(self) -> float:
+        return self.train_share if self.split_at is None else self.split_at
 
     def why_seen_in(self, tested: "Table") -> str | None:
         """Say why a test on `tested` may use rows that training on this table does, if it may."""
@@ -129,13 +147,15 @@ class Table(FromFile):
         is_one_file = self.path == tested.path and (self.path or self._is_bundled)
         if ours != theirs and (ours & theirs or is_one_file):
             return "it is the same data with other columns; use the same columns, in one order"
-        if tested.train_share >= self.train_share:
+        at_risk = int(tested.data.keys.searchsorted(self._bound))
+        if at_risk <= tested.training_rows:
             return None
         if self.path or self._is_bundled:
             trained_on = self.data.keys[: self.training_rows]
             if not np.isin(tested.data.keys[tested.training_rows :], trained_on).any():
                 return None
-        return f"give it a train_share of {self.train_share:g} or more"
+        share = at_risk / tested.rows if tested.rows < _FEW_ROWS else self._bound
+        return f"give it a train_share of {math.ceil(round(100 * share, 6)) / 100:g} or more"
 
     @property
     def demonstrations_needed(self) -> int:

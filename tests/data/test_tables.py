@@ -131,12 +131,28 @@ def training_rows(frame, **options):
 
 
 def test_a_row_is_on_the_same_side_in_every_file_and_on_every_machine():
-    frame = linear(200)
-    ours, part = training_rows(frame), frame.sample(120, random_state=0)
+    frame = linear(500)
+    ours, part = training_rows(frame), frame.sample(300, random_state=0)
     assert training_rows(part) == ours & set(part.x0)
     assert training_rows(frame, label="x1") == ours < training_rows(frame, train_share=0.5)
     wine = Table(name="wine", label="alcohol")
-    assert (wine.contents, wine.training_rows) == ("9cfae07d4da2e530", 43)
+    assert (wine.contents, wine.training_rows) == ("9cfae07d4da2e530", 44)
+
+
+@pytest.mark.parametrize("rows", [40, 60, 320])
+def test_no_accepted_test_has_a_training_row_of_a_longer_or_shorter_copy(rows):
+    frame, answers = linear(rows), set()
+    stored = Table.model_validate(Table(path=frame, train_share=0.5).as_json())
+    assert rows > 300 or stored.training_rows == rows / 2
+    for other in (frame[:30], frame[10:], pd.concat([frame, linear(300, seed=1)])):
+        tested = Table(path=other, train_share=0.4)
+        if why := stored.why_seen_in(tested):
+            tested = Table(path=other, train_share=float(why.split()[-3]))
+        answers.add(why)
+        assert stored.why_seen_in(tested) is None
+        for_tests = set(other.x0) - training_rows(other, train_share=tested.train_share)
+        assert not for_tests & training_rows(frame, train_share=0.5)
+    assert answers != {None}
 
 
 def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
@@ -147,7 +163,7 @@ def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
     folds = table.folds(12)
     parts = [set(trained.flat), *(set(tested.clean[i::folds].flat) for i in range(folds))]
     assert sum(map(len, parts)) == len(set().union(*parts)) == 200
-    assert len(parts[0]) == table.training_rows == pytest.approx(50, abs=20)
+    assert len(parts[0]) == table.training_rows == 50
     assert not tested.xs[..., 2].any()
     assert (tested.seen - tested.clean).std() == pytest.approx(0.5, rel=0.05)
     np.testing.assert_array_equal(sample_prompts(table, 12, prompts=9, seed=4).xs, tested.xs[:9])
@@ -245,7 +261,7 @@ def test_a_test_on_rows_of_the_models_own_training_is_refused(saved):
 
     compose(frame.sort_values("x0"), "test_task.label=x1")
     compose(other, "test_task.train_share=0")
-    with pytest.raises(UserError, match=r"train_share of 0\.25"):
+    with pytest.raises(UserError, match="give it a train_share of"):
         compose(pd.concat([other, frame[:50]]), "test_task.train_share=0")
     with pytest.raises(UserError, match="same data with other columns"):
         compose(frame[::-1].assign(x1=other.x1))
@@ -261,6 +277,8 @@ def test_a_test_on_rows_of_an_ancestors_training_is_refused(saved, tmp_path, cap
     second = run_one(root, "task=linear", "task.dim=2", f"train.init_from={first}", *small).id
     words = "task=table", f"task.path='{saved(frame[::-1], 'b.csv')}'", f"train.init_from={second}"
     job(*words, *small, "task.train_share=0.5")
+    with pytest.raises(UserError, match=r"task\.train_share: to change the parent's table"):
+        job(f"train.init_from={first}", *small, "task.train_share=0.6")
     model = load_model(second, root)
     evaluate(model, sample_prompts(Table(path=frame, train_share=0.5), 6, prompts=2))
     with pytest.raises(UserError, match="an ancestor trained on"):
