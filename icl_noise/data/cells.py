@@ -94,7 +94,7 @@ def _marks_shown(cells: "pd.Series[str]") -> set[Decimal]:
 
 def _refuse_cell(cells: "pd.Series[str]", is_bad: "pd.Series[bool]", why: str) -> None:
     if is_bad.any():
-        row = int(is_bad.idxmax())
+        row = is_bad.index[is_bad][0]
         where = f"in row {row + 1} under the header"
         raise ValueError(f"column {cells.name!r} has {cells[row][:30]!r} {where}, {why}")
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple
 
 import pandas as pd
 
@@ -135,7 +135,7 @@ def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str) ->
     for is_ragged, how in ((is_long, "more"), (is_short, "fewer")):
         if is_ragged.any():
             raise ValueError(
-                f"has {how} cells in row {int(is_ragged.idxmax()) + 1} under the header than the "
+                f"has {how} cells in row {is_ragged.argmax() + 1} under the header than the "
                 "header has names. Quote a cell that holds the separator or a line break, and "
                 "close every quote"
             )
@@ -153,11 +153,11 @@ def _refuse_swallowed_rows(cells: pd.DataFrame, label: str, separator: str) -> N
         return fields[place] in labels or fields[place].replace(".", "").lstrip("-").isdigit()
 
     for _, column in cells.items():
-        for row, cell in column[column.str.contains("\n", regex=False)].items():
-            lines = cell.split("\n")
+        for row in column.index[column.str.contains("\n", regex=False)]:
+            lines = column[row].split("\n")
             if sum(map(is_a_row, lines)) >= max(2, len(lines) - 2):
                 raise ValueError(
-                    f"has a quote in row {cast(int, row) + 1} under the header that seems to "
+                    f"has a quote in row {row + 1} under the header that seems to "
                     f"swallow the next {len(lines) - 1} rows. Close it, or save the file as Parquet"
                 )
 

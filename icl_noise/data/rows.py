@@ -34,8 +34,8 @@ def _named_summaries(text: pd.DataFrame) -> "pd.Series[bool]":
     is_summary = pd.Series(False, index=text.index)
     for _, cells in text.items():
         last = cells.tail(_SUMMARY_ROWS)
-        for row, word in last[last.str.lower().str.fullmatch(_SUMMARY)].items():
-            is_summary.loc[[row]] |= (cells == word).sum() == 1
+        for row in last.index[last.str.lower().str.fullmatch(_SUMMARY)]:
+            is_summary.loc[[row]] |= (cells == cells[row]).sum() == 1
     return is_summary
 
 

@@ -105,7 +105,7 @@ def _choose_inputs(
     parsed: pd.DataFrame, label: str, source: Source, unused: dict[str, list[str]]
 ) -> list[str]:
     """Return numbers first, then categories from the narrowest. Add the rest to `unused`."""
-    distinct, inputs = parsed.drop_duplicates(), []
+    distinct, inputs = parsed.drop_duplicates(), list[str]()
     for name in parsed.columns.drop(label):
         values = (distinct if parsed[name].dtype.kind == "f" else parsed)[name]
         if why := columns.why_no_input(values, is_chosen=bool(source.columns)):
@@ -115,7 +115,8 @@ def _choose_inputs(
     if not inputs or (unused and source.columns):
         unlike = "; ".join(_describe_unused(unused)) or "none"
         raise ValueError(f"needs columns of numbers or categories as inputs, and has {unlike}")
-    return sorted(inputs, key=lambda n: (parsed[n].dtype.kind != "f", columns.width_of(parsed[n])))
+    ranks = {n: (parsed[n].dtype.kind != "f", columns.width_of(parsed[n])) for n in inputs}
+    return sorted(inputs, key=ranks.__getitem__)
 
 
 def _describe_unused(unused: dict[str, list[str]]) -> list[str]:
@@ -133,8 +134,8 @@ def read_table(source: Source) -> Rows:
             names.remove(name)
             unused.setdefault("a saved index" if name else "no name", []).append(name)
     parsed = _parse_columns(cells, names, label, source)
-    for name, values in parsed.select_dtypes("float").items():
-        parsed[name] = values.fillna(np.nan) + 0.0  # one NaN and one zero, since bits are hashed
+    for name in parsed.select_dtypes("float").columns:
+        parsed[name] = parsed[name].fillna(np.nan) + 0.0  # one NaN and one zero: bits are hashed
     is_summary = unnamed_summaries(parsed.select_dtypes("float"))
     parsed = drop_rows(parsed, is_summary, "of totals or averages", notes)
     inputs = _choose_inputs(parsed, label, source, unused)
