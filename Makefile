@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 STORE ?= outputs
-# On Linux: cpu, or cuda, which is several GB. auto is cuda where there is an NVIDIA GPU.
+# On Linux: cpu, cuda (the build that suits the NVIDIA driver) or cuda12. auto is cuda if there is a GPU.
 TORCH = auto
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed

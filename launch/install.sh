@@ -19,8 +19,8 @@ fi
 
 python=$1 venv=$2 torch=$3
 case $torch in
-    auto | cpu | cuda) ;;
-    *) fail "TORCH=$torch: should be auto, cpu or cuda" ;;
+    auto | cpu | cuda | cuda12) ;;
+    *) fail "TORCH=$torch: should be auto, cpu, cuda or cuda12" ;;
 esac
 
 if ! is_supported "$venv/bin/python"; then
@@ -38,25 +38,47 @@ pip() {
     "$venv/bin/python" -m pip "$@"
 }
 
+# Prints the torch build for this machine's NVIDIA driver and oldest card, or for no card at all.
+# PyPI's build has CUDA 13, which needs driver 580 and compute capability 7.5.
+choose_cuda_build() {
+    cards=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null) ||
+        cards=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || cards=
+    echo "$cards" | awk -F, '
+        $1 + 0 > 0 && $1 + 0 < 525 { old = $1 }
+        $1 + 0 > 0 && ($1 + 0 < 580 || ($2 + 0 > 0 && $2 + 0 < 7.5)) { legacy = 1 }
+        END { print old ? "driver " old : legacy ? "cuda12" : "cuda13" }'
+}
+
 # Only on Linux does PyPI's torch bring CUDA with it.
 if [ "$(uname -s)" = Linux ]; then
     case $(pip show torch 2>/dev/null | grep '^Version:' || true) in
         *+cpu) installed=cpu ;;
-        ?*) installed=cuda ;;
+        *+cu12*) installed=cuda12 ;;
+        ?*) installed=cuda13 ;;
         *) installed= ;;
     esac
+    if nvidia-smi -L >/dev/null 2>&1; then has_card=yes; else has_card=; fi
     if [ "$torch" = auto ]; then
-        torch=${installed:-$(nvidia-smi -L >/dev/null 2>&1 && echo cuda || echo cpu)}
+        if [ -n "$has_card" ] && [ "$installed" != cpu ]; then torch=cuda; else torch=${installed:-cpu}; fi
     fi
-    if [ "$torch" = cpu ]; then
-        echo "Taking torch for the CPU. For an NVIDIA GPU, also from a login node: make install TORCH=cuda"
-        pinned=$(grep '^torch==' constraints.txt)+cpu
-        # PyPI has no such build, but pip may have been given a mirror or a folder that does.
-        pip install --no-deps "$pinned" 2>/dev/null ||
-            pip install --no-deps --index-url https://download.pytorch.org/whl/cpu "$pinned"
-    else
-        echo "Taking torch with CUDA, which is several GB. To do without: make install TORCH=cpu"
-        [ "$installed" != cpu ] || pip uninstall --yes torch
-    fi
+    [ "$torch" != cuda ] || torch=$(choose_cuda_build)
+    pinned=$(grep '^torch==' constraints.txt)
+    case $torch in
+        cpu)
+            echo "Taking torch for the CPU. For an NVIDIA GPU, also from a login node: make install TORCH=cuda"
+            # PyPI has no such build, but pip may have been given a mirror or a folder that does.
+            pip install --no-deps "$pinned+cpu" 2>/dev/null ||
+                pip install --no-deps --index-url https://download.pytorch.org/whl/cpu "$pinned+cpu"
+            ;;
+        cuda12)
+            echo "Taking torch with CUDA 12.6, for drivers before 580 and older cards. It is several GB."
+            pip install --index-url https://download.pytorch.org/whl/cu126 "$pinned+cu126"
+            ;;
+        cuda13)
+            echo "Taking torch with CUDA 13, which is several GB. To do without: make install TORCH=cpu"
+            [ "${installed:-cuda13}" = cuda13 ] || pip uninstall --yes torch
+            ;;
+        *) fail "NVIDIA $torch is too old for torch, which needs 525. Update it, or do without the GPU: make install TORCH=cpu" ;;
+    esac
 fi
 pip install -c constraints.txt -e '.[dev]'

@@ -311,12 +311,10 @@ class Lstm(Architecture):
     ignores: ClassVar[tuple[str, ...]] = ("model.heads",)
 
     def build(self, layout: Layout) -> "nn.Module":
-        from torch import nn
-
-        from icl_noise.models.backbones import Stack
+        from icl_noise.models.backbones import Float32Lstm, Stack
 
         width = layout.size.width
-        return Stack(layout, lambda: nn.LSTM(width, width, batch_first=True))
+        return Stack(layout, lambda: Float32Lstm(width, width, batch_first=True))
 
     def matrices(self, backbone: Any) -> list[Matrices]:
         mixers = [block.mixer for block in backbone.blocks]

@@ -24,6 +24,17 @@ class UnnormalisedAttention(nn.Module):
         return (weights @ value).transpose(1, 2).flatten(2), weights
 
 
+class Float32Lstm(nn.LSTM):
+    """An LSTM that leaves CUDA's autocast, under which cuDNN may take float16 for bfloat16.
+
+    Without loss scaling, small gradients would vanish in float16.
+    """
+
+    def forward(self, hidden: Tensor) -> Any:  # type: ignore[override]
+        with torch.autocast("cuda", enabled=False):
+            return super().forward(hidden.float())
+
+
 class Block(nn.Module):
     """GPT-2's, with any `mixer` of tokens that returns a tuple."""
 

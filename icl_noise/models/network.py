@@ -18,8 +18,11 @@ from icl_noise.models.architectures import Layout
 from icl_noise.models.gpt2 import code_width, start_paired
 from icl_noise.models.inside import Inside, stacked, watching
 
-# Prediction runs on this many tokens at a time: little memory, and activations stay in cache.
-_TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 32_768}
+# A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
+# on MPS (pytorch issue 177116).
+MOST_TOKENS_ON_MPS = 32_768
+# A CPU predicts this many tokens at a time, so that the activations stay in its cache.
+_TOKENS_IN_CACHE = 2_048
 
 
 @contextmanager
@@ -120,9 +123,10 @@ class Network(nn.Module):
         return self._outputs(hidden, xs)
 
     def _chunks(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
-        tokens = _TOKENS_AT_ONCE["cpu" if self.device.type == "cpu" else "accelerator"]
+        most_tokens = _TOKENS_IN_CACHE if self.device.type == "cpu" else MOST_TOKENS_ON_MPS
+        prompts = max(1, most_tokens // (xs.shape[1] * self.layout.tokens_a_point))
         both = (torch.tensor(array, dtype=torch.float32, device=self.device) for array in (xs, ys))
-        inputs, labels = (tensor.split(max(1, tokens // xs.shape[1])) for tensor in both)
+        inputs, labels = (tensor.split(prompts) for tensor in both)
         return zip(inputs, labels, strict=True)
 
     def _predictions(self, outputs: Tensor) -> Array:

@@ -84,6 +84,11 @@ def free_memory() -> float:
 _BYTES_OF_A_WORKER = 8e8
 # Two tokens a point, the activations that the lower bound leaves out, and the optimiser's state.
 _STEP_OVER_ITS_BOUND = 8
+_BYTES_OF_A_CUDA_CONTEXT = 1e9
+# The rest of a card's memory is left for tests, and for other users of the machine.
+_SHARE_OF_A_CARD = 0.5
+_MOST_JOBS_ON_A_CARD = 8
+_MOST_ROUNDS_AT_ONCE = 4
 
 
 def _test_block(config: Config) -> tuple[int, int]:
@@ -137,17 +142,41 @@ def _models(jobs: Sequence[Job]) -> int:
     return len({job.model.id if job.model else number for number, job in enumerate(jobs)})
 
 
-def _gpus(jobs: Sequence[Job]) -> int:
-    """How many these jobs would use."""
+def _count_gpu_places(jobs: Sequence[Job]) -> int:
+    """Return how many of these jobs the GPUs take at once, or 0 if the jobs use no GPU.
+
+    A small network's step is hundreds of brief kernels, so one job leaves a card mostly idle.
+    """
     devices = {job.config.runtime.device for job in jobs if job.model} - {"cpu"}
     if not devices:
         return 0
-    from icl_noise.training.devices import accelerators
+    import torch
 
-    found = accelerators()
-    any_card = found["cuda"] if devices & {"auto", "cuda"} else 0
-    cards = any_card or sum(device.startswith("cuda:") for device in devices)
-    return cards or (found["mps"] if devices & {"auto", "mps"} else 0)
+    from icl_noise.training.devices import count_gpus
+
+    counts = count_gpus()
+    takes_any_card = devices & {"auto", "cuda"}
+    cards = [i for i in range(counts["cuda"]) if takes_any_card or f"cuda:{i}" in devices]
+    if not cards:
+        return counts["mps"] if devices & {"auto", "mps"} else 0
+    if any(job.config.language_model for job in jobs):
+        return len(cards)
+    step = max(_step(job.config, on_cpu=True) for job in jobs)
+    needed = _BYTES_OF_A_CUDA_CONTEXT + _STEP_OVER_ITS_BOUND * step
+    smallest = min(torch.cuda.get_device_properties(i).total_memory for i in cards)
+    fitting = int(_SHARE_OF_A_CARD * smallest / needed)
+    return len(cards) * max(1, min(fitting, _MOST_JOBS_ON_A_CARD))
+
+
+def _count_cpu_workers(models: int, places: int) -> int:
+    """Return the workers for `models` trainings on a CPU that runs `places` of them at full speed.
+
+    A few trainings that do not divide evenly all run at once, or cores would idle in the last
+    round: five on two cores then take the time of two and a half, and not of three.
+    """
+    if models % places and models < _MOST_ROUNDS_AT_ONCE * places:
+        return models
+    return places
 
 
 def share(jobs: Sequence[Job], store: Store | None, n_jobs: int, asked: bool) -> Share:
@@ -163,20 +192,23 @@ def share(jobs: Sequence[Job], store: Store | None, n_jobs: int, asked: bool) ->
     left = [job for job in jobs if store is None or job.record.missing(store)]
     if not left or (store and len(jobs) == 1):
         return IN_TURN
-    free, gpus = cores(), _gpus(left)
+    free, gpu_places = cores(), _count_gpu_places(left)
     if n_jobs != -1:
         workers = n_jobs if n_jobs > 0 else free + 1 + n_jobs
-    elif gpus and not asked:
-        return IN_TURN
     else:
-        peak = max(peak_memory(job.config, on_gpu=bool(gpus)) for job in jobs)
+        peak = max(peak_memory(job.config, on_gpu=bool(gpu_places)) for job in jobs)
         if memory() < 2 * peak:
             return IN_TURN
         threads = max(job.config.runtime.threads or 1 for job in left)
-        models = _models(left) if store else free
-        workers = int(min(gpus or free // threads, free_memory() / peak, models))
+        models, places = _models(left) if store else free, max(1, free // threads)
+        if gpu_places:
+            places = min(places, gpu_places)
+        elif threads == 1 and free > 1 and not reads_text:
+            # Not for jobs of several threads, which stall when they have to share a core.
+            places = _count_cpu_workers(models, places)
+        workers = int(min(places, free_memory() / peak, models))
     workers = max(1, min(workers, len(left)) if store else workers)
-    return Share(workers, max(1, free // workers) if gpus else 1)
+    return Share(workers, max(1, free // workers) if gpu_places else 1)
 
 
 def order(jobs: Sequence[Job], store: Store) -> list[int]:

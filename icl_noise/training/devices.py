@@ -1,18 +1,20 @@
 """Choosing the device, the threads and the precision, and recording what a model ran on."""
 
 import logging
+import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from icl_noise.errors import UserError
-from icl_noise.models.network import tf32
+from icl_noise.models.network import MOST_TOKENS_ON_MPS, tf32
 from icl_noise.package import __version__
 from icl_noise.specs import TrainSpec
 from icl_noise.training.runtime import Runtime
@@ -20,72 +22,101 @@ from icl_noise.training.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _DEFAULT_THREADS = torch.get_num_threads()
-# A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
-# on MPS (pytorch issue 177116).
-_MOST_TOKENS_ON_MPS = 32_768
 
 
-@cache
-def _why_unusable(device: torch.device) -> str | None:
-    """Torch also lists cards that its build has no kernels for."""
+def count_gpus() -> dict[str, int]:
+    """Return the number of GPUs of each kind that torch can start."""
+    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
+
+
+def _sees_nvidia_card() -> bool:
+    """Return whether this process may use an NVIDIA card, even one that torch cannot start."""
+    if torch.cuda.device_count():
+        return True
+    # A CPU build of torch counts no cards, so ask the driver's own program.
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or torch.version.cuda or not shutil.which("nvidia-smi"):
+        return False
+    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU")
+
+
+def _explain_cuda_failure() -> str:
+    """Say why torch cannot start CUDA on a machine that has a card."""
+    cause = "is a build for the CPU"
+    if torch.version.cuda:
+        cause = f"cannot start its CUDA {torch.version.cuda}, which may need a newer driver"
+    return (
+        f"this machine has an NVIDIA GPU, but torch {torch.__version__} {cause}. "
+        "`make install TORCH=cuda` takes the build that suits the driver"
+    )
+
+
+def _try_device(device: torch.device) -> str | None:
+    """Run one product on the device, and return the cause if that fails.
+
+    Torch also lists cards that are full, or that its build has no kernels for. The answer is not
+    cached, since a full card may be free for the next job.
+    """
     try:
         if device.type == "cuda":
-            torch.cuda.set_device(device)  # or every job would also open a context on the first
+            torch.cuda.set_device(device)
         ones = torch.ones(2, 2, device=device)
         (ones @ ones).sum().item()
     except RuntimeError as error:
-        said = f"torch {torch.__version__} fails on {device}: {str(error).splitlines()[0]}"
-        if device.type != "cuda" or "out of memory" in said:
-            return said
+        cause = f"torch {torch.__version__} fails on {device}: {str(error).splitlines()[0]}"
+        if "no kernel image" not in cause:
+            return f"{cause}. If jobs share the card, hydra/launcher=basic runs them in turn"
         major, minor = torch.cuda.get_device_capability(device)
         return (
-            f"{said}. The card is sm_{major}{minor}, and this build is for "
+            f"{cause}. The card is sm_{major}{minor}, and this build is for "
             f"{', '.join(torch.cuda.get_arch_list())}. Install a build for the card from "
             "https://pytorch.org/get-started/locally/; cards before sm_75 need a CUDA 12 build"
         )
     return None
 
 
-def _cpu_instead(runtime: Runtime, why: str) -> torch.device:
-    if runtime.device != "auto":
-        raise UserError(f"runtime.device={runtime.device}: {why}")
-    log.warning("  warning: using the CPU, since %s", why)
-    return torch.device("cpu")
-
-
-def accelerators() -> dict[str, int]:
-    """How many GPUs of each kind. Torch also counts the cards that its CUDA cannot start."""
-    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
+def _refuse_device(runtime: Runtime, cause: str) -> NoReturn:
+    raise UserError(
+        f"runtime.device={runtime.device}: {cause}. To do without a GPU, add runtime.device=cpu"
+    )
 
 
 def prepare(runtime: Runtime) -> torch.device:
-    """Set the threads afresh, since a process runs many jobs, and return a device that works."""
+    """Set the job's threads, and return its device.
+
+    A GPU that does not work is refused, since the CPU could take days for the same job.
+    """
     torch.set_num_threads(runtime.threads or _DEFAULT_THREADS)
-    counts = accelerators() | {"cpu": 1}
+    if runtime.device == "cpu":
+        return torch.device("cpu")
+    counts = count_gpus() | {"cpu": 1}
+    if runtime.device != "mps" and not counts["cuda"] and _sees_nvidia_card():
+        _refuse_device(runtime, _explain_cuda_failure())
     best = next(kind for kind, count in counts.items() if count)
     device = torch.device(best if runtime.device == "auto" else runtime.device)
     if (device.index or 0) >= counts[device.type]:
-        raise UserError(f"runtime.device={runtime.device}: torch finds no such device here")
+        _refuse_device(runtime, "torch finds no such device here")
     if device.type == "cuda" and device.index is None:
         device = torch.device("cuda", runtime.slot % counts["cuda"])
-    if why := _why_unusable(device):
-        return _cpu_instead(runtime, why)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    if cause := _try_device(device):
+        _refuse_device(runtime, cause)
     return device
 
 
 def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> torch.device:
-    """`device`, unless its gradients would be wrong."""
+    """Return `device`, or the CPU where MPS would give wrong gradients."""
     tokens = spec.recipe.batch_size * spec.points * spec.layout().tokens_a_point
-    if device.type != "mps" or tokens <= _MOST_TOKENS_ON_MPS:
+    if device.type != "mps" or tokens <= MOST_TOKENS_ON_MPS:
         return device
-    why = (
-        f"MPS gives wrong gradients past {_MOST_TOKENS_ON_MPS:,} tokens a batch, and this one has "
+    cause = (
+        f"MPS gives wrong gradients past {MOST_TOKENS_ON_MPS:,} tokens a batch, and this one has "
         f"{tokens:,}; a lower recipe.batch_size would fit"
     )
-    return _cpu_instead(runtime, why)
+    if runtime.device != "auto":
+        _refuse_device(runtime, cause)
+    log.warning("  warning: using the CPU, since %s", cause)
+    return torch.device("cpu")
 
 
 def products_in(precision: str, device: torch.device) -> AbstractContextManager[None]:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -10,26 +11,82 @@ from tests.helpers import CPU, SPECK, job, run
 
 
 @pytest.fixture
-def old_card(monkeypatch):
-    """A card that torch lists, and has no kernels for."""
+def failures(monkeypatch):
+    """One listed CUDA card. Each use of it raises the next of these errors, if any is left."""
+    errors, real_ones = [], torch.ones
 
     def ones(*shape, device):
-        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider...")
+        if errors:
+            raise RuntimeError(errors.pop(0))
+        return real_ones(*shape)
 
     answers = {"is_available": True, "device_count": 1, "set_device": None}
     answers |= {"get_device_capability": (6, 1), "get_arch_list": ["sm_75", "sm_90"]}
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     monkeypatch.setattr(torch, "ones", ones)
-    yield
-    devices._why_unusable.cache_clear()
+    return errors
 
 
-def test_a_card_without_kernels_is_not_used_and_the_message_says_what_to_install(old_card, caplog):
+@pytest.mark.parametrize("asked", ["auto", "cuda"])
+def test_a_card_without_kernels_is_refused_with_what_to_install(failures, asked):
+    failures.append("CUDA error: no kernel image is available\nFor debugging consider...")
+    with pytest.raises(UserError, match=r"sm_61, .* sm_75, sm_90\. .* CUDA 12 .*device=cpu"):
+        devices.prepare(Runtime(device=asked, threads=1))
+
+
+def test_a_full_card_fails_one_job_and_serves_the_next(failures):
+    failures.append("CUDA error: out of memory")
+    with pytest.raises(UserError, match=r"out of memory.*runtime\.device=cpu"):
+        devices.prepare(Runtime(threads=1))
+    assert devices.prepare(Runtime(threads=1)) == torch.device("cuda:0")
+
+
+def test_a_driver_that_is_too_old_is_refused(failures, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    with pytest.raises(UserError, match=r"CUDA 13\.0, .* newer driver.*runtime\.device=cpu"):
+        devices.prepare(Runtime(threads=1))
+    assert devices.prepare(Runtime(device="cpu", threads=1)) == CPU
+
+
+def test_a_cpu_build_beside_a_card_is_refused_unless_the_card_is_hidden(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA H100'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(UserError, match=r"build for the CPU.*TORCH=cuda.*runtime\.device=cpu"):
+        devices.prepare(Runtime(threads=1))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert devices.prepare(Runtime(threads=1)) == CPU
-    assert "The card is sm_61, and this build is for sm_75, sm_90. Install" in caplog.text
-    with pytest.raises(UserError, match=r"runtime\.device=cuda: .* no kernel image .* CUDA 12"):
-        devices.prepare(Runtime(device="cuda", threads=1))
+
+
+def test_an_lstm_runs_outside_cudas_autocast(monkeypatch):
+    network, casts = Network(job(*SPECK, "architecture=lstm").train.layout()), []
+
+    def forward(lstm, hidden, real=torch.nn.LSTM.forward):
+        casts.append(torch.is_autocast_enabled("cuda"))
+        return real(lstm, hidden)
+
+    monkeypatch.setattr(torch.nn.LSTM, "forward", forward)
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        network(torch.ones(2, 5, 2), torch.ones(2, 5))
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert casts == [False]
+
+
+def test_slopes_keep_within_the_tokens_that_mps_sums_rightly(stand_in):
+    spec = job(*SPECK, "recipe.read_in=interleaved").train
+    network, tokens = Network(spec.layout()).to("mps"), []
+    network.read_in.register_forward_hook(lambda _, x, y: tokens.append(y.shape[:2].numel()))
+    network.slopes(np.ones((2_000, 11, 2)), np.ones((2_000, 11)))
+    assert sum(tokens) == 2_000 * 21
+    assert max(tokens) <= 32_768
 
 
 def test_mps_never_trains_where_its_gradients_are_wrong(tmp_path, stand_in):

@@ -57,7 +57,7 @@ def test_without_a_gpu_cuda_comes_only_when_asked_for(install, stand_in):
     stand_in("installed", "Version: 2.13.0+cpu")
     said = install("TORCH=cuda")
     assert said.index("several GB") < said.index("uninstall") < said.index("-e .[dev]")
-    assert "should be auto, cpu or cuda" in install("TORCH=gpu")
+    assert "should be auto, cpu, cuda or cuda12" in install("TORCH=gpu")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,30 @@ def test_a_gpu_a_mac_or_an_earlier_choice_takes_pypis_torch(install, stand_in, n
     said = install()
     assert "+cpu" not in said
     assert "-e .[dev]" in said
+
+
+@pytest.mark.parametrize(
+    ("cards", "expected"),
+    [
+        ("580.65.06, 9.0", "CUDA 13"),
+        ("570.124.06, 9.0", "whl/cu126 torch=="),
+        ("590.44.01, 8.6\n590.44.01, 7.0", "whl/cu126 torch=="),
+        ("470.256.02", "driver 470.256.02 is too old"),
+    ],
+)
+def test_the_driver_and_the_oldest_card_choose_the_build(install, stand_in, cards, expected):
+    stand_in("bin/nvidia-smi", f"#!/bin/sh\necho '{cards}'")
+    said = install()
+    assert expected in said
+    assert ("cu126" in said) == ("cu126" in expected)
+    assert ("-e .[dev]" in said) != ("too old" in expected)
+
+
+def test_a_login_node_can_ask_for_cuda_12_and_keeps_it(install, stand_in, tmp_path):
+    assert "whl/cu126" in install("TORCH=cuda12")
+    stand_in("installed", "Version: 2.13.0+cu126")
+    (tmp_path / ".venv" / ".installed").unlink()
+    assert "whl/cu126" in install()
 
 
 def test_a_venv_of_an_unsupported_python_is_named_and_rebuilt(install, stand_in, tmp_path):

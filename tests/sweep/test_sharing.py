@@ -1,5 +1,7 @@
 """Cores and GPUs among jobs that run side by side. The GPUs here are counted, not real."""
 
+from types import SimpleNamespace
+
 import joblib
 import pytest
 import torch
@@ -19,12 +21,14 @@ from tests.helpers import SPECK, grid, run, sweep
 def plan(monkeypatch, tmp_path):
     """The workers and the threads of each that a command gets on sixteen cores."""
 
-    def planned(words, cuda=0, usable=True, mps=False, gigabytes=1000):
-        monkeypatch.setattr(schedule, "cores", lambda: 16)
+    def planned(words, cuda=0, mps=False, gigabytes=1000, cores=16, card_gb=80):
+        card = SimpleNamespace(total_memory=card_gb * 1e9)
+        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+        monkeypatch.setattr(schedule, "cores", lambda: cores)
         monkeypatch.setattr(schedule, "free_memory", lambda: gigabytes * 1e9)
         monkeypatch.setattr(schedule, "memory", lambda: (gigabytes + 1) * 1e9)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda) and usable)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         composed = grid("-m", "scale=smoke", *SPECK, *words.split())
         launch = running._plan(composed, "sweep", Store(tmp_path))
@@ -42,7 +46,11 @@ SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
 @pytest.mark.parametrize(
     ("words", "here", "workers", "threads"),
     [
-        (MANY, {}, 16, 1),
+        (MANY, {}, 20, 1),
+        (MANY, {"cores": 4}, 4, 1),
+        (MANY, {"cores": 3}, 3, 1),
+        (MANY, {"cores": 1}, 1, 1),
+        ("noise=gaussian,uniform sigma_train=0,0.2,0.6", {"cores": 2}, 5, 1),
         ("seed=0,1,2", {}, 3, 1),
         ("noise=gaussian,uniform sigma_train=0,0.2,0.6", {}, 5, 1),
         ("test_noise=gaussian,uniform", {}, 1, None),
@@ -53,13 +61,14 @@ SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
         (f"{MANY} model.layers=12 model.width=512 recipe.batch_size=64", {"gigabytes": 3}, 1, None),
         (SEARCH, {}, 1, None),
         (f"{SEARCH} hydra/launcher=joblib", {}, 2, 1),
-        (MANY, {"cuda": 4}, 1, None),
-        (f"{MANY} runtime.device=cpu", {"cuda": 4}, 16, 1),
-        (JOBLIB, {"cuda": 4}, 4, 4),
-        (JOBLIB, {"cuda": 4, "usable": False}, 16, 1),
+        (MANY, {"cuda": 1}, 8, 2),
+        (MANY, {"cuda": 1, "card_gb": 8}, 3, 5),
+        (f"{MANY} model.layers=12 model.width=1024 recipe.batch_size=512", {"cuda": 4}, 4, 4),
+        (MANY, {"cuda": 4}, 16, 1),
+        (f"{MANY} runtime.device=cpu", {"cuda": 4}, 20, 1),
         (f"{JOBLIB} hydra.launcher.n_jobs=8", {"cuda": 4}, 8, 2),
-        (f"{JOBLIB} runtime.device=cuda:2", {"cuda": 4}, 1, 16),
-        (f"{JOBLIB} runtime.device=cuda:1,cuda:2", {"cuda": 4}, 2, 8),
+        (f"{MANY} runtime.device=cuda:2", {"cuda": 4}, 8, 2),
+        (f"{MANY} runtime.device=cuda:1,cuda:2", {"cuda": 4, "card_gb": 2}, 2, 8),
         (JOBLIB, {"mps": True}, 1, 16),
         (f"{JOBLIB} runtime.device=mps", {"mps": True}, 1, 16),
     ],
@@ -142,7 +151,7 @@ def test_a_job_takes_the_gpu_that_the_last_one_freed(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "set_device", (current := []).append)
-    monkeypatch.setattr("icl_noise.training.devices._why_unusable", lambda device: None)
+    monkeypatch.setattr(torch, "ones", lambda *shape, device: torch.zeros(shape))
     launch = Launch(logs=tmp_path, store=tmp_path, sweep="s", jobs=4, workers="joblib", threads=1)
     with launch.slot() as first:
         with launch.slot() as second:
