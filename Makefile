@@ -19,7 +19,7 @@ PAPER = $(BIN)/python launch/train.py experiment=all 'store=$${oc.env:ICL_STORE}
 
 run: $(READY)
 	$(BIN)/python launch/train.py -m noise=gaussian,uniform sigma_train=0,0.2,0.6 \
-		'store=$${oc.env:ICL_STORE}'
+		task.dim=5 train.steps=600 'store=$${oc.env:ICL_STORE}' $(OVERRIDES) $(ARGS)
 	$(BIN)/python launch/figures.py --store "$$ICL_STORE"
 
 paper: $(READY)
@@ -34,10 +34,9 @@ figures: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-# Checks a GPU against the CPU. On CUDA it then times the way to Garg et al.'s error.
+# Checks a GPU against the CPU.
 test-gpu: $(READY)
 	$(BIN)/python -m pytest tests/devices -m gpu
-	$(BIN)/python -m benchmarks --tables gpu
 
 # Downloads 270 MB from Hugging Face, once.
 test-hub: $(READY)

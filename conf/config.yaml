@@ -11,7 +11,7 @@ defaults:
   - optional test_noise: same
   - optional noise@test_noise: ${test_noise}
   - architecture: gpt2
-  - model: deep
+  - model: deeper
   - curriculum: auto
   - recipe: auto
   - defence: none
@@ -31,7 +31,7 @@ auto:
   noise: gaussian
   sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
   baseline: [least_squares, ridge, knn, averaging, zero]
-  curriculum: proportional
+  curriculum: proportional  # growing for a GPT-2 of model=deeper
   recipe: precise
   finetuning:
     curriculum: none

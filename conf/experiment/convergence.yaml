@@ -6,7 +6,7 @@ grid:
 budget:
   smoke: task.dim=2 train.points=7 train.steps=4 eval.at_steps=[2]
   laptop:
-    - task.dim=8 train.points=17 train.steps=2500 seed=0,1,2
+    - model=deep task.dim=8 train.points=17 train.steps=2500 seed=0,1,2
     - eval.at_steps=[50,100,200,400,800,1200,1600,2000]
   paper:
     - train.points=41 train.steps=50000 seed=0,1,2,3,4

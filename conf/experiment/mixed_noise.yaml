@@ -6,7 +6,7 @@ grid:
 measurements: [mixed_noise]
 budget:
   smoke: train.steps=4
-  laptop: train.steps=3000 eval.prompts=51200
+  laptop: model=deep train.steps=3000 eval.prompts=51200
   overnight:
     - model=compact train.steps=5000 eval.prompts=51200
     - recipe.target=given_seen recipe.read_out=weights recipe.focus=0.05

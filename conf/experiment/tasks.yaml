@@ -8,7 +8,7 @@ grid:
 budget:
   smoke: model.layers=1 model.width=16 model.expansion=1 task.dim=4 train.points=5 train.steps=4
   laptop:
-    - model.layers=4 model.expansion=2 seed=0,1,2
+    - model=deep model.layers=4 model.expansion=2 seed=0,1,2
     - task=sparse:
         - task.dim=10 train.points=9 train.steps=4000 model.expansion=4
         - recipe.batch_size=128 recipe.muon.mlp_ratio=1 recipe.read_out=weights

@@ -5,7 +5,7 @@ grid:
   - sigma_train=0,1 sigma_test=[0,1,3] curriculum=none baseline=[least_squares,ridge,huber]
 budget:
   smoke: task.dim=2 train.points=7 train.steps=4
-  laptop: task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
+  laptop: model=deep task.dim=8 train.points=17 train.steps=2500 seed=0,1,2 eval.prompts=512
   paper: train.points=41 train.steps=50000 seed=0,1,2,3,4
 figures:
   worst_case:

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from icl_noise.config.stored_models import parent_of
 from icl_noise.data import Task
 from icl_noise.errors import UserError
+from icl_noise.models import GPT2
 
 AUTO = "auto"
 USUAL = "_usual_"
@@ -57,11 +58,18 @@ def _of_the_tasks(cfg: DictConfig) -> Values:
     return {**usual[0], **usual[1], "baseline": baselines}
 
 
+def _grows_by_default(cfg: DictConfig) -> bool:
+    """Return whether the model's file asks for `curriculum=growing`, and the network can grow."""
+    is_gpt2 = _raw(cfg, "architecture").get("_target_") == GPT2.import_path()
+    return is_gpt2 and bool(_raw(cfg, "scale").get("grows"))
+
+
 def is_usual(cfg: DictConfig, primary: DictConfig) -> bool:
     """Whether nothing in `cfg` makes `auto` stand for something else than it does in `primary`."""
     tasks = _raw(cfg, "task") | _raw(cfg, "test_task")
     has_a_parent = _raw(cfg, "train").get("init_from") is not None
-    return _raw(cfg, AUTO) == _raw(primary, AUTO) and not (has_a_parent or USUAL in tasks)
+    has_own_defaults = has_a_parent or USUAL in tasks or _grows_by_default(cfg)
+    return _raw(cfg, AUTO) == _raw(primary, AUTO) and not has_own_defaults
 
 
 def resolve(given: Callable[[Choices], DictConfig], files: Callable[[str], Values]) -> Defaults:
@@ -73,6 +81,9 @@ def resolve(given: Callable[[Choices], DictConfig], files: Callable[[str], Value
     if not (usual := _raw(cfg, AUTO)):  # a primary config of the user's own
         return Defaults({}, None)
     choices = {group: usual[group] for group in GROUPS}
+    has_a_parent = _raw(cfg, "train").get("init_from") is not None
+    if choices["curriculum"] == "proportional" and _grows_by_default(cfg) and not has_a_parent:
+        choices["curriculum"] = "growing"
     if (name := OmegaConf.select(cfg, "train.init_from")) is not None:
         # The usual rates and curriculum would undo much of what a parent has learnt.
         choices["recipe"] = usual["finetuning"]["recipe"]

@@ -15,6 +15,7 @@ from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
+from icl_noise.models import GPT2
 from icl_noise.predictors import Majority, NaiveBayes, Sklearn
 from icl_noise.predictors.base import ChoosesKs, WithKs
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
@@ -148,6 +149,12 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         yield f"recipe.target={train.recipe.target}: {why}"
     if why := targets.why_not_stretched(train):
         yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
+    is_new_gpt2 = type(train.architecture) is GPT2 and train.init_from is None
+    if train.live_layers(0) < train.model.layers and not is_new_gpt2:
+        yield (
+            "curriculum=growing: only a GPT-2 that trains from scratch can grow in depth; "
+            "add 'curriculum.double_at=[]' to keep the short prompts alone"
+        )
     grows = train.inherit and train.points > train.inherit.positions
     has_positions = "recipe.position_std" not in train.architecture.ignores
     if train.recipe.trains != "all" and not (grows and has_positions and not train.recipe.muon):

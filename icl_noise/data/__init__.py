@@ -1,6 +1,13 @@
 """Tasks, inputs, noises, curricula and prompts. NumPy arrays out, and no torch."""
 
-from icl_noise.data.curricula import Curriculum, FixedIntervals, NoCurriculum, Proportional, Stage
+from icl_noise.data.curricula import (
+    Curriculum,
+    FixedIntervals,
+    Growing,
+    NoCurriculum,
+    Proportional,
+    Stage,
+)
 from icl_noise.data.function_classes import Classification, Pool, Relu, ScaledWeights, Sparse, Tree
 from icl_noise.data.inputs import (
     STANDARD,
@@ -56,6 +63,7 @@ __all__ = [
     "FixedIntervals",
     "Flip",
     "Gaussian",
+    "Growing",
     "InputDependent",
     "InputOutliers",
     "Inputs",

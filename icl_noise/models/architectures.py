@@ -53,7 +53,7 @@ class ModelSize(Value):
     @property
     def label(self) -> str:
         """For results. `name` is part of ids, and so cannot change."""
-        return {"8x4x64_mlp2": "compact"}.get(self.name, self.name)
+        return {"8x4x64_mlp2": "compact", "16x2x64_mlp1": "deeper"}.get(self.name, self.name)
 
 
 @dataclass(frozen=True)

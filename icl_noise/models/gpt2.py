@@ -45,7 +45,13 @@ def build(layout: Layout) -> GPT2Model:
     return backbone
 
 
-def run(backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype, watched: bool = False) -> Tensor:
+def run(
+    backbone: GPT2Model,
+    tokens: Tensor,
+    dtype: torch.dtype,
+    watched: bool = False,
+    layers: int | None = None,
+) -> Tensor:
     """`GPT2Model.forward` less its mask, which reads from the device and bars FlashAttention.
 
     A backbone with `loops` goes through its blocks that often, with the tokens added each time.
@@ -59,7 +65,7 @@ def run(backbone: GPT2Model, tokens: Tensor, dtype: torch.dtype, watched: bool =
     hidden = tokens + backbone.wpe.weight[:length]
     for loop in range(getattr(backbone, "loops", 1)):
         hidden = hidden + tokens if loop else hidden
-        for block in backbone.h:
+        for block in backbone.h[:layers]:
             hidden = block(hidden, attention_mask=mask)
     normalised: Tensor = backbone.ln_f(hidden)
     return normalised

@@ -14,8 +14,9 @@ from torch.nn.functional import pad
 
 from icl_noise.data import Table
 from icl_noise.data.streams import Array
+from icl_noise.models import gpt2
 from icl_noise.models.architectures import Layout
-from icl_noise.models.gpt2 import code_width, start_paired
+from icl_noise.models.gpt2_cpu import run_to_queries
 from icl_noise.models.inside import Inside, stacked, watching
 
 # A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
@@ -61,7 +62,7 @@ class Network(nn.Module):
             self.read_in = nn.Linear(2 * layout.dim + 1 if layout.packed else layout.dim, width)
             self.read_out = nn.Linear(width, layout.dim if layout.gives_weights else 1)
             if layout.paired:
-                start_paired(self.backbone, self.read_in, layout)
+                gpt2.start_paired(self.backbone, self.read_in, layout)
         # Counted before `freeze`. The word embedding, which nothing looks up, is frozen already.
         self.parameter_count = sum(w.numel() for w in self.parameters() if w.requires_grad)
 
@@ -90,7 +91,7 @@ class Network(nn.Module):
                 copies = given[-a_point:].repeat(further // a_point, 1)
                 initial = own[name][len(given) :].cpu()
                 if self.layout.paired:  # each pair needs a code of its own
-                    code = slice(code_width(self.layout.size))
+                    code = slice(gpt2.code_width(self.layout.size))
                     copies[:, code] = initial[:, code]
                 given = torch.cat([given, copies if repeat_last else initial])
             weights = weights | {name: given[: len(own[name])]}
@@ -111,16 +112,33 @@ class Network(nn.Module):
         return tokens
 
     def _outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
-        outputs: Tensor = self.read_out(hidden[:, :: self.layout.tokens_a_point].float())
+        return self._read_queries(hidden[:, :: self.layout.tokens_a_point], xs)
+
+    def _read_queries(self, queries: Tensor, xs: Tensor) -> Tensor:
+        outputs: Tensor = self.read_out(queries.float())
         outputs = (outputs * xs).sum(dim=-1) if self.layout.gives_weights else outputs[..., 0]
         return outputs * self.layout.label_unit
 
-    def forward(self, xs: Tensor, ys: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The output at every point. `dtype` is the backbone's; the rest stays in float32."""
+    def forward(
+        self, xs: Tensor, ys: Tensor, dtype: torch.dtype = torch.float32, layers: int | None = None
+    ) -> Tensor:
+        """Return the output at every point.
+
+        `dtype` is the backbone's; the rest stays in float32. A GPT-2 that is still growing runs
+        only its first `layers` blocks.
+        """
         tokens = self._tokens(xs, ys)
         with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            hidden = self.layout.architecture.run(self.backbone, tokens, dtype)
+            if layers in (None, self.layout.size.layers):
+                hidden = self.layout.architecture.run(self.backbone, tokens, dtype)
+            else:
+                hidden = gpt2.run(self.backbone, tokens, dtype, layers=layers)
         return self._outputs(hidden, xs)
+
+    def forward_on_cpu(self, xs: Tensor, ys: Tensor, layers: int) -> Tensor:
+        """Return what `forward` does for a GPT-2 in float32, in less time."""
+        tokens, stride = self._tokens(xs, ys), self.layout.tokens_a_point
+        return self._read_queries(run_to_queries(self.backbone, tokens, layers, stride), xs)
 
     def _chunks(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
         most_tokens = _TOKENS_IN_CACHE if self.device.type == "cpu" else MOST_TOKENS_ON_MPS

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
-from icl_noise.data import Curriculum, NoCurriculum
+from icl_noise.data import Curriculum, Growing, NoCurriculum
 from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
 from icl_noise.specs.estimators import EstimatorSpec
@@ -126,7 +126,7 @@ class TrainSpec(PromptSpec):
     @field_validator("curriculum")
     @classmethod
     def _drop_if_idle(cls, curriculum: Curriculum, info: ValidationInfo) -> Curriculum:
-        if "task" in info.data and "steps" in info.data:
+        if "task" in info.data and "steps" in info.data and not isinstance(curriculum, Growing):
             dim = info.data["task"].dim
             if curriculum.live_dims(0, info.data["steps"], dim) >= dim:
                 return NoCurriculum()
@@ -138,6 +138,9 @@ class TrainSpec(PromptSpec):
 
     def stage(self, step: int) -> Stage:
         return self.curriculum.stage(step, self.steps, Stage(self.task.dim, self.points))
+
+    def live_layers(self, step: int) -> int:
+        return self.curriculum.live_layers(step, self.steps, self.model.layers)
 
     @property
     def model_name(self) -> str:

@@ -28,6 +28,7 @@ from icl_noise.store.records import write_table
 from icl_noise.training.batches import batches
 from icl_noise.training.checkpoints import History, State, load_tensors, save_tensors
 from icl_noise.training.devices import flushing_denormals, products_in, provenance, training_device
+from icl_noise.training.growth import zero_later_blocks
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.training.step import Optimiser, Stepper
 
@@ -104,6 +105,8 @@ def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> 
     model = Network(spec.layout()).to(device)
     if not spec.architecture.is_ours and (why := model.why_not_causal()):
         raise UserError(f"architecture={spec.architecture.predictor}: {why}")
+    if spec.live_layers(0) < spec.model.layers:
+        zero_later_blocks(model.backbone, spec.live_layers(0))
     if parent:
         model.take(weights := load_tensors(parent), repeat_last=True)
         if spec.recipe.trains == "new_positions":
@@ -160,7 +163,8 @@ def train(
             first, began = history.steps, time.perf_counter()
             stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
             losses = _some_steps(range(first, stop), lambda n: stepper(n, next(supply)), signals)
-            if spec.stage(first).points == spec.points:
+            is_whole = spec.live_layers(first) == spec.model.layers
+            if is_whole and spec.stage(first).points == spec.points:
                 fastest = min(fastest, (time.perf_counter() - began) / len(losses))
             if not np.isfinite(losses).all():
                 bad = int(np.isfinite(losses).argmin())

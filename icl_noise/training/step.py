@@ -6,15 +6,17 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
+from icl_noise.data import Growing
 from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.models import Matrices
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
 from icl_noise.specs.subjects import Muon
 from icl_noise.training.batches import Batch
+from icl_noise.training.growth import repeat_blocks
 
-Update = Callable[[Batch, float | Tensor], Tensor]
-"""From a batch and a factor of the learning rates to the loss."""
+Update = Callable[[Batch, float | Tensor, int], Tensor]
+"""From a batch, a factor of the learning rates and the number of live layers to the loss."""
 
 # The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -53,12 +55,14 @@ class _MuonStack:
 
     def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
         gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))
-        self.momentum.lerp_(gradient, 1 - self._muon.momentum)
-        nesterov = gradient.lerp_(self.momentum, self._muon.momentum)
+        # While a network grows, its later blocks have no gradient yet.
+        momentum, pieces = self.momentum[: len(gradient)], self._pieces[: len(gradient)]
+        momentum.lerp_(gradient, 1 - self._muon.momentum)
+        nesterov = gradient.lerp_(momentum, self._muon.momentum)
         update = orthogonalise(nesterov.to(dtype), self._muon.iterations).float()
         if decay := self._muon.weight_decay:
-            torch._foreach_mul_(self._pieces, 1 - factor * self._lr * decay)
-        torch._foreach_sub_(self._pieces, update.mul_(factor * self._lr * self._scale).unbind())
+            torch._foreach_mul_(pieces, 1 - factor * self._lr * decay)
+        torch._foreach_sub_(pieces, update.mul_(factor * self._lr * self._scale).unbind())
 
 
 class Optimiser:
@@ -112,20 +116,22 @@ class _Replayed:
     """An update as a CUDA graph. Launching its small kernels takes longer than running them."""
 
     def __init__(self, update: Update) -> None:
-        self._update, self._shape = update, torch.Size()
+        self._update = update
+        self._shape: tuple[int, ...] = ()
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, batch: Batch, factor: float | Tensor) -> Tensor:
-        if batch.xs.shape != self._shape:
+    def __call__(self, batch: Batch, factor: float | Tensor, layers: int) -> Tensor:
+        shape = (layers, *batch.xs.shape)
+        if shape != self._shape:
             # A first step makes the optimiser's state and loads the kernels, which a graph cannot.
-            self._shape, self._graph = batch.xs.shape, None
+            self._shape, self._graph = shape, None
             self._batch, self._factor = batch, batch.xs.new_zeros(())
-            return self._update(batch, self._factor.fill_(factor))
+            return self._update(batch, self._factor.fill_(factor), layers)
         if self._graph is None:
             self._graph = torch.cuda.CUDAGraph()
             # The threads that draw batches go on pinning memory meanwhile.
             with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                self._loss = self._update(self._batch, self._factor)
+                self._loss = self._update(self._batch, self._factor, layers)
         torch._foreach_copy_(self._batch, batch)
         self._factor.fill_(factor)
         self._graph.replay()
@@ -138,6 +144,8 @@ class Stepper:
     ) -> None:
         self._spec, self._model, self._optimiser, self._compiled = spec, model, optimiser, compiled
         self._dtype = torch.bfloat16 if spec.precision == "bfloat16" else torch.float32
+        is_plain_cpu = model.device.type == "cpu" and spec.precision == "float32" and not compiled
+        self._uses_cpu_pass = is_plain_cpu and isinstance(spec.curriculum, Growing)
         if compiled:
             # A process runs many jobs, and past a few recompilations torch gives up on a function.
             torch.compiler.reset()
@@ -149,11 +157,14 @@ class Stepper:
         replays = compiled and is_ours and model.device.type == "cuda"
         self._run: Update = _Replayed(self._update) if replays else self._update
 
-    def _update(self, batch: Batch, factor: float | Tensor) -> Tensor:
+    def _update(self, batch: Batch, factor: float | Tensor, layers: int) -> Tensor:
         # Only whole prompts go through compiled blocks, so those see a single shape.
         is_cut = self._compiled and batch.xs.shape[1] < self._spec.points
         with torch.compiler.set_stance("force_eager") if is_cut else nullcontext():
-            outputs = self._model(batch.xs, batch.seen, self._dtype)
+            if self._uses_cpu_pass:
+                outputs = self._model.forward_on_cpu(batch.xs, batch.seen, layers)
+            else:
+                outputs = self._model(batch.xs, batch.seen, self._dtype, layers)
         loss = self._spec.task.training_loss
         errors = (loss(outputs, batch.targets) * batch.counted).mean(dim=0)
         (errors * batch.weights).sum().backward()
@@ -168,4 +179,7 @@ class Stepper:
             # It may draw random numbers, as for dropout, and a resume must draw the same.
             rng = Streams(spec.seed, Split.TRAIN, step).open(Part.NETWORK)
             torch.manual_seed(int(rng.integers(2**32)))
-        return self._run(batch, spec.recipe.rate_factor(step, spec.steps))
+        layers_before, layers = spec.live_layers(max(0, step - 1)), spec.live_layers(step)
+        if layers > layers_before:
+            repeat_blocks(self._model.backbone, layers_before, layers)
+        return self._run(batch, spec.recipe.rate_factor(step, spec.steps), layers)

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import torch
 
-from icl_noise.data import Curriculum, NoCurriculum
-from icl_noise.data.curricula import Stage
+from icl_noise.data import NoCurriculum
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import Batch, make_batch
@@ -29,12 +27,6 @@ def seconds_a_call(call: Callable[[], object], at_least: float = 0.4) -> float:
     return (time.perf_counter() - start) / calls
 
 
-@cache
-def _mean_points(curriculum: Curriculum, full: Stage, done: int, steps: int) -> float:
-    sampled = np.linspace(done, steps - 1, _STAGES_SAMPLED).round().astype(int).tolist()
-    return float(np.mean([curriculum.stage(step, steps, full).points for step in sampled]))
-
-
 @dataclass(frozen=True)
 class Cost:
     hardware: str
@@ -45,10 +37,12 @@ class Cost:
     test_prompt: float
 
     def training(self, spec: TrainSpec, done: int) -> float:
-        """Seconds for the steps after `done`. A step's time is linear in its prompts' length."""
-        points = _mean_points(spec.curriculum, Stage(spec.task.dim, spec.points), done, spec.steps)
-        step = np.interp(points, [2, spec.points], [self.shortest_step, self.longest_step])
-        return float(step) * (spec.steps - done)
+        """Return the seconds for the steps after `done`, from their lengths and depths."""
+        steps = np.linspace(done, spec.steps - 1, _STAGES_SAMPLED).round().astype(int).tolist()
+        points = [spec.stage(step).points for step in steps]
+        depths = np.array([spec.live_layers(step) for step in steps]) / spec.model.layers
+        seconds = np.interp(points, [2, spec.points], [self.shortest_step, self.longest_step])
+        return float(np.mean(seconds * depths)) * (spec.steps - done)
 
 
 def measure(spec: TrainSpec, test_points: int, device: torch.device) -> Cost:
