@@ -4,34 +4,26 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import torch
-
-from benchmarks import agreement, evaluation, page, robust, shipped, training
+from benchmarks import agreement, evaluation, page, shipped, training
 from benchmarks.common import SEEDS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 TABLES: dict[str, list[Callable[[], Iterator[Row]]]] = {
-    "race": [training.race],
+    "time_to_goal": [training.time_to_goal],
     "step": [training.step],
     "shipped": [shipped.shipped],
     "agreement": [agreement.agreement],
     "evaluation": [evaluation.baselines, evaluation.scaling, evaluation.startup],
     "checking": [evaluation.checking],
-    "robust": [robust.cells],
-    "robust_tasks": [robust.tasks],
-    "gpu": [training.gpu],
 }
 
 
 def main() -> None:
-    usual = [name for name in TABLES if name != "gpu"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=usual)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--seeds", type=int, choices=(1, 2, 3), default=3)
     args = parser.parse_args()
     del SEEDS[args.seeds :]
-    if "gpu" in args.tables and not torch.cuda.is_available():
-        parser.exit(message="The gpu table needs a CUDA device, so nothing was timed.\n")
     for name in args.tables:
         made_on, rows = page.hardware(), []
         print(f"\n{name}: {made_on}", flush=True)

@@ -18,7 +18,7 @@ from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
 from icl_noise.sweep.compose import compose_job
 
 GOAL, K, PROMPTS = 0.02, 10, 2_560
-SHARED = ("model.layers=4", "recipe=precise", "task.dim=3")
+SHARED = ("model=deep", "model.layers=4", "recipe=precise", "task.dim=3")
 WAYS = {"recipe.start=random": 400, "recipe.start=paired": 180, "recipe.read_in=packed": 150}
 """With the steps at which the search starts."""
 TESTS = {

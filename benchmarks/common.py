@@ -22,7 +22,6 @@ from icl_noise.training.devices import prepare
 from icl_noise.training.loop import train
 
 T = TypeVar("T")
-TINY = (3, 2, 64)
 PROMPTS = 5_120
 SEEDS = [0, 1, 2]
 """`--seeds` shortens it."""

@@ -1,12 +1,20 @@
 """Time to a given error, and how near a step comes to the core's peak."""
 
-import statistics
 from collections.abc import Iterator
 from itertools import count
 
 import torch
 
-from benchmarks.common import SEEDS, TINY, Row, clean_error, listed, seed_count, timed, train_timed
+from benchmarks.common import (
+    SEEDS,
+    Row,
+    Trained,
+    clean_error,
+    listed,
+    seed_count,
+    timed,
+    train_timed,
+)
 from benchmarks.plain import PlainModel
 from icl_noise.models.network import Network
 from icl_noise.sweep.compose import compose_job
@@ -14,53 +22,57 @@ from icl_noise.training.batches import make_batch
 from icl_noise.training.devices import flushing_denormals
 from icl_noise.training.step import Optimiser, Stepper
 
-DIM, K = 2, 4
-GOAL = 0.5
-"""The error that the paper calls satisfactory."""
-RACERS = ("recipe=precise", "recipe=fast")
-_PLAIN_CHECK_EVERY, _FIRST_STEPS, _GROWTH = 100, 20, 1.25
-GPU_RUN = (
-    "model.layers=16",
-    "train.steps=6000",
-    "recipe.batch_size=256",
-    "curriculum.share=0.04",
-    "train.precision=bfloat16",
-    "runtime.compile=true",
-    "runtime.device=cuda",
-)
+GOAL = 0.1
+"""The clean error to reach at k = d."""
+PLAIN_SIZE = (6, 4, 128)
+"""The paper's small model."""
+PLAIN_BUDGET_SECONDS = 300
+FIRST_STEPS = {5: 300, 20: 700}
+"""By d, the shortest training that is tried."""
+_PLAIN_CHECKS, _LENGTHENING = 5, 1.25
 
 
-def _plain_race(seed: int) -> tuple[int, float]:
-    torch.manual_seed(seed)
-    model, steps, seconds = PlainModel(DIM, K + 1, TINY, "cpu"), 0, 0.0
-    while clean_error(model, DIM)[K] > GOAL:
-        seconds += timed(lambda: [model.step() for _ in range(_PLAIN_CHECK_EVERY)])[1]
-        steps += _PLAIN_CHECK_EVERY
-    return steps, seconds
+def _train_plain(dim: int) -> tuple[int, float, float]:
+    """Return the steps, seconds and error when plain GPT-2 meets the goal or ends its budget."""
+    torch.manual_seed(0)
+    model, steps, seconds = PlainModel(dim, 2 * dim + 1, PLAIN_SIZE, "cpu"), 0, 0.0
+    for check in range(1, _PLAIN_CHECKS + 1):
+        while seconds < PLAIN_BUDGET_SECONDS * check / _PLAIN_CHECKS:
+            seconds += timed(model.step)[1]
+            steps += 1
+        error = float(clean_error(model, dim, prompts=1_280)[dim])
+        if error <= GOAL:
+            break
+    return steps, seconds, error
 
 
-def _race(recipe: str, seed: int) -> tuple[int, float]:
-    """A decaying rate needs its length in advance, so each length is a run of its own."""
-    words = (recipe, "model=tiny", f"task.dim={DIM}", f"train.points={K + 1}", f"seed={seed}")
-    lengths = (round(_FIRST_STEPS * _GROWTH**rung) for rung in count())
-    runs = (train_timed(*words, "runtime.threads=1", f"train.steps={steps}") for steps in lengths)
-    first = next(run for run in runs if clean_error(run.model, DIM)[K] <= GOAL)
-    return first.steps, first.seconds
+def _train_to_goal(dim: int, seed: int) -> Trained:
+    """Return the shortest default training that meets the goal.
+
+    A decaying learning rate needs the length in advance, so each length is a training of its own.
+    """
+    words = (f"task.dim={dim}", f"seed={seed}", "runtime.threads=1")
+    lengths = (round(FIRST_STEPS[dim] * _LENGTHENING**rung) for rung in count())
+    runs = (train_timed(*words, f"train.steps={steps}") for steps in lengths)
+    return next(run for run in runs if clean_error(run.model, dim, prompts=1_280)[dim] <= GOAL)
 
 
-def race() -> Iterator[Row]:
+def time_to_goal() -> Iterator[Row]:
     torch.set_num_threads(1)
     # Torch's first optimiser imports for seconds; no side is charged for that.
-    train_timed(f"task.dim={DIM}", "train.steps=5")
-    by_seed = [[_plain_race(seed), *(_race(recipe, seed) for recipe in RACERS)] for seed in SEEDS]
-    plain = statistics.median(runs[0][1] for runs in by_seed)
-    names = ("plain GPT-2", *(f"`{recipe}`" for recipe in RACERS))
-    for name, runs in zip(names, zip(*by_seed, strict=True), strict=True):
-        steps, seconds = map(list, zip(*runs, strict=True))
+    train_timed("task.dim=2", "train.steps=5", "runtime.threads=1")
+    for dim in FIRST_STEPS:
+        runs = [_train_to_goal(dim, seed) for seed in SEEDS]
         yield Row(
-            f"{name}, {seed_count()}",
-            f"{listed(seconds, '.1f')} s ({listed(steps, 'd')} steps): "
-            f"{plain / statistics.median(seconds):.0f}x",
+            f"d = {dim}, the default, {seed_count()}",
+            f"{listed([run.seconds for run in runs], '.0f')} s "
+            f"({listed([run.steps for run in runs], 'd')} steps)",
+        )
+        steps, seconds, error = _train_plain(dim)
+        outcome = "reached" if error <= GOAL else "not reached"
+        yield Row(
+            f"d = {dim}, plain GPT-2, 1 seed",
+            f"{outcome} in {seconds:.0f} s ({steps} steps); its error is then {error:.2f}",
         )
 
 
@@ -87,15 +99,4 @@ def step() -> Iterator[Row]:
         "a step of the default model, with the drawing of its prompts",
         f"{seconds:.2f} s, or {rate:.0f} GFLOP/s: {rate / peak:.0%} of the {peak:.0f} GFLOP/s of a "
         "large matrix product",
-    )
-
-
-def gpu() -> Iterator[Row]:
-    run = train_timed(*GPU_RUN)
-    error = clean_error(run.model, 20)
-    yield Row(
-        f"on {torch.cuda.get_device_name()}: `{' '.join(GPU_RUN)}`",
-        f"{error[20]:.4f} at k = 20 and {error[40]:.5f} at k = 40, in {run.seconds:.0f} s",
-        "0.021 and 0.00058 within 120 s",
-        error[20] <= 0.021 and error[40] <= 0.00058 and run.seconds <= 120,
     )

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks import agreement, page, training
 from benchmarks.__main__ import DOCS, TABLES
-from benchmarks.common import TINY, Row
+from benchmarks.common import Row
 from benchmarks.plain import PlainModel, plain_baselines
 from icl_noise.models.network import Network
 from icl_noise.sweep.compose import compose_job
@@ -26,16 +26,11 @@ def test_the_plain_baselines_are_the_tools():
 
 
 def test_the_plain_model_is_the_paper_recipes():
-    ours = Network(job("recipe=paper", "model=tiny", "task.dim=5").train.layout())
-    plain = PlainModel(5, 11, TINY, "cpu")
+    ours = Network(job("recipe=paper", "model=small", "task.dim=5").train.layout())
+    plain = PlainModel(5, 11, training.PLAIN_SIZE, "cpu")
     weights = {name.replace("backbone", "gpt2"): w for name, w in ours.state_dict().items()}
-    plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 64)})
+    plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 128)})
     np.testing.assert_allclose(plain.predict(XS, YS), ours.predict(XS, YS), atol=1e-5)
-
-
-def test_the_gpu_run_is_a_valid_job_at_the_papers_size():
-    spec = compose_job(*training.GPU_RUN).train
-    assert (spec.task.dim, spec.points, spec.recipe.read_in) == (20, 41, "interleaved")
 
 
 def test_the_ways_that_are_compared_differ_in_their_tokens_or_start():
