@@ -47,7 +47,7 @@ from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.estimators import EstimatorSubject
-from icl_noise.sweep.language_models import language_model_of, revision_of_a_folder
+from icl_noise.sweep.language_models import hash_model_folder, resolve_language_model
 from icl_noise.values import Value, explained
 
 V = TypeVar("V", bound=Value)
@@ -180,7 +180,7 @@ class Model(PerCell):
 def _stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
     spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
     if source != spec.name and not (
-        Path(source).is_dir() and revision_of_a_folder(Path(source), spec.chat) == spec.revision
+        Path(source).is_dir() and hash_model_folder(Path(source), spec.chat) == spec.revision
     ):
         raise UserError(f"{source} no longer holds the files that {run.id} was read from")
     return spec, source
@@ -201,7 +201,7 @@ def _named_language_model(
     config = parse(resolved(loader.load_configuration("config", words, RunMode.RUN)))
     if not config.language_model:
         raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
-    return language_model_of(config.language_model)
+    return resolve_language_model(config.language_model)
 
 
 def load_model(

@@ -75,16 +75,6 @@ def _worst_case(cell: EvalSpec) -> WorstCase:
     return cell.noise
 
 
-def passes(cell: EvalSpec) -> int:
-    """A gradient costs about three passes over the prompts, and the search goes both ways."""
-    return 3 * (3 + 2 * _worst_case(cell).steps)
-
-
-def tries(cell: EvalSpec) -> int:
-    """At most how many sets of changes a defended model is asked about."""
-    return 1 + len(_SMALL) + len(_LARGE) * (1 + _worst_case(cell).steps)
-
-
 def _past_a_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Iterator[Array]:
     """Changes to try on `model` behind a defence, which has no gradient.
 

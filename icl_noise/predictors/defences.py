@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PrivateAttr, SerializeAsAny
 
-from icl_noise.data import Prompts, Task
+from icl_noise.data import Task
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import (
@@ -21,7 +21,6 @@ from icl_noise.predictors.base import (
     Predictor,
     WithDiagnostics,
 )
-from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Real, Share
 
 PASSES = "passes"
@@ -76,11 +75,6 @@ class CountedModel:
         return self._task.likeliest(predictions)
 
 
-class _Blank(Oracle):
-    def predict(self, xs: Array, ys: Array) -> Array:
-        return np.zeros(ys.shape + self.cell.task.prediction_shape)
-
-
 class Defence(ChoosesKs):
     """Wraps a job's model. It runs afresh at each k, and is never given a query's label."""
 
@@ -97,11 +91,6 @@ class Defence(ChoosesKs):
         defended = Defended(defence=self, ks=self.ks)
         defended._model = model
         return defended
-
-    def cost(self, cell: EvalSpec, prompts: Prompts) -> float:
-        """Its passes in `cell`, each by its share of a whole prompt, counted without a model."""
-        passes = self.around(_Blank()).for_cell(cell).answer(prompts.xs, prompts.seen)[PASSES][0]
-        return float(np.nansum([passes[k] * (k + 1) for k in cell.ks])) / cell.points
 
 
 def _orders(count: int, k: int) -> NDArray[np.int64]:

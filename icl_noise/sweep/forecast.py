@@ -1,90 +1,110 @@
-"""`--plan`: how much of some grids is stored, and the time and disk that the rest should take."""
+"""`--plan`: a command's jobs, which of their results are stored, and the training time left."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
-from icl_noise.sweep.measurements import Threshold
-from icl_noise.sweep.subjects import Price, Snapshot, Timings, Trained
+from icl_noise.sweep.measurements import ThresholdMeasurement
+from icl_noise.sweep.subjects import BaselineSubject, NetworkSubject, SnapshotSubject
 from icl_noise.sweep.worker import outdated
 
-_KINDS = ("trainings", "model cells", "baseline cells", "thresholds")
+if TYPE_CHECKING:  # a plan with nothing to train never imports torch
+    from icl_noise.training.timing import StepTimes
+
+_COLUMNS = ("trainings", "model cells", "baseline cells", "thresholds")
 
 
-class _Piece(NamedTuple):
-    """One stored result."""
+class TrainingTimer:
+    """Estimates training times. Steps that several models share count for the first one only."""
 
-    kind: str
-    stored: bool
-    price: Callable[[Timings], Price]
+    def __init__(self, store: Store) -> None:
+        self.step_times: dict[object, StepTimes] = {}
+        self._store = store
+        self._counted: set[str] = set()
+
+    def _time_steps(self, model: NetworkSubject) -> "StepTimes":
+        """Time each shape of network once. The task, noise and learning rates hardly matter."""
+        from icl_noise.training import devices, timing
+
+        spec, recipe = model.spec, model.spec.recipe
+        network = (spec.architecture, spec.model, spec.precision, spec.points, recipe.read_in)
+        shape = (network, recipe.batch_size, recipe.muon and recipe.muon.iterations, model.runtime)
+        if shape not in self.step_times:
+            self.step_times[shape] = timing.time_steps(spec, devices.prepare(model.runtime))
+        return self.step_times[shape]
+
+    def seconds_left(self, model: NetworkSubject) -> float:
+        from icl_noise.training.checkpoints import steps_done
+
+        if model.spec.origin or model.id in self._counted:
+            return 0
+        self._counted.add(model.id)
+        times, spec = self._time_steps(model), model.spec
+        if isinstance(model, SnapshotSubject):
+            # A finished training is repeated once, and passes all of its missing snapshots.
+            if not self._store.run(model.spec.whole.id).done.exists():
+                return 0
+            previous = max(model.at_steps, default=0)
+            return times.seconds_left(spec, previous) - times.seconds_left(spec, model.spec.step)
+        done = steps_done(model.folder(self._store))
+        if model.trunk and not done:
+            trunk = model.trunk_folder(self._store)
+            done = model.clean_steps if trunk.id in self._counted else steps_done(trunk)
+            self._counted.add(trunk.id)
+        return times.seconds_left(spec, done)
 
 
-def _pieces(jobs: Sequence[Job], store: Store) -> Iterator[tuple[tuple[str, str], _Piece]]:
-    """Each once, by the ids of its subject and its measurement."""
-    seen = set()
-    for subject, wanted in (work for job in jobs for work in job.work):
+def _list_results(job: Job, store: Store, timer: TrainingTimer) -> Iterator[tuple[object, ...]]:
+    """Yield each result's column, its key, whether it is stored, and its seconds of training."""
+    for subject, measurements in job.work:
         folder = subject.folder(store)
-        stale = outdated(folder, subject, wanted)
-        kept = folder.spec not in stale
-        if isinstance(subject, Trained) and (key := (subject.id, "")) not in seen:
-            seen.add(key)
-            price = partial(subject.price_to_make, store)
-            kind = "snapshots" if isinstance(subject, Snapshot) else "trainings"
-            yield key, _Piece(kind, kept and folder.done.exists(), price)
-        for measurement in wanted:
-            if (key := (subject.id, f"{type(measurement).__name__} {measurement.id}")) not in seen:
-                seen.add(key)
-                kind = (
-                    "thresholds" if isinstance(measurement, Threshold) else f"{subject.kind} cells"
-                )
-                mark = measurement.files(folder)[0]
-                stored = kept and mark.exists() and mark.with_suffix(".json") not in stale
-                yield key, _Piece(kind, stored, partial(subject.price_of, measurement))
+        stale = outdated(folder, subject, measurements)
+        is_current = folder.spec not in stale
+        if isinstance(subject, NetworkSubject):
+            stored = is_current and folder.done.exists()
+            column = "snapshots" if isinstance(subject, SnapshotSubject) else "trainings"
+            yield column, folder.path, stored, 0 if stored else timer.seconds_left(subject)
+        cells = "baseline cells" if isinstance(subject, BaselineSubject) else "model cells"
+        for measurement in measurements:
+            path = measurement.files(folder)[0]
+            stored = is_current and path.exists() and path.with_suffix(".json") not in stale
+            column = "thresholds" if isinstance(measurement, ThresholdMeasurement) else cells
+            yield column, path, stored, 0
 
 
-def _duration(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
     return f"{seconds:.0f} s"
 
 
-def _row(pieces: Sequence[_Piece], prices: Sequence[Price]) -> dict[str, str]:
-    wanted = Counter(piece.kind for piece in pieces)
-    stored = Counter(piece.kind for piece in pieces if piece.stored)
-    counts = {kind: f"{stored[kind]:,} / {wanted[kind]:,}" for kind in _KINDS}
-    seconds, size = np.sum([(0, 0), *prices], axis=0)
-    disk = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
-    return {**counts, "time": _duration(seconds), "disk": disk}
+def _summarise(jobs: int, results: pd.DataFrame) -> dict[str, object]:
+    results = results.drop_duplicates("key")
+    row: dict[str, object] = {"jobs": jobs}
+    for column in _COLUMNS:
+        stored = results.stored[results.column == column]
+        row[column] = f"{stored.sum():,} / {len(stored):,}"
+    return row | {"training time": _format_duration(results.seconds.sum())}
 
 
 def forecast(grids: Sequence[Sequence[Job]]) -> str:
-    """A table with a row a grid. Nothing is written, and a store that is absent stays so."""
+    """Return the plan as a table with a row for each grid. Nothing is written to the store."""
     root = Path(grids[0][0].config.store).expanduser()
     store = Store.open(root) if Store.exists(root) else Store(root)
-    timings: Timings = {}
-    every: dict[tuple[str, str], _Piece] = {}
-    rows, prices = {}, list[Price]()
+    timer, rows, tables = TrainingTimer(store), {}, []
     for jobs in grids:
-        pieces = dict(_pieces(jobs, store))
-        new = [
-            piece.price(timings)
-            for key, piece in pieces.items()
-            if not (piece.stored or key in every)
-        ]
-        rows[jobs[0].experiment or "sweep"] = _row(list(pieces.values()), new)
-        every, prices = every | pieces, prices + new
-    notes = [f"Counts are stored / all, in {store.root}. Time and disk are for the rest."]
+        results = [result for job in jobs for result in _list_results(job, store, timer)]
+        tables.append(pd.DataFrame(results, columns=["column", "key", "stored", "seconds"]))
+        rows[jobs[0].experiment or "sweep"] = _summarise(len(jobs), tables[-1])
+    notes = [f"Counts are stored / all, in {store.root}. The time leaves out the tests."]
     if len(grids) > 1:
-        rows["all"] = _row(list(every.values()), prices)
-        notes.append("What grids share is charged to the first that needs it.")
-    if hardware := {cost.hardware for cost in timings.values() if not isinstance(cost, float)}:
+        rows["all"] = _summarise(sum(map(len, grids)), pd.concat(tables))
+        notes.append("A training that several experiments share is timed under the first.")
+    if hardware := {times.hardware for times in timer.step_times.values()}:
         notes.append(f"Timed one job at a time, on {' and '.join(sorted(hardware))}.")
     return "\n".join([pd.DataFrame(rows).T.to_string(), "", *notes])

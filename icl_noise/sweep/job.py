@@ -19,10 +19,22 @@ from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, Tr
 from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.settings import with_underscores
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
-from icl_noise.sweep.estimators import DefendedEstimator, EstimatorSubject, estimator_problems
-from icl_noise.sweep.language_models import Reading, language_model_of
-from icl_noise.sweep.measurements import Attack, Errors, Measurement, Probe, Threshold
-from icl_noise.sweep.subjects import MODELS, Defending, Subject, Trained, Untrained
+from icl_noise.sweep.estimators import EstimatorSubject, estimator_problems
+from icl_noise.sweep.language_models import LanguageModelSubject, resolve_language_model
+from icl_noise.sweep.measurements import (
+    AttackMeasurement,
+    ErrorMeasurement,
+    Measurement,
+    ProbeMeasurement,
+    ThresholdMeasurement,
+)
+from icl_noise.sweep.subjects import (
+    NETWORK_SUBJECTS,
+    BaselineSubject,
+    DefendedSubject,
+    NetworkSubject,
+    Subject,
+)
 from icl_noise.values import digest
 
 _OF_A_TRAINING = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
@@ -36,7 +48,7 @@ def settings_of(
     baselines: Mapping[str, Baseline],
 ) -> dict[str, Any]:
     """The labels of its model, and what else it asked for."""
-    trained = _OF_A_TRAINING if isinstance(model, Trained) else ()
+    trained = _OF_A_TRAINING if isinstance(model, NetworkSubject) else ()
     asked = {key: getattr(config, key) for key in ("task", *trained, *_OF_A_TEST)}
     asked |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
     asked["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
@@ -57,7 +69,7 @@ Work = tuple[Subject, list[Measurement]]
 def _with_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> Iterator[Work]:
     """A defence's model is made first, and is not tested alone."""
     for subject, wanted in work:
-        if isinstance(subject, Defending):
+        if isinstance(subject, DefendedSubject):
             yield from ((subject.model, []), (replace(subject, cells=cells), wanted))
         else:
             yield subject, wanted
@@ -69,25 +81,24 @@ def _training_of(config: Config) -> TrainSpec:
     return config.imported or TrainSpec(sigma=config.sigma_train, **values, **dict(config.train))
 
 
-def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> Trained:
+def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> NetworkSubject:
     names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
     at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
-    kind, shared = MODELS[train.origin], config.train.clean_steps
+    kind, shared = NETWORK_SUBJECTS[train.origin], config.train.clean_steps
     return kind(train, config.runtime, config.eval.points, *names, at_steps, shared)
 
 
 def _as_tested(config: Config, model: Subject) -> Subject:
-    defended = DefendedEstimator if isinstance(model, EstimatorSubject) else Defending
-    return defended.of(model, config.defence) if config.defence else model
+    return DefendedSubject.of(model, config.defence) if config.defence else model
 
 
 def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
     """The subject that `test_noise=worst_case` is found for."""
     against, baselines = str(config.test_noise.victim), config.baseline
-    if against == "model" and isinstance(model, Trained):
+    if against == "model" and isinstance(model, NetworkSubject):
         return _as_tested(config, model)
     against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
-    if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is Trained:
+    if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is NetworkSubject:
         other = config.model_copy(update={"seed": int(seed[1])})
         return _as_tested(
             config, replace(_subject(other, _training_of(other), choices), at_steps=())
@@ -96,9 +107,9 @@ def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -
         key: baseline for key, baseline in baselines.items() if isinstance(baseline, LinearBaseline)
     }
     if against in linear:
-        return Untrained(BaselineSpec(predictor=linear[against]), linear[against], ())
-    models = ["model"] * isinstance(model, Trained) + ["another_seed", "seedN"] * (
-        type(model) is Trained
+        return BaselineSubject(BaselineSpec(predictor=linear[against]), linear[against], ())
+    models = ["model"] * isinstance(model, NetworkSubject) + ["another_seed", "seedN"] * (
+        type(model) is NetworkSubject
     )
     allowed = ", ".join([*models, *linear, "nobody"])
     typed = config.test_noise.victim
@@ -122,7 +133,9 @@ class Job:
             raise UserError("\n".join(problems))
         model: Subject | None = _subject(config, train, choices) if train else None
         if config.language_model:
-            model = Reading(*language_model_of(config.language_model), config.runtime)
+            model = LanguageModelSubject(
+                *resolve_language_model(config.language_model), config.runtime
+            )
         if chosen := config.estimator:
             model = EstimatorSubject(
                 EstimatorSpec(estimator=chosen.estimator, name=chosen.given_name, ks=config.eval.ks)
@@ -151,7 +164,7 @@ class Job:
     @property
     def train(self) -> TrainSpec:
         """For a job whose config `trains`."""
-        assert isinstance(self.model, Trained)
+        assert isinstance(self.model, NetworkSubject)
         return self.model.spec
 
     @property
@@ -182,19 +195,19 @@ class Job:
 
     @cached_property
     def _errors(self) -> list[Measurement]:
-        return [Errors(cell, cell.id) for cell in self.cells]
+        return [ErrorMeasurement(cell, cell.id) for cell in self.cells]
 
     @cached_property
-    def _probes(self) -> list[Probe]:
+    def _probes(self) -> list[ProbeMeasurement]:
         kinds = dict.fromkeys(self.config.measurements)
         specs = [ProbeSpec(kind=kind, cell=cell) for kind in kinds for cell in self.cells]
-        return [Probe(spec, spec.id) for spec in specs]
+        return [ProbeMeasurement(spec, spec.id) for spec in specs]
 
     @cached_property
     def _snapshots(self) -> dict[int, Subject]:
         """The latest first: if its training has to be repeated, that passes all the others."""
         model = self.model
-        if not isinstance(model, Trained):
+        if not isinstance(model, NetworkSubject):
             return {}
         return {n: _as_tested(self.config, model.at(n)) for n in model.at_steps[::-1]}
 
@@ -202,7 +215,10 @@ class Job:
     def _baseline_work(self) -> list[Work]:
         work: list[Work] = []
         for baseline in self.baselines.values():
-            wanted = [*self._errors, *(probe for probe in self._probes if probe.suits(baseline))]
+            wanted = [
+                *self._errors,
+                *(probe for probe in self._probes if probe.applies_to(baseline)),
+            ]
             exists = [
                 measurement
                 for measurement in wanted
@@ -210,14 +226,16 @@ class Job:
             ]
             cells = tuple(dict.fromkeys(measurement.cell for measurement in exists))
             spec = BaselineSpec(predictor=baseline, version=baseline.spec_version_in(self.cells[0]))
-            work.append((Untrained(spec, baseline, cells), exists))
+            work.append((BaselineSubject(spec, baseline, cells), exists))
         return work
 
     @cached_property
     def work(self) -> list[Work]:
         """The one list that running, repair and `--plan` walk."""
-        attacks: list[Measurement] = [Attack(cell, cell.id) for cell in self.cells if cell.sigma]
-        searches = [Threshold(spec, spec.id) for spec in self.thresholds]
+        attacks: list[Measurement] = [
+            AttackMeasurement(cell, cell.id) for cell in self.cells if cell.sigma
+        ]
+        searches = [ThresholdMeasurement(spec, spec.id) for spec in self.thresholds]
         # Users' baselines come first, with nothing to measure: one that is refused ends the job.
         work: list[Work] = [
             (subject, [])

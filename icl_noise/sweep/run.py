@@ -21,7 +21,7 @@ from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep import schedule, search
 from icl_noise.sweep.compose import Composed, compose_grids
-from icl_noise.sweep.language_models import Reading
+from icl_noise.sweep.language_models import LanguageModelSubject
 from icl_noise.sweep.launch import (
     Launch,
     stopping_on_signals,
@@ -159,7 +159,7 @@ def checked(command: Command) -> list[Composed]:
             Store(Path(job.config.store).expanduser()),
             type(job.config.test_task) is Text,
         )
-        if is_text and isinstance(job.model, Reading) and job.record.missing(store):
+        if is_text and isinstance(job.model, LanguageModelSubject) and job.record.missing(store):
             job.model.check(job.cells)
     return grids
 

@@ -33,8 +33,8 @@ from icl_noise.sweep.launch import (
     Stopped,
     stoppable_worker,
 )
-from icl_noise.sweep.measurements import Attack, Measurement
-from icl_noise.sweep.subjects import Defending, Subject
+from icl_noise.sweep.measurements import AttackMeasurement, Measurement
+from icl_noise.sweep.subjects import DefendedSubject, Subject
 from icl_noise.sweep.tracking import Place, mirrored
 from icl_noise.training.runtime import OnHistory
 
@@ -73,15 +73,15 @@ def _complete(
         if missing := _missing(folder, wanted):
             predictor = subject.load(store)
             for measurement in missing:
-                if isinstance(measurement, Attack) and fingerprints(
+                if isinstance(measurement, AttackMeasurement) and fingerprints(
                     measurement.spec
                 ):  # its table cannot say so
                     record = folder.attack(measurement.id).with_suffix(".json")
                     write_result(record, folder, predictor, measurement.spec, {})
             for kind, alike in groupby(missing, lambda measurement: type(measurement)):
                 specs = [measurement.spec for measurement in alike]
-                if subject.announced_as:
-                    log.info("  %s: %s", subject.announced_as, kind.doing(specs))
+                if subject.log_name:
+                    log.info("  %s: %s", subject.log_name, kind.describe(specs))
                 kind.run(predictor, folder, specs)
     if before not in (None, copy_of(folder)):
         supersede(store, {}, replaced=[folder.id])
@@ -110,7 +110,7 @@ def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
         wrapped = {
             subject.model.id
             for subject, wanted in job.work
-            if isinstance(subject, Defending) and _missing(subject.folder(store), wanted)
+            if isinstance(subject, DefendedSubject) and _missing(subject.folder(store), wanted)
         }
         for subject, wanted in job.work:
             # W&B gets the curves of the job's own model, and of no other that the job trains.

@@ -1,7 +1,6 @@
-"""What a model costs on this machine, from a few timed steps on throw-away weights."""
+"""Estimating a training's time on this machine, from a few steps on throw-away weights."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,54 +12,44 @@ from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import Batch, make_batch
 from icl_noise.training.step import Optimiser, Stepper
 
-_PROMPTS = {"cpu": 32, "accelerator": 256}
-_STAGES_SAMPLED = 200
-
-
-def seconds_a_call(call: Callable[[], object], at_least: float = 0.4) -> float:
-    """After one call to warm up, the mean of as many as fill `at_least` seconds."""
-    call()
-    start, calls = time.perf_counter(), 0
-    while not calls or time.perf_counter() - start < at_least:
-        call()
-        calls += 1
-    return (time.perf_counter() - start) / calls
+_SECONDS_TIMED = 0.2
+_STEPS_SAMPLED = 200
 
 
 @dataclass(frozen=True)
-class Cost:
-    hardware: str
-    parameters: int
-    shortest_step: float
-    """Seconds for a step on prompts of two points."""
-    longest_step: float
-    test_prompt: float
+class StepTimes:
+    """The seconds that a step takes on prompts of two points, and on prompts of full length."""
 
-    def training(self, spec: TrainSpec, done: int) -> float:
-        """Return the seconds for the steps after `done`, from their lengths and depths."""
-        steps = np.linspace(done, spec.steps - 1, _STAGES_SAMPLED).round().astype(int).tolist()
+    hardware: str
+    shortest: float
+    longest: float
+
+    def seconds_left(self, spec: TrainSpec, done: int) -> float:
+        """Estimate the seconds for the steps after `done`, from their lengths and depths."""
+        steps = np.linspace(done, spec.steps - 1, _STEPS_SAMPLED).round().astype(int).tolist()
         points = [spec.stage(step).points for step in steps]
         depths = np.array([spec.live_layers(step) for step in steps]) / spec.model.layers
-        seconds = np.interp(points, [2, spec.points], [self.shortest_step, self.longest_step])
+        seconds = np.interp(points, [2, spec.points], [self.shortest, self.longest])
         return float(np.mean(seconds * depths)) * (spec.steps - done)
 
 
-def measure(spec: TrainSpec, test_points: int, device: torch.device) -> Cost:
-    """Without `runtime.compile`, whose first step alone can take minutes."""
-    model = Network(spec.layout(test_points)).to(device)
-    take_step = Stepper(spec, model, Optimiser(model, spec), compiled=False)
+def time_steps(spec: TrainSpec, device: torch.device) -> StepTimes:
+    """Time training steps, without `runtime.compile`, whose first step alone can take minutes."""
+    model = Network(spec.layout(spec.points)).to(device)
+    stepper = Stepper(spec, model, Optimiser(model, spec), compiled=False)
+
+    def take_step(fixed_length: TrainSpec) -> None:
+        stepper(0, Batch(*(part.to(device) for part in make_batch(fixed_length, 0))))
+        model.read_out.bias.item()  # waits for the device
 
     def time_step(points: int) -> float:
-        whole = spec.model_copy(update={"points": points, "curriculum": NoCurriculum()})
+        fixed_length = spec.model_copy(update={"points": points, "curriculum": NoCurriculum()})
+        take_step(fixed_length)  # to warm up
+        start, steps = time.perf_counter(), 0
+        while not steps or time.perf_counter() - start < _SECONDS_TIMED:
+            take_step(fixed_length)
+            steps += 1
+        return (time.perf_counter() - start) / steps
 
-        def step() -> float:
-            take_step(0, Batch(*(part.to(device) for part in make_batch(whole, 0))))
-            return model.read_out.bias.item()  # waits for the device
-
-        return seconds_a_call(step)
-
-    prompts = _PROMPTS["cpu" if device.type == "cpu" else "accelerator"]
-    xs = np.random.default_rng(0).standard_normal((prompts, test_points, spec.task.dim))
-    testing = seconds_a_call(lambda: model.predict(xs, xs[..., 0])) / prompts
     hardware = f"{device} with {torch.get_num_threads()} threads"
-    return Cost(hardware, model.parameter_count, time_step(2), time_step(spec.points), testing)
+    return StepTimes(hardware, time_step(2), time_step(spec.points))

@@ -4,9 +4,6 @@ import re
 import sys
 from pathlib import Path
 
-import numpy as np
-import pytest
-
 from tests.forked import Train
 from tests.helpers import ROOT, command
 
@@ -26,7 +23,7 @@ def total(plan):
     return re.search("^all +(.*)", plan, re.MULTILINE)[1]
 
 
-def test_the_plan_prices_what_is_missing_and_counts_what_is_stored(tmp_path):
+def test_the_plan_counts_the_jobs_and_what_is_stored(tmp_path):
     store = tmp_path / "Ada's $tore"
     before = total(Train(tmp_path, *ASKED, f'store="{store}"', "--plan").wait().out)
     assert not store.exists()
@@ -34,12 +31,9 @@ def test_the_plan_prices_what_is_missing_and_counts_what_is_stored(tmp_path):
 
     done = Train(tmp_path, *ASKED, f'store="{store}"', "wandb.mode=disabled").wait()
     assert (done.code, done.err, done.out.count("  training ")) == (0, "", 4)
-    weights = next(store.glob("runs/linear8-tiny-clean*/weights.*")).stat().st_size
-    files = [path.stat().st_size for path in store.glob("*/*/cells/linear5-*")]
-    cell = 2 * np.mean(files)  # its errors and its summary
-    assert float(before.split()[-2]) * 1e6 == pytest.approx(4 * weights + 114 * cell, rel=0.2)
 
     typed = (f"STORE={store}", *ASKED[1:], f"ARGS={ASKED[0]}")
     after = " ".join(total(make("plan", *typed)).split())
-    assert after == "4 / 4 19 / 19 95 / 95 4 / 4 0 s 0.0 MB"
+    jobs = len(re.findall(r"^job \d+ of", done.out, re.MULTILINE))
+    assert after == f"{jobs} 4 / 4 19 / 19 95 / 95 4 / 4 0 s"
     assert make("-n", "plan", *typed) == make("-n", "paper", *typed).rstrip("\n") + " --plan\n"

@@ -8,7 +8,7 @@ from icl_noise import UserError, load_results
 from icl_noise.config.remake import overrides_for
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.sweep.forecast import _pieces
+from icl_noise.sweep.forecast import TrainingTimer
 from icl_noise.training import loop, timing
 from icl_noise.training.batches import make_batch
 from tests.helpers import CPU, QUIET, SPECK, grid, job, run, sweep
@@ -73,10 +73,12 @@ def test_an_early_snapshot_is_kept_on_the_way(tmp_path, steps_taken):
 
 
 def test_a_plan_charges_for_a_trunk_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "measure", lambda *_: timing.Cost("", 0, 1, 1, 0))
-    jobs, timings = grid("-m", *QUIET, *LATE, "sigma_train=0,0.5,1").jobs, {}
-    trainings = (p for _, p in _pieces(jobs, Store(tmp_path)) if p.kind == "trainings")
-    np.testing.assert_allclose([piece.price(timings)[0] for piece in trainings], [12, 4, 4])
+    monkeypatch.setattr(timing, "time_steps", lambda *_: timing.StepTimes("", 1, 1))
+    jobs, timer = (
+        grid("-m", *QUIET, *LATE, "sigma_train=0,0.5,1").jobs,
+        TrainingTimer(Store(tmp_path)),
+    )
+    np.testing.assert_allclose([timer.seconds_left(one.model) for one in jobs], [12, 4, 4])
 
 
 def test_the_noise_needs_a_step():

@@ -13,6 +13,6 @@ header: |
     icl-train experiment=fig3                                    one of the paper's grids
     icl-train noise=student_t sigma_train=1 eval=robust          against robust fits and the floor
     icl-train experiment=transfer,shrinkage,influence            three studies beyond the paper
-    icl-train experiment=all --plan                              the cost of the paper's; runs nothing
+    icl-train experiment=all --plan                              jobs and training time; runs nothing
 
   test_noise takes the same names as noise. Repeating a command resumes it.
