@@ -48,6 +48,7 @@ from icl_noise.data.structured_noises import (
     RandomSigma,
     WorstCase,
 )
+from icl_noise.data.table_prior import TablePrior, Varied
 from icl_noise.data.tables import Table
 from icl_noise.data.tasks import Linear, Polynomial, Task
 from icl_noise.data.texts import Text
@@ -100,9 +101,11 @@ __all__ = [
     "StudentT",
     "Subspace",
     "Table",
+    "TablePrior",
     "Task",
     "Text",
     "Tree",
     "Uniform",
+    "Varied",
     "WorstCase",
 ]

@@ -76,6 +76,11 @@ class Task(Component):
         return type(self).labels is Task.labels and not self.has_own_inputs
 
     @property
+    def has_expected_labels(self) -> bool:
+        """Whether training can compute a label's expectation given the clean demonstrations."""
+        return self.gaussian_weights
+
+    @property
     def unknowns(self) -> int:
         """The number of features: as many clean demonstrations determine a function."""
         return int(self.features(np.ones((1, 1, self.dim))).shape[-1])

@@ -119,7 +119,7 @@ class TrainSpec(PromptSpec):
         if recipe.target == "given_seen" and info.data.get("sigma") == 0:
             recipe = recipe.model_copy(update={"target": "given_clean"})
         task = info.data.get("task")
-        if recipe.target == "given_clean" and task and not task.gaussian_weights:
+        if recipe.target == "given_clean" and task and not task.has_expected_labels:
             recipe = recipe.model_copy(update={"target": "label"})
         return recipe
 

@@ -110,6 +110,8 @@ def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     gradient as `f(x_k)`, and so the same best predictor. Only the loss uses it.
     """
     noise, clean, streams = spec.noise, drawn.prompts.clean, drawn.streams
+    if isinstance(spec.task, data.TablePrior):
+        return clean - spec.task.expect_labels(len(clean), spec.stage(streams.step), streams)
     features, std = spec.task.features(drawn.prompts.xs), spec.task.std_of_weights
     variances, found = np.zeros(seen.shape), np.zeros(seen.shape)
     if spec.recipe.target != "given_seen" or noise is None:

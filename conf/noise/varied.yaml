@@ -1,0 +1,1 @@
+_target_: icl_noise.data.Varied
