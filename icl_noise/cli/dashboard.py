@@ -8,14 +8,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from icl_noise.package import __version__
-from icl_noise.sweep.mirror import section
+from icl_noise.sweep.wandb_metrics import MODEL, section_name
 
 _SIGMAS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _COLUMNS = ("model", "task", "dim", "noise", "sigma_train", "test_noise", "seed", "scale", "sweep")
 
 
 def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> Any:
-    """Built without the network. A line is the mean of the visible runs that share its key."""
+    """Build the workspace, without the network. A line is the mean of a group of visible runs."""
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports.v2 import interface as reports
 
@@ -31,23 +31,27 @@ def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> A
         )
 
     def by_sigma(measure: str, y: str, by: str, x: str = "k", log: bool = True) -> list[Any]:
-        return [plot(f"sigma_test {s:g}", x, f"{section(s, measure)}/{y}", by, log) for s in sigmas]
+        return [
+            plot(f"sigma_test {s:g}", x, f"{section_name(s, measure)}/{y}", by, log) for s in sigmas
+        ]
 
     panels = {
         "Training": [plot("Training loss by sigma_train", "step", "train/error", "sigma_train")],
-        "Error against k, by test noise": by_sigma("error", "transformer", "test_noise"),
+        "Error against k, by test noise": by_sigma("error", MODEL, "test_noise"),
         "Error against sigma_test": [
-            plot("Error at the last k, by size", "sigma_test", "last_k/transformer", "model")
+            plot("Error at the last k, by model", "sigma_test", f"last_k/{MODEL}", "model")
         ],
     }
     # Folded, since only some jobs log them. An excess or a move can be negative.
     folded = {
-        "Excess over the floor": by_sigma("excess", "transformer", "test_noise", log=False),
-        "Median error, under heavy tails": by_sigma("median_error", "transformer", "noise"),
+        "Excess over the floor": by_sigma("excess", MODEL, "test_noise", log=False),
+        "Median error, under heavy tails": by_sigma("median_error", MODEL, "noise"),
         "Shrinkage: the closest ridge penalty": by_sigma("shrinkage", "penalty", "sigma_train"),
         "Influence of one label": by_sigma("influence", "move", "noise", x="push", log=False),
     }
     columns = [*(f"config:{key}.value" for key in _COLUMNS), "summary:error_mean"]
+    # An interrupted job leaves a failed or crashed run, and its repeat logs everything again.
+    filters = "State in ['finished', 'running']"
     return workspaces.Workspace(
         entity=entity,
         project=project,
@@ -56,7 +60,7 @@ def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> A
             workspaces.Section(name, plots, is_open=name in panels)
             for name, plots in (panels | folded).items()
         ],
-        runset_settings=workspaces.RunsetSettings(pinned_columns=columns),
+        runset_settings=workspaces.RunsetSettings(filters=filters, pinned_columns=columns),
     )
 
 

@@ -5,7 +5,7 @@ import sys
 from icl_noise.config.overrides import Command
 from icl_noise.config.remake import repeating_a_saved_job
 from icl_noise.errors import UserError
-from icl_noise.sweep import run, tracking
+from icl_noise.sweep import run
 from icl_noise.sweep.compose import describe
 from icl_noise.sweep.launch import Stopped, stopping_on_signals
 
@@ -27,7 +27,7 @@ def main() -> None:
             _obey(Command.parse(sys.argv[1:]))
     except UserError as error:
         print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
-        tracking.leave(1)
+        sys.exit(1)
     except Stopped as stop:
         print("\ninterrupted: repeat the command to resume", file=sys.stderr)
-        tracking.leave(stop.exit_code)
+        sys.exit(stop.exit_code)

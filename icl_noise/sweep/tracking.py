@@ -1,35 +1,21 @@
-"""Starting and finishing a job's W&B run, without letting W&B stop or stall the job."""
+"""Starting and finishing a job's W&B run. A failure of W&B is a warning, and never ends the job."""
 
-import atexit
 import logging
-import math
 import os
-import ssl
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from configparser import ConfigParser
-from configparser import Error as BadSettings
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
-from urllib.error import HTTPError, URLError
-from urllib.request import urlopen
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import pandas as pd
 from numpy.typing import NDArray
 
 from icl_noise.config.schema import WandbConfig
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.settings import with_underscores
-from icl_noise.store.files import read_json, write_json
+from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.results import read_cells, read_history
 from icl_noise.store.sweeps import JobRecord
-from icl_noise.sweep.mirror import Mirror
+from icl_noise.sweep.wandb_metrics import MetricLogger
 from icl_noise.training.runtime import OnHistory
 from icl_noise.values import digest
 
@@ -41,201 +27,164 @@ log = logging.getLogger(__name__)
 OFFLINE_MARK = "wandb-offline"
 UNLOGGED_MARK = "wandb-unlogged"
 _UNREACHABLE_MARK = "wandb-unreachable"
-_SECONDS_TO_STOP = _SECONDS_TO_REACH = 5
-# W&B's variables that change where a run goes. After a change, a stored job is logged again.
-_DESTINATION = ("WANDB_BASE_URL", "WANDB_RUN_ID", "WANDB_SWEEP_ID")
+"""Once W&B has failed to answer, the command's later jobs do not wait for it again."""
+_SECONDS_TO_START = 15
+_DESTINATION_VARIABLES = ("WANDB_BASE_URL", "WANDB_RUN_ID", "WANDB_SWEEP_ID")
 
 
-_exit_code = 0
-
-
-def leave(code: int) -> NoReturn:
-    """Exit, and keep the code for `_end_now`, which Python does not tell it."""
-    global _exit_code
-    _exit_code = code
-    sys.exit(code)
-
-
-def _end_now() -> None:
-    """As the last exit hook registered, it runs before W&B's, which would wait for ever."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    crashed = hasattr(sys, "last_value")
-    os._exit(1 if crashed else _exit_code)
-
-
-class Place(NamedTuple):
-    """Where a job stands in its launch."""
+class JobContext(NamedTuple):
+    """A job's sweep, its folders of logs, and its number, which is None for a single job."""
 
     sweep_id: str
     launch_logs: Path
     job_logs: Path
     number: int | None
-    """None for the only job of a command."""
 
 
-@cache
-def _answers(url: str) -> bool:
-    """Any answer will do. W&B itself would try for 90 s, in every job."""
-    try:
-        urlopen(url, timeout=_SECONDS_TO_REACH).close()
-    except HTTPError:
-        return True
-    except OSError as error:
-        return isinstance(error, URLError) and isinstance(error.reason, ssl.SSLError)
-    return True
-
-
-def _mode_of_the_folder() -> str:
-    """As `wandb disabled` or `wandb offline` left it. Importing W&B to ask would take a second."""
-    home = Path(os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb").expanduser()
-    roots = (Path(), Path(os.environ.get("WANDB_DIR", "")).expanduser())
-    own = (root / (".wandb" if (root / ".wandb").exists() else "wandb") for root in roots)
-    settings = ConfigParser(interpolation=None)
-    with suppress(BadSettings, UnicodeError):
-        settings.read(folder / "settings" for folder in (home, *own))
-    # `wandb enabled` writes online, which without a login would wait at a prompt.
-    modes = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}
-    return modes.get(settings.get("default", "mode", fallback=""), "auto")
-
-
-def _automatic_mode(place: Place) -> str:
+def _automatic_modes() -> list[str]:
+    """Return the modes to try in turn for `wandb.mode=auto`."""
     import wandb
 
-    mark = place.launch_logs / _UNREACHABLE_MARK
-    if mark.exists() or not wandb.login(prompt=False, verify=False):
-        return "offline"
-    if _answers(url := wandb.setup().settings.base_url):
-        return "online"
-    log.warning("  W&B does not answer at %s, so this command logs offline", url)
-    mark.touch()
-    return "offline"
-
-
-def _start(
-    job: JobRecord, store: Store, config: WandbConfig, place: Place, mode: Any
-) -> "wandb.Run":
-    import wandb
-
-    s, given_id = job.settings, os.environ.get("WANDB_RUN_ID")
-    name = f"{s['model']} {s['noise']} {s['sigma_train']:g} "
-    reads_a_file = "task.contents" in s or "test_task.contents" in s
-    name += f"{s['defence']} " * (s["defence"] != "none")
-    defaults = {
-        "dir": ("WANDB_DIR", store.root),
-        "group": ("WANDB_RUN_GROUP", place.sweep_id),
-        "job_type": ("WANDB_JOB_TYPE", "train"),
-        "name": ("WANDB_NAME", name + (s.get("imported") or f"seed {s['seed']}")),
-    }
-    chosen: Any = {
-        key: os.environ.get(variable) or ours for key, (variable, ours) in defaults.items()
-    }
-    # A sweep's jobs are runs of their own, so they cannot all have the one id that was given.
-    own_id = f"{given_id}-{place.sweep_id[-8:]}-{place.number}" if place.number else given_id
-    return wandb.init(
-        project=config.project,
-        entity=config.entity,
-        mode=_automatic_mode(place) if mode == "auto" else mode,  # type: ignore[arg-type]
-        id=given_id and own_id,
-        reinit="create_new",  # or a run that could not be finished would be handed out again
-        config={with_underscores(key): value for key, value in s.items()}
-        | {"run_id": job.run_id, "sweep": place.sweep_id},
-        # Its metadata has the command line, and so the path of a user's data.
-        settings=wandb.Settings(silent=True, console="off", x_disable_meta=reads_a_file),
-        **chosen,
+    # `wandb.login` returns False while the caller has a run open, so follow that run.
+    mode = (wandb.run or wandb.setup()).settings.mode
+    if mode in ("offline", "dryrun", "disabled"):
+        return [mode]
+    return (
+        ["online", "offline"]
+        if wandb.run or wandb.login(prompt=False, verify=False)
+        else ["offline"]
     )
 
 
-def _ignore(history: Mapping[str, NDArray[Any]]) -> None:
-    """Stands in for the mirror in a job that logs nothing."""
+def _init_options(
+    job: JobRecord, store: Store, config: WandbConfig, context: JobContext
+) -> dict[str, Any]:
+    """Return the arguments of `wandb.init`, but for the mode. W&B's variables beat our defaults."""
+    settings = job.settings
+    words = [settings["model"], settings["noise"], f"{settings['sigma_train']:g}"]
+    if settings["defence"] != "none":
+        words.append(settings["defence"])
+    words.append(settings.get("imported") or f"seed {settings['seed']}")
+    run_id = os.environ.get("WANDB_RUN_ID")
+    if run_id and context.number:  # each job of a sweep needs an id of its own
+        run_id = f"{run_id}-{context.sweep_id[-8:]}-{context.number}"
+    return {
+        "project": config.project,
+        "entity": config.entity,
+        "id": run_id,
+        "dir": os.environ.get("WANDB_DIR") or store.root,
+        "group": os.environ.get("WANDB_RUN_GROUP") or context.sweep_id,
+        "job_type": os.environ.get("WANDB_JOB_TYPE") or "train",
+        "name": os.environ.get("WANDB_NAME") or " ".join(words),
+        "reinit": "create_new",  # leaves the caller's own run open
+        "config": {with_underscores(key): value for key, value in settings.items()}
+        | {"run_id": job.run_id, "sweep": context.sweep_id},
+        "settings": {
+            "silent": True,
+            "console": "off",
+            "init_timeout": min(config.timeout, _SECONDS_TO_START),
+            "finish_timeout": config.timeout,
+            "finish_timeout_raises": True,
+            # The metadata has the command line, and so the path of a user's data.
+            "x_disable_meta": "task.contents" in settings or "test_task.contents" in settings,
+        },
+    }
 
 
-class _Courier:
-    """Makes one job's W&B calls on a thread of its own, so that none can stop or stall the job."""
+def _start_run(
+    modes: list[str], options: dict[str, Any], context: JobContext
+) -> "wandb.Run | None":
+    """Start a run in the first mode that works."""
+    import wandb
 
-    hung: ClassVar[bool] = False
-    """Once W&B has not answered, later jobs of this process do not wait for it again."""
-
-    def __init__(self, start: Callable[[], "wandb.Run"], steps: int, log_dir: Path) -> None:
-        self._tasks: SimpleQueue[Callable[[Mirror], None] | int] = SimpleQueue()
-        self._outcome: Future[str] = Future()
-        Thread(target=self._deliver, args=(start, steps, log_dir), daemon=True).start()
-
-    def _deliver(self, start: Callable[[], "wandb.Run"], steps: int, log_dir: Path) -> None:
+    unreachable = context.launch_logs / _UNREACHABLE_MARK
+    for mode in modes:
+        if mode == "online" and unreachable.exists():
+            continue
         try:
-            run, exit_code = start(), 1
-            # Not `with run`, which prints a traceback even for an error that explains itself.
-            try:
-                if run.offline:
-                    (log_dir / OFFLINE_MARK).write_text(str(Path(run.dir).parents[1]), "utf-8")
-                else:
-                    log.info("  W&B: %s", run.url)
-                mirror = Mirror(run, steps)
-                while not isinstance(task := self._tasks.get(), int):
-                    task(mirror)
-                exit_code = task
-            finally:
-                run.finish(exit_code)
-            self._outcome.set_result(run.id)
-        except BaseException as error:
-            self._outcome.set_exception(RuntimeError(repr(error)))
-
-    def send(self, task: Callable[[Mirror], None]) -> None:
-        if not self._outcome.done():
-            self._tasks.put(task)
-
-    def finish(self, exit_code: int, seconds: float) -> str | None:
-        """The W&B run's id, if all went well."""
-        self._tasks.put(exit_code)
-        try:
-            return self._outcome.result(seconds)
-        except TimeoutError:
-            log.warning("  W&B did not answer within %g s; going on without it", seconds)
-            _Courier.hung = True
-            atexit.register(_end_now)
-        except RuntimeError as error:
-            log.warning("  W&B failed, which changes no result: %s", error)
-        return None
+            run = wandb.init(mode=mode, **options)  # type: ignore[arg-type]
+        except Exception as error:
+            log.warning("  W&B could not start %s, which changes no result: %s", mode, error)
+            unreachable.touch()
+            continue
+        if run.offline:
+            (context.job_logs / OFFLINE_MARK).write_text(str(Path(run.dir).parents[1]), "utf-8")
+        else:
+            log.info("  W&B: %s", run.url)
+        return run
+    return None
 
 
 @contextmanager
-def mirrored(
-    job: JobRecord, store: Store, config: WandbConfig, place: Place
+def _warn_on_error(errors: list[Exception]) -> Iterator[None]:
+    """Catch an error of W&B's, add it to `errors`, and log it if it is the first."""
+    try:
+        yield
+    except Exception as error:
+        if not errors:
+            log.warning("  W&B failed, which changes no result: %r", error)
+        errors.append(error)
+
+
+def _stop_service() -> None:
+    """Stop W&B's helper process, and clear what W&B set in this one."""
+    import wandb
+
+    with suppress(Exception, SystemExit):  # it exits if that process has crashed
+        wandb.teardown()
+
+
+def _ignore_history(history: Mapping[str, NDArray[Any]]) -> None:
+    """Log nothing."""
+
+
+@contextmanager
+def log_to_wandb(
+    job: JobRecord, store: Store, config: WandbConfig, context: JobContext
 ) -> Iterator[OnHistory]:
-    """Wrap a job in its W&B run, unless this sweep has already logged that job in full."""
-    mode: str = config.mode
-    if mode == "auto":
-        mode = os.environ.get("WANDB_MODE") or _mode_of_the_folder()
-    folder, log_dir = job.subjects(store)[0], place.job_logs
-    entity = config.entity or os.environ.get("WANDB_ENTITY")
-    elsewhere = [os.environ[name] for name in _DESTINATION if os.environ.get(name)]
-    asked = [place.sweep_id, job.key, config.project, entity, *elsewhere]
-    mark = folder.logged(digest([*asked, *fingerprints(job.settings).values()]))
-    with store.lock(f"job-{mark.stem}", f"this same job, with {folder.id}"):
-        if mode == "disabled" or mark.exists():
-            yield _ignore
+    """Wrap a job in a W&B run, unless this sweep has already logged the job to the same place.
+
+    A run is finished only if it has all of the job's results. Any other is marked as failed, so
+    that the dashboard counts an interrupted and repeated job once.
+    """
+    mode = (os.environ.get("WANDB_MODE") or "auto") if config.mode == "auto" else config.mode
+    destination = [config.project, config.entity or os.environ.get("WANDB_ENTITY")]
+    destination += filter(None, map(os.environ.get, _DESTINATION_VARIABLES))
+    key = digest([context.sweep_id, job.key, *destination, *fingerprints(job.settings).values()])
+    folder, unlogged = job.subjects(store)[0], context.job_logs / UNLOGGED_MARK
+    with store.lock(f"job-{key}", f"this same job, with {folder.id}"), ExitStack() as cleanup:
+        errors: list[Exception] = []
+        run = None
+        if mode != "disabled" and not folder.logged(key).exists():
+            if "WANDB_SERVICE" not in os.environ:  # then the caller is not using W&B
+                cleanup.callback(_stop_service)
+            unlogged.touch()
+            with _warn_on_error(errors):
+                modes = _automatic_modes() if mode == "auto" else [mode]
+                if modes == ["disabled"]:
+                    unlogged.unlink()
+                else:
+                    run = _start_run(modes, _init_options(job, store, config, context), context)
+        if run is None:
+            yield _ignore_history
             return
-        (log_dir / UNLOGGED_MARK).touch()
-        if _Courier.hung:
-            yield _ignore
-            return
-        start = partial(_start, job, store, config, place, mode)
-        courier = _Courier(start, job.settings["train.steps"], log_dir)
+        metrics, exit_code = MetricLogger(run, job.settings["train.steps"]), 1
+
+        def on_history(history: Mapping[str, NDArray[Any]]) -> None:
+            with _warn_on_error(errors):
+                metrics.log_training(history)
+
         try:
-            yield lambda history: courier.send(lambda mirror: mirror.training(history))
-            steps = read_history(folder) if job.run_id else pd.DataFrame({"loss": []})
-            table = read_cells(job.cells(store))
-            probes = [read_json(path) for own, _, path in job.probes(store) if own == folder]
-        except BaseException as error:
-            stopping = not isinstance(error, Exception)
-            if courier.finish(1, min(config.timeout, _SECONDS_TO_STOP if stopping else math.inf)):
-                (log_dir / UNLOGGED_MARK).unlink()
-            raise
-        courier.send(
-            lambda mirror: mirror.training({c: steps[c].to_numpy() for c in steps.columns})
-        )
-        courier.send(lambda mirror: mirror.results(table))
-        courier.send(lambda mirror: mirror.probes(probes))
-        if run_id := courier.finish(0, config.timeout):
-            write_json(mark, {"wandb_run": run_id})
-            (log_dir / UNLOGGED_MARK).unlink()
+            yield on_history
+            with _warn_on_error(errors):
+                metrics.log_job(job, store)
+            exit_code = 1 if errors else 0
+        finally:
+            with _warn_on_error(errors):
+                run.finish(exit_code)
+            if not errors:
+                unlogged.unlink()
+            elif not run.offline:
+                (context.launch_logs / _UNREACHABLE_MARK).touch()
+        if not errors:
+            write_json(folder.logged(key), {"wandb_run": run.id})

@@ -35,7 +35,7 @@ from icl_noise.sweep.launch import (
 )
 from icl_noise.sweep.measurements import AttackMeasurement, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
-from icl_noise.sweep.tracking import Place, mirrored
+from icl_noise.sweep.tracking import JobContext, log_to_wandb
 from icl_noise.training.runtime import OnHistory
 
 log = logging.getLogger(__name__)
@@ -164,8 +164,10 @@ def _attempt(launch: Launch, cfg: DictConfig, slot: int) -> float | None:
         config = config.model_copy(update={"runtime": launch.share(config.runtime, slot)})
         job = Job.of(config, dict(hydra_cfg.runtime.choices))
         write_json(log_dir / JOB_FILE, {"number": number, "job": job.record.as_json()})
-        place = Place(launch.sweep, launch.logs, log_dir, number if launch.jobs > 1 else None)
-        with mirrored(job.record, store, config.wandb, place) as on_history:
+        context = JobContext(
+            launch.sweep, launch.logs, log_dir, number if launch.jobs > 1 else None
+        )
+        with log_to_wandb(job.record, store, config.wandb, context) as on_history:
             run_job(job, store, on_history)
         return found if math.isfinite(found := final_error(job.record, store)) else None
     except Exception as error:

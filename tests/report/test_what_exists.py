@@ -12,7 +12,7 @@ from icl_noise.cli import figures
 from icl_noise.measures import statistics
 from icl_noise.report import summary
 from icl_noise.store.layout import Store
-from icl_noise.sweep.mirror import Mirror
+from icl_noise.sweep.wandb_metrics import MetricLogger
 from tests.helpers import REFERENCE, drawn_lines, sweep
 
 UNTRAINED = ("model=none", "task.dim=6", "eval.points=13", "eval.prompts=256")
@@ -120,7 +120,7 @@ def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
 
 
 def test_wandb_gets_a_median_in_the_place_of_an_infinite_mean(spiking):
-    Mirror(run := MagicMock(), 1).results(load_results(spiking[0].root))
+    MetricLogger(run := MagicMock(), 1).log_results(load_results(spiking[0].root))
     logged = pd.DataFrame(call.args[0] for call in run.log.call_args_list).set_index("k")
     assert logged["error_sigma_1/least_squares"].dropna().index.tolist() == [0, 1, 2, 3]
     assert logged["median_error_sigma_1/least_squares"].dropna().index.tolist() == [4, 5, 6]
