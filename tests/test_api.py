@@ -39,7 +39,7 @@ def test_any_predictor_gets_the_stored_numbers(store, model):
 
 
 def test_an_export_from_an_earlier_release_gives_its_prompts():
-    results = icl_noise.load_results(REFERENCE)
+    results = icl_noise.load_results(REFERENCE, "fig7")
     rows = results.query("predictor == 'ridge' and dim == 5 and test_noise == 'gaussian'")
     rows = rows[rows.cell_id == rows.cell_id.iloc[0]]
     np.testing.assert_allclose(
@@ -48,7 +48,7 @@ def test_an_export_from_an_earlier_release_gives_its_prompts():
         rtol=1e-5,
     )
     with pytest.raises(UserError, match="an export has none"):
-        load_model(results.query("task == 'sparse'").run_id.dropna().iloc[0], REFERENCE)
+        load_model(results.run_id.dropna().iloc[0], REFERENCE)
 
 
 def test_a_query_is_never_a_moved_input():

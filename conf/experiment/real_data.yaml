@@ -1,11 +1,7 @@
-# The tables come with scikit-learn. The texts do not come with this project: put reviews.csv (1,000
-# sentences of Pang and Lee, 2005) and questions.csv (1,000 of Li and Roth, 2002), with the columns
-# text and label, in data/ or in the folder that $ICL_NOISE_DATA names. Add test_task=table to run
-# the tables alone.
-title: Real data. Noisy labels in tables and in text
+# The tables come with scikit-learn.
+title: Real data. Noisy labels in tables
 grid:
-  - test_task=table,text eval.ks=all
-  - scale=smoke: test_task=table
+  - test_task=table eval.ks=all
   - test_task=table:
       - test_task.name=diabetes,wine,iris,breast_cancer test_task.train_share=0 eval.points=31
       - scale=smoke: test_task.name=diabetes
@@ -19,18 +15,12 @@ grid:
           - "test_task.columns=[mean_radius,mean_texture,mean_perimeter,mean_area,mean_smoothness,\
             mean_compactness,mean_concavity,mean_concave_points,mean_symmetry,\
             mean_fractal_dimension]"
-  - test_task=text:
-      - test_task.name=reviews,questions sigma_test=[0,0.2,0.4]
-      - test_task.path=${oc.env:ICL_NOISE_DATA,data}/${test_task.name}.csv
-      - model=smollm2_360m model.words=own,meaningless
 budget:
   smoke:
     - eval.points=5 eval.prompts=2
     - sigma_train=1,4: train.points=5 train.steps=1 recipe.batch_size=2
   laptop:
     - test_task=table: eval.prompts=512
-    - test_task.name=reviews: eval.prompts=32
-    - test_task.name=questions: eval.prompts=64
   paper:
     - eval.prompts=2048
     - sigma_train=1,4: train.steps=2000 seed=0,1,2,3,4
@@ -55,22 +45,3 @@ figures:
     col: sigma_test
     from_k: 21
     against: {predictor: ridge_cv}
-  real_data_text:
-    where: {test_task: text}
-    measure: accuracy
-    x: sigma_test
-    hue: model.words
-    col: test_task.name
-    from_k: 9
-    note: >-
-      σ is the chance that a demonstration's class is changed. The reviews are Pang and Lee's
-      (2005, two classes), and the questions Li and Roth's (2002, six classes).
-  real_data_flips:
-    table: true
-    where: {test_task: text}
-    measure: accuracy
-    row: test_task.name
-    hue: model.words
-    col: sigma_test
-    from_k: 9
-    against: {sigma_test: 0}

@@ -21,9 +21,10 @@ from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import ESTIMATOR_CLASS, differing, text
 from icl_noise.specs.subjects import kind_of, without_defence
+from icl_noise.store.export import edit_store, export
 from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.merge import export, merge
+from icl_noise.store.merge import merge
 from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
 from icl_noise.store.trunks import remove_unused_trunks
 
@@ -169,8 +170,8 @@ def _remove(store: Store, args: argparse.Namespace) -> str:
         raise UserError("name the models to remove, or else give --state or --sweep")
     if args.sweep:
         return _remove_sweep(store, args.sweep)
-    with store.changing():
-        return _remove_models(store, args)
+    with edit_store(store) as editable:
+        return _remove_models(editable, args)
 
 
 def _remove_models(store: Store, args: argparse.Namespace) -> str:
@@ -242,7 +243,13 @@ def _import(store: Store, args: argparse.Namespace) -> str:
 
 
 def _merge(store: Store, args: argparse.Namespace) -> str:
-    return "\n".join(merge(store.root, Store.open(args.other)))
+    other = Store.open(args.other)
+    if store.root.resolve() == other.root.resolve():
+        raise UserError(f"{other.root} is the store itself: name another one")
+    is_export = Store.exists(store.root) and Store.open(store.root).is_export
+    with edit_store(Store.create(store.root, is_export)) as editable:
+        added, *left_out = merge(editable, other)
+    return "\n".join([f"{added} to {store.root}", *left_out])
 
 
 def _export(store: Store, args: argparse.Namespace) -> str:
@@ -254,7 +261,8 @@ def _export(store: Store, args: argparse.Namespace) -> str:
             finished.append(sweep)
     if not finished:
         raise UserError("nothing is finished yet")
-    notes = export(store, finished, path := Path(args.to).expanduser(), args.weights, args.pack)
+    path = Path(args.to).expanduser()
+    notes = export(store, finished, path, args.weights, args.pack, args.round)
     names = ", ".join(sweep.id for sweep in finished)
     return "\n".join([*notes, f"{path}: {megabytes(path):.1f} MB, with {names}"])
 
@@ -299,7 +307,9 @@ def _parser() -> argparse.ArgumentParser:
     only = "only this sweep or experiment; may be repeated"
     share.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
     share.add_argument("--weights", action="store_true", help="the models too, and their parents")
-    share.add_argument("--pack", action="store_true", help="all results in one file, results.zip")
+    share.add_argument("--pack", action="store_true", help="one compressed file for each sweep")
+    rounding = "pack to under half the size, by rounding errors and intervals to six digits"
+    share.add_argument("--round", action="store_true", help=rounding)
     return parser
 
 

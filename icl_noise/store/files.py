@@ -5,12 +5,10 @@ import json
 import logging
 import os
 import shutil
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from filelock import FileLock, Timeout
 
@@ -72,20 +70,6 @@ def copy_file(original: Path, copy: Path) -> None:
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_bytes())
-
-
-def write_zip(path: Path, root: Path, patterns: Iterable[str]) -> None:
-    """Without dates, so that the same files give the same bytes."""
-    files = sorted(file for pattern in patterns for file in root.glob(pattern) if file.is_file())
-    with atomic(path) as beside, ZipFile(beside, "w") as archive:
-        for file in files:
-            entry = ZipInfo(file.relative_to(root).as_posix())
-            archive.writestr(entry, file.read_bytes(), ZIP_DEFLATED, compresslevel=9)
-
-
-def unzip(path: Path, folder: Path) -> None:
-    with reading(path, BadZipFile, zlib.error, EOFError), ZipFile(path) as archive:
-        archive.extractall(folder)
 
 
 @contextmanager

@@ -1,21 +1,20 @@
 """Where everything lives in a store. docs/architecture.md describes the files."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.store import migrations
-from icl_noise.store.files import locked, read_json, unzip, write_json, write_zip
+from icl_noise.store.files import locked, read_json, write_json
+from icl_noise.store.packs import BATCH_MEANS, PACK_SUFFIX, extract_packs
 
 FORMAT = 3
-_KINDS = ("runs", "baselines")
-_PACKED = ("store.json", "sweeps/*", "runs/**/*", "baselines/**/*")
+PACKED_FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Folder:
     failed = _Inside("failed.json")
     """Why the last attempt to train it failed."""
     cells = _Inside("cells")
-    batch_means = _Inside("batch_means.parquet")
+    batch_means = _Inside(BATCH_MEANS)
     """What an export keeps of all its cells' per-prompt errors."""
 
     @property
@@ -103,11 +102,15 @@ class Folder:
 
 
 @cache
-def _unpacked(archive: Path, *stamp: int) -> TemporaryDirectory[str]:
-    """A loose copy of a packed export, which lasts as long as this process."""
-    copy = TemporaryDirectory(prefix="icl-noise-")
-    unzip(archive, Path(copy.name))
-    return copy
+def _extract_once(
+    sweeps: Path, packs: tuple[Path, ...], *stamps: object
+) -> TemporaryDirectory[str]:
+    """Extract packs into a folder that lasts as long as this process."""
+    folder = TemporaryDirectory(prefix="icl-noise-")
+    extract_packs(packs, Path(folder.name))
+    if sweeps.exists():  # `migrations.cell` reads them
+        shutil.copytree(sweeps, Path(folder.name) / sweeps.name, dirs_exist_ok=True)
+    return folder
 
 
 @dataclass(frozen=True)
@@ -120,8 +123,6 @@ class Store:
     trunks = _Inside("trunks")
     """Checkpoints that trainings share. Deleting them costs time and changes no result."""
     _marker = _Inside("store.json")
-    _archive = _Inside("results.zip")
-    """All of a packed export as it was when packed. Its marker and sweeps also lie beside it."""
 
     @classmethod
     def open(cls, root: str | Path) -> "Store":
@@ -129,9 +130,10 @@ class Store:
         if not store._marker.is_file():
             raise UserError(f"{store.root} holds no results: it has no {store._marker.name}")
         found = store._read_marker()["format"]
-        if found > FORMAT:
+        if found > PACKED_FORMAT:
             raise UserError(
-                f"{store.root} has format {found} and this release reads up to {FORMAT}: upgrade"
+                f"{store.root} has format {found} and this release reads up to "
+                f"{PACKED_FORMAT}: upgrade"
             )
         return store
 
@@ -172,35 +174,24 @@ class Store:
     def is_export(self) -> bool:
         return bool(self._read_marker().get("export"))
 
-    @property
-    def contents(self) -> Path:
-        """Where runs/ and baselines/ are read from."""
-        if not self._archive.exists():
-            return self.root
-        status = self._archive.stat()
-        return Path(_unpacked(self._archive.absolute(), status.st_ino, status.st_mtime_ns).name)
+    def pack(self, name: str) -> Path:
+        return self.root / "packs" / f"{name}{PACK_SUFFIX}"
 
-    @contextmanager
-    def changing(self, pack: bool = False) -> Iterator[None]:
-        """An export has one writer at a time. If it was packed, or is to be, it ends packed."""
-        if not self.is_export:
-            yield
-            return
-        # While there is an archive it alone counts, so a kill at any step loses nothing.
-        with self.lock("export"):
-            if was_packed := self._archive.exists():
-                for kind in _KINDS:
-                    shutil.rmtree(self.root / kind, ignore_errors=True)
-                    if (self.contents / kind).exists():
-                        shutil.copytree(self.contents / kind, self.root / kind)
-                self._archive.unlink()
-            try:
-                yield
-            finally:
-                if pack or was_packed:
-                    write_zip(self._archive, self.root, _PACKED)
-                    for kind in _KINDS:
-                        shutil.rmtree(self.root / kind, ignore_errors=True)
+    def packs(self) -> list[Path]:
+        """List the archives of a packed export. Release 0.2.0 wrote one, results.zip."""
+        return [*self.root.glob("results.zip"), *sorted(self.root.glob(f"packs/*{PACK_SUFFIX}"))]
+
+    def mark_as_packed(self) -> None:
+        """Raise the format, so that a release which cannot read packs says so."""
+        write_json(self._marker, {"format": PACKED_FORMAT, "export": True})
+
+    @cached_property
+    def contents(self) -> Path:
+        """The folder with runs/ and baselines/: the root, or a temporary copy of the packs."""
+        if not (packs := tuple(path.absolute() for path in self.packs())):
+            return self.root
+        stamps = ((path.stat().st_ino, path.stat().st_mtime_ns) for path in packs)
+        return Path(_extract_once(self.sweeps, packs, *stamps).name)
 
     def run(self, run_id: str) -> Folder:
         return Folder(self.contents / "runs" / run_id)

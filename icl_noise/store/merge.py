@@ -1,7 +1,7 @@
-"""Copying results between stores: a merge loses nothing, and an export is compact."""
+"""Copying results from one store into another, without overwriting or mixing any."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import edited
 from icl_noise.store.batches import BatchReader, read_exported, write_exported
-from icl_noise.store.files import atomic, copy_file, reading
+from icl_noise.store.files import copy_file, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import Shelf, files_of, lineage_of
 from icl_noise.store.records import copy_of, weights_of
-from icl_noise.store.sweeps import SweepRecord, load_sweeps
+from icl_noise.store.rounding import write_compact_history
+from icl_noise.store.sweeps import load_sweeps
 from icl_noise.values import digest
 
 
@@ -108,16 +109,7 @@ class Clashes:
         return self._at_first(whole) if whole else None
 
 
-def _shrink(history: Path, copy: Path) -> None:
-    with reading(history):
-        table = pq.read_table(history)
-    with atomic(copy) as beside:
-        pq.write_table(
-            table, beside, use_dictionary=False, use_byte_stream_split=True, compression="zstd"
-        )
-
-
-def _copy(
+def copy_subject(
     theirs: Folder, records: Collection[Path], store: Store, weights: bool, replace: bool = False
 ) -> int:
     """Copy a subject and the results of its `records`. Returns how many cells were copied.
@@ -141,20 +133,16 @@ def _copy(
     for original in (theirs.spec, *large, theirs.history, theirs.done, *results):
         copy = ours.path / original.relative_to(theirs.path)
         if original.exists() and (replace or not copy.exists()):
-            (_shrink if compact and original == theirs.history else copy_file)(original, copy)
+            if compact and original == theirs.history:
+                with reading(original):
+                    write_compact_history(copy, pq.read_table(original))
+            else:
+                copy_file(original, copy)
     return len(new)
 
 
-def merge(root: Path, other: Store) -> list[str]:
-    """Returns a line on what was added, and one for each thing that was left out."""
-    if root.resolve() == other.root.resolve():
-        raise UserError(f"{other.root} is the store itself: name another one")
-    store = Store.create(root, export=Store.exists(root) and Store.open(root).is_export)
-    with store.changing():
-        return _merge(store, other)
-
-
-def _merge(store: Store, other: Store) -> list[str]:
+def merge(store: Store, other: Store) -> list[str]:
+    """Add what `store` lacks. Return a line on what was added, and one for each thing left out."""
     clashes, shelf = Clashes(store, other), Shelf(store)
     cells, left_out = 0, []
     for theirs in other.subjects():
@@ -173,7 +161,7 @@ def _merge(store: Store, other: Store) -> list[str]:
             for why in filter(None, dict.fromkeys(reasons.values())):
                 left_out.append(f"left out the results of {ours.id} that came from {why}")
             fitting = [record for record, why in reasons.items() if not why]
-            cells += _copy(theirs, fitting, store, weights=not store.is_export)
+            cells += copy_subject(theirs, fitting, store, weights=not store.is_export)
     launched = {sweep.id: sweep.launched or "" for sweep in load_sweeps(store)}
     sweeps = [
         sweep
@@ -182,43 +170,4 @@ def _merge(store: Store, other: Store) -> list[str]:
     ]
     for sweep in sweeps:
         sweep.save(store)
-    return [f"added {cells} cells and {len(sweeps)} sweeps to {store.root}", *left_out]
-
-
-def export(
-    source: Store, sweeps: Sequence[SweepRecord], path: Path, weights: bool, pack: bool
-) -> list[str]:
-    """Add finished `sweeps` to the export at `path`, or nothing if a merge would leave some out.
-
-    Returns a line for each model whose `weights` were wanted and are not in `source`.
-    """
-    if path.resolve() == source.root.resolve():
-        raise UserError(f"{path} is the store itself: choose another folder")
-    if path.exists() and not Store.exists(path) and any(path.iterdir()):
-        raise UserError(f"{path} holds other files: choose a new or empty folder")
-    wanted: dict[Folder, set[Path]] = defaultdict(set)
-    for job in (job for sweep in sweeps for job in sweep.jobs):
-        for record in job.records(source):
-            wanted[Folder(record.parents[1])].add(record)
-    # A job of a fine-tuned model needs its parent, and one of a worst case needs its victim.
-    waiting = list(wanted) if weights else []
-    for folder in waiting:
-        for record in (folder.spec, *wanted[folder]):
-            name = lineage_of(folder, record).source
-            if name and (run := source.run(name)).done.exists() and run not in wanted:
-                wanted[run] = set()
-                waiting.append(run)
-    target = Store.create(path, export=True)
-    with target.changing(pack):
-        clashes = Clashes(target, source)
-        for folder, records in wanted.items():
-            reasons = (clashes.of_result(folder, record) for record in records)
-            if why := clashes.of_folder(folder) or next(filter(None, reasons), None):
-                raise UserError(f"{path} holds results of {why}: choose a new folder")
-        for folder, records in wanted.items():
-            _copy(folder, records, target, weights, replace=True)
-        for sweep in sweeps:
-            sweep.save(target)
-        networks = (r for r in waiting if weights_of(r) and "wraps" not in _stored_spec(r))
-        lacking = [run for run in networks if not run.twin(target).weights.exists()]
-    return [f"{run.id} has no weights in {source.root}, so the export has none" for run in lacking]
+    return [f"added {cells} cells and {len(sweeps)} sweeps", *left_out]

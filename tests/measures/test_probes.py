@@ -20,12 +20,13 @@ def test_ridge_is_closest_to_its_own_penalty(penalty):
     assert found["distance"].max() < 1e-5
 
 
-def test_adaptive_ridge_has_its_published_loss_under_mixed_noise():
-    theirs = cell(5, task=Linear(dim=10), noise=RandomSigma(), points=21, prompts=25_600)
+@pytest.mark.parametrize(("sigma", "published"), [(1, 0.003), (3, 0.034), (5, 0.068), (7, 0.092)])
+def test_adaptive_ridge_has_its_published_loss_under_mixed_noise(sigma, published):
+    theirs = cell(sigma, task=Linear(dim=10), noise=RandomSigma(), points=21, prompts=51_200)
     ks, found = mixed_noise(AdaptiveRidge(ks=20), theirs)
     assert ks == [20]
-    # Table 1 of Vladymyrov et al., for sigmas up to 5. The standard error is 3%.
-    assert found["loss"][0, 0] == pytest.approx(0.068, rel=0.09)
+    # Table 1 of Vladymyrov et al. (arXiv 2402.14180), to 3 decimals. Our standard error is 2%.
+    assert found["loss"][0, 0] == pytest.approx(published, rel=0.09, abs=0.0007)
 
 
 def test_a_predictor_that_is_no_ridge_stays_far_from_all():

@@ -101,18 +101,19 @@ def test_probes_get_figures_unasked(trained, store, unrendered):
     assert {path.stem for path in store.figures.glob("*/*.png")} >= {"error_by_k", "shrinkage"}
 
 
-def test_each_experiment_ships_once_with_the_figures_of_its_file():
+def test_each_shipped_experiment_has_one_pack_and_the_figures_of_its_file():
     files = {
         path.stem: yaml.safe_load(path.read_bytes()) for path in ROOT.glob("conf/experiment/*")
     }
     sweeps = load_sweeps(store := Store.open(REFERENCE))
-    assert sorted(record.experiment for record in sweeps) == sorted(files.keys() - {"all"})
+    assert len({record.experiment for record in sweeps}) == len(sweeps)
+    assert set(store.packs()) == {store.pack(record.id) for record in sweeps}
     for record in sweeps:
         own = files[record.experiment]
         assert (record.title, record.figures) == (own["title"], own.get("figures", {}))
         assert not record.missing(store)
-    shipped = [REFERENCE / "results.zip", *store.sweeps.iterdir()]
-    assert sum(path.stat().st_size for path in shipped) < 20e6
+    shipped = [*store.packs(), *store.sweeps.iterdir()]
+    assert sum(path.stat().st_size for path in shipped) < 10e6
 
 
 def test_the_shipped_results_draw_every_figure_and_answer_every_claim(

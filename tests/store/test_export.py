@@ -8,7 +8,9 @@ import pytest
 from icl_noise import UserError, load_model, load_results
 from icl_noise.cli import figures
 from icl_noise.cli.runs import main
+from icl_noise.store.batches import BatchReader
 from icl_noise.store.layout import Store
+from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import training_command
 from tests import helpers
 from tests.helpers import ROOT, SPECK, stamps
@@ -16,7 +18,6 @@ from tests.store.helpers import run
 
 PARENT = "linear2-1x2x8-clean-seed0-1f177251302a"
 CHILD = "linear2-1x2x8-gaussian0.5-seed0-e4d5f8a7f5b2"
-ARCHIVE = "results.zip"
 CHILD_SWEEP = "smoke-2fc9c663"
 
 
@@ -42,20 +43,60 @@ def test_a_packed_export_reads_grows_and_shrinks_as_a_loose_one(store, tmp_path)
     export(store, packed := tmp_path / "packed", "--sweep", CHILD_SWEEP, "--pack", "--weights")
     assert load_model(CHILD, packed).id == CHILD
     export(store, packed)
-    assert {path.name for path in packed.iterdir()} == {"locks", "sweeps", "store.json", ARCHIVE}
+    assert {path.name for path in packed.iterdir()} == {"locks", "sweeps", "store.json", "packs"}
     pd.testing.assert_frame_equal(load_results(packed), load_results(store))
-    before = (packed / ARCHIVE).read_bytes()
-    export(store, packed)
-    assert (packed / ARCHIVE).read_bytes() == before
+    assert load_model(CHILD, packed).id == CHILD
     main(["remove", CHILD, "--store", str(packed)])
     left = set(load_results(store).run_id.dropna()) - {CHILD}
     assert {folder.id for folder in Store.open(packed).runs()} == left
-    (packed / ARCHIVE).write_bytes(before[:-99])
-    with pytest.raises(UserError, match=f"cannot read .*{ARCHIVE}"):
+    pack = Store(packed).packs()[0]
+    pack.write_bytes(pack.read_bytes()[:-99])
+    with pytest.raises(UserError, match=f"cannot read .*{pack.name}"):
         load_results(packed)
 
 
-@pytest.mark.parametrize("step", ["shutil.copytree", "icl_noise.store.layout.write_zip"])
+def test_exporting_a_sweep_writes_only_its_own_pack_and_repeats_exactly(store, tmp_path):
+    export(store, packed := tmp_path / "packed", "--pack")
+    before, pack = stamps(packed, "packs/*"), Store(packed).pack(CHILD_SWEEP)
+    content = pack.read_bytes()
+    export(store, packed, "--sweep", CHILD_SWEEP)
+    assert len(before) == len(list(store.glob("sweeps/*"))) > 1
+    assert dict(stamps(packed, "packs/*").items() - before.items()).keys() == {pack}
+    assert pack.read_bytes() == content
+
+
+@pytest.mark.parametrize("form", ["loose", "one zip"])
+def test_an_earlier_export_opens_whole_and_keeps_everything_when_packed(store, tmp_path, form):
+    export(store, earlier := tmp_path / "earlier")
+    main(["remove", "--sweep", CHILD_SWEEP, "--store", str(earlier)])
+    if form == "one zip":  # as release 0.2.0 packed it
+        shutil.move(shutil.make_archive(tmp_path / "results", "zip", earlier), earlier)
+        for name in ("runs", "baselines"):
+            shutil.rmtree(earlier / name)
+    pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
+    export(store, earlier, "--sweep", "influence", "--pack")
+    assert {path.name for path in earlier.iterdir()} == {"locks", "sweeps", "store.json", "packs"}
+    pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
+
+
+def test_a_packed_export_of_format_1_knows_which_noises_have_infinite_variance(tmp_path):
+    export(store := ROOT / "tests/released/format1/store", tmp_path / "packed", "--pack")
+    assert load_results(store).infinite_variance.any()
+    pd.testing.assert_frame_equal(load_results(tmp_path / "packed"), load_results(store))
+
+
+def test_a_rounded_export_is_within_its_stated_error(store, tmp_path):
+    export(store, rounded := tmp_path / "rounded", "--round")
+    exact, statistics = load_results(store), ["error", "median", "ci_low", "ci_high"]
+    np.testing.assert_allclose(load_results(rounded)[statistics], exact[statistics], rtol=5e-6)
+    assert not load_results(rounded).error.equals(exact.error)
+    full, compact = (Store.open(root).run(CHILD) for root in (store, rounded))
+    means = [BatchReader()(run, full.cell_ids()[0]) for run in (compact, full)]
+    np.testing.assert_allclose(*means, rtol=2.5e-4)
+    pd.testing.assert_frame_equal(read_history(compact), read_history(full), rtol=2.5e-4)
+
+
+@pytest.mark.parametrize("step", ["shutil.copytree", "icl_noise.store.export.write_pack"])
 def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
     def fail(*arguments):
         raise OSError("No space left on device")

@@ -14,9 +14,10 @@ from icl_noise.measures.attacks import worst_changes
 from icl_noise.measures.errors import predict_at
 from icl_noise.predictors import Defence, Filter, Ridge
 from icl_noise.report.summary import as_text
+from icl_noise.store.export import export
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.merge import export, merge
+from icl_noise.store.merge import merge
 from icl_noise.sweep.forecast import forecast
 from tests.helpers import QUIET, SPECK, cell, grid, job, sweep
 from tests.models.made_up import save_language_model
@@ -64,7 +65,7 @@ def test_its_results_share_the_fate_of_the_weights_that_gave_them(swept, tmp_pat
     assert len(load_results(tmp_path / "export")) == len(load_results(store.root))
     ours = Store(tmp_path / "ours").run(sweep(tmp_path / "ours", *SMALL).jobs[0].run_id)
     write_json(ours.done, read_json(ours.done) | {"weights_sha256": "another copy"})
-    merge(ours.store.root, store)
+    merge(ours.store, store)
     assert ours.store.runs() == [ours]
 
 

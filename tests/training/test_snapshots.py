@@ -74,5 +74,5 @@ def test_a_merge_leaves_out_the_snapshots_of_another_copy(tmp_path):
     run(tmp_path / "ours", *STEADY)
     theirs = run(tmp_path / "theirs", *STEADY, "eval.at_steps=5")
     write_json(theirs.done, read_json(theirs.done) | {"weights_sha256": "another copy"})
-    merge(tmp_path / "ours", Store.open(tmp_path / "theirs"))
+    merge(Store.create(tmp_path / "ours"), Store.open(tmp_path / "theirs"))
     assert len(Store.open(tmp_path / "ours").runs()) == 1
