@@ -32,7 +32,7 @@ from icl_noise.errors import UserError
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.cells import published_ks, summaries
 from icl_noise.measures.errors import answer_cells, blocks_of, in_cell, score, up_to
-from icl_noise.models.inside import Inside, Open
+from icl_noise.models.activations import Activations, HasActivations
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell
@@ -153,9 +153,9 @@ class Model(PerCell):
         predictions: Array = self._network.predict(*self._checked(xs, ys))
         return predictions
 
-    def inside(self, xs: Array, ys: Array) -> Inside:
+    def activations(self, xs: Array, ys: Array) -> Activations:
         """What it computes on the way to those predictions."""
-        inside: Inside = self._network.inside(*self._checked(xs, ys))
+        inside: Activations = self._network.activations(*self._checked(xs, ys))
         return inside
 
     def _checked(self, xs: Array, ys: Array) -> tuple[Array, Array]:
@@ -384,18 +384,18 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
 
 
-def look_inside(model: Predictor, prompts: PromptSet) -> Inside:
+def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
     """Hidden states, attention and each layer's prediction, on prompts as the last query's."""
     _check_whole(prompts)
-    if not isinstance(running := in_cell(model, prompts.cell), Open):
+    if not isinstance(running := in_cell(model, prompts.cell), HasActivations):
         raise UserError("only a model from load_model can be looked into")
     xs, ys = up_to(prompts, prompts.cell.points - 1)
-    size = sum(part.nbytes for part in running.inside(xs[:1], ys[:1]) if part is not None)
+    size = sum(part.nbytes for part in running.activations(xs[:1], ys[:1]) if part is not None)
     if size * len(xs) > MAX_BYTES_INSIDE:
         raise UserError(
             f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // size} prompts"
         )
-    return running.inside(xs, ys)
+    return running.activations(xs, ys)
 
 
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from icl_noise.data import Gaussian, Linear, NoCurriculum
 from icl_noise.errors import UserError
 from icl_noise.models import ModelSize
-from icl_noise.models.gpt2 import UNUSED, WORD_EMBEDDING
+from icl_noise.models.gpt2 import IGNORED_KEYS, WORD_EMBEDDING
 from icl_noise.models.network import Network
 from icl_noise.specs import ImportedSpec, labels
 from icl_noise.specs.measurements import Points
@@ -231,7 +231,9 @@ def _converted(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
     wanted = {
         f"_{name}": tuple(tensor.shape) for name, tensor in ours.items() if name != WORD_EMBEDDING
     }
-    found = {name: tuple(t.shape) for name, t in saved.items() if not UNUSED.fullmatch(name[1:])}
+    found = {
+        name: tuple(t.shape) for name, t in saved.items() if not IGNORED_KEYS.fullmatch(name[1:])
+    }
     if unlike := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
         raise UserError(
             f"{path} does not fit config.yaml in {len(unlike)} tensors; {unlike[0]} is "

@@ -30,7 +30,7 @@ Slopes = Callable[[Array], tuple[Array, Array]]
 def _slopes(predictor: Predictor, cell: EvalSpec, xs: Array) -> Slopes:
     running = in_cell(predictor, cell)
     if not isinstance(running, LinearBaseline):
-        return lambda ys: running.slopes(xs, ys)  # type: ignore[attr-defined]
+        return lambda ys: running.label_gradients(xs, ys)  # type: ignore[attr-defined]
     each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
     weights = answer_many(running, cell, xs, each_alone)[:, -1]
     return lambda ys: ((weights * ys).sum(axis=1), weights)

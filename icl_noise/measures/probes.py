@@ -10,7 +10,7 @@ from icl_noise.data.prompts import BLOCK, draw_test_blocks
 from icl_noise.data.streams import Array, Part
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import blocks_of, in_cell, predict_at, up_to
-from icl_noise.models.inside import Open
+from icl_noise.models.activations import HasActivations
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
@@ -128,10 +128,10 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     a token would get if all got the same.
     """
     running, k = in_cell(predictor, cell), cell.points - 1
-    assert isinstance(running, Open)
+    assert isinstance(running, HasActivations)
 
     def of_prompt(prompt: Prompts) -> Array:
-        inside = running.inside(*up_to(prompt, k))
+        inside = running.activations(*up_to(prompt, k))
         if inside.attention is None:
             raise UserError("measurements=attention: this model has no attention")
         query = inside.token_of_query[0, k]

@@ -2,18 +2,14 @@
 
 from icl_noise.models.architectures import (
     GPT2,
-    Architecture,
-    Layers,
-    Layout,
     LinearAttention,
     Llama,
     Looped,
     Lstm,
     Mamba,
-    Matrices,
-    ModelSize,
     Module,
 )
+from icl_noise.models.base import Architecture, Layers, Layout, Matrices, ModelSize
 
 __all__ = [
     "GPT2",

@@ -1,160 +1,33 @@
-"""An architecture builds the causal blocks between a network's read-in and its read-out.
+"""The built-in architectures, and `Module`, which wraps a user's `nn.Module`.
 
-Torch is imported only once a network is built, so a job that the store can serve never loads it.
+Torch is imported only once a network is built, so a job whose results are stored never loads it.
 """
 
 import inspect
-from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from icl_noise.errors import UserError
-from icl_noise.values import Component, Count, Value, added_later
+from icl_noise.models.base import NO_VOCABULARY, Architecture, Layers, Layout, Matrices
+from icl_noise.values import Count
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-_SIZE_NAMES = {
-    (3, 2, 64, 4): "tiny",
-    (6, 4, 128, 4): "small",
-    (12, 8, 256, 4): "standard",
-    (12, 2, 64, 1): "deep",
-}
 _SIZES = ("width", "layers", "heads", "expansion", "tokens")
-NO_WORDS: Any = {"vocab_size": 1, "use_cache": False, "bos_token_id": None, "eos_token_id": None}
-"""For a Hugging Face config: no words are ever looked up or generated."""
 
 
-class ModelSize(Value):
-    layers: Annotated[Count, Field(le=256)]
-    width: Annotated[Count, Field(le=8_192)]
-    heads: Count
-    expansion: Annotated[Count, Field(le=16)] = added_later(4)
-    """The width of each block's MLP, as a multiple of `width`."""
-
-    @field_validator("heads")
-    @classmethod
-    def _divides_width(cls, heads: int, info: ValidationInfo) -> int:
-        if info.data.get("width", heads) % heads:
-            raise ValueError(f"should divide model.width, which is {info.data['width']}")
-        return heads
-
-    @property
-    def name(self) -> str:
-        shape = (self.layers, self.heads, self.width)
-        spelt = "x".join(map(str, shape)) + f"_mlp{self.expansion}" * (self.expansion != 4)
-        return _SIZE_NAMES.get((*shape, self.expansion), spelt)
-
-    @property
-    def label(self) -> str:
-        """For results. `name` is part of ids, and so cannot change."""
-        return {"8x4x64_mlp2": "compact", "16x2x64_mlp1": "deeper"}.get(self.name, self.name)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """All that it takes to build a network with its initial weights."""
-
-    architecture: "Architecture"
-    size: ModelSize
-    dim: int
-    points: int
-    packed: bool
-    """One token a point, not one for its input and one for its label."""
-    label_unit: float
-    """Brings any task's labels to the size of a linear one's, which the rates are tuned for."""
-    init_std: float
-    position_std: float
-    seed: int
-    paired: bool = False
-    """Whether it has the paired start. See `gpt2.start_paired`."""
-    gives_weights: bool = False
-    """Whether the read-out gives a weight for each input, by which the query is multiplied."""
-    predicted_label: Callable[[Any], Any] = lambda outputs: outputs
-    """From the network's outputs to its predictions: the task's method of this name."""
-    of_functions: bool = False
-    """Whether it learnt to regress on a prior's functions, and not on classes or on given data."""
-
-    @property
-    def tokens(self) -> int:
-        return self.points * self.tokens_a_point
-
-    @property
-    def tokens_a_point(self) -> int:
-        return 1 if self.packed else 2
-
-
-class Matrices(NamedTuple):
-    """Weights that Muon updates together, each stored as (inputs, outputs)."""
-
-    weights: "list[nn.Parameter]"
-    columns: int
-    """Each weight is cut into pieces this wide, and each piece is orthogonalised alone."""
-    in_mlp: bool
-    transposed: bool = False
-    """Whether they are stored as (outputs, inputs) instead, as `nn.Linear` stores them."""
-
-
-def _linear(weights: Iterable[Any], columns: int | None = None, in_mlp: bool = False) -> Matrices:
-    """Weights of one shape, as `nn.Linear` stores them."""
+def _linear_matrices(
+    weights: Iterable[Any], columns: int | None = None, in_mlp: bool = False
+) -> Matrices:
+    """Group weights of one shape that are stored as `nn.Linear` stores them."""
     listed = list(weights)
     return Matrices(listed, columns or len(listed[0]), in_mlp, transposed=True)
-
-
-class Layers(NamedTuple):
-    """The parts of a backbone that a look inside watches."""
-
-    blocks: "list[nn.Module]"
-    """Each returns the hidden states after one layer, alone or first in a tuple."""
-    attention: "list[nn.Module]"
-    """Each returns `(prompts, heads, tokens, tokens)` weights second in a tuple."""
-    last_norm: "Callable[[Tensor], Tensor]" = lambda hidden: hidden
-    """What lies between the last block and the read-out."""
-
-
-class Architecture(Component):
-    ignores: ClassVar[tuple[str, ...]] = ()
-    """Config keys that make no difference to it. A command that sets one is refused."""
-    has_attention: ClassVar[bool] = False
-    has_paired_start: ClassVar[bool] = False
-    """Without it the paper's tokens are slow to learn from, so the default is packed tokens."""
-
-    @property
-    def is_ours(self) -> bool:
-        """Whether no code of a user's runs in it."""
-        return self.built_in
-
-    @property
-    def predictor(self) -> str:
-        """What results and figures call a model of this architecture."""
-        return self.name
-
-    @abstractmethod
-    def build(self, layout: Layout) -> "nn.Module":
-        """The backbone. Any weight that grows with `layout.points` has a row a token."""
-
-    def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
-        """From `(prompts, tokens, width)` to the same, where no token sees a later one."""
-        hidden: Tensor = backbone(tokens)
-        return hidden
-
-    def matrices(self, backbone: Any) -> list[Matrices]:
-        """The weights that Muon takes. Adam keeps all others."""
-        return []
-
-    def layers(self, backbone: Any) -> Layers:
-        """By default the backbone's `blocks` and `last_norm`, if it has them."""
-        found = Layers(list(getattr(backbone, "blocks", [])), [])
-        return found._replace(last_norm=getattr(backbone, "last_norm", found.last_norm))
-
-    def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
-        """`run` in float32, in such a way that the attention modules return their weights."""
-        return self.run(backbone, tokens, tokens.dtype)
 
 
 class GPT2(Architecture):
@@ -180,7 +53,7 @@ class GPT2(Architecture):
     def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
         from icl_noise.models import gpt2
 
-        return gpt2.run(backbone, tokens, tokens.dtype, watched=True)
+        return gpt2.run(backbone, tokens, tokens.dtype, record_attention=True)
 
     def layers(self, backbone: Any) -> Layers:
         return Layers(list(backbone.h), [block.attn for block in backbone.h], backbone.ln_f)
@@ -216,14 +89,14 @@ class Llama(Architecture):
             max_position_embeddings=layout.tokens,
             initializer_range=layout.init_std,
             pad_token_id=None,
-            **NO_WORDS,
+            **NO_VOCABULARY,
         )
         backbone = LlamaModel(config)
         backbone.embed_tokens.requires_grad_(False)
         return backbone
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
-        """`LlamaModel.forward` less its mask, whose making waits for the device."""
+        """Run `LlamaModel.forward` without its mask, since building that waits for the device."""
         import torch
 
         positions = torch.arange(tokens.shape[1], device=tokens.device)[None]
@@ -234,12 +107,15 @@ class Llama(Architecture):
         return normalised
 
     def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
-        usual, backbone.config._attn_implementation = backbone.config._attn_implementation, "eager"
+        previous, backbone.config._attn_implementation = (
+            backbone.config._attn_implementation,
+            "eager",
+        )
         try:
             hidden: Tensor = backbone(inputs_embeds=tokens).last_hidden_state
             return hidden
         finally:
-            backbone.config._attn_implementation = usual
+            backbone.config._attn_implementation = previous
 
     def layers(self, backbone: Any) -> Layers:
         blocks = list(backbone.layers)
@@ -249,9 +125,9 @@ class Llama(Architecture):
         blocks = backbone.layers
         widening = (m.weight for b in blocks for m in (b.mlp.gate_proj, b.mlp.up_proj))
         return [
-            _linear(weight for block in blocks for weight in block.self_attn.parameters()),
-            _linear(widening, in_mlp=True),
-            _linear((block.mlp.down_proj.weight for block in blocks), in_mlp=True),
+            _linear_matrices(weight for block in blocks for weight in block.self_attn.parameters()),
+            _linear_matrices(widening, in_mlp=True),
+            _linear_matrices((block.mlp.down_proj.weight for block in blocks), in_mlp=True),
         ]
 
 
@@ -272,7 +148,7 @@ class Mamba(Architecture):
             state_size=self.state,
             initializer_range=layout.init_std,
             pad_token_id=None,
-            **NO_WORDS,
+            **NO_VOCABULARY,
         )
         backbone = MambaModel(config)
         backbone.embeddings.requires_grad_(False)
@@ -291,17 +167,22 @@ class Mamba(Architecture):
     def matrices(self, backbone: Any) -> list[Matrices]:
         mixers = [block.mixer for block in backbone.layers]
         return [
-            _linear((mixer.in_proj.weight for mixer in mixers), mixers[0].intermediate_size),
-            _linear(mixer.out_proj.weight for mixer in mixers),
+            _linear_matrices(
+                (mixer.in_proj.weight for mixer in mixers), mixers[0].intermediate_size
+            ),
+            _linear_matrices(mixer.out_proj.weight for mixer in mixers),
         ]
 
 
-def _of_a_stack(backbone: Any, mixing: Iterable[Any]) -> list[Matrices]:
+def _stack_matrices(backbone: Any, mixing: Iterable[Any]) -> list[Matrices]:
+    """Return the matrices of a `backbones.Stack`, whose mixers have the weights `mixing`."""
     blocks = backbone.blocks
     return [
-        _linear([*mixing, *(block.mixed.weight for block in blocks)], len(blocks[0].mixed.weight)),
-        _linear((block.up.weight for block in blocks), in_mlp=True),
-        _linear((block.down.weight for block in blocks), in_mlp=True),
+        _linear_matrices(
+            [*mixing, *(block.mixed.weight for block in blocks)], len(blocks[0].mixed.weight)
+        ),
+        _linear_matrices((block.up.weight for block in blocks), in_mlp=True),
+        _linear_matrices((block.down.weight for block in blocks), in_mlp=True),
     ]
 
 
@@ -318,7 +199,9 @@ class Lstm(Architecture):
 
     def matrices(self, backbone: Any) -> list[Matrices]:
         mixers = [block.mixer for block in backbone.blocks]
-        return _of_a_stack(backbone, (w for m in mixers for w in (m.weight_ih_l0, m.weight_hh_l0)))
+        return _stack_matrices(
+            backbone, (w for m in mixers for w in (m.weight_ih_l0, m.weight_hh_l0))
+        )
 
 
 class LinearAttention(Architecture):
@@ -336,7 +219,7 @@ class LinearAttention(Architecture):
         return super().layers(backbone)._replace(attention=[b.mixer for b in backbone.blocks])
 
     def matrices(self, backbone: Any) -> list[Matrices]:
-        return _of_a_stack(backbone, (block.mixer.project.weight for block in backbone.blocks))
+        return _stack_matrices(backbone, (block.mixer.project.weight for block in backbone.blocks))
 
 
 class Looped(GPT2):
@@ -356,9 +239,9 @@ class Looped(GPT2):
 
 
 class Module(Architecture):
-    """A user's `nn.Module`, from `(prompts, tokens, width)` to the same.
+    """A user's `nn.Module`, which maps `(prompts, tokens, width)` to the same shape.
 
-    Beside `arguments`, its constructor gets those of `_SIZES` that it names.
+    Besides `arguments`, its constructor gets those of `_SIZES` that it names.
     """
 
     module: str
@@ -366,20 +249,20 @@ class Module(Architecture):
 
     @field_validator("module")
     @classmethod
-    def _is_a_module(cls, path: str) -> str:
+    def _check_module(cls, path: str) -> str:
         from torch import nn
 
         try:
-            kind = resolve_name(path)
+            module_class = resolve_name(path)
         except (ImportError, AttributeError) as error:
             raise ValueError(f"cannot import {path}: {error}") from error
-        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        if not (isinstance(module_class, type) and issubclass(module_class, nn.Module)):
             raise ValueError("should name a subclass of torch.nn.Module")
         return path
 
     @field_validator("arguments")
     @classmethod
-    def _fit_its_constructor(cls, arguments: dict[str, Any], info: ValidationInfo) -> Any:
+    def _check_arguments(cls, arguments: dict[str, Any], info: ValidationInfo) -> Any:
         if taken := [name for name in _SIZES if name in arguments]:
             raise ValueError(f"{taken[0]} comes from the model's size")
         if "module" in info.data:
@@ -391,19 +274,19 @@ class Module(Architecture):
         return arguments
 
     @property
-    def users_class(self) -> type:
-        kind: type = resolve_name(self.module)
-        return kind
+    def module_class(self) -> type:
+        module_class: type = resolve_name(self.module)
+        return module_class
 
     @property
     def ignores(self) -> tuple[str, ...]:  # type: ignore[override]
-        named = inspect.signature(self.users_class).parameters
+        named = inspect.signature(self.module_class).parameters
         sizes = [f"model.{size}" for size in ("layers", "heads", "expansion") if size not in named]
         return (*sizes, "recipe.init_std", "recipe.position_std")
 
     @property
-    def is_ours(self) -> bool:
-        return False
+    def has_user_code(self) -> bool:
+        return True
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -413,7 +296,7 @@ class Module(Architecture):
         return dict(sorted(self.arguments.items()))
 
     def build(self, layout: Layout) -> "nn.Module":
-        sizes, named = dict(layout.size, tokens=layout.tokens), inspect.signature(self.users_class)
+        sizes, named = dict(layout.size, tokens=layout.tokens), inspect.signature(self.module_class)
         given = {name: size for name, size in sizes.items() if name in named.parameters}
-        backbone: nn.Module = self.users_class(**given, **self.arguments)
+        backbone: nn.Module = self.module_class(**given, **self.arguments)
         return backbone

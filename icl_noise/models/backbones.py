@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from icl_noise.models.architectures import Layout
+from icl_noise.models.base import Layout
 
 
 class UnnormalisedAttention(nn.Module):
-    """The mean, over the tokens so far, of `(query . key) value`."""
+    """Linear attention: the mean of `(query . key) value` over the tokens so far."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class UnnormalisedAttention(nn.Module):
 
 
 class Float32Lstm(nn.LSTM):
-    """An LSTM that leaves CUDA's autocast, under which cuDNN may take float16 for bfloat16.
+    """An LSTM that turns off CUDA's autocast, under which cuDNN may use float16 for bfloat16.
 
     Without loss scaling, small gradients would vanish in float16.
     """
@@ -36,7 +36,7 @@ class Float32Lstm(nn.LSTM):
 
 
 class Block(nn.Module):
-    """GPT-2's, with any `mixer` of tokens that returns a tuple."""
+    """GPT-2's block, with any token `mixer` that returns a tuple in the place of attention."""
 
     def __init__(self, mixer: nn.Module, width: int, expansion: int) -> None:
         super().__init__()
@@ -52,18 +52,18 @@ class Block(nn.Module):
 
 
 class Stack(nn.Module):
-    """With GPT-2's learnt positions, and its initial weights for all linear maps."""
+    """A stack of `Block`s, with GPT-2's learnt positions and GPT-2's initial linear weights."""
 
     def __init__(self, layout: Layout, mixer: Callable[[], nn.Module]) -> None:
         super().__init__()
         size = layout.size
         blocks = [Block(mixer(), size.width, size.expansion) for _ in range(size.layers)]
         self.blocks, self.last_norm = nn.ModuleList(blocks), nn.LayerNorm(size.width)
-        into_the_stream = {linear for block in blocks for linear in (block.mixed, block.down)}
+        residual_outputs = {linear for block in blocks for linear in (block.mixed, block.down)}
         for module in self.modules():
             if isinstance(module, nn.Linear):
-                smaller = (2 * size.layers) ** 0.5 if module in into_the_stream else 1
-                nn.init.normal_(module.weight, std=layout.init_std / smaller)
+                divisor = (2 * size.layers) ** 0.5 if module in residual_outputs else 1
+                nn.init.normal_(module.weight, std=layout.init_std / divisor)
                 nn.init.zeros_(module.bias)
         self.positions = nn.Parameter(layout.position_std * torch.randn(layout.tokens, size.width))
 
@@ -76,9 +76,9 @@ class Stack(nn.Module):
 
 
 def mamba_mix(mixer: Any, hidden: Tensor, **unused: Any) -> Tensor:
-    """What Hugging Face's `MambaMixer` computes, in time and memory linear in the length.
+    """Compute Hugging Face's `MambaMixer`, in time and memory linear in the length.
 
-    Without its optional kernels, that class takes both in the length squared.
+    Without its optional kernels, that class is quadratic in both.
     """
     inputs, gate = mixer.in_proj(hidden).chunk(2, dim=-1)
     inputs = nn.functional.silu(mixer.conv1d(inputs.mT)[..., : hidden.shape[1]].mT)

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import GPT2Config, GPT2Model
 
-from icl_noise.models.architectures import NO_WORDS, Layout, ModelSize
+from icl_noise.models.base import NO_VOCABULARY, Layout, ModelSize
 
 WORD_EMBEDDING = "backbone.wte.weight"
-UNUSED = re.compile(r"backbone\.(wte\.weight|h\.\d+\.attn\.(masked_)?bias)")
-"""In a checkpoint from elsewhere: the words, and the causal masks that older releases saved."""
+IGNORED_KEYS = re.compile(r"backbone\.(wte\.weight|h\.\d+\.attn\.(masked_)?bias)")
+"""Keys to ignore in an imported checkpoint: the word embedding, and saved causal masks."""
 
 # In the paired start, root mean squares of a token's entries.
 _CODE, _INPUT, _COPY, _ROLE = 0.6, 0.58, 0.64, 0.25
@@ -37,7 +37,7 @@ def build(layout: Layout) -> GPT2Model:
         initializer_range=layout.init_std,
         # GPT-2's own gelu_new, in one kernel instead of eight.
         activation_function="gelu_pytorch_tanh",
-        **NO_WORDS,
+        **NO_VOCABULARY,
     )
     backbone = GPT2Model(config)
     backbone.wpe.weight.data.normal_(std=layout.position_std)
@@ -46,21 +46,21 @@ def build(layout: Layout) -> GPT2Model:
 
 
 def run(
-    backbone: GPT2Model,
+    backbone: Any,
     tokens: Tensor,
     dtype: torch.dtype,
-    watched: bool = False,
+    record_attention: bool = False,
     layers: int | None = None,
 ) -> Tensor:
-    """`GPT2Model.forward` less its mask, which reads from the device and bars FlashAttention.
+    """Run `GPT2Model.forward` without its mask, which waits for the device and bars FlashAttention.
 
-    A backbone with `loops` goes through its blocks that often, with the tokens added each time.
+    A backbone with `loops` repeats its blocks that often, and adds the tokens each time.
     """
     length, mask = tokens.shape[1], None
     # The CPU's fused attention has a backward pass several times slower in bfloat16.
-    by_hand = watched or (tokens.device.type == "cpu" and dtype == torch.bfloat16)
-    backbone.config._attn_implementation = "eager" if by_hand else "sdpa"
-    if by_hand:
+    eager = record_attention or (tokens.device.type == "cpu" and dtype == torch.bfloat16)
+    backbone.config._attn_implementation = "eager" if eager else "sdpa"
+    if eager:
         mask = tokens.new_full((1, 1, length, length), -torch.inf, dtype=dtype).triu(1)
     hidden = tokens + backbone.wpe.weight[:length]
     for loop in range(getattr(backbone, "loops", 1)):
@@ -72,28 +72,30 @@ def run(
 
 
 def code_width(size: ModelSize) -> int:
-    """The code is the first so many entries of a token. With one more it must fit in a head."""
+    """Return how many of a token's first entries hold its code. A head must fit one more."""
     return min(16, size.width // 4, size.width // size.heads - 1)
 
 
-def _directions(count: int, layout: Layout) -> Tensor:
-    """Beside the code, with entries of mean square 1, and orthogonal if there is room."""
+def _draw_directions(count: int, layout: Layout) -> Tensor:
+    """Draw directions outside the code, with entries of mean square 1, orthogonal if they fit."""
     coded = code_width(layout.size)
-    rows = nn.init.orthogonal_(torch.empty(count, room := layout.size.width - coded))
+    room = layout.size.width - coded
+    rows = nn.init.orthogonal_(torch.empty(count, room))
     return nn.functional.pad(normalize(rows - rows.mean(1, keepdim=True)) * room**0.5, (coded, 0))
 
 
-def _positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
+def _draw_positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
+    """Draw position embeddings in which an input and its label share a random code."""
     coded = code_width(layout.size)
     codes = torch.randn(layout.points, coded)
-    of_points = layout.position_std * torch.randn(layout.points, layout.size.width)
-    of_points[:, :coded] = _CODE * coded**0.5 * normalize(codes - codes.mean(1, keepdim=True))
-    return (of_points[:, None] + shared + torch.stack([role, -role])).flatten(0, 1)
+    per_point = layout.position_std * torch.randn(layout.points, layout.size.width)
+    per_point[:, :coded] = _CODE * coded**0.5 * normalize(codes - codes.mean(1, keepdim=True))
+    return (per_point[:, None] + shared + torch.stack([role, -role])).flatten(0, 1)
 
 
 @torch.no_grad()
 def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
-    """Set first weights with which each label's token gets a copy of its input.
+    """Set initial weights with which each label's token gets a copy of its input.
 
     An input and its label are two tokens, and the loss hardly moves until the network has learnt to
     bring them together. Here both get the same random code in their position embeddings, and the
@@ -102,9 +104,9 @@ def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
     """
     width, coded, dim = layout.size.width, code_width(layout.size), layout.dim
     head, copied = width // layout.size.heads, min(dim, width - coded)
-    inputs, copies, roles = _directions(dim + copied + 2, layout).split([dim, copied, 2])
+    inputs, copies, roles = _draw_directions(dim + copied + 2, layout).split([dim, copied, 2])
     inputs, roles = _INPUT / dim**0.5 * inputs, _ROLE * roles
-    backbone.wpe.weight.copy_(_positions(layout, *roles))
+    backbone.wpe.weight.copy_(_draw_positions(layout, *roles))
     read_in.weight.copy_(inputs.T)
     read_in.bias.zero_()
 

@@ -13,8 +13,10 @@ from torch.nn import functional
 def _run_block(block: Any, hidden: Tensor, stride: int) -> Tensor:
     """Return the block's output at every `stride`-th token."""
     parts = block.attn.c_attn(block.ln_1(hidden)).chunk(3, dim=-1)
-    heads = (part.unflatten(-1, (block.attn.num_heads, -1)).transpose(1, 2) for part in parts)
-    attended = functional.scaled_dot_product_attention(*heads, is_causal=True)
+    query, key, value = (
+        part.unflatten(-1, (block.attn.num_heads, -1)).transpose(1, 2) for part in parts
+    )
+    attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
     attended = attended.transpose(1, 2).flatten(2)[:, ::stride].contiguous()
     hidden = hidden[:, ::stride] + block.attn.c_proj(attended)
     output: Tensor = hidden + block.mlp(block.ln_2(hidden))

@@ -15,20 +15,20 @@ from torch.nn.functional import pad
 from icl_noise.data import Table
 from icl_noise.data.streams import Array
 from icl_noise.models import gpt2
-from icl_noise.models.architectures import Layout
+from icl_noise.models.activations import Activations, record_outputs, stack_layers
+from icl_noise.models.base import Layout
 from icl_noise.models.gpt2_cpu import run_to_queries
-from icl_noise.models.inside import Inside, stacked, watching
 
 # A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
 # on MPS (pytorch issue 177116).
-MOST_TOKENS_ON_MPS = 32_768
+MAX_TOKENS_ON_MPS = 32_768
 # A CPU predicts this many tokens at a time, so that the activations stay in its cache.
 _TOKENS_IN_CACHE = 2_048
 
 
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
-    """Whether CUDA may round float32 products to TF32. Left alone, cuDNN's LSTM would."""
+    """Allow or forbid CUDA to round float32 products to TF32. By default cuDNN's LSTM does."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     before = matmul.allow_tf32, cudnn.allow_tf32
     matmul.allow_tf32 = cudnn.allow_tf32 = allowed
@@ -39,19 +39,19 @@ def tf32(allowed: bool) -> Iterator[None]:
 
 
 def interleave(xs: Tensor, ys: Tensor) -> Tensor:
-    """Garg's tokens `x_1, y_1, ..., x_n`, each label padded with zeros to the inputs' width."""
+    """Return Garg's tokens `x_1, y_1, ..., x_n`, with each label padded to the inputs' width."""
     labels = pad(ys[..., None], (0, xs.shape[-1] - 1))
     return torch.stack([xs, labels], dim=2).flatten(1, 2)[:, :-1]
 
 
 def pack(xs: Tensor, ys: Tensor) -> Tensor:
-    """One token a point: `(x_t, x_(t-1), y_(t-1))`, with zeros before the first point."""
+    """Return one token for each point: `(x_t, x_(t-1), y_(t-1))`, with zeros before the first."""
     previous = torch.cat([xs, ys[..., None]], dim=-1)[:, :-1]
     return torch.cat([xs, pad(previous, (0, 0, 1, 0))], dim=-1)
 
 
 class Network(nn.Module):
-    """Its initial weights follow from the layout's seed, whatever the training noise."""
+    """A read-in, a backbone and a read-out, whose initial weights follow from the layout's seed."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -71,48 +71,48 @@ class Network(nn.Module):
         return self.read_in.weight.device
 
     def for_cell(self, cell: Any) -> Self:
-        """A table's labels have no natural size, so they get that of a linear task as wide."""
-        if not (self.layout.of_functions and isinstance(cell.task, Table)):
+        """Scale a table's labels, which have no natural size, to a linear task's of that width."""
+        if not (self.layout.trained_on_functions and isinstance(cell.task, Table)):
             return self
         scaled = copy(self)
         scaled.layout = replace(self.layout, label_unit=cell.task.width**-0.5)
         return scaled
 
-    def take(self, weights: dict[str, Tensor], repeat_last: bool = False) -> None:
+    def load_weights(self, weights: dict[str, Tensor], repeat_last: bool = False) -> None:
         """Load weights that may be for prompts of another length.
 
         Further positions keep their initial values, or else start as copies of the last point's.
         """
-        own, a_point = self.state_dict(), self.layout.tokens_a_point
+        current, per_point = self.state_dict(), self.layout.tokens_per_point
         for name, given in weights.items():
-            if own[name].shape == given.shape:
+            if current[name].shape == given.shape:
                 continue
-            if (further := len(own[name]) - len(given)) > 0:
-                copies = given[-a_point:].repeat(further // a_point, 1)
-                initial = own[name][len(given) :].cpu()
+            if (missing := len(current[name]) - len(given)) > 0:
+                copies = given[-per_point:].repeat(missing // per_point, 1)
+                initial = current[name][len(given) :].cpu()
                 if self.layout.paired:  # each pair needs a code of its own
                     code = slice(gpt2.code_width(self.layout.size))
                     copies[:, code] = initial[:, code]
                 given = torch.cat([given, copies if repeat_last else initial])
-            weights = weights | {name: given[: len(own[name])]}
+            weights = weights | {name: given[: len(current[name])]}
         self.load_state_dict(weights)
 
     def freeze(self, weights: dict[str, Tensor]) -> None:
-        """Leave to train only the positions that `weights` lack, or whose token they never saw."""
+        """Freeze all but the embeddings of positions that the parent's `weights` never trained."""
         for name, weight in self.named_parameters():
             if weight.shape == weights[name].shape:
                 weight.requires_grad_(False)
             else:
-                first = len(weights[name]) - self.layout.tokens_a_point + 1
+                first = len(weights[name]) - self.layout.tokens_per_point + 1
                 weight.register_hook(lambda grad, n=first: pad(grad[n:], (0, 0, n, 0)))
 
-    def _tokens(self, xs: Tensor, ys: Tensor) -> Tensor:
+    def _embed(self, xs: Tensor, ys: Tensor) -> Tensor:
         arrange = pack if self.layout.packed else interleave
         tokens: Tensor = self.read_in(arrange(xs, ys / self.layout.label_unit))
         return tokens
 
     def _outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
-        return self._read_queries(hidden[:, :: self.layout.tokens_a_point], xs)
+        return self._read_queries(hidden[:, :: self.layout.tokens_per_point], xs)
 
     def _read_queries(self, queries: Tensor, xs: Tensor) -> Tensor:
         outputs: Tensor = self.read_out(queries.float())
@@ -127,7 +127,7 @@ class Network(nn.Module):
         `dtype` is the backbone's; the rest stays in float32. A GPT-2 that is still growing runs
         only its first `layers` blocks.
         """
-        tokens = self._tokens(xs, ys)
+        tokens = self._embed(xs, ys)
         with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             if layers in (None, self.layout.size.layers):
                 hidden = self.layout.architecture.run(self.backbone, tokens, dtype)
@@ -137,63 +137,75 @@ class Network(nn.Module):
 
     def forward_on_cpu(self, xs: Tensor, ys: Tensor, layers: int) -> Tensor:
         """Return what `forward` does for a GPT-2 in float32, in less time."""
-        tokens, stride = self._tokens(xs, ys), self.layout.tokens_a_point
+        tokens, stride = self._embed(xs, ys), self.layout.tokens_per_point
         return self._read_queries(run_to_queries(self.backbone, tokens, layers, stride), xs)
 
-    def _chunks(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
-        most_tokens = _TOKENS_IN_CACHE if self.device.type == "cpu" else MOST_TOKENS_ON_MPS
-        prompts = max(1, most_tokens // (xs.shape[1] * self.layout.tokens_a_point))
+    def _split_batches(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
+        most_tokens = _TOKENS_IN_CACHE if self.device.type == "cpu" else MAX_TOKENS_ON_MPS
+        prompts = max(1, most_tokens // (xs.shape[1] * self.layout.tokens_per_point))
         both = (torch.tensor(array, dtype=torch.float32, device=self.device) for array in (xs, ys))
         inputs, labels = (tensor.split(prompts) for tensor in both)
         return zip(inputs, labels, strict=True)
 
     def _predictions(self, outputs: Tensor) -> Array:
-        found: Array = self.layout.predicted_label(outputs.cpu().double()).numpy()
-        return found
+        predictions: Array = self.layout.predicted_label(outputs.cpu().double()).numpy()
+        return predictions
 
     @torch.inference_mode()
     @tf32(False)
     def predict(self, xs: Array, ys: Array) -> Array:
         """See `Predictor.predict`. Always in float32, however the model was trained."""
-        return self._predictions(torch.cat([self(x, y) for x, y in self._chunks(xs, ys)]))
+        return self._predictions(torch.cat([self(x, y) for x, y in self._split_batches(xs, ys)]))
 
     @tf32(False)
-    def slopes(self, xs: Array, ys: Array) -> tuple[Array, Array]:
-        """The last prediction, and the gradient by each label of the output that it rises with."""
+    def label_gradients(self, xs: Array, ys: Array) -> tuple[Array, Array]:
+        """Return the last prediction, and the gradient of its raw output by each label."""
         outputs, gradients = [], []
         # cuDNN's recurrent kernels have no backward pass outside training.
         with torch.backends.cudnn.flags(enabled=False, allow_tf32=False):
-            for x, y in self._chunks(xs, ys):
-                last = self(x, y := y.clone().requires_grad_())[:, -1]
+            for x, y in self._split_batches(xs, ys):
+                y = y.clone().requires_grad_()
+                last = self(x, y)[:, -1]
                 gradients.append(torch.autograd.grad(last.sum(), y)[0])
                 outputs.append(last.detach())
         return self._predictions(torch.cat(outputs)), torch.cat(gradients).cpu().double().numpy()
 
     @torch.inference_mode()
     @tf32(False)
-    def inside(self, xs: Array, ys: Array) -> Inside:
+    def activations(self, xs: Array, ys: Array) -> Activations:
+        """Return each layer's hidden states, attention weights and predictions."""
         architecture, parts = self.layout.architecture, []
         layers = architecture.layers(self.backbone)
-        for x, y in self._chunks(xs, ys):
-            with watching(layers.blocks) as blocks, watching(layers.attention, 1) as attention:
-                last = architecture.run_watched(self.backbone, tokens := self._tokens(x, y))
+        for x, y in self._split_batches(xs, ys):
+            tokens = self._embed(x, y)
+            with (
+                record_outputs(layers.blocks) as blocks,
+                record_outputs(layers.attention, 1) as attention,
+            ):
+                last = architecture.run_watched(self.backbone, tokens)
             read = [layers.last_norm(states) for states in blocks[:-1]] + [last]
             predictions = [self._predictions(self._outputs(states, x)) for states in read]
-            hidden = stacked([tokens, *(blocks or [last])])
-            weights, places = stacked(attention) if attention else None, self._places(*x.shape[:2])
-            parts.append(Inside(hidden, weights, np.stack(predictions, axis=1), *places))
-        return Inside.joined(parts)
+            hidden = stack_layers([tokens, *(blocks or [last])])
+            weights, places = (
+                stack_layers(attention) if attention else None,
+                self._token_indices(*x.shape[:2]),
+            )
+            parts.append(Activations(hidden, weights, np.stack(predictions, axis=1), *places))
+        return Activations.concatenate(parts)
 
-    def _places(self, prompts: int, points: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        step = self.layout.tokens_a_point
+    def _token_indices(
+        self, prompts: int, points: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return `label_in` and `token_of_query` of the activations."""
+        step = self.layout.tokens_per_point
         tokens = np.arange(points * step - step + 1)
         labels = tokens - 1 if self.layout.packed else np.where(tokens % 2, tokens // 2, -1)
         return np.tile(labels, (prompts, 1)), np.tile(tokens[::step], (prompts, 1))
 
     def why_not_causal(self) -> str | None:
-        """For a user's backbone in which a token is seen to depend on a later one."""
+        """Return why a user's backbone is refused: a wrong shape, or a look at later tokens."""
         layout, random = self.layout, torch.Generator().manual_seed(0)
-        length = layout.tokens - layout.tokens_a_point + 1
+        length = layout.tokens - layout.tokens_per_point + 1
         tokens = torch.randn(2, length, layout.size.width, generator=random).to(self.device)
         was_training = self.training
         with torch.backends.cudnn.flags(enabled=False, allow_tf32=False):

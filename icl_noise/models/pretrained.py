@@ -1,4 +1,4 @@
-"""The converged models inside the package. Beside each one's weights is how it was made."""
+"""The converged models that ship with the package, each with a record of how it was made."""
 
 import json
 from functools import cache
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 FOLDER = Path(__file__).with_name("shipped")
 
 
-class Shipped(NamedTuple):
+class ShippedModel(NamedTuple):
     weights: Path
     id: str
     commands: list[str]
@@ -17,10 +17,10 @@ class Shipped(NamedTuple):
 
 
 @cache
-def shipped() -> dict[str, Shipped]:
-    """Each by its name, such as `pretrained`, and by its id."""
-    found = {
-        path.stem: Shipped(path.with_suffix(".safetensors"), **json.loads(path.read_bytes()))
+def shipped() -> dict[str, ShippedModel]:
+    """Return the shipped models, each under its name, such as `pretrained`, and under its id."""
+    by_name = {
+        path.stem: ShippedModel(path.with_suffix(".safetensors"), **json.loads(path.read_bytes()))
         for path in FOLDER.glob("*.json")
     }
-    return found | {model.id: model for model in found.values()}
+    return by_name | {model.id: model for model in by_name.values()}

@@ -23,7 +23,7 @@ from torch import Tensor
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.models.inside import Inside, stacked
+from icl_noise.models.activations import Activations, stack_layers
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell, WithDiagnostics
 from icl_noise.predictors.text import Spelling, TextWriter, Tokenised, Tokens, spelling_of
 from icl_noise.specs import EvalSpec, LanguageModelSpec
@@ -333,7 +333,7 @@ class Reader(WithDiagnostics):
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
 
-    def _inside_of(self, prompt: Tokenised) -> Inside:
+    def _inside_of(self, prompt: Tokenised) -> Activations:
         network, queries = self.model.network, np.array([prompt.starts]) - 1
         tokens = self.model.padded([prompt.tokens[: prompt.starts[-1]]])
         found = network(
@@ -353,9 +353,9 @@ class Reader(WithDiagnostics):
         label_in = np.full(tokens.shape, -1)
         for index, (start, end) in enumerate(zip(prompt.starts, prompt.ends, strict=True)):
             label_in[0, start:end] = index
-        attention = stacked(found.attentions) if getattr(found, "attentions", None) else None
-        return Inside(
-            stacked(found.hidden_states),
+        attention = stack_layers(found.attentions) if getattr(found, "attentions", None) else None
+        return Activations(
+            stack_layers(found.hidden_states),
             attention,
             chances[None] @ np.array(means),
             label_in,
@@ -363,7 +363,7 @@ class Reader(WithDiagnostics):
         )
 
     @torch.inference_mode()
-    def inside(self, xs: Array, ys: Array) -> Inside:
+    def activations(self, xs: Array, ys: Array) -> Activations:
         """Each layer's prediction is from a label's first token alone."""
         prompts = (self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
-        return Inside.joined([self._inside_of(prompt) for prompt in prompts])
+        return Activations.concatenate([self._inside_of(prompt) for prompt in prompts])

@@ -176,7 +176,7 @@ class TrainSpec(PromptSpec):
             paired=recipe.start == "paired",
             gives_weights=recipe.read_out == "weights",
             predicted_label=self.task.predicted_label,
-            of_functions=not (self.task.has_own_inputs or self.task.classifies),
+            trained_on_functions=not (self.task.has_own_inputs or self.task.classifies),
         )
 
     @property

@@ -99,5 +99,5 @@ def steps_done(run: Folder) -> int:
 def load_model(spec: TrainSpec, weights: Path, points: int) -> Network:
     """A finished model. Positions past the trained length keep their untrained embeddings."""
     model = Network(spec.layout(points))
-    model.take(load_tensors(weights))
+    model.load_weights(load_tensors(weights))
     return model.eval()

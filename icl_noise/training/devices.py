@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import torch
 
 from icl_noise.errors import UserError
-from icl_noise.models.network import MOST_TOKENS_ON_MPS, tf32
+from icl_noise.models.network import MAX_TOKENS_ON_MPS, tf32
 from icl_noise.package import __version__
 from icl_noise.specs import TrainSpec
 from icl_noise.training.runtime import Runtime
@@ -106,11 +106,11 @@ def prepare(runtime: Runtime) -> torch.device:
 
 def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> torch.device:
     """Return `device`, or the CPU where MPS would give wrong gradients."""
-    tokens = spec.recipe.batch_size * spec.points * spec.layout().tokens_a_point
-    if device.type != "mps" or tokens <= MOST_TOKENS_ON_MPS:
+    tokens = spec.recipe.batch_size * spec.points * spec.layout().tokens_per_point
+    if device.type != "mps" or tokens <= MAX_TOKENS_ON_MPS:
         return device
     cause = (
-        f"MPS gives wrong gradients past {MOST_TOKENS_ON_MPS:,} tokens a batch, and this one has "
+        f"MPS gives wrong gradients past {MAX_TOKENS_ON_MPS:,} tokens a batch, and this one has "
         f"{tokens:,}; a lower recipe.batch_size would fit"
     )
     if runtime.device != "auto":

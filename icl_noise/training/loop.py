@@ -103,12 +103,12 @@ def _finish(state: State, parent: Path | None, run: Folder, more: Mapping[str, A
 
 def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> Network:
     model = Network(spec.layout()).to(device)
-    if not spec.architecture.is_ours and (why := model.why_not_causal()):
+    if spec.architecture.has_user_code and (why := model.why_not_causal()):
         raise UserError(f"architecture={spec.architecture.predictor}: {why}")
     if spec.live_layers(0) < spec.model.layers:
         zero_later_blocks(model.backbone, spec.live_layers(0))
     if parent:
-        model.take(weights := load_tensors(parent), repeat_last=True)
+        model.load_weights(weights := load_tensors(parent), repeat_last=True)
         if spec.recipe.trains == "new_positions":
             model.freeze(weights)
     return model

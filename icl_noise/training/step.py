@@ -153,8 +153,8 @@ class Stepper:
             for block in spec.architecture.layers(model.backbone).blocks or [model.backbone]:
                 block.compile(dynamic=False)
         # A user's code may wait for the device, which a graph forbids.
-        is_ours = spec.architecture.is_ours and spec.task.built_in
-        replays = compiled and is_ours and model.device.type == "cuda"
+        built_in = spec.task.built_in and not spec.architecture.has_user_code
+        replays = compiled and built_in and model.device.type == "cuda"
         self._run: Update = _Replayed(self._update) if replays else self._update
 
     def _update(self, batch: Batch, factor: float | Tensor, layers: int) -> Tensor:
@@ -175,7 +175,7 @@ class Stepper:
     def __call__(self, step: int, batch: Batch) -> Tensor:
         """Update the weights, and return the mean loss on the labels before that."""
         spec = self._spec
-        if not spec.architecture.is_ours:
+        if spec.architecture.has_user_code:
             # It may draw random numbers, as for dropout, and a resume must draw the same.
             rng = Streams(spec.seed, Split.TRAIN, step).open(Part.NETWORK)
             torch.manual_seed(int(rng.integers(2**32)))

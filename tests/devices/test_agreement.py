@@ -87,9 +87,15 @@ def test_predictions_slopes_and_insides_are_in_float32(device, name):
     prompts = sample_prompts(Linear(dim=3), 7, prompts=64)
     found = []
     for network in (Network(spec.layout(7)).to(where).eval() for where in (device, "cpu")):
-        network.take(Network(spec.layout()).state_dict())
+        network.load_weights(Network(spec.layout()).state_dict())
         xs, ys = prompts.xs, prompts.seen
-        found.append([network.predict(xs, ys), *network.slopes(xs, ys), network.inside(xs, ys)[0]])
+        found.append(
+            [
+                network.predict(xs, ys),
+                *network.label_gradients(xs, ys),
+                network.activations(xs, ys)[0],
+            ]
+        )
     for there, here in zip(*found, strict=True):
         assert np.linalg.norm(there - here) < 1e-5 * np.linalg.norm(here)
 

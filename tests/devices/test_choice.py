@@ -84,7 +84,7 @@ def test_slopes_keep_within_the_tokens_that_mps_sums_rightly(stand_in):
     spec = job(*SPECK, "recipe.read_in=interleaved").train
     network, tokens = Network(spec.layout()).to("mps"), []
     network.read_in.register_forward_hook(lambda _, x, y: tokens.append(y.shape[:2].numel()))
-    network.slopes(np.ones((2_000, 11, 2)), np.ones((2_000, 11)))
+    network.label_gradients(np.ones((2_000, 11, 2)), np.ones((2_000, 11)))
     assert sum(tokens) == 2_000 * 21
     assert max(tokens) <= 32_768
 

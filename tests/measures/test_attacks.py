@@ -46,7 +46,7 @@ def test_classes_are_flipped():
 def test_a_models_worst_case_keeps_its_budget_and_is_tried_on_the_others(tmp_path):
     model = load_model("pretrained")
     prompts = sample_prompts(model.task, 25, prompts=2)
-    slope = model._network.slopes(prompts.xs, prompts.seen)[1][:, 3]
+    slope = model._network.label_gradients(prompts.xs, prompts.seen)[1][:, 3]
     up, down = (model.predict(prompts.xs, prompts.seen + s * np.eye(25)[3]) for s in (0.02, -0.02))
     np.testing.assert_allclose(slope, (up - down)[:, -1] / 0.04, atol=0.01)
 

@@ -7,7 +7,7 @@ import pytest
 
 from icl_noise.data import Linear, PlusMinus, Positional, RandomSigma
 from icl_noise.measures.probes import PROBES, PUSHES, influence, mixed_noise, shrinkage
-from icl_noise.models.inside import Inside
+from icl_noise.models.activations import Activations
 from icl_noise.predictors import AdaptiveRidge, Averaging, Huber, LeastSquares, Ridge, Zero
 from tests.helpers import cell
 
@@ -68,11 +68,11 @@ def test_attention_tells_corrupted_labels_from_clean_ones():
     class Wary:
         """Packed tokens. A label that is huge gets a third of the attention of any other token."""
 
-        def inside(self, xs, ys):
+        def activations(self, xs, ys):
             held = np.arange(ys.shape[1]) - 1
             weights = np.where((held >= 0) & (np.abs(ys[0, held]) > 100), 1, 3.0)
             attention = np.tile(weights / weights.sum(), (1, 1, 2, len(held), 1))
-            return Inside(None, attention, None, held[None], held[None] + 1)
+            return Activations(None, attention, None, held[None], held[None] + 1)
 
     noise = Positional(count=2, where="random", kind="plus_minus")
     layers, found = PROBES["attention"](Wary(), cell(1_000, noise=noise, points=6))

@@ -51,11 +51,11 @@ def test_it_is_causal_and_shows_its_inside(name, read_in):
     assert (after[:, 6:] != before[:, 6:]).all()
     assert model.why_not_causal() is None
 
-    inside, tokens = model.inside(PROMPTS.xs, PROMPTS.seen), 11 if read_in == "packed" else 21
+    inside, tokens = model.activations(PROMPTS.xs, PROMPTS.seen), 11 if read_in == "packed" else 21
     assert inside.hidden.shape == (3, 3, tokens, 16)
     np.testing.assert_allclose(inside.predictions[:, -1], before, atol=1e-5)
     assert np.abs(inside.predictions[:, 0] - before).max() > 1e-5
-    pushed = model.inside(PROMPTS.xs, PROMPTS.seen + np.eye(11)[4]).hidden[:, 0]
+    pushed = model.activations(PROMPTS.xs, PROMPTS.seen + np.eye(11)[4]).hidden[:, 0]
     np.testing.assert_array_equal(
         (pushed != inside.hidden[:, 0]).any(axis=-1), inside.label_in == 4
     )

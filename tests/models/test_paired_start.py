@@ -21,7 +21,7 @@ def test_a_labels_token_starts_with_a_copy_of_its_own_input(words, dim):
     """From `compact` on, they have heads narrower than an input."""
     spec = job(*words.split(), "model.layers=1", f"task.dim={dim}", "train.points=21").train
     prompts = sample_prompts(Linear(dim=dim), 21, prompts=64)
-    hidden = Network(spec.layout()).inside(prompts.xs, prompts.seen).hidden[:, 1, 1::2]
+    hidden = Network(spec.layout()).activations(prompts.xs, prompts.seen).hidden[:, 1, 1::2]
     # Without each position's mean, a linear map of the label's token should give its input.
     tokens, inputs = (
         (part - part.mean(axis=0)).reshape(64 * 20, -1) for part in (hidden, prompts.xs[:, :-1])

@@ -1,4 +1,4 @@
-"""What a model computes on its way to a prediction."""
+"""Recording a model's hidden states and attention weights."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from icl_noise.data.streams import Array
 
 
-class Inside(NamedTuple):
-    """Each array has a row a prompt. Past a prompt's last token it holds zeros, or -1."""
+class Activations(NamedTuple):
+    """A model's activations, one row per prompt. Shorter prompts are padded with 0 or -1."""
 
     hidden: NDArray[np.float32]
     """`(prompts, 1 + layers, tokens, width)`: the tokens as read in, then after each layer."""
@@ -25,7 +25,9 @@ class Inside(NamedTuple):
     """`(prompts, points)`: the token at which each prediction is read."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Inside"]) -> "Inside":
+    def concatenate(cls, parts: Sequence["Activations"]) -> "Activations":
+        """Concatenate batches of prompts, padding each array to the largest shape."""
+
         def join(arrays: Sequence[Any]) -> Any:
             if arrays[0] is None:
                 return None
@@ -39,26 +41,26 @@ class Inside(NamedTuple):
 
 
 @runtime_checkable
-class Open(Protocol):
-    """A predictor that can be looked into."""
+class HasActivations(Protocol):
+    """A predictor that can return its activations."""
 
-    def inside(self, xs: Array, ys: Array) -> Inside: ...
+    def activations(self, xs: Array, ys: Array) -> Activations: ...
 
 
 @contextmanager
-def watching(modules: Sequence[Any], place: int = 0) -> Iterator[list[Any]]:
-    """Collects what torch modules return, call by call: of a tuple, the entry at `place`."""
-    seen: list[Any] = []
+def record_outputs(modules: Sequence[Any], index: int = 0) -> Iterator[list[Any]]:
+    """Record each call's output of torch modules. Of a tuple, record the entry at `index`."""
+    outputs: list[Any] = []
 
-    def note(module: Any, arguments: Any, result: Any) -> None:
-        seen.append(result[place] if isinstance(result, tuple) else result)
+    def record(module: Any, arguments: Any, result: Any) -> None:
+        outputs.append(result[index] if isinstance(result, tuple) else result)
 
     with ExitStack() as hooks:
         for module in modules:
-            hooks.enter_context(module.register_forward_hook(note))
-        yield seen
+            hooks.enter_context(module.register_forward_hook(record))
+        yield outputs
 
 
-def stacked(tensors: Sequence[Any]) -> NDArray[np.float32]:
-    """One for each layer, on the axis after the prompts."""
+def stack_layers(tensors: Sequence[Any]) -> NDArray[np.float32]:
+    """Stack one tensor for each layer, on the axis after the prompts."""
     return np.stack([tensor.float().cpu().numpy() for tensor in tensors], axis=1)
