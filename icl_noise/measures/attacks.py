@@ -1,7 +1,7 @@
-"""The few changes of labels, within a budget, that hurt a predictor's last query most.
+"""Searching for the label changes, within a budget, that hurt a predictor's last query most.
 
-For a predictor that is linear in the labels the first step finds the true worst case. For any
-other the search may miss it, so the error that it finds is a lower bound.
+For a predictor that is linear in the labels the first step finds the true worst case. For any other
+the search may miss it, so the error that it finds is a lower bound.
 """
 
 import math
@@ -23,50 +23,50 @@ from icl_noise.store.records import write_table
 # Shares of the budget. A defence may let a small change pass where it catches a large one.
 _LARGE, _SMALL = [1.0, -1.0, 0.5, -0.5], [0.25, -0.25, 0.125, -0.125]
 
-Slopes = Callable[[Array], tuple[Array, Array]]
-"""From labels to the last prediction, and its gradient by each label."""
+Gradients = Callable[[Array], tuple[Array, Array]]
+"""Maps labels to the last prediction, and to its gradient by each label."""
 
 
-def _slopes(predictor: Predictor, cell: EvalSpec, xs: Array) -> Slopes:
-    running = in_cell(predictor, cell)
-    if not isinstance(running, LinearBaseline):
-        return lambda ys: running.label_gradients(xs, ys)  # type: ignore[attr-defined]
+def _gradient_function(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradients:
+    bound = in_cell(predictor, cell)
+    if not isinstance(bound, LinearBaseline):
+        return lambda ys: bound.label_gradients(xs, ys)  # type: ignore[attr-defined]
     each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
-    weights = answer_many(running, cell, xs, each_alone)[:, -1]
+    weights = answer_many(bound, cell, xs, each_alone)[:, -1]
     return lambda ys: ((weights * ys).sum(axis=1), weights)
 
 
-def _largest(scores: Array, count: int) -> Mask:
-    """Never the query's own label, which is last."""
+def _mark_largest(scores: Array, count: int) -> Mask:
+    """Mark the `count` highest scores of each prompt, but never the query's, which is last."""
     ranks = (-scores[:, :-1]).argsort(axis=1, kind="stable").argsort(axis=1)
     return np.pad(ranks < count, ((0, 0), (0, 1)))
 
 
-def _pushed(
-    slopes: Slopes, honest: Array, noise: WorstCase, budget: float, way: Array
+def _ascend_gradient(
+    gradients: Gradients, labels: Array, noise: WorstCase, budget: float, direction: Array
 ) -> list[tuple[Array, Array]]:
-    """Projected ascent on `way` times the prediction. Each step's changes and prediction."""
-    gradient, tried = way * slopes(honest)[1], []
-    changes = budget * np.sign(gradient) * _largest(np.abs(gradient), noise.count)
+    """Run projected ascent on `direction` times the prediction, and return each step's try."""
+    gradient, tried = direction * gradients(labels)[1], []
+    changes = budget * np.sign(gradient) * _mark_largest(np.abs(gradient), noise.count)
     for step in range(noise.steps):
-        prediction, gradient = slopes(honest + changes)
+        prediction, gradient = gradients(labels + changes)
         tried.append((changes, prediction))
         steepest = np.abs(gradient).max(axis=1, keepdims=True).clip(1e-300)
-        moved = changes + budget * (1 - step / noise.steps) * way * gradient / steepest
-        changes = moved.clip(-budget, budget) * _largest(np.abs(moved), noise.count)
+        moved = changes + budget * (1 - step / noise.steps) * direction * gradient / steepest
+        changes = moved.clip(-budget, budget) * _mark_largest(np.abs(moved), noise.count)
     return tried
 
 
-def _flipped(
-    slopes: Slopes, honest: Array, noise: WorstCase, way: Array
+def _flip_greedily(
+    gradients: Gradients, labels: Array, noise: WorstCase, direction: Array
 ) -> list[tuple[Array, Array]]:
-    """One more flip at a time: the one that the gradient favours."""
-    gradient, tried = slopes(honest)[1], []
-    flips = np.zeros(honest.shape, dtype=bool)
+    """Flip one more label at a time, as the gradient favours, and return each try."""
+    gradient, tried = gradients(labels)[1], []
+    flips = np.zeros(labels.shape, dtype=bool)
     for _ in range(noise.count):
-        flips = flips | _largest(np.where(flips, -np.inf, -way * gradient * honest), 1)
-        prediction, gradient = slopes(honest - 2 * honest * flips)
-        tried.append((-2 * honest * flips, prediction))
+        flips = flips | _mark_largest(np.where(flips, -np.inf, -direction * gradient * labels), 1)
+        prediction, gradient = gradients(labels - 2 * labels * flips)
+        tried.append((-2 * labels * flips, prediction))
     return tried
 
 
@@ -75,40 +75,44 @@ def _worst_case(cell: EvalSpec) -> WorstCase:
     return cell.noise
 
 
-def _past_a_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Iterator[Array]:
-    """Changes to try on `model` behind a defence, which has no gradient.
+def _candidates_for_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Iterator[Array]:
+    """Yield changes to try on `model` behind a defence, which has no gradient.
 
-    They are the model's own worst case, and `steps` sets of the labels that sway it most.
+    They are the model's own worst case, and `steps` sets of the labels that influence it most.
     """
-    noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
-    gradient, k = _slopes(model, cell, xs)(honest)[1], cell.points - 1
-    sway, change = np.abs(gradient), cell.sigma * np.sign(gradient)
+    noise, (xs, labels) = _worst_case(cell), up_to(prompts, cell.points - 1)
+    gradient, k = _gradient_function(model, cell, xs)(labels)[1], cell.points - 1
+    influence, change = np.abs(gradient), cell.sigma * np.sign(gradient)
     if cell.task.classifies:
-        sway, change = prompts.clean[:, -1:] * gradient * honest, -2 * honest
+        influence, change = prompts.clean[:, -1:] * gradient * labels, -2 * labels
     large, small = ([1.0], []) if cell.task.classifies else (_LARGE, _SMALL)
     worst = worst_changes(model, cell, prompts)
     yield from (size * worst for size in (0, *large, *small))
-    among = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
-    for ranks in islice(combinations(range(among), noise.count), noise.steps):
-        chosen = sum(_largest(sway, rank + 1) & ~_largest(sway, rank) for rank in ranks)
+    candidates = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
+    for ranks in islice(combinations(range(candidates), noise.count), noise.steps):
+        chosen = sum(
+            _mark_largest(influence, rank + 1) & ~_mark_largest(influence, rank) for rank in ranks
+        )
         yield from (size * change * chosen for size in large)
 
 
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
-    """What to add to the labels of clean `prompts`: the worst of all that were tried."""
-    noise, (xs, honest) = _worst_case(cell), up_to(prompts, cell.points - 1)
+    """Return what to add to the labels of clean `prompts`: the worst change that was tried."""
+    noise, (xs, labels) = _worst_case(cell), up_to(prompts, cell.points - 1)
     truth, last = prompts.clean[:, -1:], cell.points - 1
     if isinstance(predictor, Defended):
-        each = _past_a_defence(predictor.undefended, cell, prompts)
-        tried = [(by, predict_at(predictor, cell, xs, honest + by, last)) for by in each]
+        each = _candidates_for_defence(predictor.undefended, cell, prompts)
+        tried = [(by, predict_at(predictor, cell, xs, labels + by, last)) for by in each]
     else:
-        slopes = _slopes(predictor, cell, xs)
-        tried = [(np.zeros(honest.shape), slopes(honest)[0])]
+        gradients = _gradient_function(predictor, cell, xs)
+        tried = [(np.zeros(labels.shape), gradients(labels)[0])]
         if cell.task.classifies:
-            tried += _flipped(slopes, honest, noise, -truth)
+            tried += _flip_greedily(gradients, labels, noise, -truth)
         else:
-            for way in (1.0, -1.0):
-                tried += _pushed(slopes, honest, noise, cell.sigma, np.full(truth.shape, way))
+            for direction in (1.0, -1.0):
+                tried += _ascend_gradient(
+                    gradients, labels, noise, cell.sigma, np.full(truth.shape, direction)
+                )
     changes, predictions = (np.stack(part, axis=1) for part in zip(*tried, strict=True))
     harm = -truth * predictions if cell.task.classifies else np.abs(predictions - truth)
     return np.asarray(changes[np.arange(len(xs)), harm.argmax(axis=1)])

@@ -1,4 +1,4 @@
-"""Filling in the cells that a predictor's folder lacks. A costly predictor's work resumes."""
+"""Evaluating cells and storing their results. A costly predictor resumes within a cell."""
 
 import logging
 import time
@@ -41,13 +41,13 @@ log = logging.getLogger(__name__)
 # It divides a block, so a resumed cell is cut into the same batches as an unbroken one.
 PROMPTS_AT_ONCE = 16
 _SECONDS_BETWEEN_SAVES = 15
-# Cells share one pass over the prompts until their errors would fill 256 MB.
 _ROWS_FOR_A_RANK = 4_096
+# Cells share one pass over the prompts until their errors would fill 256 MB.
 _ERRORS_AT_ONCE = 2**26
 
 
 class Journal:
-    """`answer_cells` for one cell of a costly predictor, with the answers saved as they come."""
+    """Wraps `answer_cells` for one cell, and saves the answers so far, so that it can resume."""
 
     def __init__(self, predictor: Predictor, folder: Folder, cell: EvalSpec) -> None:
         # Answers from other source code of a user's class must not be continued.
@@ -59,21 +59,21 @@ class Journal:
             try:
                 check_tensor_file(self._path)
                 self._answers = load_file(self._path)
-                log.info("  resuming from prompt %d", self._known)
+                log.info("  resuming from prompt %d", self._answered)
             except UserError as error:
                 cause = error.__cause__
                 log.warning("  %s is damaged (%s); starting the cell again", self._path, cause)
         self._began = self._saved_at = time.monotonic()
-        self._known_at_first = self._known
+        self._answered_at_start = self._answered
 
     @property
-    def _known(self) -> int:
+    def _answered(self) -> int:
         return len(self._answers.get(PREDICTION, ()))
 
     def _save(self) -> None:
-        if self._known > self._known_at_first:
-            with atomic(self._path) as beside:
-                beside.write_bytes(save(self._answers, checksum_metadata(save(self._answers))))
+        if self._answered > self._answered_at_start:
+            with atomic(self._path) as temporary:
+                temporary.write_bytes(save(self._answers, checksum_metadata(save(self._answers))))
         self._saved_at = time.monotonic()
 
     def _add(self, answers: Answers) -> None:
@@ -83,9 +83,9 @@ class Journal:
         }
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
             self._save()
-            pace = (self._saved_at - self._began) / (self._known - self._known_at_first)
-            left = tqdm.format_interval(pace * (self._total - self._known))
-            log.info("  prompt %d of %d, %s left", self._known, self._total, left)
+            pace = (self._saved_at - self._began) / (self._answered - self._answered_at_start)
+            left = tqdm.format_interval(pace * (self._total - self._answered))
+            log.info("  prompt %d of %d, %s left", self._answered, self._total, left)
 
     def __call__(
         self, predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
@@ -93,7 +93,7 @@ class Journal:
         (block,), first = prompts, self._asked
         self._asked += len(block.xs)
         try:
-            for start in range(self._known - first, len(block.xs), PROMPTS_AT_ONCE):
+            for start in range(self._answered - first, len(block.xs), PROMPTS_AT_ONCE):
                 self._add(answer_cells(predictor, cells, [block[start : start + PROMPTS_AT_ONCE]]))
         finally:
             self._save()
@@ -104,7 +104,7 @@ class Journal:
 
 
 def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
-    """The chosen ks, less those at which a sampled floor cannot be vouched for."""
+    """Return the chosen ks, without those where a sampled floor's Monte Carlo error is large."""
     ks = chosen_ks(predictor, cell)
     if not isinstance(in_cell(predictor, cell), Chains):
         return ks
@@ -122,22 +122,23 @@ def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: i
 def summaries(
     predictor: Predictor, name: str, cells: Sequence[EvalSpec], scores: Scores
 ) -> list[dict[str, Array]]:
-    """Each cell's statistics by k."""
+    """Return each cell's statistics by k."""
     for i, cell in enumerate(cells):
         if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
             raise UserError(f"{name} gave errors that are not finite")
-    summary = summarise(scores.errors, folds := cells[0].folds)
+    folds = cells[0].folds
+    summary = summarise(scores.errors, folds)
     for measure, values in scores.further.items():
         if not measure.isidentifier() or is_a_column(measure):
             raise UserError(f"{measure!r} cannot name a measure: choose another word")
-        found = summarise(values, folds)
-        summary |= {measure: found["error"]}
-        summary |= {f"{measure}_{end}": found[f"ci_{end}"] for end in ("low", "high")}
+        statistics = summarise(values, folds)
+        summary |= {measure: statistics["error"]}
+        summary |= {f"{measure}_{end}": statistics[f"ci_{end}"] for end in ("low", "high")}
     summary |= {key: values.mean(axis=0) for key, values in scores.diagnostics.items()}
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
 
 
-def _short(means: Means) -> list[list[float | None]]:
+def _round_means(means: Means) -> list[list[float | None]]:
     return [[None if np.isnan(mean) else float(f"{mean:.6g}") for mean in row] for row in means]
 
 
@@ -164,9 +165,13 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
         record: dict[str, Any] = {"columns": labels.names_of(cell), "by_k": by_k}
         if cell.folds:
             means = {
-                name: means_of(own[..., i], cell.folds) for name, own in scores.further.items()
+                name: means_of(values[..., i], cell.folds)
+                for name, values in scores.further.items()
             }
-            record |= {"folds": cell.folds, "batch_means": {n: _short(m) for n, m in means.items()}}
+            record |= {
+                "folds": cell.folds,
+                "batch_means": {n: _round_means(m) for n, m in means.items()},
+            }
         if isinstance(cell.task, Table):
             record |= _describe_tails(cell.task)
         write_result(folder.summary(cell.id), folder, predictor, cell, record)

@@ -1,6 +1,6 @@
-"""A cell's prompts in, a predictor's error on each out.
+"""Running a predictor on a cell's prompts, and scoring its predictions.
 
-`blocks_of` draws the prompts, `answer_cells` runs the predictor so that it sees no more than it
+`draw_blocks` draws the prompts, `answer_cells` runs the predictor so that it sees no more than it
 may, and `score` compares its answers with the labels.
 """
 
@@ -24,7 +24,7 @@ from icl_noise.store.records import read_attack
 
 
 def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
-    """The prompts of each cell, a block at a time. `store` has the worst cases that were found."""
+    """Yield each cell's prompts, a block at a time. Worst cases are read from `store`."""
     if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
         raise ValueError("cells evaluated together must differ in their noise and target alone")
     first, done = cells[0], 0
@@ -42,6 +42,7 @@ def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator
 
 
 def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
+    """Return the predictor as it runs in `cell`, since some are told the task or the noise."""
     return predictor.for_cell(cell) if isinstance(predictor, PerCell) else predictor
 
 
@@ -55,13 +56,13 @@ def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
     return list(cell.ks)
 
 
-def inputs_for(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
-    """A copy, like all that a task or a predictor is handed: cells and ks share their prompts."""
+def prepare_inputs(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
+    """Return the inputs or features that a predictor takes, as a copy, since cells share them."""
     takes_features = isinstance(predictor, Baseline) and predictor.takes_features
     return cell.task.features(xs.copy()) if takes_features else xs.copy()
 
 
-def shaped_like(predictions: Array, shape: tuple[int, ...]) -> Array:
+def check_shape(predictions: Array, shape: tuple[int, ...]) -> Array:
     # Broadcasting would turn a wrong shape into wrong numbers.
     if np.shape(predictions) != shape:
         raise UserError(f"a predictor returned shape {np.shape(predictions)}, not {shape}")
@@ -69,7 +70,7 @@ def shaped_like(predictions: Array, shape: tuple[int, ...]) -> Array:
 
 
 def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
-    """Copies of the inputs and seen labels, as query `k` gets them."""
+    """Return copies of the inputs and seen labels, as query `k` gets them."""
     end = max(k + 1, 2)
     xs = prompts.xs[:, :end].copy()
     if prompts.queries is not None:
@@ -77,73 +78,79 @@ def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
     return xs, prompts.seen_by(k)[:, :end].copy()
 
 
-def answer(running: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
-    """One pass over whole prompts. `running` is a predictor `in_cell`."""
-    xs, ys = inputs_for(running, cell, xs), ys.copy()
-    if isinstance(running, WithDiagnostics):
-        return running.answer(xs, ys)
-    return {PREDICTION: shaped_like(running.predict(xs, ys), ys.shape + cell.task.prediction_shape)}
+def answer(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
+    """Run one pass over whole prompts. The predictor comes from `bind_to_cell`."""
+    xs, ys = prepare_inputs(predictor, cell, xs), ys.copy()
+    if isinstance(predictor, WithDiagnostics):
+        return predictor.answer(xs, ys)
+    return {
+        PREDICTION: check_shape(predictor.predict(xs, ys), ys.shape + cell.task.prediction_shape)
+    }
 
 
 def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array) -> Array:
-    """Predictions for several labellings of the same inputs, stacked on a last axis."""
-    found = baseline.predict_many(inputs_for(baseline, cell, xs), labellings.copy())
+    """Predict for several labellings of the same inputs, which are stacked on the last axis."""
+    predictions = baseline.predict_many(prepare_inputs(baseline, cell, xs), labellings.copy())
     *points, count = labellings.shape
-    return shaped_like(found, (*points, *cell.task.prediction_shape, count))
+    return check_shape(predictions, (*points, *cell.task.prediction_shape, count))
 
 
-def _answer_at(running: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
-    if isinstance(running, FittedAtEachK):
-        return running.answer_last(inputs_for(running, cell, xs[:, : k + 1]), ys[:, : k + 1])
-    return {name: values[:, k] for name, values in answer(running, cell, xs, ys).items()}
+def _answer_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
+    if isinstance(predictor, FittedAtEachK):
+        return predictor.answer_last(
+            prepare_inputs(predictor, cell, xs[:, : k + 1]), ys[:, : k + 1]
+        )
+    return {name: values[:, k] for name, values in answer(predictor, cell, xs, ys).items()}
 
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
-    """For point `k` alone, whichever ks a baseline has chosen."""
+    """Predict point `k` alone, even if a baseline has not chosen that k."""
     return _answer_at(in_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
 
 
-def _rows_asked_alone(running: Predictor, cell: EvalSpec, prompts: Prompts) -> dict[int, Mask]:
-    """By k, the prompts whose query a pass over the whole prompt would not answer.
+def _rows_needing_own_pass(
+    predictor: Predictor, cell: EvalSpec, prompts: Prompts
+) -> dict[int, Mask]:
+    """Return, by k, the prompts whose query needs a pass of its own.
 
-    That is where the query is not the input shown in its place, or sees other labels.
+    Such a query is not the input that is shown in its place, or sees other labels.
     """
     if prompts.queries is None and prompts.placement is None and len(cell.ks) == cell.points:
         return {}
-    moved, shares_no_work = prompts.moved, isinstance(running, FittedAtEachK) or len(cell.ks) == 1
+    moved, shares_no_work = prompts.moved, isinstance(predictor, FittedAtEachK) or len(cell.ks) == 1
     return {
         k: moved[:, k] | (prompts.seen_by(k) != prompts.seen)[:, :k].any(axis=1) | shares_no_work
-        for k in chosen_ks(running, cell)
+        for k in chosen_ks(predictor, cell)
     }
 
 
 def answer_cells(
     predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
 ) -> Answers:
-    """Each `(prompts, points, ..., cells)`. Cells that have the same inputs share work on them."""
+    """Return arrays `(prompts, points, ..., cells)`. Cells with the same inputs share work."""
     seen = np.stack([block.seen for block in prompts], axis=-1)
     answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
     shape = (*seen.shape[:2], *cells[0].task.prediction_shape, len(cells))
     answers[PREDICTION] = np.full(shape, np.nan)
-    running = [in_cell(predictor, cell) for cell in cells]
-    alone = list(map(_rows_asked_alone, running, cells, prompts))
-    alike: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
-    for i, (own, cell, block) in enumerate(zip(running, cells, prompts, strict=True)):
+    predictors = [in_cell(predictor, cell) for cell in cells]
+    alone = list(map(_rows_needing_own_pass, predictors, cells, prompts))
+    same_inputs: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
+    for i, (bound, cell, block) in enumerate(zip(predictors, cells, prompts, strict=True)):
         if alone[i] and all(rows.all() for rows in alone[i].values()):
             continue
-        if isinstance(own, Baseline) and not isinstance(own, WithDiagnostics):
-            alike[own, -1 if block.displaced is None else i].append(i)
+        if isinstance(bound, Baseline) and not isinstance(bound, WithDiagnostics):
+            same_inputs[bound, -1 if block.displaced is None else i].append(i)
             continue
-        for name, values in answer(own, cell, block.xs, block.seen).items():
+        for name, values in answer(bound, cell, block.xs, block.seen).items():
             answers[name][..., i] = values
-    for (baseline, _), columns in alike.items():
+    for (baseline, _), columns in same_inputs.items():
         xs, labellings = prompts[columns[0]].xs, seen[..., columns]
         answers[PREDICTION][..., columns] = answer_many(baseline, cells[0], xs, labellings)
-    for i, (own, cell, block) in enumerate(zip(running, cells, prompts, strict=True)):
+    for i, (bound, cell, block) in enumerate(zip(predictors, cells, prompts, strict=True)):
         for k, rows in alone[i].items():
             if rows.any():
                 xs, ys = up_to(block, k)
-                for name, values in _answer_at(own, cell, xs[rows], ys[rows], k).items():
+                for name, values in _answer_at(bound, cell, xs[rows], ys[rows], k).items():
                     answers[name][rows, k, ..., i] = values
     return dict(answers)
 
@@ -154,11 +161,11 @@ def predict_cells(
     return answer_cells(predictor, cells, prompts)[PREDICTION]
 
 
-Ask = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
+AnswerCells = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
 
 
 class Scores(NamedTuple):
-    """All are NaN at a k that the predictor did not choose."""
+    """A predictor's scores on each prompt. All are NaN at a k that it did not choose."""
 
     errors: NDArray[np.float32]
     """`(prompts, points, cells)`: squared, and divided by `E[f(x)^2]`."""
@@ -172,8 +179,9 @@ def score(
     predictor: Predictor,
     cells: Sequence[EvalSpec],
     blocks: Iterable[Sequence[Prompts]],
-    ask: Ask = answer_cells,
+    ask: AnswerCells = answer_cells,
 ) -> Scores:
+    """Run a predictor on `blocks` of prompts, and compare its predictions with the targets."""
     first, done = cells[0], 0
     errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
     further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
@@ -182,7 +190,8 @@ def score(
         pairs = list(zip(cells, block, strict=True))
         answers = ask(predictor, cells, block)
         predictions = np.moveaxis(answers.pop(PREDICTION), -1, 2)
-        rows = slice(done, done := done + len(block[0].xs))
+        rows = slice(done, done + len(block[0].xs))
+        done = rows.stop
         targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
         errors[rows] = first.task.squared_errors(predictions, targets) / first.unit()
         for name, values in first.task.further_measures(predictions, targets).items():

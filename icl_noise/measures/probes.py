@@ -22,14 +22,14 @@ from icl_noise.store.records import write_result
 _LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)
 _SIZES = (0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 PUSHES = (*(-size for size in reversed(_SIZES)), 0.0, *_SIZES)
-"""In standard deviations of the clean label."""
+"""The changes of one label that `influence` tries, in standard deviations of a clean label."""
 
 Measured = tuple[Sequence[float], dict[str, Array]]
-"""Where it was measured, and each measure on all prompts and then without each batch in turn."""
+"""The x values, and each measure on all prompts and then without each batch in turn."""
 
 
-def _means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
-    """`measure` gives an array a prompt. Its means, with `leave_one_out`'s rows first."""
+def _jackknife_means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
+    """Average `measure` over all prompts, and then without each batch, as `leave_one_out` does."""
     sizes = batch_sizes(cell.prompts, cell.folds)
     batches, done = batch_of(cell.prompts, cell.folds), 0
     sums = np.zeros(())
@@ -46,8 +46,8 @@ def _spectrum(cell: EvalSpec, xs: Array) -> Spectrum:
     return Spectrum.of(features[:, :-1], features[:, -1])
 
 
-def _lowest(curves: Array) -> tuple[Array, Array]:
-    """The place and height of the minimum along `_LOG_PENALTIES`, from a parabola through three."""
+def _find_minimum(curves: Array) -> tuple[Array, Array]:
+    """Return the place and height of each curve's minimum, from a parabola through three points."""
     best = curves.argmin(axis=-1, keepdims=True)
     middle = best.clip(1, len(_LOG_PENALTIES) - 2)
     left, centre, right = (np.take_along_axis(curves, middle + i, axis=-1) for i in (-1, 0, 1))
@@ -61,9 +61,10 @@ def _lowest(curves: Array) -> tuple[Array, Array]:
 
 
 def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
-    """The one ridge penalty that is closest in mean square, and that distance over `E[f(x)^2]`.
+    """Find the ridge penalty whose predictions are closest to the predictor's in mean square.
 
-    At a quarter, half and all of the demonstrations.
+    Returns the penalty, and that distance over `E[f(x)^2]`, at a quarter, half and all of the
+    demonstrations.
     """
     ks = sorted({-(-(cell.points - 1) // share) for share in (4, 2, 1)})
 
@@ -73,12 +74,14 @@ def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
             ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
             yield ((ridge - predict_at(predictor, cell, xs, ys, k)[:, None]) / cell.label_std) ** 2
 
-    place, height = _lowest(_means(cell, lambda prompts: np.stack([*distances(prompts)], axis=1)))
+    place, height = _find_minimum(
+        _jackknife_means(cell, lambda prompts: np.stack([*distances(prompts)], axis=1))
+    )
     return ks, {"penalty": 10**place, "distance": height}
 
 
 def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
-    """How the last prediction moves when one label is pushed, in the same unit as the push.
+    """Measure how the last prediction moves when one label is pushed, in the unit of the push.
 
     `move` counts as positive the way in which least squares moves; `size` is the absolute value.
     """
@@ -94,14 +97,14 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
         moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std
         return np.stack([moved * np.sign(weights)[:, None], np.abs(moved)], axis=1)
 
-    means = _means(cell, moves)
+    means = _jackknife_means(cell, moves)
     return PUSHES, {"move": means[:, 0], "size": means[:, 1]}
 
 
 def position(predictor: Predictor, cell: EvalSpec) -> Measured:
-    """The last query's error when one demonstration alone gets the noise, and its rise.
+    """Measure the last query's error, and its rise, when one demonstration alone gets the noise.
 
-    By how far back that demonstration is: 1 is the one just before the query.
+    The x value is how far back that demonstration is: 1 is the one just before the query.
     """
     k = cell.points - 1
 
@@ -110,42 +113,51 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
             raise UserError(
                 "measurements=position: is for labels, and this test_noise changes inputs"
             )
-        xs, honest = up_to(prompts, k)[0], prompts.before_noise
+        xs, original = up_to(prompts, k)[0], prompts.before_noise
         spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
-        each = [honest, *(np.where(np.arange(k + 1) == j, spoilt, honest) for j in range(k)[::-1])]
-        found = np.stack([predict_at(predictor, cell, xs, ys, k) for ys in each], axis=1)
-        squares = cell.task.squared_errors(found, prompts.clean[:, -1:]) / cell.unit()
+        labellings = [
+            original,
+            *(np.where(np.arange(k + 1) == j, spoilt, original) for j in range(k)[::-1]),
+        ]
+        predictions = np.stack(
+            [predict_at(predictor, cell, xs, ys, k) for ys in labellings], axis=1
+        )
+        squares = cell.task.squared_errors(predictions, prompts.clean[:, -1:]) / cell.unit()
         return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
 
-    means = _means(cell, errors)
+    means = _jackknife_means(cell, errors)
     return range(1, k + 1), {"error": means[:, 0], "rise": means[:, 1]}
 
 
 def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
-    """By layer, the last query's attention to a corrupted label, and to a clean one.
+    """Measure by layer the last query's attention to a corrupted label, and to a clean one.
 
-    Both are means over heads and over the prompts that have labels of each kind. The unit is what
-    a token would get if all got the same.
+    Both are means over heads and over the prompts that have labels of each kind. Uniform attention
+    would give 1.
     """
-    running, k = in_cell(predictor, cell), cell.points - 1
-    assert isinstance(running, HasActivations)
+    bound, k = in_cell(predictor, cell), cell.points - 1
+    assert isinstance(bound, HasActivations)
 
-    def of_prompt(prompt: Prompts) -> Array:
-        inside = running.activations(*up_to(prompt, k))
-        if inside.attention is None:
+    def measure_prompt(prompt: Prompts) -> Array:
+        activations = bound.activations(*up_to(prompt, k))
+        if activations.attention is None:
             raise UserError("measurements=attention: this model has no attention")
-        query = inside.token_of_query[0, k]
-        weights = np.abs(inside.attention[0, :, :, query, : query + 1].astype(np.float64))
+        query = activations.token_of_query[0, k]
+        weights = np.abs(activations.attention[0, :, :, query, : query + 1].astype(np.float64))
         shares = (weights / weights.mean(axis=-1, keepdims=True).clip(min=1e-300)).mean(axis=1)
         # A packed query's own token holds the last label, and is attended to for other reasons.
-        held = inside.label_in[0, :query]
-        kinds = [(held >= 0) & (prompt.corrupted[0, held] == bad) for bad in (True, False)]
+        label_index = activations.label_in[0, :query]
+        kinds = [
+            (label_index >= 0) & (prompt.corrupted[0, label_index] == bad) for bad in (True, False)
+        ]
         if not all(kind.any() for kind in kinds):
             return np.zeros((3, len(shares)))
-        found = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
-        return np.stack([*found, np.ones(len(shares))])
+        by_kind = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
+        return np.stack([*by_kind, np.ones(len(shares))])
 
-    means = _means(cell, lambda p: np.array([of_prompt(p[i : i + 1]) for i in range(len(p.xs))]))
+    means = _jackknife_means(
+        cell, lambda p: np.array([measure_prompt(p[i : i + 1]) for i in range(len(p.xs))])
+    )
     if not means[:, 2].all():
         raise UserError(
             "measurements=attention: too few prompts have both corrupted and clean labels"
@@ -156,7 +168,7 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
 
 
 def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
-    """Half the last query's raw squared error, less that of ridge told each prompt's sigma.
+    """Measure half the last query's raw squared error, less that of ridge told each sigma.
 
     That ridge is the target's mean given all that it is told. So the difference has the mean of
     half the squared distance between the two predictions, which varies far less.
@@ -171,10 +183,12 @@ def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
 
     def loss(prompts: Prompts) -> Array:
         xs, ys = up_to(prompts, k)
-        told = _spectrum(cell, xs).ridge_each(ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2)
-        return np.asarray((predict_at(predictor, cell, xs, ys, k) - told)[:, None] ** 2 / 2)
+        oracle = _spectrum(cell, xs).ridge_each(
+            ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2
+        )
+        return np.asarray((predict_at(predictor, cell, xs, ys, k) - oracle)[:, None] ** 2 / 2)
 
-    return [k], {"loss": _means(cell, loss)}
+    return [k], {"loss": _jackknife_means(cell, loss)}
 
 
 PROBES = {
@@ -187,14 +201,14 @@ PROBES = {
 
 
 def run_probes(predictor: Predictor, folder: Folder, specs: Sequence[ProbeSpec]) -> None:
-    """Measure and store each. The caller holds the folder's lock."""
+    """Measure and store each probe. The caller holds the folder's lock."""
     for spec in specs:
         at, measures = PROBES[spec.kind](predictor, spec.cell)
         if not all(np.isfinite(values).all() for values in measures.values()):
             raise UserError(f"{folder.id} gave predictions that are not finite in {spec.id}")
-        short = {
+        rounded = {
             name: [[float(f"{value:.7g}") for value in row] for row in rows.tolist()]
             for name, rows in measures.items()
         }
-        record = {"at": list(at), "measures": short}
+        record = {"at": list(at), "measures": rounded}
         write_result(folder.probe(spec.id), folder, predictor, spec, record)

@@ -17,7 +17,7 @@ _NORMAL_QUANTILE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 
 def bootstrap_means(errors: NDArray[Any]) -> Array:
-    """`DRAWS` resampled means of the rows, in time and memory linear in their number.
+    """Return `DRAWS` resampled means of the rows, in time and memory linear in their number.
 
     A resample is drawn in two exact stages: how many picks fall in each slab of rows, then which.
     It depends on the number of rows alone, so all predictors and cells get the same resamples.
@@ -35,7 +35,7 @@ def bootstrap_means(errors: NDArray[Any]) -> Array:
 
 
 def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
-    """The ends are order statistics, so the interval holds whatever the tails are."""
+    """Return the median and its interval, whose ends are order statistics and suit any tails."""
     count = len(errors)
     # How many values lie below the true median is binomial.
     rank = max(0, math.floor((count - 1 - _NORMAL_QUANTILE * math.sqrt(count)) / 2))
@@ -44,33 +44,36 @@ def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
     return [part.astype(np.float64) for part in (picked[:2].mean(axis=0), *picked[2:])]
 
 
-def _pulls(values: NDArray[Any], folds: int) -> Array:
-    """`(folds, ...)`, by the jackknife: their squares add up to the variance of the mean."""
+def _jackknife_deviations(values: NDArray[Any], folds: int) -> Array:
+    """Return `(folds, ...)` jackknife deviations, whose squares sum to the mean's variance."""
     means = means_of(values.reshape(len(values), -1), folds)
     others = leave_one_out(means, batch_sizes(len(values), folds))[1:]
-    pulls = (others - others.mean(axis=0)) * math.sqrt((folds - 1) / folds)
-    return np.asarray(pulls.reshape(folds, *values.shape[1:]))
+    deviations = (others - others.mean(axis=0)) * math.sqrt((folds - 1) / folds)
+    return np.asarray(deviations.reshape(folds, *values.shape[1:]))
 
 
 def _half_width(values: NDArray[Any], folds: int) -> Array:
     from scipy.special import stdtrit
 
-    error = np.linalg.norm(_pulls(values, folds), axis=0)
+    error = np.linalg.norm(_jackknife_deviations(values, folds), axis=0)
     return np.asarray(stdtrit(folds - 1, (1 + LEVEL) / 2) * error)
 
 
 def resampled_means(errors: Array, folds: int | None) -> Array:
-    """Over folds they follow Student's distribution, since a bootstrap of a few is too narrow."""
+    """Resample the mean: by bootstrap, or over folds by Student's t, as folds are few."""
     if folds is None:
         return bootstrap_means(errors)
     rng = np.random.default_rng(0)
     widths = np.sqrt((folds - 1) / rng.chisquare(folds - 1, (DRAWS, 1)))
-    moves = rng.standard_normal((DRAWS, folds)) * widths @ _pulls(errors, folds)
+    moves = rng.standard_normal((DRAWS, folds)) * widths @ _jackknife_deviations(errors, folds)
     return np.asarray(errors.mean(axis=0) + moves)
 
 
-def _over_folds(errors: NDArray[Any], median: Array, folds: int) -> list[Array]:
-    """The ends for the mean, and for the median those of the share of errors that are below it."""
+def _intervals_over_folds(errors: NDArray[Any], median: Array, folds: int) -> list[Array]:
+    """Return the ends of the mean's and the median's intervals, by a jackknife over folds.
+
+    The median's interval follows from that of the share of errors below the median.
+    """
     mean, half = errors.mean(axis=0, dtype=np.float64), _half_width(errors, folds)
     ordered, share = np.sort(errors, axis=0), _half_width(errors <= median, folds)
     rank = np.floor((0.5 - share).clip(min=0) * (len(errors) - 1)).astype(int)[None]
@@ -79,10 +82,10 @@ def _over_folds(errors: NDArray[Any], median: Array, folds: int) -> list[Array]:
 
 
 def summarise(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array]:
-    """Statistics over the first axis. The mean's interval is a bootstrap's, or Student's."""
+    """Return the mean and the median over the first axis, each with its interval."""
     median, median_low, median_high = _median_and_interval(errors)
     if folds:
-        low, high, median_low, median_high = _over_folds(errors, median, folds)
+        low, high, median_low, median_high = _intervals_over_folds(errors, median, folds)
     else:
         low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
     return {

@@ -1,4 +1,4 @@
-"""The largest sigma at which a model meets a criterion, by bisection on the same prompts."""
+"""Finding the largest sigma at which a model meets a criterion, by bisection on fixed prompts."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,23 +22,26 @@ _BASELINES = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
 # The widest gaps, as ratios, that are interpolated: at the estimate and at the interval's ends.
 _GAPS = (1.05, 1.2, 1.2)
 # An error grows at most as sigma squared, and a halving leaves no sigma further than a factor
-# sqrt(2) from a probe. So a probe beside a window misses by less than a factor 2.
+# sqrt(2) from one that was tried. So a try beside a window misses by less than a factor 2.
 _NEAR = math.log(2)
 
 Margin = Callable[[float], Array]
-"""From sigma to log(error / limit), for the prompts and then each resample. Met if at most 0."""
+"""Maps sigma to log(error / limit), for the prompts and each resample. At most 0 is met."""
 
 
-class Found(NamedTuple):
-    """Values at an end of the range stand for anything beyond it."""
+class SearchResult(NamedTuple):
+    """A threshold, its resamples and the sigmas tried. An end of the range means beyond it."""
 
     sigma: float
     draws: Array
-    probes: dict[float, float]
+    tried: dict[float, float]
 
 
 def _last_crossings(sigmas: Array, margins: Array) -> Array:
-    """For each column of `margins`; 0 if it is never met, infinity if it is at the last sigma."""
+    """Return the sigma at which each column of `margins` last crosses 0.
+
+    That is 0 if the criterion is never met, and infinity if it is met at the last sigma.
+    """
     met = margins <= 0
     last = len(sigmas) - 1 - met[::-1].argmax(axis=0)
     crossings = np.where(met[-1], np.inf, 0.0)
@@ -51,7 +54,8 @@ def _last_crossings(sigmas: Array, margins: Array) -> Array:
     return crossings
 
 
-def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
+def _next_bisection(sigmas: Array, crossings: Array, low: float) -> float | None:
+    """Return the next sigma to try, or None once the estimate and its interval are bracketed."""
     tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
     ends = np.quantile(crossings[1:], tails, method="nearest")
     for target, widest in zip([crossings[0], *ends], _GAPS, strict=True):
@@ -63,8 +67,8 @@ def _next_probe(sigmas: Array, crossings: Array, low: float) -> float | None:
     return None
 
 
-def _beside_a_near_miss(sigmas: Array, margins: Array) -> float | None:
-    """Above the last sigma that meets the criterion, a narrow window may lie beside a near miss."""
+def _next_near_miss(sigmas: Array, margins: Array) -> float | None:
+    """Return a sigma beside a near miss, where a narrow window may still meet the criterion."""
     (met,) = np.nonzero(margins <= 0)
     padded = np.pad(margins, 1, constant_values=np.inf)
     is_dip = (margins < padded[:-2]) & (margins <= padded[2:]) & (margins < _NEAR)
@@ -77,29 +81,29 @@ def _beside_a_near_miss(sigmas: Array, margins: Array) -> float | None:
     return None
 
 
-def search(margin: Margin, low: float, high: float) -> Found:
+def search(margin: Margin, low: float, high: float) -> SearchResult:
     """Halve sigma from `high` until the criterion is met, then bisect.
 
     Coming from above matters: a model beats exact solvers only once there is enough noise.
     """
-    probes: dict[float, Array] = {}
+    tried: dict[float, Array] = {}
     sigma: float | None = high
     while sigma is not None:
-        probes[sigma] = margin(sigma)
-        sigmas = np.array(sorted(probes))
-        margins = np.array([probes[s] for s in sigmas])
+        tried[sigma] = margin(sigma)
+        sigmas = np.array(sorted(tried))
+        margins = np.array([tried[s] for s in sigmas])
         crossings = _last_crossings(sigmas, margins)
-        sigma = _next_probe(sigmas, crossings, low) or _beside_a_near_miss(sigmas, margins[:, 0])
+        sigma = _next_bisection(sigmas, crossings, low) or _next_near_miss(sigmas, margins[:, 0])
     crossings = crossings.clip(sigmas[0], sigmas[-1])
-    ratios = {s: math.exp(probes[s][0]) for s in sorted(probes)}
-    return Found(float(crossings[0]), crossings[1:], ratios)
+    ratios = {s: math.exp(tried[s][0]) for s in sorted(tried)}
+    return SearchResult(float(crossings[0]), crossings[1:], ratios)
 
 
 Means = Callable[[Predictor, EvalSpec], Array]
 
 
-def _means(predictor: Predictor, cell: EvalSpec) -> Array:
-    """Two rows, the error at the last k and its mean over k: for the prompts and each resample."""
+def _mean_errors(predictor: Predictor, cell: EvalSpec) -> Array:
+    """Return the error at the last k and its mean over k, for the prompts and each resample."""
     errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
     if not np.isfinite(errors).all():
         raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
@@ -108,7 +112,8 @@ def _means(predictor: Predictor, cell: EvalSpec) -> Array:
 
 
 def _margin(means: Means, model: Predictor, spec: ThresholdSpec, sigma: float) -> Array:
-    last, mean = means(model, cell := spec.cell(sigma))
+    cell = spec.cell(sigma)
+    last, mean = means(model, cell)
     match spec.criterion:
         case "satisfactory":
             ratio = last / SATISFACTORY
@@ -123,10 +128,10 @@ def _margin(means: Means, model: Predictor, spec: ThresholdSpec, sigma: float) -
 
 def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
     """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
-    means: Any = cache(_means)  # several criteria ask for the same sigmas
+    means: Any = cache(_mean_errors)  # several criteria ask for the same sigmas
     for spec in specs:
         sigma, draws, tried = search(partial(_margin, means, predictor, spec), spec.low, spec.high)
         # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
-        short = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
-        record = {"sigma": sigma, "probes": list(tried.items()), "draws": short}
+        rounded = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
+        record = {"sigma": sigma, "probes": list(tried.items()), "draws": rounded}
         write_result(folder.threshold(spec.id), folder, predictor, spec, record)

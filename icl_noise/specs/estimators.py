@@ -16,7 +16,7 @@ def class_name(estimator: Mapping[str, Any]) -> str:
 def short_options(estimator: Mapping[str, Any]) -> dict[str, Any]:
     """Return an estimator's arguments, or their hash if they are too long for a legend."""
     arguments = {key: value for key, value in sorted(estimator.items()) if key != "_target_"}
-    if len(as_words(arguments)) <= _LONGEST_OPTIONS:
+    if len(format_options(arguments)) <= _LONGEST_OPTIONS:
         return arguments
     hashed = {"config": digest(estimator)[:6]}
     match arguments:
@@ -25,7 +25,7 @@ def short_options(estimator: Mapping[str, Any]) -> dict[str, Any]:
     return hashed
 
 
-def as_words(options: Mapping[str, Any]) -> str:
+def format_options(options: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in options.items())
 
 
@@ -42,8 +42,8 @@ class EstimatorSpec(Value):
 
     @property
     def short_name(self) -> str:
-        """What results call it: the given name, or else the class with its arguments."""
-        kind, options = class_name(self.estimator), as_words(short_options(self.estimator))
+        """Its name in results: the given name, or else the class with its arguments."""
+        kind, options = class_name(self.estimator), format_options(short_options(self.estimator))
         return self.name or (f"{kind} ({options})" if options else kind)
 
     @property

@@ -10,7 +10,7 @@ A new kind of subject needs a case in `names_of`, and one in `of_subject`.
 from typing import Any
 
 from icl_noise.models import GPT2
-from icl_noise.specs.estimators import EstimatorSpec, as_words, is_estimator
+from icl_noise.specs.estimators import EstimatorSpec, format_options, is_estimator
 from icl_noise.specs.language_models import LanguageModelSpec, is_language_model
 from icl_noise.specs.measurements import EvalSpec
 from icl_noise.specs.settings import Settings, flat, of_training, section
@@ -38,15 +38,15 @@ _CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inp
 
 
 def named(column: str, component: Component | None) -> dict[str, str]:
-    """A component's name, and as `COLUMN_options` whatever tells it from others of that name."""
+    """Return a component's name, and its options that are not defaults as `COLUMN_options`."""
     if component is None:
         return {column: NO_NOISE, f"{column}_options": ""}
     options = {key: value for key, value in component.options().items() if key != "dim"}
-    return {column: component.name, f"{column}_options": as_words(options)}
+    return {column: component.name, f"{column}_options": format_options(options)}
 
 
 def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
-    """For a subject or a cell. `recipe` and `scale` are those chosen for a model's training."""
+    """Return the names of a subject or a cell. `recipe` and `scale` are a training's choices."""
     match spec:
         case TrainSpec():
             is_gpt2 = type(spec.architecture) is GPT2
@@ -70,8 +70,8 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
             }
             return names | {"run_id": spec.id, **named("train_noise", None), "sigma_train": 0.0}
         case DefendedSpec():
-            own = {"run_id": spec.id, **named("defence", spec.defence)}
-            return names_of(spec.model, recipe, scale) | own
+            defence = {"run_id": spec.id, **named("defence", spec.defence)}
+            return names_of(spec.model, recipe, scale) | defence
         case BaselineSpec():
             return named("predictor", spec.predictor)
         case EvalSpec():
@@ -86,16 +86,18 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
 
 
 def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
-    """From the record of a model or a baseline: its `spec`, and its names as `columns`."""
+    """Return a model's or a baseline's labels, from its stored `spec` and `columns`."""
     spec, names = record["spec"], dict(record["columns"])
     if "run_id" not in names:
-        options = flat(spec["predictor"], prefix := f"baseline.{names['predictor']}.")
-        own = {"baseline._target_": options.pop(f"{prefix}_target_")}
-        own |= {"baseline.version": spec["version"]}
-        return names | {"baseline_id": subject_id} | own | options
+        prefix = f"baseline.{names['predictor']}."
+        options = flat(spec["predictor"], prefix)
+        identity = {"baseline._target_": options.pop(f"{prefix}_target_")}
+        identity |= {"baseline.version": spec["version"]}
+        return names | {"baseline_id": subject_id} | identity | options
     names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
     names = named("defence", None) | names | flat(spec.get("defence", {}), "defence.")
-    if is_language_model(spec := without_defence(spec)):
+    spec = without_defence(spec)
+    if is_language_model(spec):
         return names | flat({"words": "own", "chat": False} | spec, "model.")
     if is_estimator(spec):
         return names | flat(spec, "model.")
@@ -103,14 +105,14 @@ def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
     return {"step": spec["steps"]} | names | of_training(spec) | unknown
 
 
-def of_cell(spec: Settings) -> dict[str, Any]:
-    """The values that a cell's id hashes."""
-    found = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
-    return {"test_inputs._target_": "icl_noise.data.Standard"} | found
+def label_cell(spec: Settings) -> dict[str, Any]:
+    """Return the values that a cell's id hashes, by config key."""
+    values = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+    return {"test_inputs._target_": "icl_noise.data.Standard"} | values
 
 
 def of_result(subject: Settings, cell: Settings) -> dict[str, Any]:
-    """From a subject's labels and a cell's record.
+    """Join a subject's labels with those of a cell's record.
 
     `task` is the one that a model was trained on, and for any other predictor the test's.
     """
@@ -118,8 +120,8 @@ def of_result(subject: Settings, cell: Settings) -> dict[str, Any]:
     test = names | {"test_task": names["task"], "test_task_options": names["task_options"]}
     if "task._target_" not in subject:
         test |= flat(cell["spec"]["task"], "task.")
-    found = {**subject, **test, **of_cell(cell["spec"]), **subject}
-    return found | {short: found[key] for short, key in SHORT_NAMES.items() if key in found}
+    labels = {**subject, **test, **label_cell(cell["spec"]), **subject}
+    return labels | {short: labels[key] for short, key in SHORT_NAMES.items() if key in labels}
 
 
 _FIRST_IN_A_JOB = (
@@ -132,33 +134,33 @@ _FIRST_IN_A_JOB = (
 )
 """Names come first, since figures use the earliest keys that tell jobs apart."""
 _LAST_IN_A_JOB = ("train", "eval", "threshold", "baseline")
-_OF_RESULTS_ALONE = {*SHORT_NAMES, "predictor", "predictor_options", "run_id", "step"}
-_OF_RESULTS_ALONE |= {"train.version", "curriculum_options"}
+_RESULT_ONLY_KEYS = {*SHORT_NAMES, "predictor", "predictor_options", "run_id", "step"}
+_RESULT_ONLY_KEYS |= {"train.version", "curriculum_options"}
 _UNTRAINED = {
     **dict.fromkeys(("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"),
     **dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), ""),
     **named("defence", None),
     **{"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"},
 }
-"""The same in every job that trains nothing, so that a language model is one line in any sweep."""
+"""The labels of every job that trains nothing, so that a language model is one line in a sweep."""
 
 
 def of_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
-    """The labels of a job's `model`, which is a spec or None, and over them all that was `asked`.
+    """Return the labels of a job's `model`, a spec or None, updated with all that was `asked`.
 
     `asked` has values by config key: the test, and what a spec drops where it makes no difference,
     as it does the noise at sigma 0. A component also gets its name.
     """
-    found: dict[str, Any] = dict(_UNTRAINED)
+    labels: dict[str, Any] = dict(_UNTRAINED)
     if model:
         record = {"spec": model.as_json(), "columns": names_of(model, recipe)}
-        found |= of_subject(record, model.id)
+        labels |= of_subject(record, model.id)
     for key, value in asked.items():
         if isinstance(value, Component):
-            found = {k: v for k, v in found.items() if section(k) != key} | named(key, value)
-        found |= flat({key: value.as_json() if isinstance(value, Value) else value})
+            labels = {k: v for k, v in labels.items() if section(k) != key} | named(key, value)
+        labels |= flat({key: value.as_json() if isinstance(value, Value) else value})
     if isinstance(model, ImportedSpec):
-        found |= {"imported": model.id.rsplit("-", 1)[-1], "seed": 0, "curriculum": "fixed"}
-    last = sorted(found, key=lambda key: section(key) in _LAST_IN_A_JOB)
-    keys = [key for key in (*_FIRST_IN_A_JOB, *last) if key in found]
-    return {key: found[key] for key in keys if key not in _OF_RESULTS_ALONE}
+        labels |= {"imported": model.id.rsplit("-", 1)[-1], "seed": 0, "curriculum": "fixed"}
+    last = sorted(labels, key=lambda key: section(key) in _LAST_IN_A_JOB)
+    keys = [key for key in (*_FIRST_IN_A_JOB, *last) if key in labels]
+    return {key: labels[key] for key in keys if key not in _RESULT_ONLY_KEYS}

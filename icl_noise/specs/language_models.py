@@ -8,53 +8,55 @@ from pydantic import Field, field_validator
 
 from icl_noise.values import Count, Positive, Value, added_later
 
-Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+CoercedStr = Annotated[str, Field(coerce_numbers_to_str=True)]
 Digits = Annotated[Count, Field(le=3)]
 
 
 class TextFormat(Value):
-    preamble: Text
+    """How a prompt is written as text."""
+
+    preamble: CoercedStr
     """The lines before the first demonstration."""
-    template: Text
+    template: CoercedStr
     """One demonstration. A line break follows it."""
-    separator: Annotated[Text, Field(min_length=1)]
-    """Between the entries of an input."""
+    separator: Annotated[CoercedStr, Field(min_length=1)]
+    """The text between the entries of an input."""
     x_digits: Digits
     y_digits: Digits
     span: Positive
     """The digits cover this many standard deviations either side of 0."""
-    classes: tuple[Text, Text]
+    classes: tuple[CoercedStr, CoercedStr]
     """The texts for the labels -1 and 1."""
-    words: Literal["own", "meaningless"] | tuple[Text, ...] = added_later("own")
-    """For the classes of a text file: its own names, letters, or a word for each sorted name."""
+    words: Literal["own", "meaningless"] | tuple[CoercedStr, ...] = added_later("own")
+    """The words for a text file's classes: their names, letters, or one for each sorted name."""
     chat: bool = added_later(False)
     """Whether each demonstration is a turn of the user and one of the assistant."""
 
     @field_validator("template")
     @classmethod
-    def _input_then_label(cls, template: str) -> str:
+    def _check_template(cls, template: str) -> str:
         if re.findall(r"\{[xy]\}", template) != ["{x}", "{y}"]:
             raise ValueError("should hold {x} once, and after it {y} once")
         return template
 
     @field_validator("classes")
     @classmethod
-    def _differ(cls, classes: tuple[str, str]) -> tuple[str, str]:
+    def _check_classes(cls, classes: tuple[str, str]) -> tuple[str, str]:
         if classes[0] == classes[1]:
             raise ValueError("should be two different texts")
         return classes
 
 
 class LanguageModelConfig(TextFormat):
-    name: Annotated[Text, Field(min_length=1)]
-    revision: Text | None
+    name: Annotated[CoercedStr, Field(min_length=1)]
+    revision: CoercedStr | None
 
 
 class LanguageModelSpec(TextFormat):
     version: Literal[1, 2] = 1
     """2 for a chat whose template reads the date or can think, which 0.2.0 let it do."""
     name: str
-    """On the hub, or else the last part of its folder's path."""
+    """The name on the hub, or else the last part of the folder's path."""
     revision: str
     """The hub's commit, or a hash of the folder's files."""
 

@@ -37,17 +37,17 @@ class PromptSpec(Value):
 
     @field_validator("inputs")
     @classmethod
-    def _plainest_inputs(cls, inputs: Inputs) -> Inputs:
+    def _normalise_inputs(cls, inputs: Inputs) -> Inputs:
         return inputs.plainest()
 
     @field_validator("task")
     @classmethod
-    def _plainest_task(cls, task: Task) -> Task:
+    def _normalise_task(cls, task: Task) -> Task:
         return task.of if isinstance(task, ScaledWeights) and task.by == 1 else task
 
     @field_validator("noise", "target")
     @classmethod
-    def _normalise(cls, value: Any, info: ValidationInfo) -> Any:
+    def _normalise_noise(cls, value: Any, info: ValidationInfo) -> Any:
         if info.data.get("sigma") == 0:
             return None if info.field_name == "noise" else "clean"
         if value is None:
@@ -55,7 +55,7 @@ class PromptSpec(Value):
         return value
 
     def unit(self, live_dims: int | None = None) -> float:
-        """`E[f(x)^2]` for its queries: what squared errors are divided by."""
+        """Return `E[f(x)^2]` for its queries, by which squared errors are divided."""
         return self.task.mean_square_under(self.inputs, live_dims or self.task.dim)
 
     @property
@@ -64,7 +64,7 @@ class PromptSpec(Value):
 
     @property
     def noise_mean_square(self) -> float:
-        """That of these prompts. Raises `UserError` if the noise misstates it."""
+        """The mean square on these prompts. Raises `UserError` if the noise misstates it."""
         if self.noise is None:
             return 0.0
         return noise_mean_square(self.noise, self.sigma, self.task, self.inputs, self.points)
@@ -86,10 +86,12 @@ class EvalSpec(PromptSpec):
     prompts: PromptCount
 
     def checked(self) -> Self:
-        """This cell with its noise measured, and the version that follows."""
-        said = self.noise.mean_square(self.sigma, self.label_std, self.points) if self.noise else 0
-        is_as_said = math.isclose(self.noise_mean_square, said)
-        return self.model_copy(update={"version": 1 if is_as_said else 2})
+        """Measure the noise, and return this cell with the version that follows."""
+        stated = (
+            self.noise.mean_square(self.sigma, self.label_std, self.points) if self.noise else 0
+        )
+        is_as_stated = math.isclose(self.noise_mean_square, stated)
+        return self.model_copy(update={"version": 1 if is_as_stated else 2})
 
     @property
     def folds(self) -> int | None:
@@ -104,7 +106,7 @@ class EvalSpec(PromptSpec):
 
     @property
     def drawn(self) -> Self:
-        """This cell or, for a worst case, which has to be searched for, its control."""
+        """This cell, with a random control in the place of a worst case, which needs a search."""
         noise = self.noise and self.noise.control(self.task.classifies)
         return self.model_copy(update={"noise": noise})
 
@@ -119,7 +121,7 @@ class EvalSpec(PromptSpec):
 
 
 def attacked_in(stored: Mapping[str, Any]) -> str | None:
-    """`EvalSpec.victim` of a stored measurement, whose classes need not be at hand."""
+    """Return `EvalSpec.victim` of a stored measurement, without importing its classes."""
     noise = stored.get("cell", stored).get("noise") or {}
     return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
 

@@ -1,4 +1,4 @@
-"""The one vocabulary: every value that an id hashes, under its config key, such as `recipe.lr`.
+"""Settings: every value that an id hashes, under its config key, such as `recipe.lr`.
 
 These functions read specs as stored JSON, so results open without the code of a user's classes.
 """
@@ -31,31 +31,32 @@ _TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed", "step": "step"}
 _TRAINING_GROUPS = ("task", "inputs", "noise", "architecture", "model", "curriculum", "recipe")
 
 
-def flat(values: Mapping[str, Any], prefix: str = "", foreign: bool = False) -> dict[str, Any]:
-    """Nested values by dotted key. A null of ours is left out, since its key is then empty.
+def flat(values: Mapping[str, Any], prefix: str = "", is_users: bool = False) -> dict[str, Any]:
+    """Return nested values by dotted key, without the nulls of built-in classes.
 
-    A user's class may gain a field that is null, which changes ids, so there a null is text.
+    A user's class may gain a field that is null, which changes ids, so there a null becomes text.
     """
-    foreign = foreign or not str(values.get("_target_", "icl_noise.")).startswith("icl_noise.")
-    found: dict[str, Any] = {}
+    is_users = is_users or not str(values.get("_target_", "icl_noise.")).startswith("icl_noise.")
+    flattened: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            found |= flat(value, f"{prefix}{key}.", foreign)
-        elif value is not None or foreign:
-            found[f"{prefix}{key}"] = "null" if value is None else value
-    return found
+            flattened |= flat(value, f"{prefix}{key}.", is_users)
+        elif value is not None or is_users:
+            flattened[f"{prefix}{key}"] = "null" if value is None else value
+    return flattened
 
 
 def of_training(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stored `TrainSpec`'s values by config key."""
     names = _TRAINING_RENAMED | {group: group for group in _TRAINING_GROUPS}
-    found = flat({names.get(key, f"train.{key}"): value for key, value in spec.items()})
-    if "recipe.muon.lr" in found:
-        found.setdefault("recipe.muon.weight_decay", 0.0)
-    return found | {key: value for key, value in ADDED_LATER.items() if key not in found}
+    values = flat({names.get(key, f"train.{key}"): value for key, value in spec.items()})
+    if "recipe.muon.lr" in values:
+        values.setdefault("recipe.muon.weight_decay", 0.0)
+    return values | {key: value for key, value in ADDED_LATER.items() if key not in values}
 
 
 def section(key: str) -> str:
-    """`noise` for `noise`, `noise.form` and `noise_options`."""
+    """Return a key's section: `noise` for `noise`, `noise.form` and `noise_options`."""
     return key.partition(".")[0].removesuffix("_options")
 
 
@@ -68,12 +69,12 @@ def is_about_the_test(key: str, keys: Container[str] = ()) -> bool:
 
 
 def with_underscores(key: str) -> str:
-    """How W&B, the CSVs and file names spell a key. W&B takes a dot to mean nesting."""
+    """Spell a key for W&B, CSV files and file names. W&B takes a dot to mean nesting."""
     return "dim" if key == "task.dim" else key.replace("._target_", "_class").replace(".", "_")
 
 
 def text(value: Any) -> str:
-    """As one would type it. Two numbers that differ never read the same."""
+    """Format a value as one would type it. Two numbers that differ never read the same."""
     if isinstance(value, list | tuple):
         return ",".join(map(text, value))
     if isinstance(value, dict):
@@ -81,48 +82,51 @@ def text(value: Any) -> str:
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _count(rows: Sequence[Settings], keys: Iterable[str]) -> int:
+def _count_distinct(rows: Sequence[Settings], keys: Iterable[str]) -> int:
     return len(set(zip(*([repr(row.get(key)) for row in rows] for key in keys), strict=True))) or 1
 
 
-def _varying(rows: Sequence[Settings]) -> list[str]:
+def _varying_keys(rows: Sequence[Settings]) -> list[str]:
     keys = dict.fromkeys(key for row in rows for key in row)
-    return [key for key in keys if _count(rows, [key]) > 1]
+    return [key for key in keys if _count_distinct(rows, [key]) > 1]
 
 
 def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
-    """The earliest keys that tell rows apart as well as all keys would, less ignored sections.
+    """Return the earliest keys that tell rows apart as well as all keys would.
 
     So `model` hides the `model.width` that follows from it, and `noise` a `test_noise` that does.
+    Sections in `ignore` are skipped.
     """
     chosen: list[str] = []
-    keys = _varying(rows)
+    keys = _varying_keys(rows)
     if any(ESTIMATOR_CLASS in row for row in rows):
         # Beside an estimator every key of a network's training differs, and explains nothing.
         keys.sort(key=lambda key: (key != "model", section(key) not in TEST_SECTIONS))
     for key in keys:
-        if section(key) not in ignore and _count(rows, [*chosen, key]) > _count(rows, chosen):
+        if section(key) not in ignore and _count_distinct(rows, [*chosen, key]) > _count_distinct(
+            rows, chosen
+        ):
             chosen.append(key)
     return chosen
 
 
 def differing(rows: Sequence[Settings]) -> list[str]:
-    """Every key that varies, but for those that follow from earlier keys of their own section.
+    """Return every key that varies, but for those that follow from earlier keys of their section.
 
     A `test_task` that is the `task` throughout is left out too.
     """
     chosen: list[str] = []
-    for key in _varying(rows):
+    for key in _varying_keys(rows):
         if section(key) == "test_task" and all(r.get(key) == r.get(key[5:]) for r in rows):
             continue
         names = [name for name in chosen if section(name) == section(key) and "." not in name]
-        if _count(rows, [*names, key]) > _count(rows, names):
+        if _count_distinct(rows, [*names, key]) > _count_distinct(rows, names):
             chosen.append(key)
     return chosen
 
 
 def describe(settings: Settings, keys: Iterable[str]) -> str:
-    """Such as "noise=uniform, form=printed". Options already read as key=value."""
+    """Format settings as in "noise=uniform, form=printed". Options already read as key=value."""
     words = (
         text(settings[key]) if key.endswith("_options") else f"{key}={text(settings[key])}"
         for key in keys

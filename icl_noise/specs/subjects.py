@@ -30,7 +30,7 @@ class Muon(Value):
     weight_decay: Annotated[Real, Field(ge=0, le=10)] = added_later(0.0)
 
     def rate(self, steps: int) -> float:
-        """The peak rate for a run of `steps`. The best one falls about as 1 / sqrt(steps)."""
+        """Return the peak rate for a run of `steps`. The best falls about as 1 / sqrt(steps)."""
         if self.tuned_for_steps is None:
             return self.lr
         return self.lr * min(_LARGEST_BOOST, math.sqrt(self.tuned_for_steps / steps))
@@ -39,7 +39,7 @@ class Muon(Value):
 class Recipe(Value):
     read_in: Literal["interleaved", "packed", "auto"]
     start: Literal["random", "paired", "auto"] = added_later("random")
-    """In a spec neither of these two is `auto`: see `for_architecture`."""
+    """`for_architecture` resolves `auto`, here and in `read_in`, before a spec is made."""
     read_out: Literal["label", "weights"] = added_later("label")
     """The network gives the prediction itself, or weights that the query is then multiplied by."""
     batch_size: Annotated[Count, Field(le=65_536)]
@@ -58,10 +58,10 @@ class Recipe(Value):
     stretch: Annotated[Real, Field(ge=1, le=10)] | None = added_later(None)
     """Training inputs are multiplied by this, and a query's loss is divided by its size."""
     trains: Literal["all", "new_positions"] = added_later("all")
-    """Which weights: all, or only the embeddings of the positions that a parent never trained."""
+    """Whether all weights train, or only the embeddings of positions that a parent lacked."""
 
     def for_architecture(self, architecture: Architecture) -> "Recipe":
-        """`auto` is the paper's tokens and the paired start, if the architecture has that start."""
+        """Resolve `auto`: to the paper's tokens and the paired start, if the architecture can."""
         read_in = self.read_in
         if read_in == "auto":
             read_in = "interleaved" if architecture.has_paired_start else "packed"
@@ -72,7 +72,7 @@ class Recipe(Value):
         return self.model_copy(update={"read_in": read_in, "start": start})
 
     def rate_factor(self, step: int, steps: int) -> float:
-        """A linear warm-up, a plateau at 1, and a linear decay that ends just above 0."""
+        """Return the schedule: a linear warm-up, a plateau at 1, a linear decay to just above 0."""
         rising = (step + 1) / max(1.0, self.warmup * steps)
         falling = (steps - step) / max(1.0, self.decay * steps)
         return min(rising, 1.0, falling)
@@ -109,13 +109,13 @@ class TrainSpec(PromptSpec):
 
     @field_validator("clean_steps")
     @classmethod
-    def _only_before_noise(cls, steps: int, info: ValidationInfo) -> int:
+    def _normalise_clean_steps(cls, steps: int, info: ValidationInfo) -> int:
         return steps if info.data.get("sigma") else 0
 
     @field_validator("recipe")
     @classmethod
-    def _plainest_target(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
-        """Targets that come to the same thing give one id."""
+    def _normalise_target(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+        """Give equivalent targets one value, and so one id."""
         if recipe.target == "given_seen" and info.data.get("sigma") == 0:
             recipe = recipe.model_copy(update={"target": "given_clean"})
         task = info.data.get("task")
@@ -125,7 +125,8 @@ class TrainSpec(PromptSpec):
 
     @field_validator("curriculum")
     @classmethod
-    def _drop_if_idle(cls, curriculum: Curriculum, info: ValidationInfo) -> Curriculum:
+    def _normalise_curriculum(cls, curriculum: Curriculum, info: ValidationInfo) -> Curriculum:
+        """Replace a curriculum that changes nothing by none, so that both have one id."""
         if "task" in info.data and "steps" in info.data and not isinstance(curriculum, Growing):
             dim = info.data["task"].dim
             if curriculum.live_dims(0, info.data["steps"], dim) >= dim:
@@ -133,7 +134,7 @@ class TrainSpec(PromptSpec):
         return curriculum
 
     def without_noise(self) -> "TrainSpec":
-        """The same training on clean labels throughout."""
+        """Return the same training on clean labels throughout."""
         return TrainSpec(**{key: getattr(self, key) for key in TrainSpec.model_fields} | _CLEAN)
 
     def stage(self, step: int) -> Stage:
@@ -148,7 +149,7 @@ class TrainSpec(PromptSpec):
 
     @property
     def last_step(self) -> int:
-        """The steps that its weights have had."""
+        """The number of steps that its weights are trained for."""
         return self.steps
 
     def at(self, step: int) -> "SnapshotSpec":
@@ -160,16 +161,16 @@ class TrainSpec(PromptSpec):
         return max(self.points, self.inherit.positions if self.inherit else 0)
 
     def layout(self, points: int | None = None) -> Layout:
-        """Its network, with room for prompts of `points`."""
+        """Return its network's layout, with room for prompts of `points`."""
         recipe, dim = self.recipe, self.task.dim
-        own_unit = (self.unit() / dim) ** 0.5 if recipe.normalise else 1.0
+        task_unit = (self.unit() / dim) ** 0.5 if recipe.normalise else 1.0
         return Layout(
             architecture=self.architecture,
             size=self.model,
             dim=dim,
             points=max(points or 0, self.positions),
             packed=recipe.read_in == "packed",
-            label_unit=self.inherit.label_unit if self.inherit else own_unit,
+            label_unit=self.inherit.label_unit if self.inherit else task_unit,
             init_std=recipe.init_std,
             position_std=recipe.position_std,
             seed=self.seed,
@@ -227,11 +228,11 @@ class PretrainedSpec(TrainSpec):
 
     @property
     def model_name(self) -> str:
-        return self.origin + "_packed" * (self.recipe.read_in == "packed")
+        return f"{self.origin}_packed" if self.recipe.read_in == "packed" else self.origin
 
 
 def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
-    """Tells a stored model's spec from the others without importing the classes that it names."""
+    """Return the class of a stored network's spec, without importing the classes that it names."""
     if "tensors_sha256" in stored:
         return ImportedSpec
     if "step" in stored:
@@ -240,7 +241,7 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
 
 
 def of_the_network(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the noise and the curriculum: they shape no weight, and may be absent classes."""
+    """Drop the noise and the curriculum, which loading does not need and may fail to import."""
     return {**stored, **_CLEAN, "curriculum": NoCurriculum()}
 
 
@@ -259,7 +260,7 @@ class DefendedSpec(Value):
 
 
 def without_defence(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """From any model's stored spec, that of the model alone."""
+    """Return a stored spec without its defence, if it has one."""
     return {key: value for key, value in stored.items() if key not in ("defence", "wraps")}
 
 

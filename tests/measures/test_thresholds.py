@@ -35,7 +35,7 @@ def found(predictor, folder, asked):
 def test_it_finds_a_known_crossing(sigma, floor):
     result = search(exact(lambda s: floor + (1 - floor) * (s / sigma) ** 2), LOW, HIGH)
     assert result.sigma == pytest.approx(sigma, rel=1e-3)
-    assert len(result.probes) < 25
+    assert len(result.tried) < 25
 
 
 def test_a_threshold_outside_the_range_is_its_end():
@@ -63,8 +63,8 @@ def test_a_second_narrow_window_above_the_first_is_found(first, top):
 
 def test_a_far_miss_costs_no_probes():
     with_a_dip = exact(lambda s: min(s / 0.1, 3 * max(4 / s, s / 4)))
-    assert search(with_a_dip, LOW, HIGH).probes.keys() == {
-        *search(exact(lambda s: s / 0.1), LOW, HIGH).probes
+    assert search(with_a_dip, LOW, HIGH).tried.keys() == {
+        *search(exact(lambda s: s / 0.1), LOW, HIGH).tried
     }
 
 

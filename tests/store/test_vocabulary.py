@@ -89,7 +89,7 @@ def test_two_models_with_different_ids_never_share_their_labels(draws):
 
 def test_every_hashed_value_has_a_column():
     noisy = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
-    for spec, label in [(noisy.train, settings.of_training), (noisy.cells[0], labels.of_cell)]:
+    for spec, label in [(noisy.train, settings.of_training), (noisy.cells[0], labels.label_cell)]:
         for *path, last in leaves(spec.as_json()):
             node = changed = spec.as_json()
             for key in path:
@@ -102,7 +102,7 @@ def test_every_hashed_value_has_a_column():
 def test_two_cells_with_different_ids_never_share_their_labels(drawn):
     shared = {"task": data.Linear(dim=2), "points": 5, "seed": 0, "target": "noisy"}
     specs = [EvalSpec(noise=n, sigma=sigma, prompts=count, **shared) for n, sigma, count in drawn]
-    assert_told_apart(specs, [labels.of_cell(spec.as_json()) for spec in specs])
+    assert_told_apart(specs, [labels.label_cell(spec.as_json()) for spec in specs])
 
 
 FOREST = {"_target_": "sklearn.tree.DecisionTreeRegressor"}
