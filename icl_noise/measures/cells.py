@@ -24,7 +24,7 @@ from icl_noise.measures.errors import (
 from icl_noise.measures.statistics import summarise
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, WithKs
-from icl_noise.predictors.sampled import OWN_ERROR, Chains, too_loose
+from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, exceeds_tolerance
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.batches import Means, means_of
@@ -106,10 +106,10 @@ class Journal:
 def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
     """Return the chosen ks, without those where a sampled floor's Monte Carlo error is large."""
     ks = chosen_ks(predictor, cell)
-    if not isinstance(in_cell(predictor, cell), Chains):
+    if not isinstance(in_cell(predictor, cell), MCMCPosterior):
         return ks
     errors = scores.errors[:, ks, column].astype(np.float64)
-    loose = too_loose(scores.diagnostics[OWN_ERROR][:, ks, column], errors)
+    loose = exceeds_tolerance(scores.diagnostics[MONTE_CARLO_ERROR][:, ks, column], errors)
     if withheld := [k for k, is_loose in zip(ks, loose, strict=True) if is_loose]:
         log.warning(
             "  no floor and no excess at sigma %g, k = %s: sampling could move it by over %.0f%%. "

@@ -17,7 +17,7 @@ from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, PerCell, WithDiagnostics
-from icl_noise.predictors.sampled import OWN_ERROR
+from icl_noise.predictors.sampled import MONTE_CARLO_ERROR
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.records import read_attack
@@ -198,8 +198,8 @@ def score(
             further[name][rows] = np.where(np.isnan(errors[rows]), np.nan, values)
         for name, values in answers.items():
             diagnostics[name][rows] = values
-    if type(predictor) is PosteriorMean and OWN_ERROR not in diagnostics:  # it is exact
-        diagnostics[OWN_ERROR] = np.broadcast_to(0.0, errors.shape)
+    if type(predictor) is PosteriorMean and MONTE_CARLO_ERROR not in diagnostics:  # it is exact
+        diagnostics[MONTE_CARLO_ERROR] = np.broadcast_to(0.0, errors.shape)
     return Scores(errors, dict(further), dict(diagnostics))
 
 

@@ -91,7 +91,7 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
         xs, ys = up_to(prompts, k)
         # Each position in turn, since a model need not treat them alike.
         pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
-        weights = _spectrum(cell, xs).weights_of_labels(np.zeros(1))[:, 0][pushed[:, :k]]
+        weights = _spectrum(cell, xs).label_weights(np.zeros(1))[:, 0][pushed[:, :k]]
         labels = (ys + push * cell.label_std * pushed for push in PUSHES)
         moved = np.stack([predict_at(predictor, cell, xs, seen, k) for seen in labels], axis=1)
         moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std

@@ -17,10 +17,10 @@ _DEFAULT_KS = 8
 
 PREDICTION = "prediction"
 Answers = dict[str, Array]
-"""The predictions under `PREDICTION`, and any diagnostics, whose means results hold."""
+"""The predictions under `PREDICTION`, and any diagnostics, whose means go into the results."""
 
 
-def _as_set(ks: Any) -> Any:
+def _parse_ks(ks: Any) -> Any:
     if ks is None or ks == "all":
         return ks
     listed = ks if isinstance(ks, list | tuple) else [ks]
@@ -29,7 +29,7 @@ def _as_set(ks: Any) -> Any:
     return sorted(set(listed))
 
 
-Ks = Annotated[Literal["all"] | tuple[int, ...] | None, BeforeValidator(_as_set)]
+Ks = Annotated[Literal["all"] | tuple[int, ...] | None, BeforeValidator(_parse_ks)]
 
 
 class Predictor(Protocol):
@@ -47,15 +47,15 @@ class PerCell(ABC):
 
     @abstractmethod
     def for_cell(self, cell: EvalSpec) -> Predictor:
-        """What runs in `cell`."""
+        """Return the predictor that runs in `cell`."""
 
 
 class WithDiagnostics(ABC):
-    """A predictor that says something about each prediction, such as its own sampling error."""
+    """A predictor that also reports on each prediction, such as its Monte Carlo error."""
 
     @abstractmethod
     def answer(self, xs: Array, ys: Array) -> Answers:
-        """`predict` and the diagnostics, each with an entry for each prediction."""
+        """Return the predictions and the diagnostics, each with an entry for each prediction."""
 
 
 class Baseline(Component, PerCell):
@@ -64,9 +64,9 @@ class Baseline(Component, PerCell):
     takes_features: ClassVar[bool] = True
     """Whether it gets the task's features, or else the inputs themselves."""
     costly: ClassVar[bool] = False
-    """If so it is asked for a few prompts at a time, and a stopped cell resumes."""
+    """Whether it is slow. If so, it gets a few prompts at a time, and a stopped cell resumes."""
     gives_chances: ClassVar[bool] = False
-    """For a built-in one: whether it can give a chance for each of over two classes."""
+    """Whether a built-in baseline can give probabilities for more than two classes."""
     spec_version: ClassVar[int] = 1
     """Part of its id. It is raised when what a built-in baseline computes has changed."""
 
@@ -75,32 +75,32 @@ class Baseline(Component, PerCell):
         """See `Predictor.predict`."""
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        """`predict` for several labellings of the same inputs, stacked on a last axis."""
+        """Run `predict` for several labellings of the same inputs, stacked on the last axis."""
         each = (self.predict(xs.copy(), ys[..., i].copy()) for i in range(ys.shape[-1]))
         return np.stack([*each], axis=-1)
 
     def told(self, noise_mean_square: float) -> Self:
-        """This baseline once told how strong a cell's noise is. Most ignore it."""
+        """Return this baseline, set up for a noise of this mean square. Most ignore it."""
         return self
 
     def for_cell(self, cell: EvalSpec) -> "Baseline":
         return self.told(cell.noise_mean_square)
 
     def spec_version_in(self, cell: EvalSpec) -> int:
-        """Its `spec_version`, unless what it computes has changed for some cells alone."""
+        """Return `spec_version`. A baseline that has changed in only some cells overrides this."""
         return self.spec_version
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        """The reason, if this baseline does not exist for `cell`."""
+        """Return why this baseline cannot run in `cell`, or None if it can."""
         return None
 
     def chosen_ks(self, points: int) -> Sequence[int]:
-        """Where it predicts. Elsewhere `predict` gives NaN, and nothing is stored."""
+        """Return the ks at which it predicts. Elsewhere it gives NaN, which is not stored."""
         return range(points)
 
 
 class Oracle(Baseline):
-    """It knows the task's prior or the noise, and so runs only as `for_cell` returns it."""
+    """A baseline that is told the task or the noise, and so runs only as `for_cell` returns it."""
 
     _cell: EvalSpec | None = PrivateAttr(None)
 
@@ -116,11 +116,11 @@ class Oracle(Baseline):
         return told
 
 
-class ForAnyLabel(Baseline):
+class LabelAwareBaseline(Baseline):
     """A baseline that is told what form the labels have, and nothing else of the task."""
 
     _classes: int = PrivateAttr(0)
-    """How many classes it gives a chance for. 0 where a prediction is one number."""
+    """The number of classes that it gives probabilities for, or 0 if it predicts one number."""
     _has_intercept: bool = PrivateAttr(False)
 
     def for_cell(self, cell: EvalSpec) -> Self:
@@ -148,7 +148,7 @@ def why_not_classes(cell: EvalSpec) -> str | None:
 
 
 class LinearBaseline(Baseline):
-    """Linear in the labels, so the work on the inputs is done once for all labellings."""
+    """A baseline that is linear in the labels, so all labellings share the work on the inputs."""
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.predict_many(xs, ys[..., None])[..., 0]
@@ -159,7 +159,7 @@ class LinearBaseline(Baseline):
 
 
 class ChoosesKs(Component):
-    """Too costly to run at every k unless asked: by default at eight, evenly up to the last."""
+    """A component that runs at some ks only: by default at eight, evenly up to the last."""
 
     ks: Ks = None
 
@@ -179,18 +179,21 @@ class WithKs(ChoosesKs, Baseline):
 
 
 class FittedAtEachK(WithKs):
-    """Fitted afresh for each k."""
+    """A baseline that is fitted afresh for each k."""
 
     @abstractmethod
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        """From `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`, with k > 0."""
+        """Fit to each prompt's k > 0 demonstrations, and predict its query.
+
+        The shapes are `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`.
+        """
 
     def first_guess(self, prompts: int) -> Array:
-        """The predictions at k = 0."""
+        """Return the predictions at k = 0."""
         return np.zeros(prompts)
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
-        """For each prompt's last point alone."""
+        """Predict only the last point of each prompt."""
         if xs.shape[1] == 1:
             return {PREDICTION: self.first_guess(len(xs))}
         given = xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()

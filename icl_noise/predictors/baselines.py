@@ -7,16 +7,26 @@ from pydantic import Field
 
 from icl_noise.data.streams import Array
 from icl_noise.predictors import solvers
-from icl_noise.predictors.base import FittedAtEachK, ForAnyLabel, LinearBaseline, why_not_classes
-from icl_noise.predictors.solvers import Spectrum, logistic_weights, robust_fit, softmax_chances
+from icl_noise.predictors.base import (
+    FittedAtEachK,
+    LabelAwareBaseline,
+    LinearBaseline,
+    why_not_classes,
+)
+from icl_noise.predictors.solvers import (
+    Spectrum,
+    logistic_weights,
+    robust_fit,
+    softmax_probabilities,
+)
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
 
 PENALTIES = np.logspace(-6, 6, 49)
 
 
-class Zero(ForAnyLabel, LinearBaseline):
-    """For classes that means equal chances."""
+class Zero(LabelAwareBaseline, LinearBaseline):
+    """Predicts 0, or equal probabilities for the classes."""
 
     gives_chances: ClassVar[bool] = True
 
@@ -26,8 +36,8 @@ class Zero(ForAnyLabel, LinearBaseline):
         return np.zeros(ys.shape)
 
 
-class Majority(ForAnyLabel):
-    """Each class's share among the demonstrations, with one more label of every class."""
+class Majority(LabelAwareBaseline):
+    """Predicts each class's share among the demonstrations, with add-one smoothing."""
 
     gives_chances: ClassVar[bool] = True
 
@@ -42,8 +52,8 @@ class Majority(ForAnyLabel):
         return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
 
 
-class Averaging(ForAnyLabel, LinearBaseline):
-    """`w = mean(y_i x_i)`."""
+class Averaging(LabelAwareBaseline, LinearBaseline):
+    """Predicts with the weights `w = mean(y_i x_i)`."""
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         xs = self.with_intercept(xs)
@@ -53,7 +63,7 @@ class Averaging(ForAnyLabel, LinearBaseline):
         return sums
 
 
-class NearestNeighbours(ForAnyLabel, LinearBaseline):
+class NearestNeighbours(LabelAwareBaseline, LinearBaseline):
     """The mean label of the nearest demonstrations, or of all while there are too few."""
 
     name: ClassVar[str] = "knn"
@@ -74,7 +84,7 @@ class NearestNeighbours(ForAnyLabel, LinearBaseline):
         return predictions
 
 
-class LeastSquares(ForAnyLabel, LinearBaseline):
+class LeastSquares(LabelAwareBaseline, LinearBaseline):
     """The least-squares solution of smallest norm."""
 
     name: ClassVar[str] = "least_squares"
@@ -83,7 +93,7 @@ class LeastSquares(ForAnyLabel, LinearBaseline):
         return solvers.ridge(self.with_intercept(xs), ys, 0.0)
 
 
-class Ridge(ForAnyLabel, LinearBaseline):
+class Ridge(LabelAwareBaseline, LinearBaseline):
     """Ridge regression. Unless set, the penalty is the noise's mean square over the weights'.
 
     That is `sigma^2` under Gaussian noise, where this is the best possible predictor.
@@ -109,7 +119,7 @@ class Ridge(ForAnyLabel, LinearBaseline):
         return solvers.ridge(self.with_intercept(xs), ys, self.penalty)
 
 
-class _LinearFit(ForAnyLabel, FittedAtEachK):
+class _LinearFit(LabelAwareBaseline, FittedAtEachK):
     def spectrum(self, xs: Array, queries: Array) -> Spectrum:
         return Spectrum.of(self.with_intercept(xs), self.with_intercept(queries))
 
@@ -152,7 +162,7 @@ def _robust_prediction(spectrum: Spectrum, ys: Array, epsilon: float) -> Array:
 
 
 class Huber(_LinearFit):
-    """Huber's loss, linear beyond `epsilon` times a scale that is fitted with the weights."""
+    """Regression with Huber's loss, which is linear beyond `epsilon` times a fitted scale."""
 
     epsilon: Annotated[Real, Field(gt=1, le=100)] = 1.35
 
@@ -161,14 +171,16 @@ class Huber(_LinearFit):
 
 
 class LeastAbsoluteDeviations(_LinearFit):
+    """The linear fit with the least sum of absolute residuals."""
+
     name: ClassVar[str] = "lad"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         return _robust_prediction(self.spectrum(xs, queries), ys, epsilon=0.5)
 
 
-class Logistic(ForAnyLabel, FittedAtEachK):
-    """Multinomial for over two classes. `penalty` is the inverse of scikit-learn's `C`."""
+class Logistic(LabelAwareBaseline, FittedAtEachK):
+    """Logistic regression, multinomial for over two classes. `penalty` is scikit-learn's 1 / C."""
 
     gives_chances: ClassVar[bool] = True
     penalty: Positive = 1.0
@@ -184,6 +196,6 @@ class Logistic(ForAnyLabel, FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         xs, queries = self.with_intercept(xs), self.with_intercept(queries)
         if self._classes:
-            return softmax_chances(xs, self.one_hot(ys), queries, self.penalty)
+            return softmax_probabilities(xs, self.one_hot(ys), queries, self.penalty)
         log_odds = (logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
         return np.asarray(np.tanh(log_odds / 2))

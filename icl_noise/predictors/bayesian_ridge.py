@@ -25,7 +25,7 @@ class Prior(NamedTuple):
     noise_variance: Array
     """The square of the Student-t noise's scale."""
     log_probability: Array
-    """Of each pair, up to a constant."""
+    """The log probability of each pair, up to a constant."""
     degrees_of_freedom: Array
     """Each is equally likely."""
 
@@ -106,7 +106,7 @@ def predict_queries(xs: Array, ys: Array, queries: Array, prior: Prior) -> Array
 
 
 class BayesianRidge(Oracle, FittedAtEachK):
-    """Of its cell it is told the clean label's scale, and nothing about the noise."""
+    """Bayesian ridge that is told the clean label's scale, and nothing about the noise."""
 
     name: ClassVar[str] = "bayesian_ridge"
 

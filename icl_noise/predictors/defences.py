@@ -28,14 +28,14 @@ PASSES = "passes"
 
 
 class CountedModel:
-    """The predictor that a defence is handed. It counts the prompts that it is given."""
+    """The model as a defence gets it. It counts the prompts that it reads."""
 
     def __init__(self, predictor: Predictor, task: Task) -> None:
         self._predictor, self._task = predictor, task
         self.classifies, self.prompts_read = task.classifies, 0
 
     def predict(self, xs: Array, ys: Array, needed: Mask | None = None) -> Array:
-        """One pass. See `Predictor.predict`.
+        """Run one pass over whole prompts. See `Predictor.predict`.
 
         `needed` marks the predictions that will be read, by default all. The others may be NaN,
         which saves a fit each where the model is an estimator.
@@ -57,21 +57,21 @@ class CountedModel:
         return predictions
 
     def with_queries(self, xs: Array, ys: Array, queries: Array) -> tuple[Array, Array]:
-        """Whole prompts: each query follows its demonstrations, with a label that is never read."""
+        """Append each query to its demonstrations, with a dummy label that is never read."""
         blank = self.likeliest(np.zeros((len(ys), 1, *self._task.prediction_shape)))
         return np.concatenate([xs, queries[:, None]], axis=1), np.hstack([ys, blank])
 
     def ask(self, xs: Array, ys: Array, queries: Array) -> Array:
-        """The prediction for each query, after these demonstrations."""
+        """Return the prediction for each query, after these demonstrations."""
         is_query = np.arange(ys.shape[1] + 1) == ys.shape[1]
         return self.predict(*self.with_queries(xs, ys, queries), is_query)[:, -1]
 
     def misfit(self, predictions: Array, labels: Array) -> Array:
-        """How badly each label fits its prediction: a squared error, shaped like `labels`."""
+        """Return the squared error of each prediction, shaped like `labels`."""
         return self._task.squared_errors(predictions, labels)
 
     def likeliest(self, predictions: Array) -> Array:
-        """The label that each prediction stands for: the number itself, or the likeliest class."""
+        """Return the label that each prediction stands for: the number, or the likeliest class."""
         return self._task.likeliest(predictions)
 
 
@@ -80,28 +80,28 @@ class Defence(ChoosesKs):
 
     @abstractmethod
     def predict(self, model: CountedModel, xs: Array, ys: Array, queries: Array) -> Array:
-        """A prediction for each query, from `model` and the `k > 0` demonstrations before it.
+        """Predict each query, from `model` and the `k > 0` demonstrations before the query.
 
         `xs` is `(prompts, k, dim)`, the seen labels `ys` are `(prompts, k)`, and `queries` is
         `(prompts, dim)`. `model.ask(xs, ys, queries)` is the undefended answer.
         """
 
     def around(self, model: Predictor) -> "Defended":
-        """`model` behind this defence, as a predictor."""
+        """Return `model` behind this defence, as a predictor."""
         defended = Defended(defence=self, ks=self.ks)
         defended._model = model
         return defended
 
 
-def _orders(count: int, k: int) -> NDArray[np.int64]:
-    """Random orders of `k` demonstrations. All prompts share them, so batching changes nothing."""
+def _draw_orders(count: int, k: int) -> NDArray[np.int64]:
+    """Draw orders of `k` demonstrations. All prompts share them, so batching changes nothing."""
     return np.random.default_rng(k).permuted(np.tile(np.arange(k), (count, 1)), axis=1)
 
 
-def _in_order_of(
+def _predict_in_order(
     keys: NDArray[np.int64], model: CountedModel, xs: Array, ys: Array, needed: Mask
 ) -> Array:
-    """Each `needed` point's prediction when every prompt is shown sorted by its `keys`."""
+    """Predict each `needed` point when every prompt is shown sorted by its `keys`."""
     rows, order = np.arange(len(xs))[:, None], keys.argsort(axis=1, kind="stable")
     predictions = model.predict(xs[rows, order], ys[rows, order], needed[order])
     return predictions[rows, order.argsort(axis=1)]
@@ -123,17 +123,18 @@ class Filter(Defence):
     folds: Annotated[Count, Field(ge=2, le=4_096)] = 4
     rounds: Annotated[Count, Field(le=100)] = 2
 
-    def _held_out(self, model: CountedModel, xs: Array, ys: Array, suspect: Mask) -> Array:
-        """Each demonstration's prediction, with its fold shown after the others, suspects last."""
+    def _predict_held_out(self, model: CountedModel, xs: Array, ys: Array, suspect: Mask) -> Array:
+        """Predict each demonstration with its fold shown after the others, and suspects last."""
         k = ys.shape[1]
-        fold = _orders(1, k)[0] % self.folds
+        fold = _draw_orders(1, k)[0] % self.folds
         folds = range(min(self.folds, k))
         passes = np.stack(
-            [_in_order_of(2 * suspect + (fold == f), model, xs, ys, fold == f) for f in folds], 1
+            [_predict_in_order(2 * suspect + (fold == f), model, xs, ys, fold == f) for f in folds],
+            1,
         )
         return passes[:, fold, np.arange(k)]
 
-    def _suspects(self, model: CountedModel, predictions: Array, ys: Array) -> Mask:
+    def _find_suspects(self, model: CountedModel, predictions: Array, ys: Array) -> Mask:
         misfit = model.misfit(predictions, ys)
         worst: Mask = (-misfit).argsort(axis=1).argsort(axis=1) < int(self.share * ys.shape[1])
         if model.classifies:
@@ -143,15 +144,15 @@ class Filter(Defence):
     def predict(self, model: CountedModel, xs: Array, ys: Array, queries: Array) -> Array:
         suspect, mended = np.zeros(ys.shape, dtype=bool), ys
         for _ in range(self.rounds if self.share * ys.shape[1] >= 1 else 0):
-            predictions = self._held_out(model, xs, mended, suspect)
-            suspect = self._suspects(model, predictions, ys)
+            predictions = self._predict_held_out(model, xs, mended, suspect)
+            suspect = self._find_suspects(model, predictions, ys)
             mended = np.where(suspect, model.likeliest(predictions), ys)
         if self.action == "mend":
             return model.ask(xs, mended, queries)
         # What follows the query is as good as dropped, and all prompts keep one length.
         keys = np.pad(2 * suspect, ((0, 0), (0, 1)), constant_values=1)
         is_query = keys[0] == 1
-        return _in_order_of(keys, model, *model.with_queries(xs, ys, queries), is_query)[:, -1]
+        return _predict_in_order(keys, model, *model.with_queries(xs, ys, queries), is_query)[:, -1]
 
 
 class Average(Defence):
@@ -163,9 +164,9 @@ class Average(Defence):
 
     def predict(self, model: CountedModel, xs: Array, ys: Array, queries: Array) -> Array:
         k = ys.shape[1]
-        subsets = _orders(self.orders, k)[:, : max(1, round(self.share * k))]
-        each = [model.ask(xs[:, shown], ys[:, shown], queries) for shown in subsets]
-        return np.asarray(np.mean(each, axis=0))
+        subsets = _draw_orders(self.orders, k)[:, : max(1, round(self.share * k))]
+        predictions = [model.ask(xs[:, shown], ys[:, shown], queries) for shown in subsets]
+        return np.asarray(np.mean(predictions, axis=0))
 
 
 class Defended(Oracle, FittedAtEachK, WithDiagnostics):
@@ -181,7 +182,7 @@ class Defended(Oracle, FittedAtEachK, WithDiagnostics):
 
     @property
     def built_in(self) -> bool:
-        """Whether no code of a user's runs in it, which would have to be checked."""
+        """Whether it runs no code of a user's, which would have to be checked."""
         return self.defence.built_in and type(self._model).__module__.startswith("icl_noise.")
 
     @property
@@ -200,12 +201,13 @@ class Defended(Oracle, FittedAtEachK, WithDiagnostics):
             inner.for_cell(cell) if isinstance(inner, PerCell) else inner, cell.task
         )
         given = xs, ys, queries
-        found = self.defence.predict(model, *given) if ys.shape[1] else model.ask(*given)
-        if np.shape(found) != (shape := (len(xs), *cell.task.prediction_shape)):
+        predictions = self.defence.predict(model, *given) if ys.shape[1] else model.ask(*given)
+        shape = (len(xs), *cell.task.prediction_shape)
+        if np.shape(predictions) != shape:
             raise UserError(
-                f"defence={self.defence.name} returned shape {np.shape(found)}, not {shape}"
+                f"defence={self.defence.name} returned shape {np.shape(predictions)}, not {shape}"
             )
         return {
-            PREDICTION: np.asarray(found),
+            PREDICTION: np.asarray(predictions),
             PASSES: np.full(len(xs), model.prompts_read / len(xs)),
         }

@@ -25,7 +25,7 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.activations import Activations, stack_layers
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell, WithDiagnostics
-from icl_noise.predictors.text import Spelling, TextWriter, Tokenised, Tokens, spelling_of
+from icl_noise.predictors.text import PromptEncoder, TextWriter, Tokenised, Tokens, build_encoder
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _TOKENS_AT_ONCE = {"cpu": 2_048, "accelerator": 16_384}
 _LINES_SHOWN = 4
 _LAST_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm", "final_norm")
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
-_CHANGES_A_LAYER = re.compile(r"lora|adapter|ia3|weight_scale", re.IGNORECASE)
+_ADAPTER_KEYS = re.compile(r"lora|adapter|ia3|weight_scale", re.IGNORECASE)
 _VOCABULARY = re.compile(r"(tokenizer|tekken)\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
 _NO_TOKENIZER = (
     "has no tokenizer: tokenizer.json is missing, or has no vocabulary. Save the tokenizer beside "
@@ -43,7 +43,7 @@ _NO_TOKENIZER = (
 
 
 def _why_not_loaded(config: Any) -> str | None:
-    """Each of these would make transformers fetch kernels from the hub, or open a pickle."""
+    """Return why a model is refused: transformers would fetch kernels, or open a pickle."""
     from transformers.utils.import_utils import is_kernels_available
 
     if any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config())):
@@ -58,7 +58,7 @@ def _why_not_loaded(config: Any) -> str | None:
     return None
 
 
-def _tokenizer(source: str, safe: dict[str, Any]) -> Any:
+def _load_tokenizer(source: str, safe: dict[str, Any]) -> Any:
     from transformers import AutoTokenizer
 
     try:
@@ -76,7 +76,7 @@ def _tokenizer(source: str, safe: dict[str, Any]) -> Any:
     return tokenizer
 
 
-def _network(source: str, safe: dict[str, Any]) -> Any:
+def _load_network(source: str, safe: dict[str, Any]) -> Any:
     from transformers import AutoModelForCausalLM
 
     loaded: Any = AutoModelForCausalLM.from_pretrained(
@@ -90,19 +90,19 @@ def _network(source: str, safe: dict[str, Any]) -> Any:
         **safe,
     )
     network, report = loaded
-    if unused := sorted(filter(_CHANGES_A_LAYER.search, report["unexpected_keys"])):
+    if unused := sorted(filter(_ADAPTER_KEYS.search, report["unexpected_keys"])):
         raise ValueError(f"its files hold an adapter or scales that would be ignored: {unused[0]}")
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"its files lack weights, such as {missing[0]}")
-    if unlike := sorted(name for name, *_ in report["mismatched_keys"]):
-        raise ValueError(f"{unlike[0]} does not have the shape that config.json gives it")
+    if mismatched := sorted(name for name, *_ in report["mismatched_keys"]):
+        raise ValueError(f"{mismatched[0]} does not have the shape that config.json gives it")
     return network.eval()
 
 
 def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True) -> tuple[Any, Any]:
-    """Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
+    """Load the network, or without `weights` its config, and the tokenizer.
 
-    Gives the network, or without `weights` its config, and the tokenizer.
+    Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
     """
     import transformers
 
@@ -115,17 +115,17 @@ def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True)
         config = transformers.AutoConfig.from_pretrained(source, **safe)
         if why := _why_not_loaded(config):
             raise ValueError(why)
-        tokenizer = _tokenizer(source, safe)
-        return _network(source, safe) if weights else config, tokenizer
+        tokenizer = _load_tokenizer(source, safe)
+        return _load_network(source, safe) if weights else config, tokenizer
     except (OSError, ValueError, ImportError) as error:
-        said = " ".join(str(error).split())
-        if "trust_remote_code" in said:
-            said = "it needs code of its own, and downloaded code is never run"
-        raise UserError(f"model.name={source}: {said}") from error
+        reason = " ".join(str(error).split())
+        if "trust_remote_code" in reason:
+            reason = "it needs code of its own, and downloaded code is never run"
+        raise UserError(f"model.name={source}: {reason}") from error
 
 
-def _context(config: Any, base: Any = None) -> float:
-    """The most tokens that it takes. RoBERTa's positions start after its padding token's id."""
+def _context_length(config: Any, base: Any = None) -> float:
+    """Return the most tokens that a model takes. RoBERTa's positions start after its padding id."""
     config = config.get_text_config()
     limits = [limit for key in _CONTEXT_KEYS if (limit := getattr(config, key, None) or 0) > 0]
     table = getattr(getattr(base, "embeddings", None), "position_embeddings", None)
@@ -133,7 +133,7 @@ def _context(config: Any, base: Any = None) -> float:
     return float(min(limits, default=np.inf) - (0 if padding is None else padding + 1))
 
 
-def _refuse_if_longer(tokens: int, limit: float, name: str) -> None:
+def _check_length(tokens: int, limit: float, name: str) -> None:
     if tokens > limit:
         raise UserError(
             f"a prompt is {tokens:,} tokens long, and {name} takes {limit:,.0f}; lower "
@@ -147,12 +147,12 @@ def check_prompts(
     """Write out and tokenise every prompt without loading the weights. None is ever cut."""
     config, tokenizer = _from_pretrained(spec, source, weights=False)
     for cell, prompts in blocks:
-        spelling = spelling_of(spec, tokenizer, cell)
+        encoder = build_encoder(spec, tokenizer, cell)
         longest = max(
-            prompt.starts[-1] for prompt in map(spelling.tokenise, prompts.xs, prompts.seen)
+            prompt.starts[-1] for prompt in map(encoder.tokenise, prompts.xs, prompts.seen)
         )
-        further = max(map(len, spelling.next_tokens))
-        _refuse_if_longer(longest + further, _context(config), spec.short_name)
+        further = max(map(len, encoder.next_tokens))
+        _check_length(longest + further, _context_length(config), spec.short_name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,16 +178,16 @@ class LanguageModel(PerCell):
     def id(self) -> str:
         return self.spec.id
 
-    def for_cell(self, cell: EvalSpec) -> "Reader":
-        return Reader(self, spelling_of(self.spec, self.tokenizer, cell), cell.id)
+    def for_cell(self, cell: EvalSpec) -> "BoundLanguageModel":
+        return BoundLanguageModel(self, build_encoder(self.spec, self.tokenizer, cell), cell.id)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         raise UserError("a language model must be told the task: use icl_noise.predict")
 
-    def padded(self, rows: Sequence[Sequence[int]]) -> Tensor:
-        """On the right, where no earlier token sees the padding."""
+    def pad_tokens(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """Check rows of tokens, and pad them on the right, where no earlier token sees padding."""
         longest, name = max(map(len, rows)), self.spec.short_name
-        _refuse_if_longer(longest, _context(self.network.config, self.network.base_model), name)
+        _check_length(longest, _context_length(self.network.config, self.network.base_model), name)
         if (token := max(map(max, rows))) >= len(self.network.get_input_embeddings().weight):
             raise UserError(f"{name} has no token {token}, so tokenizer.json is another model's")
         filled = [[*row, *[0] * (longest - len(row))] for row in rows]
@@ -197,31 +197,31 @@ class LanguageModel(PerCell):
     def logits(
         self, rows: Sequence[Sequence[int]], places: Sequence[Sequence[int]], cache: Any = None
     ) -> Iterator[Tensor]:
-        """For each row of tokens, `(its places, vocabulary)`: of the token after each place.
+        """Yield for each row the next-token logits at its `places`, as `(places, vocabulary)`.
 
         With a key-value `cache`, the one row follows the cached tokens, and is added to them.
         """
         parameters = inspect.signature(self.network.forward).parameters
         cache_name = "cache" if "cache" in parameters else "past_key_values"  # by release
         caching = {"use_cache": False} if cache is None else {"use_cache": True, cache_name: cache}
-        tokens = self.padded(rows)
+        tokens = self.pad_tokens(rows)
         at_once = _TOKENS_AT_ONCE["cpu" if tokens.is_cpu else "accelerator"] // tokens.shape[1] or 1
         can_skip = "logits_to_keep" in parameters
         for start in range(0, len(rows), at_once):
-            some = slice(start, start + at_once)
-            kept = np.unique(places[some]) if can_skip else np.arange(tokens.shape[1])
+            chunk = slice(start, start + at_once)
+            kept = np.unique(places[chunk]) if can_skip else np.arange(tokens.shape[1])
             skip = {"logits_to_keep": torch.tensor(kept, device=tokens.device)} if can_skip else {}
-            batch = tokens[some, : max(map(len, rows[some]))]
+            batch = tokens[chunk, : max(map(len, rows[chunk]))]
             logits = self.network(input_ids=batch, **caching, **skip).logits
-            for row, own in zip(logits, places[some], strict=True):
-                yield row[torch.tensor(np.searchsorted(kept, own), device=row.device)].cpu()
+            for row, row_places in zip(logits, places[chunk], strict=True):
+                yield row[torch.tensor(np.searchsorted(kept, row_places), device=row.device)].cpu()
 
     @cached_property
     def can_rewind_cache(self) -> bool:
         """Whether a shortened cache gives the logits of a plain pass. A recurrent state cannot."""
         (expected,) = self.logits([[1, 2, 5]], [[2]])
         try:
-            context = _Context(self, [1, 2, 3, 4], [3], use_cache=True)
+            context = _CachedPrompt(self, [1, 2, 3, 4], [3], use_cache=True)
             logits = context.logits_after([1, 2, 5])
         except Exception:  # each architecture refuses a foreign cache in its own way
             return False
@@ -229,7 +229,7 @@ class LanguageModel(PerCell):
         return is_filled and torch.allclose(logits, expected[0], rtol=1e-4, atol=1e-3)
 
 
-class _Context:
+class _CachedPrompt:
     """One prompt after a pass over it, which can be continued from any of its tokens."""
 
     def __init__(
@@ -245,7 +245,7 @@ class _Context:
     @torch.inference_mode()
     def logits_after(self, tokens: list[int]) -> Tensor:
         """Run only the tokens that the cache lacks. It forgets those that `tokens` do not share."""
-        self._model.padded([tokens])  # refuses more tokens than the model takes
+        self._model.pad_tokens([tokens])  # refuses more tokens than the model takes
         shared = 0
         if self.cache is not None:
             limit = min(len(self._cached), len(tokens) - 1)
@@ -258,39 +258,39 @@ class _Context:
 
 
 @dataclass(frozen=True)
-class Reader(WithDiagnostics):
-    """A language model in one cell."""
+class BoundLanguageModel(WithDiagnostics):
+    """A language model, set up to write and read the prompts of one cell."""
 
     model: LanguageModel
-    spelling: Spelling
+    encoder: PromptEncoder
     cell_id: str
 
     def text(self, xs: Array, ys: Array) -> list[str]:
-        """What it reads of each prompt, up to where the last label would stand."""
-        writer, texts = self.spelling.writer, []
+        """Return each prompt's text, up to where the last label would stand."""
+        writer, texts = self.encoder.writer, []
         for x, labels in zip(xs, writer.labels(ys), strict=True):
             text, ends = writer.write_open_ended(x, labels)
             texts.append(text[: ends[-1] - len(writer.words[labels[-1]] + writer.ending)])
         return texts
 
-    def _show(self, xs: Array, ys: Array) -> None:
+    def _log_first_prompt(self, xs: Array, ys: Array) -> None:
         if self.cell_id not in self.model.shown:
             self.model.shown.add(self.cell_id)
             (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
             log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
 
     def _follow_labels(
-        self, logits: Tensor, context: _Context | None, query: list[int], begun: Tokens = ()
+        self, logits: Tensor, context: _CachedPrompt | None, query: list[int], begun: Tokens = ()
     ) -> tuple[Array, bool]:
         """Return the mean of the labels that start with `begun`, given the next token's logits.
 
         Also return whether a likeliest token on the way was no part of a label.
         """
-        trie = self.spelling.next_tokens
+        trie = self.encoder.next_tokens
         means = dict(trie[begun])
         chances = logits[list(means)].double().softmax(0).numpy()
         no_label = int(logits.argmax()) not in means
-        follows_all = isinstance(self.spelling.writer, TextWriter)
+        follows_all = isinstance(self.encoder.writer, TextWriter)
         for i, token in enumerate(trie[begun]):
             longer = (*begun, token)
             if context and longer in trie and (follows_all or i == chances.argmax()):
@@ -299,17 +299,17 @@ class Reader(WithDiagnostics):
                 no_label |= strayed
         return np.asarray(chances @ np.array(list(means.values()))), no_label
 
-    def _chances(self, prompts: Sequence[Tokenised]) -> tuple[Array, Array]:
-        """For each query, its prediction and whether a likeliest token was no part of a label."""
+    def _predict_queries(self, prompts: Sequence[Tokenised]) -> tuple[Array, Array]:
+        """Return each query's prediction, and whether a likeliest token was no part of a label."""
         model, answers = self.model, []
         rows = [prompt.tokens[: prompt.starts[-1]] for prompt in prompts]
         places = [[start - 1 for start in prompt.starts] for prompt in prompts]
-        if len(self.spelling.next_tokens) == 1:  # the first token settles the label
+        if len(self.encoder.next_tokens) == 1:  # the first token settles the label
             for logits in model.logits(rows, places):
                 answers += [self._follow_labels(of_query, None, []) for of_query in logits]
         else:
             for row, queries in zip(rows, places, strict=True):
-                context = _Context(model, row, queries, model.can_rewind_cache)
+                context = _CachedPrompt(model, row, queries, model.can_rewind_cache)
                 # The last query goes first, so that the cache only has to be shortened.
                 backwards = [
                     self._follow_labels(context.logits[k], context, row[: queries[k] + 1])
@@ -320,10 +320,14 @@ class Reader(WithDiagnostics):
         return np.array(predictions), np.array(no_label, dtype=np.float64)
 
     def answer(self, xs: Array, ys: Array) -> Answers:
-        """`no_number`: its likeliest token was no label. `clipped`: a share of the labels seen."""
-        self._show(xs, ys)
-        predictions, no_label = self._chances([*map(self.spelling.tokenise, xs, ys)])
-        clipped = np.pad(self.spelling.writer.clipped(ys).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
+        """Return the predictions with two diagnostics.
+
+        `no_number` says that the likeliest token was no label. `clipped` is the share of the labels
+        seen that lay beyond the digits' range.
+        """
+        self._log_first_prompt(xs, ys)
+        predictions, no_label = self._predict_queries([*map(self.encoder.tokenise, xs, ys)])
+        clipped = np.pad(self.encoder.writer.clipped(ys).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
         return {
             PREDICTION: predictions.reshape(ys.shape + predictions.shape[1:]),
             "no_number": no_label.reshape(ys.shape),
@@ -333,29 +337,29 @@ class Reader(WithDiagnostics):
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
 
-    def _inside_of(self, prompt: Tokenised) -> Activations:
+    def _prompt_activations(self, prompt: Tokenised) -> Activations:
         network, queries = self.model.network, np.array([prompt.starts]) - 1
-        tokens = self.model.padded([prompt.tokens[: prompt.starts[-1]]])
-        found = network(
+        tokens = self.model.pad_tokens([prompt.tokens[: prompt.starts[-1]]])
+        output = network(
             input_ids=tokens, use_cache=False, output_hidden_states=True, output_attentions=True
         )
         base = network.get_decoder()
         if not (norms := [getattr(base, name) for name in _LAST_NORMS if hasattr(base, name)]):
             raise UserError(f"the last norm of {self.model.spec.short_name} is not known")
         places = torch.tensor(queries[0], device=tokens.device)
-        *hidden, _ = (states[0, places] for states in found.hidden_states[1:])
+        *hidden, _ = (states[0, places] for states in output.hidden_states[1:])
         head, (firsts, means) = (
             network.get_output_embeddings(),
-            zip(*self.spelling.next_tokens[()].items(), strict=True),
+            zip(*self.encoder.next_tokens[()].items(), strict=True),
         )
-        logits = [*(head(norms[0](states)) for states in hidden), found.logits[0, places]]
+        logits = [*(head(norms[0](states)) for states in hidden), output.logits[0, places]]
         chances = torch.stack(logits).cpu()[..., list(firsts)].double().softmax(-1).numpy()
         label_in = np.full(tokens.shape, -1)
         for index, (start, end) in enumerate(zip(prompt.starts, prompt.ends, strict=True)):
             label_in[0, start:end] = index
-        attention = stack_layers(found.attentions) if getattr(found, "attentions", None) else None
+        attention = stack_layers(output.attentions) if getattr(output, "attentions", None) else None
         return Activations(
-            stack_layers(found.hidden_states),
+            stack_layers(output.hidden_states),
             attention,
             chances[None] @ np.array(means),
             label_in,
@@ -364,6 +368,6 @@ class Reader(WithDiagnostics):
 
     @torch.inference_mode()
     def activations(self, xs: Array, ys: Array) -> Activations:
-        """Each layer's prediction is from a label's first token alone."""
-        prompts = (self.spelling.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
-        return Activations.concatenate([self._inside_of(prompt) for prompt in prompts])
+        """Return the activations. Each layer's prediction is from a label's first token alone."""
+        prompts = (self.encoder.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
+        return Activations.concatenate([self._prompt_activations(prompt) for prompt in prompts])

@@ -20,16 +20,16 @@ from icl_noise.predictors.base import (
     why_no_variance,
 )
 from icl_noise.predictors.baselines import Ridge
-from icl_noise.predictors.sampled import Sampled, SampledClass
+from icl_noise.predictors.sampled import SampledClassification, SampledRegression
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count
 
 # Without noise the likelihood is a spike. This share of `E[f(x)^2]` stands for its variance.
-_LEAST_VARIANCE = 1e-10
-_MOST_SUPPORTS, _LARGEST_POOL = 20_000, 2**16
+_MIN_VARIANCE = 1e-10
+_MAX_SUPPORTS, _MAX_POOL = 20_000, 2**16
 _VALUES_AT_ONCE = 2**18
-_LOWEST_SIGMA, _NODES_A_PIECE = 1e-7, 8
+_LOWEST_SIGMA, _NODES_PER_PIECE = 1e-7, 8
 _SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Cauchy)
 
 
@@ -56,36 +56,39 @@ class KernelRidge(Oracle, LinearBaseline):
         if (kernel := self.cell.task.covariance(xs)) is None:
             raise UserError(f"{self.name}: {self.why_left_out(self.cell)}")
         diagonal = np.einsum("pii->pi", kernel)
-        diagonal += self._variances(xs) + _LEAST_VARIANCE * diagonal + 1e-300
-        # Row k of the factor, less its diagonal, gives label k's mean from the surprises before it.
+        diagonal += self._variances(xs) + _MIN_VARIANCE * diagonal + 1e-300
+        # Row k of the factor, less its diagonal, gives label k's mean from the earlier innovations.
         factor = np.linalg.cholesky(kernel)
         return np.asarray(np.tril(factor, -1) @ np.linalg.solve(factor, ys))
 
 
-class WeightedByInput(KernelRidge):
-    """Told the noise's variance at each input."""
+class HeteroscedasticRidge(KernelRidge):
+    """Kernel ridge that is told the noise's variance at each input."""
 
     def _variances(self, xs: Array) -> Array:
         assert isinstance(self.cell.noise, InputDependent)
         return self.cell.noise.stds(xs, self.cell.sigma) ** 2
 
 
-class OverSigmas(Oracle, FittedAtEachK):
+class RandomSigmaPosterior(Oracle, FittedAtEachK):
     """Ridge, averaged over the posterior of a prompt's sigma by Gauss-Legendre quadrature."""
 
-    def _nodes(self, k: int) -> tuple[Array, Array]:
-        """Sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
+    def _quadrature_nodes(self, k: int) -> tuple[Array, Array]:
+        """Return sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
         assert isinstance(self.cell.noise, RandomSigma)
         lowest = math.log(max(self.cell.noise.low, _LOWEST_SIGMA))
         edges = np.linspace(lowest, 0, math.ceil(-lowest * max(1, k**0.5 / 2)) + 1)
-        nodes, weights = np.polynomial.legendre.leggauss(_NODES_A_PIECE)
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_PIECE)
         logs = edges[:-1, None] + (edges[1] - edges[0]) * (nodes + 1) / 2
         sigmas = self.cell.sigma * np.exp(logs)
         return sigmas.ravel(), (sigmas * weights).ravel()
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         k, std = xs.shape[1], self.cell.task.std_of_weights
-        spectrum, (sigmas, weights) = Spectrum.of(std * xs, std * queries), self._nodes(k)
+        spectrum, (sigmas, weights) = (
+            Spectrum.of(std * xs, std * queries),
+            self._quadrature_nodes(k),
+        )
         along, values = ys[:, None] @ spectrum.left, spectrum.values[:, None]
         beyond = ((ys[:, None] - along @ spectrum.left.mT) ** 2).sum(axis=-1)
         variances = values**2 + sigmas[:, None] ** 2
@@ -95,19 +98,19 @@ class OverSigmas(Oracle, FittedAtEachK):
         return _weighted_mean(np.log(weights) - deviance / 2, ridges, axis=1)
 
 
-class OverSupports(Oracle, FittedAtEachK):
+class SparsePosterior(Oracle, FittedAtEachK):
     """Ridge on each set of `nonzero` inputs, weighted by that set's likelihood."""
 
     nonzero: int
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        if (count := math.comb(cell.task.dim, self.nonzero)) > _MOST_SUPPORTS:
-            return f"it sums over {count:,} sets of weights, and the limit is {_MOST_SUPPORTS:,}"
+        if (count := math.comb(cell.task.dim, self.nonzero)) > _MAX_SUPPORTS:
+            return f"it sums over {count:,} sets of weights, and the limit is {_MAX_SUPPORTS:,}"
         return None
 
-    def _of_some(self, moments: Array, supports: Any) -> Array:
-        """Eliminating a support's weights from `moments` leaves its residual and prediction."""
-        variance = max(self.cell.sigma**2, _LEAST_VARIANCE * self.cell.unit())
+    def _predict_batch(self, moments: Array, supports: Any) -> Array:
+        """Predict a batch. Eliminating a support's weights leaves its residual and prediction."""
+        variance = max(self.cell.sigma**2, _MIN_VARIANCE * self.cell.unit())
         matrix, log_det = moments[supports.T[:, None], supports.T[None]], 0
         for _ in range(self.nonzero):
             pivot = matrix[0, 0].clip(min=0) + variance
@@ -124,7 +127,7 @@ class OverSupports(Oracle, FittedAtEachK):
         supports = np.array([(*s, dim, dim + 1) for s in combinations(range(dim), self.nonzero)])
         at_once = max(1, _VALUES_AT_ONCE // (supports.size * supports.shape[1]))
         parts = np.split(moments, range(at_once, len(xs), at_once), axis=-1)
-        return np.concatenate([self._of_some(part, supports) for part in parts])
+        return np.concatenate([self._predict_batch(part, supports) for part in parts])
 
 
 class PoolPosterior(Oracle):
@@ -141,17 +144,17 @@ class PoolPosterior(Oracle):
         return self.pool.options()
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        if self.pool.size > _LARGEST_POOL:
-            return f"it sums over the pool, and the limit is {_LARGEST_POOL:,} functions"
+        if self.pool.size > _MAX_POOL:
+            return f"it sums over the pool, and the limit is {_MAX_POOL:,} functions"
         if self.pool.dim != cell.task.dim or self.pool.classifies != cell.task.classifies:
             return f"its pool has other inputs or labels than the task {cell.task.name}"
         return why_no_variance(cell)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         cell, shrunk = self.cell, 1.0
-        sharpness = 0.5 / max(cell.noise_mean_square, _LEAST_VARIANCE * cell.unit())
+        sharpness = 0.5 / max(cell.noise_mean_square, _MIN_VARIANCE * cell.unit())
         if cell.task.classifies:  # a wrong class is a squared error of 4
-            flipped = min(max(cell.noise_mean_square / 4, _LEAST_VARIANCE), 1 - _LEAST_VARIANCE)
+            flipped = min(max(cell.noise_mean_square / 4, _MIN_VARIANCE), 1 - _MIN_VARIANCE)
             sharpness = math.log((1 - flipped) / flipped) / 4
             shrunk = 1 - 2 * flipped if cell.target == "noisy" else 1.0
         top, total, weighted = np.full(ys.shape, -np.inf), np.zeros(ys.shape), np.zeros(ys.shape)
@@ -166,54 +169,57 @@ class PoolPosterior(Oracle):
 
 
 class PosteriorMean(Oracle, WithKs):
-    """Exact where there is a closed form or a finite sum. Otherwise chains, first of `sweeps`.
+    """The best possible predictor: exact by a closed form or a finite sum, or else sampled.
 
-    It goes by exact types: a subclass may draw its noise or its functions in another way.
+    Sampling starts with chains of `sweeps`. The method is chosen by exact types, since a subclass
+    may draw its noise or its functions in another way.
     """
 
     name: ClassVar[str] = "posterior_mean"
     spec_version: ClassVar[int] = 2
     sweeps: Annotated[Count, Field(ge=8, le=1_000_000)] = 60
 
-    def _for_gaussian_weights(self, cell: EvalSpec) -> Baseline | None:
+    def _choose_for_gaussian_weights(self, cell: EvalSpec) -> Baseline | None:
         kind = type(cell.noise)
         if cell.noise is None or kind is data.Gaussian:
             return Ridge(penalty=(cell.sigma / cell.task.std_of_weights) ** 2)
         if kind is data.InputDependent:
-            return WeightedByInput()
+            return HeteroscedasticRidge()
         if kind is data.RandomSigma:
-            return OverSigmas(ks=self.ks)
-        return Sampled(sweeps=self.sweeps, ks=self.ks) if kind in _SAMPLED else None
+            return RandomSigmaPosterior(ks=self.ks)
+        return SampledRegression(sweeps=self.sweeps, ks=self.ks) if kind in _SAMPLED else None
 
-    def _running(self, cell: EvalSpec) -> Baseline | str:
-        """What runs in `cell`, or the reason why nothing can."""
+    def _choose_method(self, cell: EvalSpec) -> Baseline | str:
+        """Return the predictor for `cell`, or the reason why there is none."""
         task, noise = cell.task, cell.noise
         unscaled = task.of if type(task) is data.ScaledWeights else task
         usual_noise = data.SignFlip if task.classifies else data.Gaussian
-        found: Baseline | None
+        method: Baseline | None
         if task.gaussian_weights:
-            found = self._for_gaussian_weights(cell)
+            method = self._choose_for_gaussian_weights(cell)
         elif type(task) is data.Pool:
-            found = PoolPosterior(pool=task)
+            method = PoolPosterior(pool=task)
         elif type(task) is data.Classification:
-            found = SampledClass(sweeps=self.sweeps, ks=self.ks)
+            method = SampledClassification(sweeps=self.sweeps, ks=self.ks)
         elif type(unscaled) is data.Sparse:
-            found = OverSupports(nonzero=unscaled.nonzero, ks=self.ks)
+            method = SparsePosterior(nonzero=unscaled.nonzero, ks=self.ks)
         else:
             return f"the prior of the task {task.name} is not known to be Gaussian"
-        if found is None or not (task.gaussian_weights or not noise or type(noise) is usual_noise):
+        if method is None or not (task.gaussian_weights or not noise or type(noise) is usual_noise):
             return f"the floor is not known under {noise and noise.name} noise"
         if cell.target == "noisy" and cell.infinite_variance:
             return "every mean error is infinite against these noisy labels"
-        return found.why_left_out(cell) or found.for_cell(cell)
+        return method.why_left_out(cell) or method.for_cell(cell)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        return found if isinstance(found := self._running(cell), str) else None
+        method = self._choose_method(cell)
+        return method if isinstance(method, str) else None
 
     def for_cell(self, cell: EvalSpec) -> Baseline:  # type: ignore[override]
-        if isinstance(found := self._running(cell), str):
-            raise ValueError(f"posterior_mean does not exist here: {found}")
-        return found
+        method = self._choose_method(cell)
+        if isinstance(method, str):
+            raise ValueError(f"posterior_mean does not exist here: {method}")
+        return method
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.for_cell(self.cell).predict(xs, ys)

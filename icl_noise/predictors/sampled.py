@@ -21,7 +21,7 @@ from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Oracle
 from icl_noise.predictors.solvers import Spectrum, logistic_weights, longest_step
 from icl_noise.store.results import TOLERANCE
 
-OWN_ERROR = "own_error"
+MONTE_CARLO_ERROR = "own_error"
 
 _CHAINS = 4
 # Orthogonal contrasts of the chains, each with the variance of their mean. Two choose the prompts
@@ -36,14 +36,14 @@ _USUAL_PROMPTS, _NORMAL_QUANTILE = 1_280, 1.645
 # Prompts times points times features, of the chains that run together.
 _AT_ONCE = 2**17
 # Stands for a chance of 0 or 1, so that a chain that starts on a wrong side can leave it.
-_LEAST_CHANCE = 1e-12
+_MIN_PROBABILITY = 1e-12
 
 Precisions = Callable[[Array, Generator], Array]
 """Draws each demonstration's inverse noise variance, given its residual."""
 
-_MOST_NEWTON_STEPS = 200
+_MAX_NEWTON_STEPS = 200
 _REFLECTIONS = 5
-_FEWEST_BOUNCES, _SWEEPS_A_VELOCITY = 8, 2
+_MIN_BOUNCES, _SWEEPS_PER_VELOCITY = 8, 2
 # The share of the burn-in over which the likelihood is sharpened.
 _ANNEALED = 0.8
 # Log odds at which a chain moves freely between modes.
@@ -67,12 +67,15 @@ def laplace_precisions(scale: float) -> Precisions:
 
 
 def _moments(mean: Array, draw: Array, query: Array) -> Array:
-    """From `(rank, rows)` arrays. The conditional mean has less variance than the draw."""
+    """Return what a sampler yields, from `(rank, rows)` arrays.
+
+    The estimate is the conditional mean, which has less variance than the draw.
+    """
     label, drawn = (mean * query).sum(axis=0), (draw * query).sum(axis=0)
     return np.stack([np.ones(label.shape), label, drawn, drawn**2])
 
 
-def scale_mixture(
+def sample_scale_mixture(
     design: Array,
     ys: Array,
     query: Array,
@@ -81,10 +84,10 @@ def scale_mixture(
     burn_in: int,
     rng: Generator,
 ) -> Iterator[Array]:
-    """Gibbs, for noise that is Gaussian given a random variance. `z` is then drawn as a whole.
+    """Run a Gibbs sampler for noise that is Gaussian given a random variance.
 
-    `precisions` are for a scale of 1. The scale is annealed from the labels' down to `scale`, or a
-    chain would stick in a far mode.
+    `z` is drawn as a whole. `precisions` are for a scale of 1. The scale is annealed from the
+    labels' down to `scale`, or a chain would stick in a far mode.
     """
     rows, _, rank = design.shape
     # With the labels as a last column, the last row of the Cholesky factor is a forward solve.
@@ -105,15 +108,16 @@ def scale_mixture(
             solved[:, j] /= factor[j, j]
             solved[:, :j] -= factor[j, :j] * solved[:, j, None]
         mean, offset = solved
-        yield _moments(mean, z := mean + offset, query.T)
+        z = mean + offset
+        yield _moments(mean, z, query.T)
 
 
-def _inside(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
-    """The minimum of `|z - pull|^2 / 2 - sum(log(limits - walls @ z))`, and the Hessian there."""
+def _find_interior_point(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
+    """Minimise `|z - pull|^2 / 2 - sum(log(limits - walls @ z))`. Also return the Hessian there."""
     z: Array = np.zeros(pull.shape)
     slacks = np.abs(limits) + 1
     prices, unmet = 1 / slacks, np.ones((len(z), 1))
-    for _ in range(_MOST_NEWTON_STEPS):
+    for _ in range(_MAX_NEWTON_STEPS):
         hessian = (walls.mT * (prices / slacks)[:, None]) @ walls + np.eye(z.shape[1])
         if not unmet.any():
             return z, hessian
@@ -128,20 +132,20 @@ def _inside(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
     raise UserError("no function fits these labels under the noise that posterior_mean was told")
 
 
-def truncated(
+def sample_truncated(
     design: Array, ys: Array, query: Array, low: float, high: float, rate: float, rng: Generator
 ) -> Iterator[Array]:
-    """For noise of density `exp(-rate * e)` between `low` and `high`, which may be infinite.
+    """Sample under noise of density `exp(-rate * e)` between `low` and `high`, which may be inf.
 
-    The posterior is a Gaussian cut to a polytope. Each step draws a slice of the Gaussian along
-    one axis of the polytope, and most reflect the point in it, which undoes the random walk.
+    The posterior is a Gaussian cut to a polytope. Each step draws a slice of the Gaussian along one
+    axis of the polytope, and most reflect the point in it, which undoes the random walk.
     """
     walls, limits = design, ys - low
     if np.isfinite(high):
         walls = np.concatenate([design, -design], axis=1)
         limits = np.concatenate([limits, high - ys], axis=1)
     pull = rate * design.sum(axis=1)
-    start, hessian = _inside(walls, limits, pull)
+    start, hessian = _find_interior_point(walls, limits, pull)
     axes = np.linalg.eigh(hessian)[1]
     # Rows last, so that every operation below is on long contiguous vectors.
     slopes = np.ascontiguousarray((walls @ axes).T)
@@ -164,10 +168,10 @@ def truncated(
             yield _moments(middles, z, query)
 
 
-def billiards(
+def sample_signs(
     points: Array, start: Array, chains: int, log_odds: float, annealed: int, rng: Generator
 ) -> Iterator[Array]:
-    """For `w ~ N(0, I)`, weighted by `exp(log_odds)` for each unit vector with `w . point > 0`.
+    """Sample `w ~ N(0, I)`, weighted by `exp(log_odds)` for each unit vector with `w . point > 0`.
 
     The last of `points` is the query, which has no weight. This is exact Hamiltonian Monte Carlo
     (Pakman and Paninski): `w` swings about 0, and where a sign would change it pays the log odds
@@ -177,17 +181,17 @@ def billiards(
     prompts, walls, dim = points.shape
     rows, cosines = np.arange(prompts * chains), (points @ points.mT).reshape(-1, walls)
 
-    def drawn() -> Array:
+    def draw_velocity() -> Array:
         return (rng.standard_normal((prompts, chains, dim)) @ points.mT).reshape(-1, walls)
 
     # Each margin `w . point` with its rate of change, so that time is a rotation.
-    state = (points @ start[..., None])[..., 0].repeat(chains, axis=0) + 1j * drawn()
+    state = (points @ start[..., None])[..., 0].repeat(chains, axis=0) + 1j * draw_velocity()
     margins, rates, first = state.real, state.imag, rows // chains * walls
     for sweep in count():
         cooled = min(1, (sweep + 1) / (_ANNEALED * annealed + 1))
         gain = log_odds if log_odds < _WARM else _WARM * (log_odds / _WARM) ** cooled
         total, signed = np.zeros((2, len(rows)))
-        for left in reversed(range(max(_FEWEST_BOUNCES, 2 * dim))):
+        for left in reversed(range(max(_MIN_BOUNCES, 2 * dim))):
             opening = rates / margins
             wall = opening.argmin(axis=1)
             time = np.arctan2(1, -opening[rows, wall])
@@ -197,101 +201,107 @@ def billiards(
             rate = rates[rows, wall]
             energy = rate**2 + np.copysign(2 * gain, rate) * (wall < walls - 1)
             rate = np.where(energy > 0, np.copysign(np.abs(energy) ** 0.5, rate), -rate)
-            if not (left or sweep % _SWEEPS_A_VELOCITY):
+            if not (left or sweep % _SWEEPS_PER_VELOCITY):
                 # A new velocity, distributed as those that leave a wall are.
-                rates[:], rate = drawn(), np.copysign(rng.rayleigh(size=len(rows)), rate)
+                rates[:], rate = draw_velocity(), np.copysign(rng.rayleigh(size=len(rows)), rate)
             rates += (rate - rates[rows, wall])[:, None] * cosines[first + wall]
             margins[rows, wall] = np.copysign(1e-100, rate)
         yield np.stack([total, signed, signed, total])
 
 
-def _moved(own: Array, product: Array, prompts: int) -> Array:
-    """How far sampling may move a mean error, from the means of own errors and own times whole.
+def _sampling_shift(bias: Array, product: Array, prompts: int) -> Array:
+    """Bound how far sampling may move a mean error.
 
-    It adds the first, and a term of mean 0 that is large if a few prompts hold most of the error.
-    With few prompts that term is counted as at the usual number: their own interval covers it.
+    `bias` is the mean Monte Carlo error, and `product` the mean of that times the whole error.
+    Sampling adds the first, and a term of mean 0 that is large if a few prompts hold most of the
+    error. With few prompts that term is counted as at the usual number, since their own interval
+    covers it.
     """
-    return np.asarray(own + _NORMAL_QUANTILE * np.sqrt(4 * product / max(prompts, _USUAL_PROMPTS)))
+    return np.asarray(bias + _NORMAL_QUANTILE * np.sqrt(4 * product / max(prompts, _USUAL_PROMPTS)))
 
 
-def too_loose(own_errors: Array, errors: Array) -> Mask:
-    """Whether sampling may have moved the mean of `errors`, over the first axis, by `TOLERANCE`."""
-    moved = _moved(own_errors.mean(axis=0), (own_errors * errors).mean(axis=0), len(errors))
-    return np.asarray(moved > TOLERANCE * errors.mean(axis=0))
+def exceeds_tolerance(sampling_errors: Array, errors: Array) -> Mask:
+    """Say whether sampling may have moved the mean of `errors` over prompts by `TOLERANCE`."""
+    shift = _sampling_shift(
+        sampling_errors.mean(axis=0), (sampling_errors * errors).mean(axis=0), len(errors)
+    )
+    return np.asarray(shift > TOLERANCE * errors.mean(axis=0))
 
 
-def _kept(sweeps: Iterator[Array], burn_in: int) -> tuple[Array, Array]:
-    """Each chain's mean, and the variance within a prompt's chains."""
+def _average_sweeps(sweeps: Iterator[Array], burn_in: int) -> tuple[Array, Array]:
+    """Return each chain's mean after the burn-in, and the variance within a prompt's chains."""
     weight, *sums = np.asarray(sum(islice(sweeps, burn_in, 3 * burn_in))).reshape(4, -1, _CHAINS)
     mean, drawn, square = sums / weight
     return mean, (square - drawn**2).mean(axis=1).clip(min=0)
 
 
-class Chains(Oracle, FittedAtEachK, WithDiagnostics):
+class MCMCPosterior(Oracle, FittedAtEachK, WithDiagnostics):
     """The mean of independent Markov chains. Prompts on which they disagree get longer ones."""
 
     sweeps: int
 
     @abstractmethod
-    def by_chain(
+    def run_chains(
         self, xs: Array, ys: Array, queries: Array, burn_in: int, rng: Generator
     ) -> tuple[Array, Array]:
-        """The chains' predictions `(prompts, chains)`, and the posterior's variance. k may be 0."""
+        """Return the predictions `(prompts, chains)` and the posterior's variance. k may be 0."""
 
-    def _worst(self, squares: Array, variances: Array) -> NDArray[np.intp]:
-        """The fewest prompts whose longer chains should meet `_AIM`, worst first."""
+    def _prompts_to_rerun(self, squares: Array, variances: Array) -> NDArray[np.intp]:
+        """Return the fewest prompts whose longer chains should meet `_AIM`, worst first."""
         order = np.argsort(-squares[:, :2].mean(axis=1) * (variances + variances.mean()))
-        own = squares.mean(axis=1)[order]
-        both = np.stack([own, own * variances[order]]) / len(own)
+        errors = squares.mean(axis=1)[order]
+        both = np.stack([errors, errors * variances[order]]) / len(errors)
         removed = np.pad(both.cumsum(axis=1), ((0, 0), (1, 0))) * (1 - 1 / _LONGER)
         left = both.sum(axis=1, keepdims=True) - removed
-        moved = _moved(left[0], left[1], self.cell.prompts)
-        return order[: np.count_nonzero(moved > _AIM * variances.mean())]
+        shift = _sampling_shift(left[0], left[1], self.cell.prompts)
+        return order[: np.count_nonzero(shift > _AIM * variances.mean())]
 
-    def _refined(self, xs: Array, ys: Array, queries: Array) -> Array:
+    def _run_until_precise(self, xs: Array, ys: Array, queries: Array) -> Array:
+        """Return each chain's mean, after running longer chains where they disagree."""
         rng, at_once = np.random.default_rng(xs.shape[1]), 1 + _AT_ONCE // max(1, xs[0].size)
         means, variances = np.empty((len(xs), _CHAINS)), np.empty(len(xs))
         chosen = np.arange(len(xs))
         for length in (_LONGER**i for i in range(1 + _ROUNDS)):
             chosen = chosen[: max(1, _BUDGET * len(xs) // length)]
             for rows in np.split(chosen, range(at_once, len(chosen), at_once)):
-                means[rows], variances[rows] = self.by_chain(
+                means[rows], variances[rows] = self.run_chains(
                     xs[rows], ys[rows], queries[rows], length * self.sweeps // 3, rng
                 )
-            if not len(chosen := self._worst((means @ _CONTRASTS) ** 2, variances)):
+            chosen = self._prompts_to_rerun((means @ _CONTRASTS) ** 2, variances)
+            if not len(chosen):
                 break
         return means
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
-        """With an estimate of the squared distance from the exact posterior mean."""
-        means = self._refined(xs[:, :-1], ys[:, :-1], xs[:, -1])
-        own = (means @ _CONTRASTS[:, 2]) ** 2 / self.cell.unit()
-        return {PREDICTION: means.mean(axis=1), OWN_ERROR: own}
+        """Predict the last point, and estimate its squared distance from the exact mean."""
+        means = self._run_until_precise(xs[:, :-1], ys[:, :-1], xs[:, -1])
+        sampling_error = (means @ _CONTRASTS[:, 2]) ** 2 / self.cell.unit()
+        return {PREDICTION: means.mean(axis=1), MONTE_CARLO_ERROR: sampling_error}
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return np.asarray(self._refined(xs, ys, queries).mean(axis=1))
+        return np.asarray(self._run_until_precise(xs, ys, queries).mean(axis=1))
 
 
-class Sampled(Chains):
-    """For Gaussian weights."""
+class SampledRegression(MCMCPosterior):
+    """The sampled posterior mean for Gaussian weights, under noise that is not Gaussian."""
 
-    def _chain(
+    def _make_sampler(
         self, given: tuple[Array, Array, Array], burn_in: int, rng: Generator
     ) -> Iterator[Array]:
         noise, sigma = self.cell.noise, self.cell.sigma
         if isinstance(noise, Uniform):
-            return truncated(*given, *noise.bounds(sigma), 0.0, rng)
+            return sample_truncated(*given, *noise.bounds(sigma), 0.0, rng)
         if isinstance(noise, Exponential):
-            return truncated(*given, -sigma * noise.centred, math.inf, 1 / sigma, rng)
+            return sample_truncated(*given, -sigma * noise.centred, math.inf, 1 / sigma, rng)
         precisions, scale = student_precisions(1, 1), sigma
         if isinstance(noise, Laplace):
             precisions, scale = laplace_precisions(1), sigma * math.sqrt(0.5)
         elif isinstance(noise, StudentT):
             precisions, scale = student_precisions(noise.df, 1), noise.scale(sigma)
-        return scale_mixture(*given, precisions, scale, burn_in, rng)
+        return sample_scale_mixture(*given, precisions, scale, burn_in, rng)
 
     def _noise_in_target(self) -> float:
-        """The mean of what the noise adds to the label that is to be predicted."""
+        """Return the mean of what the noise adds to the label that is to be predicted."""
         noise, sigma = self.cell.noise, self.cell.sigma
         if self.cell.target == "noisy" and isinstance(noise, Uniform):
             return sum(noise.bounds(sigma)) / 2
@@ -299,23 +309,23 @@ class Sampled(Chains):
             return sigma * (not noise.centred)
         return 0.0
 
-    def by_chain(
+    def run_chains(
         self, xs: Array, ys: Array, queries: Array, burn_in: int, rng: Generator
     ) -> tuple[Array, Array]:
-        """Weights that no demonstration constrains keep their mean of 0 and their variance."""
+        """Run the chains. Weights that no demonstration constrains keep their prior."""
         std = self.cell.task.std_of_weights
         prior = ((std * queries) ** 2).sum(axis=1)
         if not xs.shape[1]:
             return np.full((len(xs), _CHAINS), self._noise_in_target()), prior
         spectrum, rows = Spectrum.of(std * xs, std * queries), np.arange(len(xs)).repeat(_CHAINS)
         given = (spectrum.left * spectrum.values[:, None])[rows], ys[rows], spectrum.query[rows]
-        means, variances = _kept(self._chain(given, burn_in, rng), burn_in)
+        means, variances = _average_sweeps(self._make_sampler(given, burn_in, rng), burn_in)
         free = (prior - (spectrum.query**2).sum(axis=1)).clip(min=0)
         return means + self._noise_in_target(), variances + free
 
 
-def _start(points: Array, log_odds: float, rng: Generator) -> Array:
-    """Logistic regression's weights. From the prior, a chain at a small sigma sticks far away."""
+def _initial_weights(points: Array, log_odds: float, rng: Generator) -> Array:
+    """Start at logistic regression's weights. From the prior, a chain may stick far away."""
     prompts, _, dim = points.shape
     penalty = max(math.exp(-log_odds), 1e-5) / dim
     start = logistic_weights(points[:, :-1], np.ones((prompts, 1)), penalty)
@@ -323,13 +333,13 @@ def _start(points: Array, log_odds: float, rng: Generator) -> Array:
     return np.asarray(start * dim**0.5 / np.linalg.norm(start, axis=1, keepdims=True))
 
 
-class SampledClass(Chains):
-    """For the sign of `w . x`, with each label flipped with the chance sigma."""
+class SampledClassification(MCMCPosterior):
+    """The sampled posterior mean for the sign of `w . x`, with labels flipped at the rate sigma."""
 
-    def by_chain(
+    def run_chains(
         self, xs: Array, ys: Array, queries: Array, burn_in: int, rng: Generator
     ) -> tuple[Array, Array]:
-        chance = min(max(self.cell.sigma, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+        chance = min(max(self.cell.sigma, _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
         odds = math.log((1 - chance) / chance)
         points = np.concatenate([xs * math.copysign(1, odds) * ys[..., None], queries[:, None]], 1)
         points /= np.linalg.norm(points, axis=2, keepdims=True).clip(min=1e-300)
@@ -342,8 +352,8 @@ class SampledClass(Chains):
             points += 1e-7 * rng.standard_normal(points.shape)
             points /= np.linalg.norm(points, axis=2, keepdims=True)
             # Without flips there is one mode, which holds the start.
-            annealed = burn_in * (chance not in (_LEAST_CHANCE, 1 - _LEAST_CHANCE))
-            start = _start(points, abs(odds), rng)
-            sweeps = billiards(points, start, _CHAINS, abs(odds), annealed, rng)
-            means, variances = _kept(sweeps, burn_in)
+            annealed = burn_in * (chance not in (_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+            start = _initial_weights(points, abs(odds), rng)
+            sweeps = sample_signs(points, start, _CHAINS, abs(odds), annealed, rng)
+            means, variances = _average_sweeps(sweeps, burn_in)
         return means * (1 - 2 * chance if self.cell.target == "noisy" else 1), variances

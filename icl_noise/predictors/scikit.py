@@ -170,7 +170,10 @@ class RandomForest(RegressorOrClassifier):
 
 
 class Sklearn(RegressorOrClassifier):
-    """`estimator` is a `_target_` and its arguments, which may be estimators in the same form."""
+    """Any scikit-learn regressor or classifier, as a baseline.
+
+    `estimator` is a `_target_` and its arguments, which may be estimators in the same form.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -244,5 +247,5 @@ class SklearnModel(Sklearn):
 
     @property
     def takes_features(self) -> bool:  # type: ignore[override]
-        """A file's features are no hint: they are its texts, or its columns without padding."""
+        """It gets only a file's features, which are just its texts or its unpadded columns."""
         return isinstance(self.cell.task, FromFile)

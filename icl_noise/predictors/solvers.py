@@ -10,12 +10,15 @@ from icl_noise.errors import UserError
 # The recursion of `ridge` loses about as many digits as the condition number has.
 _WELL_CONDITIONED = 1e6
 _GAP, _OVERSHOOT, _TO_BOUNDARY = 1e-10, 1e-8, 0.99
-_MOST_STEPS, _MOST_HALVINGS, _FLAT = 200, 30, 1e-14
-_MOST_NESTEROV_STEPS, _SMALL_GRADIENT = 50_000, 1e-6
+_MAX_STEPS, _MAX_HALVINGS, _FLAT = 200, 30, 1e-14
+_MAX_NESTEROV_STEPS, _SMALL_GRADIENT = 50_000, 1e-6
 
 
 class Spectrum(NamedTuple):
-    """With `rank = min(k, features)`. Directions that the inputs do not span are all zeros."""
+    """The SVD of each prompt's inputs, and its query in that basis.
+
+    `rank` is `min(k, features)`. Directions that the inputs do not span are all zeros.
+    """
 
     left: Array
     """`(prompts, k, rank)`, with orthonormal columns."""
@@ -31,22 +34,24 @@ class Spectrum(NamedTuple):
         query = (right @ queries[..., None])[..., 0]
         return cls(left * kept[:, None], values * kept, query * kept)
 
-    def weights_of_labels(self, penalties: Array) -> Array:
-        """`(prompts, penalties, k)`: ridge's prediction is these times the labels."""
+    def label_weights(self, penalties: Array) -> Array:
+        """Return `(prompts, penalties, k)`: ridge's prediction is these times the labels."""
         values = self.values[:, None]
         gains = values / np.where(values > 0, values**2 + penalties[:, None], 1.0)
         return np.asarray((self.query[:, None] * gains) @ self.left.mT)
 
     def ridge(self, ys: Array, penalties: Array) -> Array:
-        """`(prompts, penalties)`. Penalty 0 gives the least-squares solution of smallest norm."""
-        return (self.weights_of_labels(penalties) @ ys[..., None])[..., 0]
+        """Predict `(prompts, penalties)`. Penalty 0 gives minimum-norm least squares."""
+        return (self.label_weights(penalties) @ ys[..., None])[..., 0]
 
     def ridge_each(self, ys: Array, penalties: Array) -> Array:
-        """`(prompts,)`, with a penalty for each prompt."""
-        return (self.weights_of_labels(penalties[:, None]) @ ys[..., None])[:, 0, 0]
+        """Predict `(prompts,)`, with a penalty for each prompt."""
+        return (self.label_weights(penalties[:, None]) @ ys[..., None])[:, 0, 0]
 
 
-def _recurse(xs: Array, ys: Array, root: Array, weights: Array, variance: float) -> Array:
+def _recursive_least_squares(
+    xs: Array, ys: Array, root: Array, weights: Array, variance: float
+) -> Array:
     """Potter's square-root form of recursive least squares: O(features^2) a point.
 
     `root @ root.T` is the covariance of `weights`; both are updated in place. Keeping the root
@@ -64,34 +69,34 @@ def _recurse(xs: Array, ys: Array, root: Array, weights: Array, variance: float)
     return predictions
 
 
-def _prior(xs: Array, ys: Array) -> tuple[Array, Array]:
+def _initial_state(xs: Array, ys: Array) -> tuple[Array, Array]:
     prompts, _, features = xs.shape
     return np.tile(np.eye(features), (prompts, 1, 1)), np.zeros((prompts, features, ys.shape[-1]))
 
 
-def _by_svd(xs: Array, ys: Array, penalty: float) -> Array:
-    """One decomposition for each k: slow, and right at any rank."""
+def _ridge_by_svd(xs: Array, ys: Array, penalty: float) -> Array:
+    """Compute ridge with one SVD for each k, which is slow, and right at any rank."""
     predictions = np.zeros(ys.shape)
     for k in range(1, xs.shape[1]):
-        weights = Spectrum.of(xs[:, :k], xs[:, k]).weights_of_labels(np.array([penalty]))
+        weights = Spectrum.of(xs[:, :k], xs[:, k]).label_weights(np.array([penalty]))
         predictions[:, k] = (weights @ ys[:, :k])[:, 0]
     return predictions
 
 
 def _least_squares_at_full_rank(xs: Array, ys: Array) -> Array:
     features = xs.shape[2]
-    root, weights = _prior(xs, ys)
-    head = _recurse(xs[:, :features], ys[:, :features], root, weights, 0.0)
+    root, weights = _initial_state(xs, ys)
+    head = _recursive_least_squares(xs[:, :features], ys[:, :features], root, weights, 0.0)
     if xs.shape[1] <= features:
         return head
     root = np.asarray(np.linalg.inv(xs[:, :features]), dtype=np.float64)
     weights = root @ ys[:, :features]
-    tail = _recurse(xs[:, features:], ys[:, features:], root, weights, 1.0)
+    tail = _recursive_least_squares(xs[:, features:], ys[:, features:], root, weights, 1.0)
     return np.concatenate([head, tail], axis=1)
 
 
 def ridge(xs: Array, ys: Array, penalty: float) -> Array:
-    """Ridge predictions for every k. Penalty 0 gives minimum-norm least squares.
+    """Return ridge's predictions for every k. Penalty 0 gives minimum-norm least squares.
 
     `xs` is `(prompts, points, features)`; `ys` and the result are `(prompts, points, labellings)`.
     """
@@ -104,27 +109,29 @@ def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     if quick.any():
         x, y = xs[quick], ys[quick]
         predictions[quick] = (
-            _recurse(x, y, *_prior(x, y), penalty) if penalty else _least_squares_at_full_rank(x, y)
+            _recursive_least_squares(x, y, *_initial_state(x, y), penalty)
+            if penalty
+            else _least_squares_at_full_rank(x, y)
         )
     if not quick.all():
-        predictions[~quick] = _by_svd(xs[~quick], ys[~quick], penalty)
+        predictions[~quick] = _ridge_by_svd(xs[~quick], ys[~quick], penalty)
     return predictions
 
 
 def longest_step(positive: Array, change: Array) -> Array:
-    """For each row the share of `change`, at most 1, that keeps `positive` above 0."""
+    """Return for each row the share of `change`, at most 1, that keeps `positive` above 0."""
     return np.asarray(1 / (-change / positive / _TO_BOUNDARY).max(axis=1, initial=1.0))[:, None]
 
 
 def _overshoot(a: Array, slacks: Array) -> Array:
-    """By how much the last slack overstates the room in the ball, which is curved."""
+    """Return by how much the last slack overstates the room in the ball, which is curved."""
     return np.asarray(slacks[:, -1:] + ((a * a).sum(axis=1, keepdims=True) - a.shape[1]) / 2)
 
 
-def _newton(
+def _newton_step(
     basis: Array, residuals: Array, a: Array, multipliers: Array, slacks: Array, target: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Changes of the four arrays after `basis`, towards `multipliers * slacks = target`."""
+    """Return the Newton step of the four variables, towards `multipliers * slacks = target`."""
     k, rank = basis.shape[1:]
     ratios, pulls, overshoot = multipliers / slacks, target / slacks, _overshoot(a, slacks)
     stiffness = multipliers[:, -1:] + ratios[:, :k] + ratios[:, k:-1]
@@ -143,7 +150,7 @@ def _newton(
 
 
 def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
-    """Huber's fitted labels. `basis` is `(prompts, k, rank)`, with orthonormal or zero columns.
+    """Return Huber's fitted labels. `basis`, `(prompts, k, rank)`, has orthonormal or zero columns.
 
     Minimising `sum(s + s H(residual / s))` over the fit and the scale `s`, as scikit-learn does,
     has the dual: maximise `y . a` subject to `X'a = 0`, `|a_i| <= epsilon` and `|a|^2 <= k`. The
@@ -160,23 +167,24 @@ def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
     a, multipliers = np.zeros(ys.shape), unit * np.ones(2 * k + 1)
     slacks = np.tile([*[epsilon] * 2 * k, k / 2], (len(ys), 1))
     state, steps = (residuals, a, multipliers, slacks), np.ones(unit.shape)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         gaps = (multipliers * slacks).mean(axis=1, keepdims=True)
         unfinished = (gaps > _GAP * unit) | (np.abs(_overshoot(a, slacks)) > _OVERSHOOT * k)
-        if not len(active := active[unfinished[active, 0]]):
+        active = active[unfinished[active, 0]]
+        if not len(active):
             return np.asarray(ys - residuals)
         # A short step means that the point is off the central path: aim less far.
         target = np.maximum(gaps * (1 - steps).clip(0.1, 0.7), _GAP * unit / 10)[active]
         now = residuals[active], a[active], multipliers[active], slacks[active]
-        changes = _newton(basis[active], *now, target)
+        changes = _newton_step(basis[active], *now, target)
         steps[active] = longest_step(np.hstack(now[2:]), np.hstack(changes[2:]))
         for values, change in zip(state, changes, strict=True):
             values[active] += steps[active] * change
-    raise UserError(f"a robust fit did not converge in {_MOST_STEPS} steps")
+    raise UserError(f"a robust fit did not converge in {_MAX_STEPS} steps")
 
 
 def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
-    """Minimises the log loss plus `penalty |w|^2 / 2`, by Newton's method with backtracking."""
+    """Minimise the log loss plus `penalty |w|^2 / 2`, by Newton's method with backtracking."""
     signed = xs * ys[..., None]
 
     def objective(weights: Array) -> Array:
@@ -184,14 +192,14 @@ def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
         return np.asarray(losses + penalty / 2 * weights.mT @ weights)
 
     weights: Array = np.zeros((len(xs), xs.shape[2], 1))
-    for _ in range(_MOST_STEPS // 2):
+    for _ in range(_MAX_STEPS // 2):
         wrong = (1 - np.tanh(signed @ weights / 2)) / 2
         gradient = penalty * weights - signed.mT @ wrong
         hessian = signed.mT @ (signed * wrong * (1 - wrong)) + penalty * np.eye(xs.shape[2])
         step, before = np.linalg.solve(hessian, gradient), objective(weights)
         if (gradient.mT @ step).max() < _FLAT:
             break
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MAX_HALVINGS):
             if not (worse := objective(weights - step) > before + 1e-12).any():
                 break
             step = np.where(worse, step / 2, step)
@@ -204,7 +212,7 @@ def _softmax(logits: Array) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def softmax_chances(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
+def softmax_probabilities(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
     """Return `(prompts, classes)`: multinomial logistic regression's chances for each query.
 
     It takes Nesterov's steps, since Newton's would solve for features times classes unknowns.
@@ -214,7 +222,7 @@ def softmax_chances(xs: Array, one_hot: Array, queries: Array, penalty: float) -
     curvature = np.linalg.eigvalsh(gram)[:, -1:, None] / 2 + penalty
     root = np.sqrt(curvature / penalty)  # of the condition number
     coefficients = ahead = np.zeros(targets.shape)
-    for _ in range(_MOST_NESTEROV_STEPS):
+    for _ in range(_MAX_NESTEROV_STEPS):
         gradient = _softmax(ahead @ gram) - targets + penalty * ahead
         if np.abs(gradient).max() < _SMALL_GRADIENT:
             return _softmax((ahead @ xs @ queries[..., None])[..., 0])

@@ -1,4 +1,4 @@
-"""Prompts as text, and where a tokenizer puts each label."""
+"""Writing prompts as text, and finding each label among the text's tokens."""
 
 import re
 from collections import defaultdict
@@ -63,15 +63,15 @@ def _no_thinking_marker(tokenizer: Any, question: dict[str, str], before_answer:
     return off.removeprefix(before_answer) if off != on and off.startswith(before_answer) else ""
 
 
-def _levels(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
-    """From -reach to reach in `10^digits` equal steps. Values beyond get the nearest level."""
+def _quantise(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
+    """Quantise from -reach to reach in `10^digits` steps. Values beyond get the nearest level."""
     count = 10**digits
     return np.asarray(np.floor((values / reach + 1) * count / 2).clip(0, count - 1), dtype=np.int64)
 
 
 @dataclass(frozen=True)
-class Writer:
-    """Writes numbers as digits."""
+class PromptWriter:
+    """Writes a prompt of numbers as text, with each number as a few digits."""
 
     format: TextFormat
     input_std: float
@@ -88,7 +88,7 @@ class Writer:
 
     @cached_property
     def ending(self) -> str:
-        """What counts as part of each label. If one starts another, only its end tells which."""
+        """The text that closes each label. It is needed only if one label starts with another."""
         nested = any(later.startswith(word) for word, later in pairwise(sorted(self.words)))
         return self.format.template.split("{y}")[1] + "\n" if nested else ""
 
@@ -101,22 +101,22 @@ class Writer:
         return middles * self.format.span * self.label_std
 
     def labels(self, ys: Array) -> NDArray[np.int64]:
-        """Indices into `words`."""
+        """Return each label's index into `words`."""
         if self.classifies:
             return (ys > 0).astype(np.int64)
-        return _levels(ys, self.format.y_digits, self.format.span * self.label_std)
+        return _quantise(ys, self.format.y_digits, self.format.span * self.label_std)
 
     def clipped(self, ys: Array) -> Mask:
         return (np.abs(ys) > self.format.span * self.label_std) & (not self.classifies)
 
     def entries(self, xs: Array) -> list[str]:
-        """Each input of one prompt."""
+        """Return the text of each input of one prompt."""
         form = self.format
-        levels = _levels(xs, form.x_digits, form.span * self.input_std)
+        levels = _quantise(xs, form.x_digits, form.span * self.input_std)
         return [form.separator.join(str(level).zfill(form.x_digits) for level in x) for x in levels]
 
     def _frame(self, points: int) -> list[str]:
-        """The text before, between and after a prompt's inputs and labels."""
+        """Return the text before, between and after a prompt's inputs and labels."""
         form = self.format
         asked, after = form.template.replace("{x}", _GAP).split("{y}")
         preamble = f"{form.preamble}\n" if form.preamble else ""
@@ -137,7 +137,7 @@ class Writer:
         return frame
 
     def write(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
-        """One prompt's text, and where each label ends in it."""
+        """Return one prompt's text, and where each label ends in it."""
         (text, *frame), ends = self._frame(len(xs)), []
         for i, (entry, label) in enumerate(zip(self.entries(xs), labels, strict=True)):
             text += entry + frame[2 * i] + self.words[label]
@@ -146,33 +146,33 @@ class Writer:
         return text, ends
 
     def write_open_ended(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
-        """`write` with a dummy demonstration at the end, which `ends` leaves out.
+        """Call `write` with a dummy demonstration at the end, and leave that out of the ends.
 
-        A tokenizer or a chat template may treat the end of a text otherwise than its middle.
+        A tokenizer or a chat template may treat the end of a text differently from its middle.
         """
         text, ends = self.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
         return text, ends[:-1]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextWriter(Writer):
+class TextWriter(PromptWriter):
     """Writes the rows of a text file."""
 
     task: Text
 
     @cached_property
     def words(self) -> list[str]:
-        own, chosen = self.task.data.classes, self.format.words
+        classes, chosen = self.task.data.classes, self.format.words
         if chosen == "own":
-            return list(map(self._as_text, own))
-        words = list(_MEANINGLESS[: len(own)] if chosen == "meaningless" else chosen)
-        if len(words) != len(own) or len(set(words)) < len(own):
-            raise UserError(f"model.words: should be a different word for each of {list(own)}")
+            return list(map(self._escape, classes))
+        words = list(_MEANINGLESS[: len(classes)] if chosen == "meaningless" else chosen)
+        if len(words) != len(classes) or len(set(words)) < len(classes):
+            raise UserError(f"model.words: should be a different word for each of {list(classes)}")
         return words
 
     @cached_property
     def values(self) -> Array:
-        """Each word stands for certainty of its class."""
+        """What each word stands for: a probability of 1 for its class."""
         return np.eye(self.task.classes)
 
     @cached_property
@@ -183,15 +183,15 @@ class TextWriter(Writer):
         ]
         return re.compile("|".join(marks) or "(?!)")
 
-    def _as_text(self, cell: str) -> str:
-        """A space keeps a marker such as <|im_end|> from being read as the model's own token."""
+    def _escape(self, cell: str) -> str:
+        """Put a space into markers such as <|im_end|>, so they are not read as special tokens."""
         return self._markers.sub(r"\g<0> ", cell)
 
     def labels(self, ys: Array) -> NDArray[np.int64]:
         return ys.astype(np.int64)
 
     def entries(self, xs: Array) -> list[str]:
-        return [self._as_text(text) for (text,) in self.task.features(xs)]
+        return [self._escape(text) for (text,) in self.task.features(xs)]
 
 
 class Tokenised(NamedTuple):
@@ -202,10 +202,10 @@ class Tokenised(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """A writer's text in one tokenizer's tokens."""
+class PromptEncoder:
+    """Tokenises a writer's prompts, and knows the tokens of each label."""
 
-    writer: Writer
+    writer: PromptWriter
     dim: int
 
     def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
@@ -245,14 +245,14 @@ class Spelling:
 
         A file's class is left out from where no other begins alike, so it costs no further pass.
         """
-        found: dict[Tokens, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
+        trie: dict[Tokens, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
         for tokens, value in zip(self.answers, self.writer.values, strict=True):
             for i, token in enumerate(tokens):
-                found[tokens[:i]][token].append(value)
+                trie[tokens[:i]][token].append(value)
         return {
-            start: {token: np.mean(values, axis=0) for token, values in own.items()}
-            for start, own in found.items()
-            if sum(map(len, own.values())) > isinstance(self.writer, TextWriter)
+            start: {token: np.mean(values, axis=0) for token, values in branches.items()}
+            for start, branches in trie.items()
+            if sum(map(len, branches.values())) > isinstance(self.writer, TextWriter)
         }
 
     def tokenise(self, xs: Array, ys: Array) -> Tokenised:
@@ -268,10 +268,11 @@ class Spelling:
         return Tokenised(tokens[: ends[-1]], starts, ends)
 
 
-def spelling_of(form: TextFormat, tokenizer: Any, cell: EvalSpec) -> Spelling:
-    """A writer is told how large inputs and clean labels are, so that its digits can cover them."""
+def build_encoder(form: TextFormat, tokenizer: Any, cell: EvalSpec) -> PromptEncoder:
+    """Build a cell's encoder. Its digits cover the size of the inputs and the clean labels."""
     task, input_std = cell.task, (cell.inputs.variance or 1.0) ** 0.5
-    told = form, input_std, cell.label_std, task.classifies, tokenizer
-    return Spelling(
-        TextWriter(*told, task=task) if isinstance(task, Text) else Writer(*told), task.dim
+    arguments = form, input_std, cell.label_std, task.classifies, tokenizer
+    return PromptEncoder(
+        TextWriter(*arguments, task=task) if isinstance(task, Text) else PromptWriter(*arguments),
+        task.dim,
     )

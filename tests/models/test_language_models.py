@@ -27,7 +27,7 @@ from icl_noise import (
 )
 from icl_noise.cli.runs import main as runs
 from icl_noise.data import Classification, Gaussian, Linear, SignFlip
-from icl_noise.predictors.text import Writer
+from icl_noise.predictors.text import PromptWriter
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from tests.helpers import grid, job, sweep
@@ -62,7 +62,7 @@ def chances(folder, text, words):
 
 
 def test_numbers_are_written_in_equal_steps(folder):
-    writer = Writer(job(*words(folder, "model.preamble=Go on:")).model.spec, 1.0, 2.0, False)
+    writer = PromptWriter(job(*words(folder, "model.preamble=Go on:")).model.spec, 1.0, 2.0, False)
     xs, ys = np.array([[0, -3.1], [1.51, 2.99]]), np.array([-0.1, 7])
     assert writer.write(xs, writer.labels(ys))[0] == "Go on:\n50 00 -> 4\n75 99 -> 9\n"
     np.testing.assert_allclose(writer.values[[0, 4, 9]], [-5.4, -0.6, 5.4])

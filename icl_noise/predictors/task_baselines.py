@@ -1,4 +1,4 @@
-"""The usual opponents on sparse functions, ReLU networks and trees."""
+"""The usual baselines for sparse functions, ReLU networks and trees."""
 
 import math
 from typing import Annotated, Any, ClassVar
@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK, ForAnyLabel, Oracle, why_no_variance
+from icl_noise.predictors.base import FittedAtEachK, LabelAwareBaseline, Oracle, why_no_variance
 from icl_noise.predictors.scikit import FittedByScikit
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -28,7 +28,7 @@ def _input_std(cell: EvalSpec) -> float:
 
 
 class Lasso(Oracle, FittedByScikit):
-    """Unless set, `alpha` is `sigma sqrt(ln(d) / k)` with the sigma it is told, at least 0.01.
+    """The Lasso. Unless set, `alpha` is `sigma sqrt(ln(d) / k)`, and at least 0.01.
 
     That is for inputs and weights of size 1. At other sizes it makes the same fit, rescaled.
     """
@@ -39,11 +39,11 @@ class Lasso(Oracle, FittedByScikit):
         return None if self.alpha else why_no_variance(cell)
 
     def spec_version_in(self, cell: EvalSpec) -> int:
-        """Version 1 took both sizes for 1."""
+        """Return 2 for scaled inputs or weights, whose size version 1 took for 1."""
         is_rescaled = _input_std(cell) != 1 or cell.task.std_of_weights != 1
         return 2 if is_rescaled and self.alpha is None else 1
 
-    def _usual_alpha(self, k: int, features: int) -> float:
+    def _default_alpha(self, k: int, features: int) -> float:
         if self._cell is None:
             return _GARGS_ALPHA
         input_std = _input_std(self._cell)
@@ -54,13 +54,13 @@ class Lasso(Oracle, FittedByScikit):
     def unfitted(self, k: int, features: int) -> Any:
         from sklearn.linear_model import Lasso
 
-        alpha = self.alpha or self._usual_alpha(k, features)
+        alpha = self.alpha or self._default_alpha(k, features)
         has_intercept = self._cell is not None and self._cell.task.needs_intercept
         return Lasso(alpha, fit_intercept=has_intercept, max_iter=100_000)
 
 
 class GreedyTree(FittedByScikit):
-    """With `signs` it sees only each input's sign, which tells it where a tree's splits are."""
+    """A regression tree. With `signs` it sees only each input's sign, where a tree task splits."""
 
     name: ClassVar[str] = "greedy_tree"
     depth: Depth = 2
@@ -91,8 +91,8 @@ class Boosting(FittedAtEachK):
     bins: Count = 15
     signs: bool = False
 
-    def _sides(self, xs: Array, queries: Array) -> Any:
-        """`(prompts, k + 1, splits)`: 1 where a point, or last the query, is right of a split."""
+    def _split_sides(self, xs: Array, queries: Array) -> Any:
+        """Return `(prompts, k + 1, splits)`: 1 where a point is right of a split."""
         k, edges = xs.shape[1], np.zeros((1, 1, 1))
         if not self.signs:
             ranks = np.unique((np.arange(1, self.bins + 1) * k // (self.bins + 1)).clip(1, k - 1))
@@ -101,8 +101,8 @@ class Boosting(FittedAtEachK):
         points = np.concatenate([xs, queries[:, None]], axis=1)
         return (points[:, :, None] > edges[:, None]).reshape(len(xs), k + 1, -1).astype(np.float32)
 
-    def _tree(self, sides: Any, residuals: Any) -> Any:
-        """Its value at each point and at the query."""
+    def _fit_tree(self, sides: Any, residuals: Any) -> Any:
+        """Fit one tree to the residuals, and return its value at each point and at the query."""
         rows, nodes = np.arange(len(sides))[:, None], np.zeros(sides.shape[:2], dtype=int)
         penalty = self.penalty + 1e-9  # an empty leaf is 0
         for level in range(self.depth + 1):
@@ -124,15 +124,15 @@ class Boosting(FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         fitted = np.zeros((len(xs), xs.shape[1] + 1))
         for start in range(0, len(xs), _PROMPTS_AT_ONCE):
-            some = slice(start, start + _PROMPTS_AT_ONCE)
-            sides = self._sides(xs[some], queries[some])
+            batch = slice(start, start + _PROMPTS_AT_ONCE)
+            sides = self._split_sides(xs[batch], queries[batch])
             for _ in range(self.rounds):
-                residuals = (ys[some] - fitted[some, :-1]).astype(np.float32)
-                fitted[some] += self.rate * self._tree(sides, residuals)
+                residuals = (ys[batch] - fitted[batch, :-1]).astype(np.float32)
+                fitted[batch] += self.rate * self._fit_tree(sides, residuals)
         return fitted[:, -1]
 
 
-class FittedNetwork(ForAnyLabel, FittedAtEachK):
+class FittedNetwork(LabelAwareBaseline, FittedAtEachK):
     """A ReLU network without biases, fitted to each prompt by Adam on all its demonstrations."""
 
     name: ClassVar[str] = "fitted_network"
@@ -140,7 +140,7 @@ class FittedNetwork(ForAnyLabel, FittedAtEachK):
     steps: Annotated[Count, Field(le=100_000)] = 100
     rate: Positive = 0.02
 
-    def _of_some(self, xs: Any, ys: Any, queries: Any) -> Any:
+    def _fit_batch(self, xs: Any, ys: Any, queries: Any) -> Any:
         import torch
 
         random, dim = torch.Generator().manual_seed(0), xs.shape[2]
@@ -166,5 +166,5 @@ class FittedNetwork(ForAnyLabel, FittedAtEachK):
         y_size = np.sqrt((ys**2).mean(axis=1))[:, None].clip(min=1e-30)
         scaled = (xs / x_size[..., None], ys / y_size, queries / x_size)
         parts = (torch.tensor(a, dtype=torch.float32).split(_PROMPTS_AT_ONCE) for a in scaled)
-        found = torch.cat([self._of_some(*some) for some in zip(*parts, strict=True)])
-        return np.asarray(found.numpy() * y_size[:, 0])
+        predictions = torch.cat([self._fit_batch(*batch) for batch in zip(*parts, strict=True)])
+        return np.asarray(predictions.numpy() * y_size[:, 0])

@@ -1,4 +1,4 @@
-"""The baseline for a text file, which gives a chance for every class."""
+"""Naive Bayes, the baseline for a text file."""
 
 from typing import ClassVar
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from icl_noise.data import Text
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK, ForAnyLabel
+from icl_noise.predictors.base import FittedAtEachK, LabelAwareBaseline
 from icl_noise.specs import EvalSpec
 
 
-class NaiveBayes(ForAnyLabel, FittedAtEachK):
-    """Scikit-learn's multinomial one, on the demonstrations' words and punctuation marks.
+class NaiveBayes(LabelAwareBaseline, FittedAtEachK):
+    """Scikit-learn's multinomial naive Bayes, on the words and punctuation marks of the texts.
 
-    A class's prior is its share among the demonstrations, with one more label of every class.
+    A class's prior is its share among the demonstrations, with add-one smoothing.
     """
 
     name: ClassVar[str] = "naive_bayes"
