@@ -10,20 +10,20 @@ from numpy.random import Generator
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from icl_noise.data.inputs import Inputs
-from icl_noise.data.names import by_name, spelt
+from icl_noise.data.names import format_component, resolve_component
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
 from icl_noise.values import Count, Real, Seed
 
 LEAST_PROBABILITY = 1e-4
-"""Log loss takes no probability as smaller: one sure mistake would make its mean infinite."""
+"""Log loss clips probabilities here, since one sure mistake would make its mean infinite."""
 # A pool's mean square is averaged over its functions up to this size, on about this many inputs.
-_MOST_AVERAGED, _INPUTS_AVERAGED = 4_096, 2**18
+_MAX_AVERAGED, _INPUTS_AVERAGED = 4_096, 2**18
 _LINEAR: Any = "linear"
 
 
 def _live_dims(xs: Array) -> int:
-    """A curriculum sets the later inputs to zero."""
+    """Count the inputs that a curriculum has not set to zero."""
     return max(1, int(xs.any(axis=(0, 1)).sum()))
 
 
@@ -35,14 +35,14 @@ class Sparse(Task):
 
     @field_validator("nonzero")
     @classmethod
-    def _fits(cls, nonzero: int, info: ValidationInfo) -> int:
+    def _check_nonzero(cls, nonzero: int, info: ValidationInfo) -> int:
         if nonzero > info.data.get("dim", nonzero):
             raise ValueError(f"should be at most task.dim, which is {info.data['dim']}")
         return nonzero
 
     @property
     def unknowns(self) -> int:
-        """One more demonstration than there are weights tells which are not 0."""
+        """One more than the weights that are not 0, which is enough to tell which those are."""
         return min(self.dim, self.nonzero + 1)
 
     @property
@@ -78,7 +78,7 @@ class Relu(Task):
         return float(live_dims)
 
     def covariance(self, xs: Array) -> Array:
-        """The arc-cosine kernel, whatever the number of hidden units."""
+        """Return the arc-cosine kernel, whatever the number of hidden units."""
         norms = np.linalg.norm(xs, axis=-1, keepdims=True)
         sizes = norms * norms.mT
         cosines = (xs @ xs.mT / sizes.clip(min=1e-300)).clip(-1, 1)
@@ -110,7 +110,7 @@ class Tree(Task):
         return 1.0
 
     def covariance(self, xs: Array) -> Array:
-        """The chance that two points reach the same leaf."""
+        """Return the probability that two points reach the same leaf."""
         signs = np.where(xs > 0, 1.0, -1.0)
         return np.asarray(((1 + signs @ signs.mT / self.dim) / 2) ** self.depth)
 
@@ -138,14 +138,14 @@ class Classification(Task):
         return 1.0
 
     def training_loss(self, outputs: Any, targets: Any) -> Any:
-        """Cross-entropy."""
+        """Return the cross-entropy."""
         return (-outputs * targets).logaddexp(outputs.new_zeros(()))
 
     def predicted_label(self, outputs: Any) -> Any:
         return (outputs / 2).tanh()
 
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
-        """A prediction of 0 is half right."""
+        """Return the accuracy and the log loss. A prediction of 0 is half right."""
         agreement = predictions * targets
         return {
             "accuracy": (1 + np.sign(agreement)) / 2,
@@ -154,19 +154,19 @@ class Classification(Task):
 
 
 class Derived(Task):
-    """Made from the task `of`, which is a name or a mapping, and otherwise like that task."""
+    """A task that modifies the task `of`, which is given as a name or a mapping."""
 
     of: SerializeAsAny[Task] = _LINEAR
 
     @field_validator("of", mode="before")
     @classmethod
-    def _with_as_many_inputs(cls, of: Any, info: ValidationInfo) -> Any:
-        of = by_name(of, Task)
+    def _parse_base_task(cls, of: Any, info: ValidationInfo) -> Any:
+        of = resolve_component(of, Task)
         return {"dim": info.data.get("dim", 1), **of} if isinstance(of, Mapping) else of
 
     @field_validator("of")
     @classmethod
-    def _is_a_prior_on_as_many_inputs(cls, of: Task, info: ValidationInfo) -> Task:
+    def _check_base_task(cls, of: Task, info: ValidationInfo) -> Task:
         if of.has_own_inputs:
             raise ValueError(f"should be a family of functions, and {of.name} has its own inputs")
         if of.dim != info.data.get("dim", of.dim):
@@ -174,7 +174,7 @@ class Derived(Task):
         return of
 
     def options(self) -> dict[str, Any]:
-        options = super().options() | {"of": spelt(self.of)}
+        options = super().options() | {"of": format_component(self.of)}
         return {key: value for key, value in options.items() if (key, value) != ("of", _LINEAR)}
 
     @property
@@ -210,14 +210,14 @@ class Derived(Task):
 
 
 class ScaledWeights(Derived):
-    """Each function times `by`."""
+    """The task `of`, with each function multiplied by `by`."""
 
     name: ClassVar[str] = "scaled"
     by: Annotated[Real, Field(ge=1e-4, le=1e4)]
 
     @field_validator("of")
     @classmethod
-    def _has_no_classes(cls, of: Task) -> Task:
+    def _check_regression(cls, of: Task) -> Task:
         if of.classifies:
             raise ValueError("should be a regression task: classes have no size")
         return of
@@ -240,17 +240,18 @@ class ScaledWeights(Derived):
         return self.by**2 * self.of.mean_square_under(inputs, live_dims)
 
     def covariance(self, xs: Array) -> Array | None:
-        return None if (found := self.of.covariance(xs)) is None else self.by**2 * found
+        covariance = self.of.covariance(xs)
+        return None if covariance is None else self.by**2 * covariance
 
 
 class Pool(Derived):
-    """`size` functions, drawn once. With the same `seed`, a smaller pool is part of a larger."""
+    """A fixed pool of `size` functions. With one `seed`, a smaller pool is part of a larger."""
 
     size: Annotated[Count, Field(le=2**32)]
     seed: Seed = 0
 
     def member(self, index: int, xs: Array) -> Array:
-        """One function of the pool, on inputs of any shape that ends in `dim`."""
+        """Apply one function of the pool to inputs of any shape that ends in `dim`."""
         rng = Streams(self.seed, Split.POOL, index).open(Part.FUNCTIONS)
         return self.of.labels(xs.reshape(1, -1, self.dim), rng).reshape(xs.shape[:-1])
 
@@ -259,15 +260,15 @@ class Pool(Derived):
         return np.array([self.member(*prompt) for prompt in zip(chosen, xs, strict=True)])
 
     def mean_square(self, live_dims: int) -> float:
-        """Over the pool itself. That of a large pool is within about 1% of the prior's."""
-        if self.size > _MOST_AVERAGED or self.classifies:
+        """Average over the pool itself. A large pool uses the prior's, which is within about 1%."""
+        if self.size > _MAX_AVERAGED or self.classifies:
             return self.of.mean_square(live_dims)
-        return _mean_square_of(self, live_dims)
+        return _pool_mean_square(self, live_dims)
 
 
 @cache
-def _mean_square_of(pool: Pool, live_dims: int) -> float:
-    """On inputs whose sample covariance is exactly I, so that linear functions come out exact."""
+def _pool_mean_square(pool: Pool, live_dims: int) -> float:
+    """Measure on inputs whose sample covariance is I, so that linear functions are exact."""
     count = max(_INPUTS_AVERAGED // pool.size // max(1, pool.dim // 16), 2 * live_dims, 256)
     drawn = Streams(0, Split.UNITS, 0).open(Part.INPUTS).standard_normal((count, live_dims))
     xs = np.pad(np.linalg.qr(drawn)[0] * count**0.5, ((0, 0), (0, pool.dim - live_dims)))

@@ -12,9 +12,11 @@ from icl_noise.values import Component, Real, Share
 
 
 class Inputs(Component):
+    """A distribution of inputs, as a change of a draw from N(0, I)."""
+
     @abstractmethod
     def shift(self, base: Array, rng: Generator) -> tuple[Array, Array]:
-        """The inputs of the demonstrations and of the queries, each shaped like `base`.
+        """Return the inputs of the demonstrations and of the queries, each shaped like `base`.
 
         `base` is `(prompts, points, live dimensions)`. Return one array twice if they are alike.
         """
@@ -24,8 +26,8 @@ class Inputs(Component):
         """The mean variance of a query's entries, if it is known and no axis is special."""
         return None
 
-    def plainest(self) -> "Inputs":
-        """Settings that come to the same thing give one id."""
+    def simplified(self) -> "Inputs":
+        """Return the simplest equivalent, so that equivalent settings have one id."""
         return self
 
 
@@ -53,7 +55,7 @@ class ScaledInputs(Inputs):
     def variance(self) -> float:
         return self.by**2
 
-    def plainest(self) -> Inputs:
+    def simplified(self) -> Inputs:
         return STANDARD if self.by == 1 else self
 
     def shift(self, base: Array, rng: Generator) -> tuple[Array, Array]:
@@ -61,8 +63,8 @@ class ScaledInputs(Inputs):
         return xs, xs
 
 
-def _along_random_axes(base: Array, stds: Array, rng: Generator) -> tuple[Array, Array]:
-    """Each prompt has its own axes. The total variance is that of N(0, I)."""
+def _scale_random_axes(base: Array, stds: Array, rng: Generator) -> tuple[Array, Array]:
+    """Scale each prompt along random axes of its own, keeping the total variance of N(0, I)."""
     axes = np.linalg.qr(rng.standard_normal((len(base), len(stds), len(stds))))[0]
     xs = (base @ axes) * (stds / np.sqrt(np.mean(stds**2))) @ axes.mT
     return xs, xs
@@ -72,7 +74,7 @@ class Skewed(Standard):
     """Standard deviations that fall as `1 / i` along random axes."""
 
     def shift(self, base: Array, rng: Generator) -> tuple[Array, Array]:
-        return _along_random_axes(base, 1 / np.arange(1.0, base.shape[-1] + 1), rng)
+        return _scale_random_axes(base, 1 / np.arange(1.0, base.shape[-1] + 1), rng)
 
 
 class Subspace(Standard):
@@ -80,12 +82,12 @@ class Subspace(Standard):
 
     share: Annotated[Share, Field(gt=0)] = 0.5
 
-    def plainest(self) -> Inputs:
+    def simplified(self) -> Inputs:
         return STANDARD if self.share == 1 else self
 
     def shift(self, base: Array, rng: Generator) -> tuple[Array, Array]:
         kept = np.arange(base.shape[-1]) < max(1, int(self.share * base.shape[-1]))
-        return _along_random_axes(base, kept.astype(np.float64), rng)
+        return _scale_random_axes(base, kept.astype(np.float64), rng)
 
 
 class Orthants(Standard):
@@ -97,6 +99,6 @@ class Orthants(Standard):
 
 
 def asks_elsewhere(inputs: Inputs) -> bool:
-    """Whether a query is drawn otherwise than the demonstration in its place."""
+    """Say whether queries are drawn apart from the demonstrations' inputs."""
     shown, asked = inputs.shift(np.ones((1, 2, 2)), np.random.default_rng(0))
     return asked is not shown

@@ -1,4 +1,4 @@
-"""Built-in components by their names, for options that take one."""
+"""Finding built-in components by name, for options that take one."""
 
 import inspect
 from collections.abc import Iterator
@@ -7,18 +7,18 @@ from typing import Any
 from icl_noise.values import Component
 
 
-def _descendants(base: type[Component]) -> Iterator[type[Component]]:
+def _subclasses(base: type[Component]) -> Iterator[type[Component]]:
     for kind in base.__subclasses__():
-        yield from (kind, *_descendants(kind))
+        yield from (kind, *_subclasses(kind))
 
 
-def by_name(value: Any, base: type[Component]) -> Any:
-    """A name becomes a mapping with that class's `_target_`. Anything else is left as it is."""
+def resolve_component(value: Any, base: type[Component]) -> Any:
+    """Turn a name into a mapping with that class's `_target_`. Return anything else as it is."""
     if not isinstance(value, str):
         return value
     paths = {
         kind.name: kind.import_path()
-        for kind in _descendants(base)
+        for kind in _subclasses(base)
         if kind.__module__.startswith("icl_noise.") and not inspect.isabstract(kind)
     }
     if value not in paths:
@@ -27,7 +27,7 @@ def by_name(value: Any, base: type[Component]) -> Any:
     return {"_target_": paths[value]}
 
 
-def spelt(component: Component) -> str:
-    """Its name, and each option that is not the default."""
+def format_component(component: Component) -> str:
+    """Format a component as its name and each option that is not the default."""
     options = component.options().items()
     return component.name + "".join(f"({key}={value})" for key, value in options if key != "dim")

@@ -1,6 +1,6 @@
-"""What a noise is, and the kinds that treat all prompts, inputs and positions alike.
+"""The base class of noises, and the noises that treat all prompts, inputs and positions alike.
 
-Every kind scales one base draw by sigma, so cells differ by sigma alone.
+Every noise scales one base draw by sigma, so cells differ by sigma alone.
 """
 
 import math
@@ -16,28 +16,28 @@ from icl_noise.data.streams import Array, Mask
 from icl_noise.values import Component, Count, Real
 
 
-def _needs_the_inputs(
+def _refuse_without_inputs(
     self: "Noise", clean: Array, sigma: float, label_std: float, rng: Generator
 ) -> Array:
     raise TypeError(f"{self.name} noise needs the inputs: call corrupt_both")
 
 
 class Noise(Component):
-    """A way to corrupt labels, with `sigma` as its one knob. It is never called at sigma 0."""
+    """A way to corrupt labels, whose strength is `sigma`. It is never called at sigma 0."""
 
     max_sigma: ClassVar[float] = math.inf
     is_aimed: ClassVar[bool] = False
-    """True for a noise that is placed with the query, or a predictor, in mind."""
+    """Whether the noise is placed according to the query or to a predictor."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # Either method is enough to make a noise.
         if cls.corrupt is Noise.corrupt and cls.corrupt_both is not Noise.corrupt_both:
-            cls.corrupt = _needs_the_inputs  # type: ignore[method-assign]
+            cls.corrupt = _refuse_without_inputs  # type: ignore[method-assign]
 
     @abstractmethod
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        """The seen labels for `clean`, which is `(prompts, points)` with the query last.
+        """Return the seen labels for `clean`, which is `(prompts, points)` with the query last.
 
         `label_std` is the root mean square of a clean label over all prompts.
         """
@@ -45,7 +45,7 @@ class Noise(Component):
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
-        """The inputs and labels that demonstrations show. Most noises leave the inputs alone.
+        """Return the inputs and labels that demonstrations show. Most noises keep the inputs.
 
         Implement this instead of `corrupt` for noise that depends on the inputs, or changes them.
         """
@@ -56,7 +56,7 @@ class Noise(Component):
         return self.built_in and type(self).corrupt_both is Noise.corrupt_both
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        """`E[(seen - clean)^2]` for a demonstration: the penalty that the ridge baseline uses.
+        """Return `E[(seen - clean)^2]` for a demonstration, which is the ridge baseline's penalty.
 
         It is measured on each cell: a class that overrides this with a false value is refused, and
         one that does not gets the measurement. Where it is infinite, ridge is left out and figures
@@ -68,20 +68,20 @@ class Noise(Component):
         """Raise `ValueError` if this noise does not fit in prompts of `points`."""
 
     def among(self, classes: Array) -> "Noise":
-        """This noise, for a task whose labels are these classes."""
+        """Return this noise, set up for a task whose labels are these classes."""
         return self
 
     @property
     def victim(self) -> str | None:
-        """The predictor that this noise asks for, if it is searched for and cannot be drawn."""
+        """The predictor to attack, if this noise is searched for and cannot be drawn."""
         return None
 
     def found_for(self, victim: str) -> "Noise":
-        """This noise, once the predictor that it asks for is known by its id."""
+        """Return this noise with the id of the predictor that it attacks."""
         return self
 
     def control(self, classifies: bool) -> "Noise":
-        """A noise of the same size that can be drawn without a predictor."""
+        """Return a noise of the same size that can be drawn without a predictor."""
         return self
 
 
@@ -145,7 +145,7 @@ class Exponential(Noise):
 
 @lru_cache(maxsize=64)
 def _poisson_table(rate: float) -> tuple[Array, Array]:
-    """The counts that hold all but 1e-20 of the mass, and their distribution function."""
+    """Return the counts that hold all but 1e-20 of the mass, and their distribution function."""
     reach = 10 * math.sqrt(rate) + 20
     counts = np.arange(max(0, math.floor(rate - reach)), math.ceil(rate + reach), dtype=np.float64)
     # P(n) / P(n - 1) = rate / n, which needs no factorials of large counts.
@@ -276,9 +276,9 @@ class Flip(SignFlip):
     _classes: tuple[float, ...] = PrivateAttr(())
 
     def among(self, classes: Array) -> Noise:
-        told = self.model_copy()
-        told._classes = tuple(classes)
-        return told
+        noise = self.model_copy()
+        noise._classes = tuple(classes)
+        return noise
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
         if not self._classes:
@@ -296,7 +296,7 @@ class CountedNoise(Noise):
 
     count: Count
 
-    def _hits(self, clean: Array, rng: Generator) -> Mask:
+    def _choose_points(self, clean: Array, rng: Generator) -> Mask:
         order = rng.random((len(clean), clean.shape[1] - 1)).argsort(axis=1)
         hit = np.zeros(clean.shape, dtype=bool)
         np.put_along_axis(hit, order[:, : self.count], True, axis=1)
@@ -314,7 +314,7 @@ class Outliers(CountedNoise, Poisson):
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
         noisy = Poisson.corrupt(self, clean, sigma, label_std, rng)
-        return np.where(self._hits(clean, rng), noisy, clean)
+        return np.where(self._choose_points(clean, rng), noisy, clean)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return super().mean_square(sigma, label_std, points) * self.count / (points - 1)
@@ -332,11 +332,11 @@ class InputOutliers(CountedNoise):
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
         # Dimensions that the curriculum has zeroed stay so.
-        hit = self._hits(clean, rng)[..., None] & (xs != 0)
+        hit = self._choose_points(clean, rng)[..., None] & (xs != 0)
         return xs + sigma * hit * rng.standard_normal(xs.shape), clean
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
-        """How far a linear task's label is from that of the input shown."""
+        """Return the mean squared gap between a linear task's label and that of the input shown."""
         return (sigma * label_std) ** 2 * self.count / (points - 1)
 
 

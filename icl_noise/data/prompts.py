@@ -31,13 +31,13 @@ class Prompts:
     seen: Array
     """`(prompts, points)`: the labels after noise, as the last query sees them."""
     queries: Array | None = None
-    """The inputs that are asked about, where they are not all the demonstrations' own."""
+    """The queries' inputs, if some differ from the demonstrations' inputs."""
     honest: Array | None = field(default=None, kw_only=True)
     """The demonstrations' labels before noise, where their inputs are not the queries'."""
     displaced: Mask | None = field(default=None, kw_only=True)
     """Which inputs the noise has changed, if any."""
     placement: Placement | None = field(default=None, kw_only=True)
-    """Set if each query sees other labels corrupted."""
+    """Set if the corrupted labels differ from query to query."""
 
     @property
     def moved(self) -> Mask:
@@ -51,21 +51,21 @@ class Prompts:
         return self.clean if self.honest is None else self.honest
 
     def seen_by(self, k: int) -> Array:
-        """`(prompts, points)`: the labels, of which query `k` sees the first `k`."""
+        """Return the labels `(prompts, points)`, of which query `k` sees the first `k`."""
         return self.seen if self.placement is None else self.placement.labels(self.before_noise, k)
 
     def corrupted_for(self, k: int) -> Mask:
-        """`(prompts, points)`: which demonstrations noise has changed, as query `k` sees them."""
+        """Mark the demonstrations that noise has changed, as query `k` sees them."""
         changed: Mask = self.seen_by(k) != self.before_noise
         return changed if self.displaced is None else changed | self.displaced
 
     @property
     def corrupted(self) -> Mask:
-        """`corrupted_for` the last query."""
+        """`(prompts, points)`: the demonstrations that noise has changed, for the last query."""
         return self.corrupted_for(self.seen.shape[1] - 1)
 
     def parts(self) -> dict[str, Any]:
-        """Each field by name. All that are set have a row a prompt."""
+        """Return each field by name. Each that is set has one row per prompt."""
         return {part.name: getattr(self, part.name) for part in fields(Prompts)}
 
     def __getitem__(self, rows: slice) -> "Prompts":
@@ -74,7 +74,7 @@ class Prompts:
 
 @dataclass(frozen=True)
 class Draw:
-    """Clean prompts, with what it takes to put any noise on them."""
+    """Clean prompts, with everything needed to put any noise on them."""
 
     prompts: Prompts
     label_std: float
@@ -112,6 +112,7 @@ class Draw:
 
 
 def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs = STANDARD) -> Draw:
+    """Draw `count` clean prompts of a task."""
     if task.has_own_inputs and inputs != STANDARD:
         raise UserError(f"inputs={inputs.name}: the task {task.name} has its own inputs")
     xs, labels = task.draw(count, stage, streams, inputs)
@@ -128,7 +129,7 @@ def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs 
 def drawn_at_once(
     task: Task, noises: Iterable[Noise | None], count: int, inputs: Inputs = STANDARD
 ) -> int:
-    """How many prompts of a block are drawn: `count`, where the others cannot change those."""
+    """Return how many prompts of a block to draw: only `count`, if the rest cannot affect them."""
     separable = all(noise is None or noise.is_known_to_leave_inputs for noise in noises)
     is_plain = type(task) in (Linear, Polynomial) and inputs == STANDARD
     return min(count, BLOCK) if separable and is_plain else BLOCK
@@ -142,7 +143,7 @@ def draw_test_blocks(
     noises: Iterable[Noise | None] | None = None,
     inputs: Inputs = STANDARD,
 ) -> Iterator[tuple[Draw, int]]:
-    """Blocks of test prompts, each with how many of them belong to the first `count`.
+    """Yield blocks of test prompts, each with how many of them belong to the first `count`.
 
     If told which `noises` the prompts will get, it may leave the others undrawn.
     """

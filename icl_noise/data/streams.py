@@ -11,6 +11,8 @@ Mask = NDArray[np.bool_]
 
 
 class Split(IntEnum):
+    """What prompts are drawn for. Each purpose has streams of its own."""
+
     TRAIN = 0
     TEST = 1
     POOL = 2
@@ -18,6 +20,8 @@ class Split(IntEnum):
 
 
 class Part(IntEnum):
+    """What a stream draws. The values are part of each stream's seed, and must not change."""
+
     INPUTS = 0
     FUNCTIONS = 1
     NOISE = 2
@@ -37,6 +41,6 @@ class Streams:
     step: int
 
     def open(self, part: Part) -> np.random.Generator:
-        """A generator at the start of its stream: opening twice gives the same draws."""
+        """Return a generator at the start of its stream, so opening twice gives the same draws."""
         key = np.random.SeedSequence(self.seed, spawn_key=(self.split, part, self.step))
         return np.random.Generator(np.random.PCG64(key))

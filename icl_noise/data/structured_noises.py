@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, SerializeAsAny, field_validator
 
-from icl_noise.data.names import by_name, spelt
+from icl_noise.data.names import format_component, resolve_component
 from icl_noise.data.noises import CountedNoise, Noise, PlusMinus, SignFlip
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
@@ -26,13 +26,13 @@ class Mixture(Noise):
 
     @field_validator("kinds", mode="before")
     @classmethod
-    def _from_names(cls, kinds: Any) -> Any:
+    def _parse_kinds(cls, kinds: Any) -> Any:
         listed = kinds if isinstance(kinds, list | tuple) else [kinds]
-        return [by_name(kind, Noise) for kind in listed]
+        return [resolve_component(kind, Noise) for kind in listed]
 
     @field_validator("kinds")
     @classmethod
-    def _in_one_order(cls, kinds: tuple[Noise, ...]) -> tuple[Noise, ...]:
+    def _check_and_sort_kinds(cls, kinds: tuple[Noise, ...]) -> tuple[Noise, ...]:
         if aimed := [kind.name for kind in kinds if kind.is_aimed]:
             raise ValueError(f"{aimed[0]} noise cannot be part of a mixture")
         return tuple(sorted(kinds, key=lambda kind: (kind.name, digest(kind.as_json()))))
@@ -47,14 +47,14 @@ class Mixture(Noise):
 
     def options(self) -> dict[str, Any]:
         options = super().options()
-        words = [spelt(kind) for kind in options.pop("kinds")]
+        words = [format_component(kind) for kind in options.pop("kinds")]
         return options if words == sorted(_ADDITIVE) else {"kinds": "+".join(words), **options}
 
     def among(self, classes: Array) -> Noise:
         return self.model_copy(update={"kinds": tuple(kind.among(classes) for kind in self.kinds)})
 
     def parts(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
-        """Each prompt's kind and sigma: the first thing that is drawn from the noise's stream."""
+        """Draw each prompt's kind and sigma, which come first in the noise's stream."""
         kinds = rng.integers(len(self.kinds), size=prompts)
         sigmas = sigma * (1 + self.spread * (1 - 2 * rng.random(prompts)))  # never 0
         return zip([self.kinds[i] for i in kinds], sigmas.tolist(), strict=True)
@@ -71,11 +71,11 @@ class Mixture(Noise):
             shown[row], seen[row] = kind.corrupt_both(xs[row], clean[row], level, label_std, rng)
         return shown, seen
 
-    def average(self, of: Callable[[Noise, float], float], sigma: float) -> float:
-        """The mean of a function of a prompt's kind and sigma. Exact for polynomials in sigma."""
+    def average(self, function: Callable[[Noise, float], float], sigma: float) -> float:
+        """Average a function of a prompt's kind and sigma. It is exact for polynomials in sigma."""
         nodes, weights = np.polynomial.legendre.leggauss(8)
         levels = (sigma * (1 + self.spread * nodes)).tolist()
-        values = [[of(kind, level) for level in levels] for kind in self.kinds]
+        values = [[function(kind, level) for level in levels] for kind in self.kinds]
         return float((np.array(values) * weights).sum(axis=1).mean() / 2)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
@@ -93,7 +93,7 @@ class RandomSigma(Noise):
     low: Annotated[Share, Field(lt=1)] = 0.0
 
     def sigmas(self, prompts: int, sigma: float, rng: Generator) -> Array:
-        """`(prompts, 1)`: the first thing that is drawn from the noise's stream."""
+        """Draw each prompt's sigma, `(prompts, 1)`, which comes first in the noise's stream."""
         return sigma * (1 - (1 - self.low) * rng.random((prompts, 1)))
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
@@ -113,7 +113,7 @@ class InputDependent(Noise):
     follows: Literal["first_input", "norm", "half_space"] = "first_input"
 
     def stds(self, xs: Array, sigma: float) -> Array:
-        """`(prompts, points)`"""
+        """Return the noise's standard deviation at each input, `(prompts, points)`."""
         if self.follows == "norm":
             live_dims = np.count_nonzero(xs, axis=-1).clip(min=1)
             return np.asarray(sigma * np.sqrt((xs**2).sum(axis=-1) / live_dims))
@@ -134,10 +134,11 @@ class Placement:
     rank: Array
     count: int
 
-    def labels(self, honest: Array, k: int) -> Array:
-        hit = np.zeros(honest.shape, dtype=bool)
+    def labels(self, clean: Array, k: int) -> Array:
+        """Return the labels as query `k` sees them."""
+        hit = np.zeros(clean.shape, dtype=bool)
         np.put_along_axis(hit, self.rank[:, :k].argsort(axis=1)[:, : self.count], True, axis=1)
-        return np.where(hit, self.spoilt, honest)
+        return np.where(hit, self.spoilt, clean)
 
     def __getitem__(self, rows: slice) -> "Placement":
         return replace(self, spoilt=self.spoilt[rows], rank=self.rank[rows])
@@ -152,12 +153,12 @@ class Positional(CountedNoise):
 
     @field_validator("kind", mode="before")
     @classmethod
-    def _from_name(cls, kind: Any) -> Any:
-        return by_name(kind, Noise)
+    def _parse_kind(cls, kind: Any) -> Any:
+        return resolve_component(kind, Noise)
 
     @field_validator("kind")
     @classmethod
-    def _is_plain(cls, kind: Noise) -> Noise:
+    def _check_kind(cls, kind: Noise) -> Noise:
         if kind.is_aimed or isinstance(kind, CountedNoise):
             raise ValueError(f"{kind.name} noise chooses its own demonstrations")
         return kind
@@ -167,7 +168,7 @@ class Positional(CountedNoise):
         return self.kind.max_sigma
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"kind": spelt(self.kind)}
+        return super().options() | {"kind": format_component(self.kind)}
 
     def among(self, classes: Array) -> Noise:
         return self.model_copy(update={"kind": self.kind.among(classes)})
@@ -185,7 +186,7 @@ class Positional(CountedNoise):
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
-        """As the last query sees them."""
+        """Return the inputs and labels as the last query sees them."""
         return xs, self.place(xs, clean, sigma, label_std, rng).labels(clean, xs.shape[1] - 1)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
@@ -212,7 +213,7 @@ class WorstCase(CountedNoise):
         return self.model_copy(update={"against": victim})
 
     def control(self, classifies: bool) -> Noise:
-        """As many labels, changed by the whole budget, but chosen blindly."""
+        """Return a noise that changes as many labels by the whole budget, but at random."""
         kind = SignFlip() if classifies else PlusMinus()
         return Positional.model_validate({"count": self.count, "where": "random", "kind": kind})
 

@@ -1,4 +1,4 @@
-"""What a task is, and the paper's two: linear functions and polynomials."""
+"""The base class of tasks, and the paper's two tasks: linear functions and polynomials."""
 
 import math
 from functools import cache
@@ -28,14 +28,14 @@ class Task(Component):
     """For a built-in task: `E[f(x)^2]` goes as this power of the inputs' mean variance."""
 
     @model_validator(mode="after")
-    def _is_a_subclass(self) -> Self:
+    def _check_subclass(self) -> Self:
         if type(self) is Task:
             raise ValueError("needs a value for _target_, which names a class")
         return self
 
     @property
     def demonstrations_needed(self) -> int:
-        """How many show the function well. By default a prompt has these, and a query."""
+        """How many demonstrations determine a function well. A default prompt has this many."""
         return 2 * self.unknowns
 
     @property
@@ -50,11 +50,11 @@ class Task(Component):
 
     @property
     def prediction_shape(self) -> tuple[int, ...]:
-        """That of the prediction for one query: by default a number, the expected label."""
+        """The shape of one query's prediction: by default a number, the expected label."""
         return ()
 
     def folds(self, points: int) -> int | None:
-        """If test prompts share data: how many folds share none. Prompt `i` is in `i % folds`."""
+        """Return how many folds share no data, if test prompts do. Prompt `i` is in `i % folds`."""
         return None
 
     @property
@@ -68,11 +68,12 @@ class Task(Component):
 
     @property
     def has_own_inputs(self) -> bool:
-        """If so, its labels are not known as a function of any input, and no shift applies."""
+        """Whether it draws its own inputs. If so, they cannot be shifted or labelled anew."""
         return type(self).draw is not Task.draw
 
     @property
     def gaussian_weights(self) -> bool:
+        """Whether its functions are linear in `features`, with Gaussian weights."""
         return type(self).labels is Task.labels and not self.has_own_inputs
 
     @property
@@ -82,15 +83,15 @@ class Task(Component):
 
     @property
     def unknowns(self) -> int:
-        """The number of features: as many clean demonstrations determine a function."""
+        """The number of features. That many clean demonstrations determine a function."""
         return int(self.features(np.ones((1, 1, self.dim))).shape[-1])
 
     def features(self, xs: Array) -> Array:
-        """What the baselines regress on: `(..., dim)` to `(..., features)`."""
+        """Return what the baselines regress on: `(..., dim)` to `(..., features)`."""
         return xs
 
     def labels(self, xs: Array, rng: np.random.Generator) -> Array:
-        """Draw one function a prompt and apply it: `(prompts, points, dim)` to labels."""
+        """Draw one function for each prompt, and apply it to `xs`, `(prompts, points, dim)`."""
         features = self.features(xs)
         weights = rng.standard_normal((len(xs), features.shape[-1], 1))
         return (features @ weights)[..., 0]
@@ -98,7 +99,7 @@ class Task(Component):
     def draw(
         self, count: int, stage: Stage, streams: Streams, inputs: Inputs
     ) -> tuple[Array, Array]:
-        """Inputs `(count, stage.points, dim)`, zero past `stage.dims`, and their clean labels.
+        """Draw inputs `(count, stage.points, dim)`, zero past `stage.dims`, and their clean labels.
 
         Where `inputs` draws the queries apart from the demonstrations, they follow as more points.
         """
@@ -110,55 +111,59 @@ class Task(Component):
         return xs, self.labels(xs, streams.open(Part.FUNCTIONS))
 
     def mean_square(self, live_dims: int) -> float:
-        """`E[f(x)^2]` when only the first `live_dims` inputs are not zero. By default, measured."""
-        return _measured(self, STANDARD, live_dims)
+        """Return `E[f(x)^2]` with `live_dims` nonzero inputs. The default measures it."""
+        return _measure_mean_square(self, STANDARD, live_dims)
 
     def mean_square_under(self, inputs: Inputs, live_dims: int) -> float:
-        """`mean_square` under any inputs. Errors are divided by it, so predicting zero scores 1."""
+        """Return `mean_square` under any inputs. Errors are divided by it, so zero scores 1."""
         if inputs == STANDARD:
             return self.mean_square(live_dims)
         if self.built_in and inputs.built_in and self.power_of_variance is not None:
             return (
                 self.mean_square(live_dims) * float(inputs.variance or 1) ** self.power_of_variance
             )
-        return _measured(self, inputs, live_dims)
+        return _measure_mean_square(self, inputs, live_dims)
 
     def covariance(self, xs: Array) -> Array | None:
-        """`E[f(x) f(x')]` for each pair of a prompt's points, if it is known."""
+        """Return `E[f(x) f(x')]` for each pair of a prompt's points, or None if it is not known."""
         if not self.gaussian_weights:
             return None
         features = self.features(xs)
         return features @ features.mT
 
     def training_loss(self, outputs: Any, targets: Any) -> Any:
-        """For each entry of two torch tensors: a network's outputs, and the labels."""
+        """Return the loss at each entry of a network's outputs and the labels, as torch tensors."""
         return (outputs - targets).square()
 
     def predicted_label(self, outputs: Any) -> Any:
-        """From a torch tensor of a network's outputs to the labels that it expects."""
+        """Map a torch tensor of a network's outputs to the labels that it expects."""
         return outputs
 
     def likeliest(self, predictions: Array) -> Array:
-        """The label that each prediction stands for."""
+        """Return the label that each prediction stands for."""
         return np.where(predictions < 0, -1.0, 1.0) if self.classifies else predictions
 
     def squared_errors(self, predictions: Array, labels: Array) -> Array:
         return (predictions - labels) ** 2
 
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
-        """By name, what results hold beside the squared error. Each is shaped like `targets`."""
+        """Return other measures than the squared error, by name, each shaped like `targets`."""
         return {}
 
 
-def sampled_squares(task: Task, inputs: Inputs, blocks: int, count: int, stage: Stage) -> Array:
-    """The mean squared label of each prompt's queries, drawn from streams of their own."""
+def sample_label_squares(
+    task: Task, inputs: Inputs, blocks: int, count: int, stage: Stage
+) -> Array:
+    """Return the mean squared label of each prompt's queries, drawn from separate streams."""
     drawn = (task.draw(count, stage, Streams(0, Split.UNITS, i), inputs) for i in range(blocks))
     return np.concatenate([np.mean(ys[:, -stage.points :] ** 2, axis=1) for _, ys in drawn])
 
 
 @cache
-def _measured(task: Task, inputs: Inputs, live_dims: int) -> float:
-    return float(sampled_squares(task, inputs, _BLOCKS, _PROMPTS, Stage(live_dims, _POINTS)).mean())
+def _measure_mean_square(task: Task, inputs: Inputs, live_dims: int) -> float:
+    return float(
+        sample_label_squares(task, inputs, _BLOCKS, _PROMPTS, Stage(live_dims, _POINTS)).mean()
+    )
 
 
 class Linear(Task):

@@ -15,129 +15,129 @@ from icl_noise.data.noises import Noise
 from icl_noise.data.prompts import BLOCK, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.structured_noises import InputDependent, Mixture, Positional
-from icl_noise.data.tasks import Task, sampled_squares
+from icl_noise.data.tasks import Task, sample_label_squares
 from icl_noise.errors import UserError
 
 _VALUES = 2**23
-_BLOCKS_FOR_A_TASK, _FEWEST_BLOCKS, _MOST_BLOCKS = 32, 4, 64
+_TASK_BLOCKS, _MIN_BLOCKS, _MAX_BLOCKS = 32, 4, 64
 _TOLERANCE, _STANDARD_ERRORS = 0.03, 6
 # So many of the largest are clipped, for a lower bound that holds whatever the tails are.
 _CLIPPED = 32
 # A measurement stands in for a formula if its standard error is at most this share of it.
-_SETTLED = 0.05
+_MAX_RELATIVE_ERROR = 0.05
 
 
 def _standard_error(values: Array) -> float:
     return float(values.std() / len(values) ** 0.5)
 
 
-def _is_close(values: Array, said: float) -> bool:
-    """Whether `said` could be the mean of `values`, or is near enough."""
-    allowed = max(_TOLERANCE * said, _STANDARD_ERRORS * _standard_error(values))
-    return bool(abs(values.mean() - said) <= allowed)
+def _is_close(values: Array, stated: float) -> bool:
+    """Say whether `stated` could be the mean of `values`, or is near enough."""
+    allowed = max(_TOLERANCE * stated, _STANDARD_ERRORS * _standard_error(values))
+    return bool(abs(values.mean() - stated) <= allowed)
 
 
-def _may_be_more(values: Array, said: float) -> bool:
-    """Where one prompt has over 1% of the sum, rarer ones may hold most of the mean."""
-    return bool(values.mean() < said and values.max() > 0.01 * values.sum())
+def _may_be_underestimate(values: Array, stated: float) -> bool:
+    """Say whether rare prompts may hold the missing mean: one already has over 1% of the sum."""
+    return bool(values.mean() < stated and values.max() > 0.01 * values.sum())
 
 
 @cache
 def why_wrong_unit(task: Task, points: int) -> str | None:
-    """For a user's task whose labels are clearly not of the size that `mean_square` says."""
+    """Return a message if a user's task has labels of another size than `mean_square` states."""
     if isinstance(task, Derived):
         return why_wrong_unit(task.of, points)
     if task.built_in:
         return None
-    count = min(BLOCK, 1 + _VALUES // (_BLOCKS_FOR_A_TASK * points * task.dim))
+    count = min(BLOCK, 1 + _VALUES // (_TASK_BLOCKS * points * task.dim))
     try:
-        said = task.mean_square(task.dim)
-        squares = sampled_squares(
-            task, STANDARD, _BLOCKS_FOR_A_TASK, count, Stage(task.dim, points)
-        )
+        stated = task.mean_square(task.dim)
+        squares = sample_label_squares(task, STANDARD, _TASK_BLOCKS, count, Stage(task.dim, points))
     except Exception:
         return None  # its job meets the same fault, reports it, and lets the other jobs run
-    if 0 < said < np.inf and (_is_close(squares, said) or _may_be_more(squares, said)):
+    if 0 < stated < np.inf and (
+        _is_close(squares, stated) or _may_be_underestimate(squares, stated)
+    ):
         return None
     return (
-        f"{type(task).__name__}.mean_square({task.dim}) is {said:.4g}, but its labels have a mean "
-        f"square of {squares.mean():.4g} ± {_standard_error(squares):.2g}, so predicting zero "
-        "would not score 1"
+        f"{type(task).__name__}.mean_square({task.dim}) is {stated:.4g}, but its labels have a "
+        f"mean square of {squares.mean():.4g} ± {_standard_error(squares):.2g}, so predicting "
+        "zero would not score 1"
     )
 
 
 def _noise_squares(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> Array:
-    """For each of some prompts, the mean of `(seen label - f(input shown))^2`."""
+    """Return the mean of `(seen label - f(input shown))^2` for each of some prompts."""
 
     def block(streams: Streams) -> Array:
         clean = draw(task, BLOCK, Stage(task.dim, points), streams, inputs)
-        noisy, honest = clean.with_noise(noise, sigma), clean.prompts.seen
+        noisy, noiseless = clean.with_noise(noise, sigma), clean.prompts.seen
         if noisy.displaced is not None and task.has_own_inputs:
             return np.full(BLOCK, np.nan)  # the label of a moved input is not known
         if noisy.displaced is not None:
-            honest = task.labels(noisy.xs, streams.open(Part.FUNCTIONS))
-        return np.asarray(np.mean((noisy.seen - honest)[:, :-1] ** 2, axis=1))
+            noiseless = task.labels(noisy.xs, streams.open(Part.FUNCTIONS))
+        return np.asarray(np.mean((noisy.seen - noiseless)[:, :-1] ** 2, axis=1))
 
-    blocks = min(max(_VALUES // (BLOCK * points * task.dim), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    blocks = min(max(_VALUES // (BLOCK * points * task.dim), _MIN_BLOCKS), _MAX_BLOCKS)
     return np.concatenate([block(Streams(0, Split.UNITS, i)) for i in range(blocks)])
 
 
-def _agrees(squares: Array, said: float, is_declared: bool) -> bool:
+def _agrees(squares: Array, stated: float, is_declared: bool) -> bool:
     clipped = squares.clip(max=np.sort(squares)[-_CLIPPED])
-    if clipped.mean() > said and not _is_close(clipped, said):
+    if clipped.mean() > stated and not _is_close(clipped, stated):
         return False
     # A rare noise may not have shown at all.
-    return _is_close(squares, said) or (
-        is_declared and (_may_be_more(squares, said) or not clipped.any())
+    return _is_close(squares, stated) or (
+        is_declared and (_may_be_underestimate(squares, stated) or not clipped.any())
     )
 
 
-def _measured(
-    noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int, said: float
+def _check_stated(
+    noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int, stated: float
 ) -> float:
-    """`said`, unless the prompts show it to be wrong."""
+    """Return `stated`, unless a sample of prompts shows it to be wrong."""
     try:
         squares = _noise_squares(noise, sigma, task, inputs, points)
     except Exception:
-        return said  # its job meets the same fault, reports it, and lets the other jobs run
+        return stated  # its job meets the same fault, reports it, and lets the other jobs run
     is_declared = not type(noise).mean_square.__module__.startswith("icl_noise.")
-    if not np.isfinite(squares).all() or _agrees(squares, said, is_declared):
-        return said
-    found, error, name = float(squares.mean()), _standard_error(squares), type(noise).__name__
-    what = f"at sigma {sigma:g} its noise has a mean square of {found:.4g} ± {error:.2g}"
+    if not np.isfinite(squares).all() or _agrees(squares, stated, is_declared):
+        return stated
+    measured, error, name = float(squares.mean()), _standard_error(squares), type(noise).__name__
+    what = f"at sigma {sigma:g} its noise has a mean square of {measured:.4g} ± {error:.2g}"
     if is_declared and inputs == STANDARD:
         raise UserError(
-            f"{name}.mean_square is {said:.4g}, but {what}, so ridge would get a wrong penalty. "
+            f"{name}.mean_square is {stated:.4g}, but {what}, so ridge would get a wrong penalty. "
             "Correct that method, or remove it to have the value measured"
         )
     if is_declared:  # it is not shown the inputs, so it answers for standard ones alone
         noise_mean_square(noise, sigma, task, STANDARD, points)
-    if error > _SETTLED * found and not noise.built_in:
+    if error > _MAX_RELATIVE_ERROR * measured and not noise.built_in:
         raise UserError(
             f"{name}: {what}, which is too unsteady to use. Give the class a mean_square "
             "that holds here, and returns math.inf if the variance is infinite"
         )
-    return found
+    return measured
 
 
 @cache
 def noise_mean_square(noise: Noise, sigma: float, task: Task, inputs: Inputs, points: int) -> float:
-    """By formula where one is known to hold, and otherwise checked on a fixed sample."""
+    """Return a noise's mean square: by a formula that is known to hold, or checked on a sample."""
 
-    def of(kind: Noise, level: float = sigma) -> float:
+    def mean_square(kind: Noise, level: float = sigma) -> float:
         return noise_mean_square(kind, level, task, inputs, points)
 
     if type(noise) is Mixture:
-        return noise.average(of, sigma)
+        return noise.average(mean_square, sigma)
     if type(noise) is Positional:
-        return of(noise.kind) * noise.count / (points - 1)
+        return mean_square(noise.kind) * noise.count / (points - 1)
     if noise.victim:
-        return of(noise.control(task.classifies))
-    said = noise.mean_square(sigma, math.sqrt(task.mean_square_under(inputs, task.dim)), points)
-    if math.isinf(said):  # no sample could show otherwise
-        return said
+        return mean_square(noise.control(task.classifies))
+    stated = noise.mean_square(sigma, math.sqrt(task.mean_square_under(inputs, task.dim)), points)
+    if math.isinf(stated):  # no sample could show otherwise
+        return stated
     if noise.is_known_to_leave_inputs and (inputs.built_in or not asks_elsewhere(inputs)):
-        return said
+        return stated
     if type(noise) is InputDependent and inputs.built_in and inputs.variance:
-        return said * (1 if noise.follows == "half_space" else inputs.variance)
-    return _measured(noise, sigma, task, inputs, points, said)
+        return stated * (1 if noise.follows == "half_space" else inputs.variance)
+    return _check_stated(noise, sigma, task, inputs, points, stated)

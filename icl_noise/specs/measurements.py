@@ -38,7 +38,7 @@ class PromptSpec(Value):
     @field_validator("inputs")
     @classmethod
     def _normalise_inputs(cls, inputs: Inputs) -> Inputs:
-        return inputs.plainest()
+        return inputs.simplified()
 
     @field_validator("task")
     @classmethod

@@ -14,7 +14,7 @@ from icl_noise.errors import UserError
 from icl_noise.specs import TrainSpec
 from icl_noise.training.targets import query_weights, surprises, training_draw
 
-_MOST_DRAWING_THREADS = 8
+_MAX_DRAWING_THREADS = 8
 
 
 class Batch(NamedTuple):
@@ -25,15 +25,15 @@ class Batch(NamedTuple):
     targets: Tensor
     """What the loss compares predictions with: `labels`, or their expectations."""
     weights: Tensor
-    """`(points,)`: what the mean loss at each k counts for in the objective."""
+    """`(points,)`: the weight in the objective of the mean loss at each k."""
     scored: Tensor
     """`(prompts, points)`, of mean 1. 0 at an input that noise has moved, which is no query."""
     counted: Tensor
-    """`(prompts, points)`: what each query counts for in the objective."""
+    """`(prompts, points)`: the weight of each query in the objective."""
 
 
 def loss_weights(spec: TrainSpec, step: int) -> Array:
-    """Equal weights, or with `recipe.focus` about the inverse of the error to expect at each k.
+    """Weight each k equally, or with `recipe.focus` by about the inverse of its expected error.
 
     Until k reaches the number of unknowns, a share `1 - k / unknowns` of the error cannot be
     removed, and its gradient is noise. Weighting each k leaves the best predictor as it is.
@@ -55,7 +55,8 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     drawn = training_draw(spec, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
     targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
-    if not (scored := ~prompts.moved).any():
+    scored = ~prompts.moved
+    if not scored.any():
         raise UserError("the training noise moved every input, which leaves no query to train on")
     if spec.recipe.target != "label":
         targets = labels - surprises(spec, drawn, prompts.seen)
@@ -66,9 +67,9 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
 
 
-def drawn_ahead(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
-    """Batches drawn by background threads and copied without making the host wait."""
-    cuda, threads = device.type == "cuda", min(_MOST_DRAWING_THREADS, torch.get_num_threads())
+def prefetch_batches(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
+    """Yield batches that background threads draw, and copy them without blocking the host."""
+    cuda, threads = device.type == "cuda", min(_MAX_DRAWING_THREADS, torch.get_num_threads())
     ahead = 2 * threads
 
     def prepare(step: int) -> list[Tensor]:
@@ -85,8 +86,8 @@ def drawn_ahead(spec: TrainSpec, start: int, device: torch.device) -> Iterator[B
 
 
 def batches(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
-    """The batches from step `start` on. They are the same on every device."""
+    """Yield the batches from step `start` on. They are the same on every device."""
     if device.type == "cpu":
         # Threads would only take cores from the step itself.
         return (make_batch(spec, step) for step in range(start, spec.steps))
-    return drawn_ahead(spec, start, device)
+    return prefetch_batches(spec, start, device)

@@ -25,7 +25,10 @@ _COLUMNS = {"step": "i8", "loss": "f4", "error": "f4", "dims": "i4", "points": "
 
 
 class History:
-    """`loss` is the plain mean of the task's loss; `error` is that over the live `E[f(x)^2]`."""
+    """A training's record, with one row per step.
+
+    `loss` is the plain mean of the task's loss; `error` is that over the live `E[f(x)^2]`.
+    """
 
     def __init__(self, spec: TrainSpec) -> None:
         self._spec = spec
@@ -48,9 +51,9 @@ class History:
 def save_tensors(path: Path, tensors: Tensors, with_checksum: bool = False) -> None:
     on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     metadata = checksum_metadata(save(on_cpu)) if with_checksum else None
-    with atomic(path) as beside:
+    with atomic(path) as temporary:
         # save_file would make a file that only its owner can read, whatever the umask.
-        beside.write_bytes(save(on_cpu, metadata))
+        temporary.write_bytes(save(on_cpu, metadata))
 
 
 def load_tensors(path: Path) -> Tensors:
@@ -60,13 +63,13 @@ def load_tensors(path: Path) -> Tensors:
         return load_file(path)
 
 
-def _under(prefix: str, tensors: Tensors) -> Tensors:
+def _select_prefix(prefix: str, tensors: Tensors) -> Tensors:
     return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 
 @dataclass
 class State:
-    """All that a resume needs. Prompts and learning rates follow from the step."""
+    """The state that resuming needs. Prompts and learning rates follow from the step."""
 
     model: Network
     optimiser: Optimiser
@@ -83,13 +86,13 @@ class State:
 
     def restore(self, path: Path) -> None:
         tensors = load_tensors(path)
-        self.model.load_state_dict(_under("model/", tensors))
-        self.optimiser.restore(_under("optimiser/", tensors))
+        self.model.load_state_dict(_select_prefix("model/", tensors))
+        self.optimiser.restore(_select_prefix("optimiser/", tensors))
         self.history.extend(np.asarray(tensors["history/loss"]))
 
 
 def steps_done(run: Folder) -> int:
-    """How far an unfinished run's checkpoint has got."""
+    """Return the steps that an unfinished run's checkpoint holds."""
     if not run.checkpoint.exists():
         return 0
     with reading(run.checkpoint, SafetensorError), safe_open(run.checkpoint, "pt") as file:
@@ -97,7 +100,7 @@ def steps_done(run: Folder) -> int:
 
 
 def load_model(spec: TrainSpec, weights: Path, points: int) -> Network:
-    """A finished model. Positions past the trained length keep their untrained embeddings."""
+    """Load a finished model. Positions past the trained length keep their initial embeddings."""
     model = Network(spec.layout(points))
     model.load_weights(load_tensors(weights))
     return model.eval()

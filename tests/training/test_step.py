@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from icl_noise.models.network import Network
-from icl_noise.training.batches import drawn_ahead, loss_weights, make_batch
+from icl_noise.training.batches import loss_weights, make_batch, prefetch_batches
 from icl_noise.training.step import Optimiser, Stepper, orthogonalise
 from tests.helpers import CPU, job
 
@@ -93,7 +93,7 @@ def test_noise_touches_the_seen_labels_alone_unless_the_target_is_noisy():
 def test_batches_drawn_ahead_are_the_same_batches(start):
     spec = job("noise=poisson", "sigma_train=0.5").train
     expected = [make_batch(spec, step) for step in range(start, spec.steps)]
-    torch.testing.assert_close(list(drawn_ahead(spec, start, CPU)), expected, rtol=0, atol=0)
+    torch.testing.assert_close(list(prefetch_batches(spec, start, CPU)), expected, rtol=0, atol=0)
 
 
 class Operations(TorchDispatchMode):
