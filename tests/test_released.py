@@ -195,5 +195,5 @@ def test_an_older_sweep_gets_its_figures_from_the_built_in_file(
             f"title: {stem}\nfigures: {{a: {{}}}}"
         )
     monkeypatch.setattr(migrations, "CONF", tmp_path)
-    record = migrations.sweep({"jobs": [{"run_id": None, "settings": settings}]})
+    record = migrations.migrate_sweep({"jobs": [{"run_id": None, "settings": settings}]})
     assert (record.get("title"), record.get("figures")) == (title, title and {"a": {}})

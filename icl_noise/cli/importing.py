@@ -20,7 +20,7 @@ from icl_noise.specs.measurements import Points
 from icl_noise.specs.subjects import Recipe
 from icl_noise.store.files import reading, write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.records import register, write_table
+from icl_noise.store.records import write_spec, write_table
 from icl_noise.training.checkpoints import History, Tensors, save_tensors
 from icl_noise.values import Count, Positive, Sigma, Whole
 
@@ -262,6 +262,6 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
         save_tensors(run.weights, weights)
         write_table(run.history, History(spec).columns())
         run.spec.unlink(missing_ok=True)
-        register(run, spec, labels.names_of(spec))
+        write_spec(run, spec, labels.names_of(spec))
         write_json(run.done, {"device": "an unknown device", "imported_from": path.name})
     return spec

@@ -29,7 +29,7 @@ from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
 from icl_noise.store.trunks import remove_unused_trunks
 
 STATES = ("done", "running", "interrupted", "failed")
-_ALWAYS = {
+_HEADINGS = {
     **{"task": "task", "task.dim": "dim", "model": "model", "noise": "train_noise"},
     **{"sigma_train": "sigma_train", "seed": "seed", "train.steps": "steps", "scale": "scale"},
 }
@@ -37,8 +37,8 @@ _ALWAYS = {
 _WIDTH = 120
 
 
-def _hold(run: Folder) -> AbstractContextManager[None]:
-    """Raises `Timeout` if a job is using the model."""
+def _lock_model(run: Folder) -> AbstractContextManager[None]:
+    """Lock a model, or raise `Timeout` if a job is using it."""
     return os_lock(run.store.lock_file(run.id), wait=False)
 
 
@@ -46,13 +46,13 @@ def state(run: Folder) -> str:
     if run.done.exists():
         return "done"
     try:
-        with _hold(run) if run.store.lock_file(run.id).exists() else nullcontext():
+        with _lock_model(run) if run.store.lock_file(run.id).exists() else nullcontext():
             return "failed" if run.failed.exists() else "interrupted"
     except Timeout:
         return "running"
 
 
-def megabytes(folder: Path) -> float:
+def _megabytes(folder: Path) -> float:
     size = 0
     for path in folder.rglob("*.*"):
         with suppress(FileNotFoundError):  # a running job renames its files
@@ -61,92 +61,98 @@ def megabytes(folder: Path) -> float:
 
 
 def _clean_error(run: Folder) -> float | None:
-    """At the last k of the longest, then the largest, test without noise or shift."""
+    """Return the error at the last k of the longest, then largest, test without noise or shift."""
     cells = [read_json(path) for path in run.cells.glob("[!.]*-clean-*.json")]
-    own = run.read_spec()["spec"]
-    cells = [c for c in cells if all(c["spec"].get(k) == own.get(k) for k in ("task", "inputs"))]
+    spec = run.read_spec()["spec"]
+    cells = [c for c in cells if all(c["spec"].get(k) == spec.get(k) for k in ("task", "inputs"))]
     best = max(cells, key=lambda c: (c["spec"]["points"], c["spec"]["prompts"]), default=None)
     return best["by_k"]["error"][-1] if best else None
 
 
-def _settings(run: Folder) -> dict[str, Any]:
-    """With names first, since a name hides the details that follow from it."""
-    found = labels.of_subject(run.read_spec(), run.id)
-    if ESTIMATOR_CLASS in found:
+def _read_settings(run: Folder) -> dict[str, Any]:
+    """Read a model's settings, names first, since a name hides the details that follow from it."""
+    settings = labels.of_subject(run.read_spec(), run.id)
+    if ESTIMATOR_CLASS in settings:
         keys = ("model", "model.ks", "defence", "defence_options")
-        return {key: found.get(key) or None for key in keys}
-    if "task.dim" not in found:  # a language model
-        own = {key: found[key] for key in found if key.partition(".")[0] in ("model", "defence")}
-        return own | {"model.revision": found["model.revision"][:12]}
+        return {key: settings.get(key) or None for key in keys}
+    if "task.dim" not in settings:  # a language model
+        relevant = {
+            key: settings[key] for key in settings if key.partition(".")[0] in ("model", "defence")
+        }
+        return relevant | {"model.revision": settings["model.revision"][:12]}
     names = {
-        key: found[key]
+        key: settings[key]
         for key in ("task", "model", "inputs", "noise", "recipe", "curriculum", "defence")
     }
-    names |= {"at_step": found["step"]} if found["step"] < found["train.steps"] else {}
-    return names | {key: found[key] for key in found if key in _ALWAYS or "." in key}
+    names |= {"at_step": settings["step"]} if settings["step"] < settings["train.steps"] else {}
+    return names | {key: settings[key] for key in settings if key in _HEADINGS or "." in key}
 
 
-def _shown(value: Any) -> str:
-    """Quoted if it is empty, or has spaces or line breaks."""
+def _format_value(value: Any) -> str:
+    """Format a value, in quotes if it is empty or has spaces or line breaks."""
     return word if (word := text(value)).split() == [word] else repr(word)
 
 
-def _wrapped(line: str, indent: str = "") -> list[str]:
+def _wrap(line: str, indent: str = "") -> list[str]:
     return textwrap.wrap(
         line, _WIDTH, initial_indent=indent, subsequent_indent="    ", break_on_hyphens=False
     )
 
 
-def _lines(table: pd.DataFrame) -> list[str]:
-    return table.fillna("").rename(columns=_ALWAYS).to_string(index=False).splitlines()
+def _format_rows(table: pd.DataFrame) -> list[str]:
+    return table.fillna("").rename(columns=_HEADINGS).to_string(index=False).splitlines()
 
 
-def _with_details_below(table: pd.DataFrame, details: list[str]) -> list[str]:
-    """Under each row, those of `details` in which it is unlike most models."""
+def _format_with_details(table: pd.DataFrame, details: list[str]) -> list[str]:
+    """Format the table, and put under each row the `details` in which it is unlike most models."""
     usual = {key: Counter(table[key].fillna("null")).most_common(1)[0][0] for key in details}
-    heading, *rows = _lines(table.drop(columns=details))
+    heading, *rows = _format_rows(table.drop(columns=details))
     lines = [heading]
     for line, (_, row) in zip(rows, table.iterrows(), strict=True):
-        own = row[details].fillna("null") if pd.notna(row["task"]) else row[details].dropna()
-        unusual = (f"{key}={value}" for key, value in own.items() if value != usual[str(key)])
-        lines += [line, *_wrapped(" ".join(unusual), "    ")]
+        values = row[details].fillna("null") if pd.notna(row["task"]) else row[details].dropna()
+        unusual = (f"{key}={value}" for key, value in values.items() if value != usual[str(key)])
+        lines += [line, *_wrap(" ".join(unusual), "    ")]
     others = " ".join(f"{key}={value}" for key, value in usual.items() if value != "null")
-    return lines + _wrapped(others and f"Unless a model says otherwise: {others}")
+    return lines + _wrap(others and f"Unless a model says otherwise: {others}")
 
 
-def _list(store: Store, args: argparse.Namespace) -> str:
-    """With every setting that differs: in a column if they all fit, and otherwise below."""
+def _list_models(store: Store, args: argparse.Namespace) -> str:
+    """List the models with every setting that differs: in columns if they fit, or else below."""
     if not (runs := [run for run in store.runs() if args.state in (None, state(run))]):
         return f"{store.root} has no such models"
     rows, settings, notes = [], [], []
     for run in runs:
         row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(run)}
         try:
-            settings.append(_settings(run))
-            row |= {key: _shown(value) for key, value in settings[-1].items() if value is not None}
+            settings.append(_read_settings(run))
+            row |= {
+                key: _format_value(value)
+                for key, value in settings[-1].items()
+                if value is not None
+            }
             row["clean_error"] = "" if (error := _clean_error(run)) is None else f"{error:.4f}"
             if row["state"] == "failed":
                 notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
-        rows.append(row | {"MB": megabytes(run.path)})
-    details = [key for key in differing(settings) if key not in _ALWAYS]
-    keys = ["id", "state", *_ALWAYS, *details, "clean_error", "MB"]
+        rows.append(row | {"MB": _megabytes(run.path)})
+    details = [key for key in differing(settings) if key not in _HEADINGS]
+    keys = ["id", "state", *_HEADINGS, *details, "clean_error", "MB"]
     table = pd.DataFrame(rows, columns=keys, dtype=object)
     total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
     table["MB"] = table.MB.map("{:.1f}".format)
-    if len((lines := _lines(table))[0]) > _WIDTH:
-        lines = _with_details_below(table, details)
+    if len((lines := _format_rows(table))[0]) > _WIDTH:
+        lines = _format_with_details(table, details)
     return "\n".join([*lines, total, *notes])
 
 
-def _parent_of(run: Folder) -> str | None:
+def _parent_id(run: Folder) -> str | None:
     with suppress(UserError):
         return run.read_spec()["spec"].get("init_from")  # type: ignore[no-any-return]
     return None
 
 
-def _sweeps(store: Store, args: argparse.Namespace) -> str:
+def _list_sweeps(store: Store, args: argparse.Namespace) -> str:
     lines = [
         f"{sweep.name}: {len(sweep.jobs)} jobs, {len(sweep.missing(store))} results missing\n"
         f"    {training_command(sweep.arguments, store)}"
@@ -156,7 +162,7 @@ def _sweeps(store: Store, args: argparse.Namespace) -> str:
 
 
 def _remove_sweep(store: Store, name: str) -> str:
-    """Its record and its figures. Its models stay, since other sweeps may share them."""
+    """Remove a sweep's record and figures. Its models stay, since other sweeps may share them."""
     on_disk = [path.stem for path in store.sweeps.glob("*.json")]
     # A record that cannot be read is still found by its id.
     sweep_id = name if name in on_disk else find_sweep(store, name).id
@@ -175,11 +181,11 @@ def _remove(store: Store, args: argparse.Namespace) -> str:
 
 
 def _remove_models(store: Store, args: argparse.Namespace) -> str:
-    """All of them, or none if a job is using one, or if a model that stays continues one."""
+    """Remove all the chosen models, or none if one is in use or has a child that stays."""
     chosen = [*map(store.find, args.ids), *(r for r in store.runs() if state(r) == args.state)]
     runs = {run.id: run for run in chosen}
     for run in store.runs():
-        if run.id not in runs and (parent := _parent_of(run)) in runs:
+        if run.id not in runs and (parent := _parent_id(run)) in runs:
             raise UserError(
                 f"{run.id} is fine-tuned from {parent}, and could not be made again without it; "
                 "name both to remove both. Nothing was removed"
@@ -187,7 +193,7 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
     with ExitStack() as held:
         for run in runs.values():
             try:
-                held.enter_context(_hold(run))
+                held.enter_context(_lock_model(run))
             except Timeout:
                 raise UserError(f"a job is using {run.id}; nothing was removed") from None
         for run in runs.values():
@@ -210,12 +216,12 @@ def _show(store: Store, args: argparse.Namespace) -> str:
     facts = {
         "id": run.id,
         "state": state(run),
-        "size": f"{megabytes(run.path):.1f} MB",
+        "size": f"{_megabytes(run.path):.1f} MB",
         "cells": len(run.cell_ids()),
         "sweeps": [
             s.name for s in load_sweeps(store) if any(run in j.subjects(store) for j in s.jobs)
         ],
-        "fine-tuned into": [child.id for child in store.runs() if _parent_of(child) == run.id],
+        "fine-tuned into": [child.id for child in store.runs() if _parent_id(child) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
@@ -264,7 +270,7 @@ def _export(store: Store, args: argparse.Namespace) -> str:
     path = Path(args.to).expanduser()
     notes = export(store, finished, path, args.weights, args.pack, args.round)
     names = ", ".join(sweep.id for sweep in finished)
-    return "\n".join([*notes, f"{path}: {megabytes(path):.1f} MB, with {names}"])
+    return "\n".join([*notes, f"{path}: {_megabytes(path):.1f} MB, with {names}"])
 
 
 _Action = Callable[[Store, argparse.Namespace], str]
@@ -278,7 +284,7 @@ def _parser() -> argparse.ArgumentParser:
         "icl-runs", description="Look after a store.", parents=[shared]
     )
     parser.add_argument("--version", action="version", version=f"icl-noise {__version__}")
-    parser.set_defaults(run=_list, state=None)
+    parser.set_defaults(run=_list_models, state=None)
     commands = parser.add_subparsers(metavar="COMMAND")
 
     def command(name: str, run: _Action, summary: str) -> argparse.ArgumentParser:
@@ -286,7 +292,7 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         return added
 
-    listing = command("list", _list, "list the models; the default")
+    listing = command("list", _list_models, "list the models; the default")
     listing.add_argument("--state", choices=STATES)
     show = command("show", _show, "show a model, its provenance and the command that makes it")
     show.add_argument("id", metavar="ID", help="as listed, or its first characters")
@@ -296,20 +302,22 @@ def _parser() -> argparse.ArgumentParser:
     remove.add_argument(
         "--sweep", metavar="ID", help="a sweep's record and figures, not its models"
     )
-    command("sweeps", _sweeps, "list the sweeps and their commands")
+    command("sweeps", _list_sweeps, "list the sweeps and their commands")
     merging = command("merge", _merge, "add the results of another store or export")
     merging.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
-    bring = command("import", _import, "add a model that Garg et al.'s code trained")
-    bring.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
-    bring.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
-    share = command("export", _export, "write a compact store that still draws everything")
-    share.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
+    importing = command("import", _import, "add a model that Garg et al.'s code trained")
+    importing.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
+    importing.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
+    exporting = command("export", _export, "write a compact store that still draws everything")
+    exporting.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
     only = "only this sweep or experiment; may be repeated"
-    share.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
-    share.add_argument("--weights", action="store_true", help="the models too, and their parents")
-    share.add_argument("--pack", action="store_true", help="one compressed file for each sweep")
+    exporting.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
+    exporting.add_argument(
+        "--weights", action="store_true", help="the models too, and their parents"
+    )
+    exporting.add_argument("--pack", action="store_true", help="one compressed file for each sweep")
     rounding = "pack to under half the size, by rounding errors and intervals to six digits"
-    share.add_argument("--round", action="store_true", help=rounding)
+    exporting.add_argument("--round", action="store_true", help=rounding)
     return parser
 
 

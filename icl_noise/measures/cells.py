@@ -27,12 +27,12 @@ from icl_noise.predictors.base import PREDICTION, Answers, WithKs
 from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, exceeds_tolerance
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.store.batches import Means, means_of
+from icl_noise.store.batches import Means, compute_batch_means
 from icl_noise.store.checksums import check_tensor_file, checksum_metadata
 from icl_noise.store.files import atomic, remove_partial_files
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
-from icl_noise.store.results import TOLERANCE, is_a_column
+from icl_noise.store.results import TOLERANCE, is_reserved_column
 from icl_noise.store.tails import LABEL_KURTOSIS, UNKNOWNS
 from icl_noise.values import digest
 
@@ -129,7 +129,7 @@ def summaries(
     folds = cells[0].folds
     summary = summarise(scores.errors, folds)
     for measure, values in scores.further.items():
-        if not measure.isidentifier() or is_a_column(measure):
+        if not measure.isidentifier() or is_reserved_column(measure):
             raise UserError(f"{measure!r} cannot name a measure: choose another word")
         statistics = summarise(values, folds)
         summary |= {measure: statistics["error"]}
@@ -165,7 +165,7 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
         record: dict[str, Any] = {"columns": labels.names_of(cell), "by_k": by_k}
         if cell.folds:
             means = {
-                name: means_of(values[..., i], cell.folds)
+                name: compute_batch_means(values[..., i], cell.folds)
                 for name, values in scores.further.items()
             }
             record |= {

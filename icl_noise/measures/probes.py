@@ -14,7 +14,7 @@ from icl_noise.models.activations import HasActivations
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
-from icl_noise.store.batches import batch_of, batch_sizes, leave_one_out
+from icl_noise.store.batches import assign_batches, batch_sizes, leave_one_out
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result
 
@@ -31,7 +31,7 @@ Measured = tuple[Sequence[float], dict[str, Array]]
 def _jackknife_means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
     """Average `measure` over all prompts, and then without each batch, as `leave_one_out` does."""
     sizes = batch_sizes(cell.prompts, cell.folds)
-    batches, done = batch_of(cell.prompts, cell.folds), 0
+    batches, done = assign_batches(cell.prompts, cell.folds), 0
     sums = np.zeros(())
     for (block,) in blocks_of([cell]):
         values = measure(block)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_noise.data.streams import Array
-from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
+from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
 
 DRAWS = 1_000
 LEVEL = 0.9
@@ -46,7 +46,7 @@ def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
 
 def _jackknife_deviations(values: NDArray[Any], folds: int) -> Array:
     """Return `(folds, ...)` jackknife deviations, whose squares sum to the mean's variance."""
-    means = means_of(values.reshape(len(values), -1), folds)
+    means = compute_batch_means(values.reshape(len(values), -1), folds)
     others = leave_one_out(means, batch_sizes(len(values), folds))[1:]
     deviations = (others - others.mean(axis=0)) * math.sqrt((folds - 1) / folds)
     return np.asarray(deviations.reshape(folds, *values.shape[1:]))

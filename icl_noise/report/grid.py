@@ -18,7 +18,12 @@ from icl_noise.specs.settings import Settings, distinguishing, section, text
 from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
-from icl_noise.store.results import distinct_names, read_cells, read_history, table_of
+from icl_noise.store.results import (
+    disambiguate_model_names,
+    read_cells,
+    read_history,
+    tabulate_settings,
+)
 from icl_noise.store.sweeps import JobRecord
 
 MODEL = None
@@ -61,7 +66,9 @@ class Grid:
     def of(cls, sweep_name: str, jobs: Sequence[JobRecord], store: Store) -> Self:
         """If any model was tested along the way, each such test is a job with its own `step`."""
         # Language models may share a name, as a/final and b/final do.
-        names = distinct_names(job.model(store) for job in jobs if "model.template" in job.settings)
+        names = disambiguate_model_names(
+            job.model(store) for job in jobs if "model.template" in job.settings
+        )
         jobs = [
             job.model_copy(update={"settings": job.settings | {"model": names[job.run_id]}})
             if job.run_id in names
@@ -69,7 +76,7 @@ class Grid:
             for job in jobs
         ]
         if any(job.snapshots for job in jobs):
-            jobs = [stage for job in jobs for stage in job.by_step()]
+            jobs = [stage for job in jobs for stage in job.split_by_step()]
         # A value typed twice, as in `seed=0,0`, still counts once.
         return cls(sweep_name, tuple({(j.key, repr(j.settings)): j for j in jobs}.values()), store)
 
@@ -134,7 +141,9 @@ class Grid:
             ],
             columns=["job", "subject", "cell_id", "has_ridge_as_floor"],
         )
-        settings = table_of([{"step": j.settings["train.steps"]} | j.settings for j in self.jobs])
+        settings = tabulate_settings(
+            [{"step": j.settings["train.steps"]} | j.settings for j in self.jobs]
+        )
         of_jobs = [k for k in settings if section(str(k)) not in ("sigma_test", *NOT_OF_A_LINE[1:])]
         results = self._results().drop(columns=of_jobs, errors="ignore")
         rows = links.join(settings[of_jobs], on="job").merge(results, on=["subject", "cell_id"])

@@ -132,7 +132,9 @@ def unknown(name: str, kind: str, known: Collection[str]) -> str:
     return f"{name}: no such {kind}" + "".join(f"; did you mean {key}?" for key in close)
 
 
-def figure_problems(figures: Any, jobs: Sequence[Settings], probes: Collection[str]) -> list[str]:
+def find_figure_problems(
+    figures: Any, jobs: Sequence[Settings], probes: Collection[str]
+) -> list[str]:
     """What is wrong with an experiment's `figures`, for jobs that run these kinds of probe."""
     if not isinstance(figures, Mapping):
         return ["figures: should map each file's name to the options of icl-figures"]

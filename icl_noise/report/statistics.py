@@ -50,7 +50,7 @@ def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
     return _is_last_k(rows).groupby([rows.points, rows.k]).transform("any")
 
 
-def with_statistic(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
+def substitute_medians(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
     """With medians in the place of means where asked, and wherever a mean is of no use.
 
     A difference of medians has no interval over prompts.
@@ -67,7 +67,7 @@ def needs_medians(rows: pd.DataFrame, measure: Measure) -> bool:
     return measure == "median" or (measure in OF_EVERY_TASK and bool(rows.heavy_cell.any()))
 
 
-def as_excess(rows: pd.DataFrame) -> pd.DataFrame:
+def select_excess(rows: pd.DataFrame) -> pd.DataFrame:
     """The other predictors' rows that have a floor, with the excess in the error's place."""
     rows = rows[rows.excess.notna() & (rows.predictor != FLOOR)]
     return rows.assign(error=rows.excess, ci_low=rows.excess_low, ci_high=rows.excess_high)
@@ -79,7 +79,7 @@ def without_false_intervals(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(ci_low=rows.ci_low.mask(none), ci_high=rows.ci_high.mask(none))
 
 
-def further_measures(rows: pd.DataFrame) -> list[str]:
+def list_task_measures(rows: pd.DataFrame) -> list[str]:
     """The tasks' own, in the rows that have any."""
     names = (key for key in rows.columns if f"{key}_low" in rows and key not in OF_EVERY_TASK)
     return [name for name in names if rows[name].notna().any()]
@@ -88,11 +88,11 @@ def further_measures(rows: pd.DataFrame) -> list[str]:
 def measures_in(rows: pd.DataFrame) -> list[Measure]:
     """Those that are shown unasked."""
     has_an_excess = (rows.excess.notna() & (rows.predictor != FLOOR)).any()
-    return ["error", *["excess"] * int(has_an_excess), *further_measures(rows)]
+    return ["error", *["excess"] * int(has_an_excess), *list_task_measures(rows)]
 
 
 def check_measure(rows: pd.DataFrame, measure: Measure) -> None:
-    if measure not in (allowed := [*OF_EVERY_TASK, *further_measures(rows)]):
+    if measure not in (allowed := [*OF_EVERY_TASK, *list_task_measures(rows)]):
         raise UserError(f"measure={measure!r}: should be one of {', '.join(allowed)}")
     if measure == "excess" and rows.excess.isna().all():
         raise UserError("there is no excess without a floor: run the sweep with eval=robust")
@@ -104,11 +104,11 @@ def limits(measure: Measure) -> tuple[float, float]:
     return 0 if is_positive else -math.inf, 1 if measure == "accuracy" else math.inf
 
 
-def measured(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+def select_measure(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     """With the measure as `error`, and with its `statistic`."""
     if measure not in OF_EVERY_TASK:
         rows = rows[rows[measure].notna()]
         low, high = rows[f"{measure}_low"], rows[f"{measure}_high"]
         return rows.assign(error=rows[measure], ci_low=low, ci_high=high, statistic="mean")
-    rows = with_statistic(rows, needs_medians(rows, measure))
-    return as_excess(rows) if measure == "excess" else rows
+    rows = substitute_medians(rows, needs_medians(rows, measure))
+    return select_excess(rows) if measure == "excess" else rows

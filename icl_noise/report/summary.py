@@ -190,7 +190,9 @@ def summarise(
     by_noise = rows.heavy_cell.groupby(noises or np.zeros(len(rows)), dropna=False)
     rows = rows.assign(heavy_cell=by_noise.transform("any") | (measure == "median"))
     rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
-    rows = pd.concat(statistics.measured(part, measure) for _, part in rows.groupby("heavy_cell"))
+    rows = pd.concat(
+        statistics.select_measure(part, measure) for _, part in rows.groupby("heavy_cell")
+    )
     if rows.empty:
         raise UserError("the floor is the only result here, so there is no excess")
     line = [*keys, "is_model", "statistic", "heavy_cell"]
@@ -314,7 +316,7 @@ def _k_notes(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
         yield "A table lacks the predictors that have no result at its k. eval.ks chooses their k."
 
 
-def as_text(jobs: Sequence[JobRecord], store: Store) -> str:
+def format_summary(jobs: Sequence[JobRecord], store: Store) -> str:
     """Return the tables that close a sweep: at k = d, and at each predictor's last k."""
     grid = Grid.of("", jobs, store)
     is_d = _is_k_equal_d(grid.rows)
@@ -329,7 +331,7 @@ def as_text(jobs: Sequence[JobRecord], store: Store) -> str:
     return "\n".join([*parts, *k_notes, *notes(tables[0], grid, grid.rows)])
 
 
-def threshold_lines(jobs: Sequence[JobRecord], store: Store) -> str:
+def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     """A row a job that searched, a column a criterion. Seeds are not combined."""
     keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["test_noise"]
     rows = {}
@@ -346,7 +348,7 @@ def final_error(job: JobRecord, store: Store) -> float:
     own = read_cells([pair for pair in cells if pair[0] == cells[0][0]])
     last = own[own.k == own.k.max()]
     medians = bool((last.heavy_tails | ~last.finite_mean).any())
-    return float(statistics.with_statistic(last, medians).error.mean())
+    return float(statistics.substitute_medians(last, medians).error.mean())
 
 
 def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:

@@ -247,7 +247,7 @@ def write_defaults(sweep: SweepRecord, store: Store, output: Output) -> list[Exh
         own = written(group, list(_of_a_group(group)), label)
         shown = own + shown if len(groups) == 1 else shown
     summaries = output.summary("summary", grid, "error")
-    for measure in statistics.further_measures(grid.rows):
+    for measure in statistics.list_task_measures(grid.rows):
         summaries += output.summary(f"summary_{measure}", grid, measure)
     return [*summaries, *shown]
 

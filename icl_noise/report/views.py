@@ -250,7 +250,7 @@ def numbers(rows: pd.DataFrame, grid: Grid, view: View) -> pd.DataFrame:
     if not view.against:
         if statistics.needs_medians(rows, view.measure) or view.probe:
             rows = rows.assign(best_possible=False)  # ridge has the lowest mean error, and no more
-        rows = statistics.measured(rows, view.measure)
+        rows = statistics.select_measure(rows, view.measure)
     # A baseline has a hue only in the panels where that changes its prompts.
     panel = [np.zeros(len(rows)), *view.row, *view.col]
     rows = rows.assign(cells=rows.groupby([*panel, *view.x]).cell_id.transform("nunique"))

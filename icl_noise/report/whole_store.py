@@ -15,7 +15,7 @@ from icl_noise.errors import UserError
 from icl_noise.report import tables
 from icl_noise.report.grid import Absent, Grid
 from icl_noise.report.labels import one_line
-from icl_noise.report.options import View, figure_problems
+from icl_noise.report.options import View, find_figure_problems
 from icl_noise.report.sweeps import Exhibit, Output, write_defaults
 from icl_noise.specs.measurements import PROBED_ALONG
 from icl_noise.store.files import write_text
@@ -100,7 +100,7 @@ class _Drawer:
     def _own_figures(self, sweep: SweepRecord, output: Output) -> list[Exhibit]:
         grid, title = Grid.of(sweep.name, sweep.jobs, self.store), sweep.title or ""
         # A record may come from someone else's store, and its stems become paths.
-        if problems := figure_problems(
+        if problems := find_figure_problems(
             sweep.figures, [j.settings for j in grid.jobs], PROBED_ALONG
         ):
             raise UserError(problems[0])

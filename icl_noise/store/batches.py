@@ -14,8 +14,8 @@ from icl_noise.store.layout import Folder
 
 # Exports hold this many means a cell, so changing it needs a migration.
 BATCHES = 32
-_FOLDERS_KEPT = 32
-_SMALLEST = {
+_CACHED_FOLDERS = 32
+_COMPRESSION = {
     "use_dictionary": False,
     "use_byte_stream_split": ["means.list.element"],
     "compression": "zstd",
@@ -26,34 +26,34 @@ Means = NDArray[np.float32]
 
 
 def batch_sizes(rows: int, batches: int | None = None) -> NDArray[np.int64]:
-    """As evenly as the rows divide. Cells of one size are cut alike, so they pair."""
+    """Divide the rows as evenly as possible. Cells of one size are divided alike, so they pair."""
     count = min(batches or BATCHES, rows)
     return np.bincount(np.arange(rows) * count // rows)
 
 
-def batch_of(rows: int, folds: int | None = None) -> NDArray[np.int64]:
-    """Each prompt's batch: consecutive prompts share one, or else the prompts of a fold do."""
+def assign_batches(rows: int, folds: int | None = None) -> NDArray[np.int64]:
+    """Return each prompt's batch. Consecutive prompts share one, or else the prompts of a fold."""
     sizes = batch_sizes(rows, folds)
     if folds is None:
         return np.arange(len(sizes)).repeat(sizes)
     return np.resize((-sizes).argsort(kind="stable"), rows)
 
 
-def means_of(values: NDArray[Any], folds: int | None = None) -> Means:
-    batch = batch_of(len(values), folds)
+def compute_batch_means(values: NDArray[Any], folds: int | None = None) -> Means:
+    batch = assign_batches(len(values), folds)
     means = [values[batch == i].mean(axis=0, dtype=np.float64) for i in range(batch.max() + 1)]
     return np.array(means, dtype=np.float32)
 
 
 def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float64]:
-    """From `(batches, k)` means: the mean of all prompts, then of all but each batch in turn."""
+    """Return the mean of all prompts, then of all but each batch, from `(batches, k)` means."""
     sums = means.astype(np.float64) * sizes[:, None]
     # Summed afresh, since subtracting one huge batch from the total would leave rounding error.
     kept = np.vstack([np.ones(len(sizes)), 1 - np.eye(len(sizes))])
     return np.asarray(kept @ sums / (kept @ sizes)[:, None])
 
 
-def read_exported(folder: Folder) -> dict[str, Means]:
+def read_batch_means(folder: Folder) -> dict[str, Means]:
     if not folder.batch_means.exists():
         return {}
     with reading(folder.batch_means):
@@ -62,37 +62,37 @@ def read_exported(folder: Folder) -> dict[str, Means]:
         return {cell_id: means.reshape(-1, points) for cell_id, points, means in rows}
 
 
-def write_exported(folder: Folder, cells: Mapping[str, Means]) -> None:
+def write_batch_means(folder: Folder, cells: Mapping[str, Means]) -> None:
     ids = sorted(cells)
     table = {
         "cell_id": ids,
         "points": [cells[cell_id].shape[1] for cell_id in ids],
         "means": [cells[cell_id].ravel() for cell_id in ids],
     }
-    with atomic(folder.batch_means) as beside:
-        pq.write_table(pa.table(table), beside, **_SMALLEST)
+    with atomic(folder.batch_means) as temporary:
+        pq.write_table(pa.table(table), temporary, **_COMPRESSION)
 
 
 class BatchReader:
-    """Gives the same numbers from a full store and from its export."""
+    """Reads and caches a cell's batch means, which are the same in a store and in its export."""
 
     def __init__(self) -> None:
-        self._cells_of = lru_cache(_FOLDERS_KEPT)(lambda folder: dict[str, Means]())
+        self._cached_cells = lru_cache(_CACHED_FOLDERS)(lambda folder: dict[str, Means]())
 
     def __call__(self, folder: Folder, cell_id: str, measure: str = "error") -> Means:
-        """A task's own measure has batch means only where its prompts are in folds."""
+        """Read the means. A task's own measure has them only where its prompts are in folds."""
         if measure != "error":
             record = read_json(folder.summary(cell_id))
             return np.array(record.get("batch_means", {}).get(measure, ()), dtype=np.float32)
-        cells = self._cells_of(folder)
+        cells = self._cached_cells(folder)
         if cell_id not in cells and not folder.errors(cell_id).exists():
-            cells |= read_exported(folder) | cells
+            cells |= read_batch_means(folder) | cells
         if cell_id not in cells:
             record = read_json(folder.summary(cell_id))
             with reading(folder.errors(cell_id)):
                 table = pq.read_table(folder.errors(cell_id))
                 ks = [int(name.removeprefix("k")) for name in table.column_names]
-                means = means_of(np.column_stack(table.columns), record.get("folds"))
+                means = compute_batch_means(np.column_stack(table.columns), record.get("folds"))
             points = record["spec"]["points"]
             cells[cell_id] = np.full((len(means), points), np.nan, dtype=np.float32)
             cells[cell_id][:, ks] = means

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from icl_noise.errors import UserError
 from icl_noise.store.files import copy_file
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import lineage_of
-from icl_noise.store.merge import Clashes, copy_subject
+from icl_noise.store.lineage import read_lineage
+from icl_noise.store.merge import ConflictChecker, copy_subject
 from icl_noise.store.packs import write_pack
-from icl_noise.store.records import weights_of
+from icl_noise.store.records import read_weights_hash
 from icl_noise.store.rounding import round_results
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 
@@ -31,7 +31,7 @@ def _select_results(store: Store, sweeps: Sequence[SweepRecord], with_sources: b
     queue = list(selection) if with_sources else []
     for folder in queue:
         for record in (folder.spec, *selection[folder]):
-            source_id = lineage_of(folder, record).source
+            source_id = read_lineage(folder, record).source
             if source_id and (run := store.run(source_id)).done.exists() and run not in selection:
                 selection[run] = set()
                 queue.append(run)
@@ -45,7 +45,7 @@ def _write_packs(target: Store, selections: Mapping[str, Selection], rounded: bo
             for folder, records in selection.items():
                 copy_subject(folder, records, loose, weights=True)
                 if rounded:
-                    round_results(folder.twin(loose))
+                    round_results(folder.in_store(loose))
             write_pack(target.pack(name), loose.root)
 
 
@@ -122,10 +122,10 @@ def export(
     selection = _select_results(source, sweeps, with_sources=weights)
     sweep_ids = [sweep.id for sweep in sweeps]
     with edit_store(Store.create(path, export=True), pack or rounded, rounded, sweep_ids) as target:
-        clashes = Clashes(target, source)
+        conflicts = ConflictChecker(target, source)
         for folder, records in selection.items():
-            reasons = (clashes.of_result(folder, record) for record in records)
-            if reason := clashes.of_folder(folder) or next(filter(None, reasons), None):
+            reasons = (conflicts.check_result(folder, record) for record in records)
+            if reason := conflicts.check_folder(folder) or next(filter(None, reasons), None):
                 raise UserError(f"{path} holds results of {reason}: choose a new folder")
         for folder, records in selection.items():
             copy_subject(folder, records, target, weights, replace=True)
@@ -134,10 +134,10 @@ def export(
         return [
             f"{run.id} has no weights in {source.root}, so the export has none"
             for run in selection
-            if weights and _has_own_weights(run) and not run.twin(target).weights.exists()
+            if weights and _has_own_weights(run) and not run.in_store(target).weights.exists()
         ]
 
 
 def _has_own_weights(run: Folder) -> bool:
     """Whether a subject is a network, and not a defence around one."""
-    return bool(weights_of(run)) and "wraps" not in run.read_spec()["spec"]
+    return bool(read_weights_hash(run)) and "wraps" not in run.read_spec()["spec"]

@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    beside = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        yield beside
-        with beside.open("rb+") as file:
+        yield temporary
+        with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        beside.replace(path)
+        temporary.replace(path)
     finally:
-        beside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     if os.name == "posix":
         # Without this a power cut could keep a done mark and lose the file renamed before it.
         folder = os.open(path.parent, os.O_RDONLY)
@@ -39,23 +39,24 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear what killed writers left. Call it only under the lock that guards `folder`."""
+    """Delete what killed writers left. Call it only under the lock that guards `folder`."""
     for path in folder.glob(".*.partial"):
         path.unlink()
 
 
 @contextmanager
-def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
-    signs: tuple[type[Exception], ...] = (OSError, ValueError, *damage)
+def reading(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
+    """Turn a failure to read or parse `path` into a `UserError` that names the file."""
+    errors: tuple[type[Exception], ...] = (OSError, ValueError, *other_errors)
     try:
         yield
-    except signs as error:
+    except errors as error:
         raise UserError(f"cannot read {path}: {error}") from error
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as beside:
-        beside.write_text(text, encoding="utf-8")
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -63,8 +64,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def copy_file(original: Path, copy: Path) -> None:
-    with atomic(copy) as beside:
-        shutil.copyfile(original, beside)
+    with atomic(copy) as temporary:
+        shutil.copyfile(original, temporary)
 
 
 def read_json(path: Path) -> Any:
@@ -94,7 +95,7 @@ def os_lock(path: Path, wait: bool = True) -> Iterator[None]:
 
 @contextmanager
 def locked(path: Path, what: str) -> Iterator[None]:
-    """Say `what` the lock guards if it must be waited for. Look at the store again once inside."""
+    """Hold a lock, and log `what` it guards if it must be waited for."""
     with ExitStack() as held:
         try:
             held.enter_context(os_lock(path, wait=False))

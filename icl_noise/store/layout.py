@@ -18,7 +18,7 @@ PACKED_FORMAT = 4
 
 
 @dataclass(frozen=True)
-class _Inside:
+class _ChildPath:
     """A path with a fixed name, as an attribute of a `Folder` or a `Store`."""
 
     name: str
@@ -32,15 +32,15 @@ class Folder:
     """The files of one predictor: a trained model or a baseline."""
 
     path: Path
-    spec = _Inside("spec.json")
-    checkpoint = _Inside("checkpoint.safetensors")
-    weights = _Inside("weights.safetensors")
-    history = _Inside("history.parquet")
-    done = _Inside("done.json")
-    failed = _Inside("failed.json")
+    spec = _ChildPath("spec.json")
+    checkpoint = _ChildPath("checkpoint.safetensors")
+    weights = _ChildPath("weights.safetensors")
+    history = _ChildPath("history.parquet")
+    done = _ChildPath("done.json")
+    failed = _ChildPath("failed.json")
     """Why the last attempt to train it failed."""
-    cells = _Inside("cells")
-    batch_means = _Inside(BATCH_MEANS)
+    cells = _ChildPath("cells")
+    batch_means = _ChildPath(BATCH_MEANS)
     """What an export keeps of all its cells' per-prompt errors."""
 
     @property
@@ -51,26 +51,26 @@ class Folder:
     def store(self) -> "Store":
         return Store(self.path.parent.parent)
 
-    def twin(self, store: "Store") -> "Folder":
-        """The same predictor's folder in another store."""
+    def in_store(self, store: "Store") -> "Folder":
+        """Return the same predictor's folder in another store."""
         return Folder(store.contents / self.path.parent.name / self.id)
 
     def read_spec(self) -> Any:
-        """Without its spec a folder's results have no labels, so that is an error."""
+        """Read the spec, or raise: without it a folder's results have no labels."""
         try:
-            return migrations.subject(read_json(self.spec), self.path)
+            return migrations.migrate_subject(read_json(self.spec), self.path)
         except UserError as error:
             remedy = "Repeat the command that made it, or delete the folder"
             raise UserError(f"{error}. {remedy}") from error
 
     def read_cell(self, cell_id: str) -> Any:
-        return migrations.cell(read_json(self.summary(cell_id)), self.store.root)
+        return migrations.migrate_cell(read_json(self.summary(cell_id)), self.store.root)
 
     def cell_ids(self) -> list[str]:
         return [path.stem for path in sorted(self.cells.glob("[!.]*.json"))]
 
     def records(self) -> list[Path]:
-        """The JSON file of each result. An attack's exists only if users' code went into it."""
+        """List each result's JSON file. An attack has one only if users' code went into it."""
         parts = ("thresholds", "probes", "attacks")
         others = {p.with_suffix(".json") for part in parts for p in self.path.glob(f"{part}/[!.]*")}
         return [*map(self.summary, self.cell_ids()), *sorted(others)]
@@ -79,7 +79,7 @@ class Folder:
         return self.cells / f"{cell_id}.parquet"
 
     def summary(self, cell_id: str) -> Path:
-        """Written after the per-prompt errors, so it is the cell's done mark."""
+        """The cell's statistics. They are written last, so this file is the cell's done mark."""
         return self.cells / f"{cell_id}.json"
 
     def threshold(self, threshold_id: str) -> Path:
@@ -97,7 +97,7 @@ class Folder:
         return self.path / "unfinished" / f"{name}.safetensors"
 
     def logged(self, key: str) -> Path:
-        """Present once a job of this model has a finished W&B run."""
+        """The file that marks a job of this model as logged to W&B."""
         return self.path / "logged" / f"{key}.json"
 
 
@@ -108,7 +108,7 @@ def _extract_once(
     """Extract packs into a folder that lasts as long as this process."""
     folder = TemporaryDirectory(prefix="icl-noise-")
     extract_packs(packs, Path(folder.name))
-    if sweeps.exists():  # `migrations.cell` reads them
+    if sweeps.exists():  # `migrations.migrate_cell` reads them
         shutil.copytree(sweeps, Path(folder.name) / sweeps.name, dirs_exist_ok=True)
     return folder
 
@@ -116,23 +116,23 @@ def _extract_once(
 @dataclass(frozen=True)
 class Store:
     root: Path
-    sweeps = _Inside("sweeps")
-    figures = _Inside("figures")
-    damaged = _Inside("damaged")
-    superseded = _Inside("superseded")
-    trunks = _Inside("trunks")
+    sweeps = _ChildPath("sweeps")
+    figures = _ChildPath("figures")
+    damaged = _ChildPath("damaged")
+    superseded = _ChildPath("superseded")
+    trunks = _ChildPath("trunks")
     """Checkpoints that trainings share. Deleting them costs time and changes no result."""
-    _marker = _Inside("store.json")
+    _marker = _ChildPath("store.json")
 
     @classmethod
     def open(cls, root: str | Path) -> "Store":
         store = cls(Path(root).expanduser())
         if not store._marker.is_file():
             raise UserError(f"{store.root} holds no results: it has no {store._marker.name}")
-        found = store._read_marker()["format"]
-        if found > PACKED_FORMAT:
+        version = store._read_marker()["format"]
+        if version > PACKED_FORMAT:
             raise UserError(
-                f"{store.root} has format {found} and this release reads up to "
+                f"{store.root} has format {version} and this release reads up to "
                 f"{PACKED_FORMAT}: upgrade"
             )
         return store
@@ -148,8 +148,8 @@ class Store:
             kind = "a full store, not an export" if export else "an export, to which no job can add"
             raise UserError(f"{root} is {kind}: choose another folder")
         with store.lock("store"):  # also shows, before any work, that locks work here
-            if (found := store._read_marker())["format"] < FORMAT:
-                write_json(marker, found | {"format": FORMAT})
+            if (stored := store._read_marker())["format"] < FORMAT:
+                write_json(marker, stored | {"format": FORMAT})
         return store
 
     @classmethod
@@ -158,17 +158,17 @@ class Store:
 
     def _read_marker(self) -> dict[str, Any]:
         try:
-            found = read_json(self._marker)
+            marker = read_json(self._marker)
         except UserError as error:
             if not isinstance(error.__cause__, ValueError):
                 raise
-            found = None
-        if not isinstance(found, dict) or not isinstance(found.get("format"), int):
+            marker = None
+        if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
             raise UserError(
                 f"{self._marker} is damaged. It holds no results, so replace its text with "
                 f'{{"format": {FORMAT}}}, or in an export {{"format": {FORMAT}, "export": true}}'
             )
-        return found
+        return marker
 
     @property
     def is_export(self) -> bool:
@@ -204,30 +204,30 @@ class Store:
         return run if run.path.exists() else self.baseline(subject_id)
 
     def runs(self) -> list[Folder]:
-        return self._folders("runs")
+        return self._list_folders("runs")
 
     def find(self, name: str) -> Folder:
-        """A model by its whole id, or by the start of the hash that ends it."""
+        """Find a model by its whole id, or by the start of the hash that ends it."""
         runs = self.runs()
-        found = [run for run in runs if run.id == name.rstrip("/").rsplit("/", 1)[-1]]
-        found = found or [r for r in runs if name and r.id.rsplit("-", 1)[-1].startswith(name)]
-        if len(found) != 1:
-            several = f"could be {', '.join(run.id for run in found)}"
-            raise UserError(f"{name!r} {several if found else f'is no model in {self.root}'}")
-        return found[0]
+        matches = [run for run in runs if run.id == name.rstrip("/").rsplit("/", 1)[-1]]
+        matches = matches or [r for r in runs if name and r.id.rsplit("-", 1)[-1].startswith(name)]
+        if len(matches) != 1:
+            several = f"could be {', '.join(run.id for run in matches)}"
+            raise UserError(f"{name!r} {several if matches else f'is no model in {self.root}'}")
+        return matches[0]
 
     def subjects(self) -> list[Folder]:
-        """The models, then the baselines."""
-        return self.runs() + self._folders("baselines")
+        """List the models, then the baselines."""
+        return self.runs() + self._list_folders("baselines")
 
-    def _folders(self, kind: str) -> list[Folder]:
-        """Also those that have lost their spec, so that their results do not vanish unnoticed."""
-        found = map(Folder, sorted((self.contents / kind).glob("[!.]*/")))
-        return [f for f in found if f.spec.exists() or f.done.exists() or f.cell_ids()]
+    def _list_folders(self, kind: str) -> list[Folder]:
+        """List folders even if they have lost their spec, so that no result vanishes unnoticed."""
+        folders = map(Folder, sorted((self.contents / kind).glob("[!.]*/")))
+        return [f for f in folders if f.spec.exists() or f.done.exists() or f.cell_ids()]
 
     def lock_file(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
     def lock(self, name: str, what: str | None = None) -> AbstractContextManager[None]:
-        """`what` is said by a job that has to wait for it."""
+        """Hold the lock of this name. A job that has to wait logs `what` it guards."""
         return locked(self.lock_file(name), what or name)

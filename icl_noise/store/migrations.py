@@ -24,24 +24,24 @@ Record = dict[str, Any]
 VERSION = "icl_noise_version"
 """The key of a record, and the column of results, that names the release which wrote it."""
 _PACKED = "linear20-20x2x64_mlp1-clean-pretrained-afbe866781af"
-_OF_THE_PAPER = re.compile(r"fig[1-8]|fig5_authors|fig6_wide|table1")
+_PAPER_EXPERIMENTS = re.compile(r"fig[1-8]|fig5_authors|fig6_wide|table1")
 
 
 def _rename_model(labels: Record, run_id: str | None, size: Record | None) -> None:
-    """`pretrained` now names another model, and a size may have got a name since."""
+    """Update a model's name: `pretrained` now names another, and a size may have got a name."""
     if run_id == _PACKED:
         labels["model"] = "pretrained_packed"
     elif size and (known := ModelSize(**size)).name == labels["model"]:
         labels["model"] = known.label
 
 
-def code(record: Record) -> dict[str, str]:
-    """Its fingerprints. The earliest covered a class without what it calls, and count as none."""
-    return {path: own for path, own in record.get("code", {}).items() if ":" in own}
+def read_fingerprints(record: Record) -> dict[str, str]:
+    """Return a record's fingerprints, less the earliest kind, which left out what a class calls."""
+    return {path: hashed for path, hashed in record.get("code", {}).items() if ":" in hashed}
 
 
-def _task_names(task: Record, run: Path) -> Record:
-    """Format 1 named a model's task in its cells alone."""
+def _find_task_labels(task: Record, run: Path) -> Record:
+    """Find the name and options of a model's task, which format 1 kept in its cells alone."""
     for path in run.glob("cells/[!.]*.json"):
         with suppress(UserError):
             if (cell := read_json(path))["spec"]["task"] == task:
@@ -50,28 +50,28 @@ def _task_names(task: Record, run: Path) -> Record:
     return {"task": run.name.split(f"{task['dim']}-")[0], "task_options": ", ".join(options)}
 
 
-def subject(record: Record, folder: Path) -> Record:
-    """A model's or a baseline's spec.json."""
+def migrate_subject(record: Record, folder: Path) -> Record:
+    """Migrate a model's or a baseline's spec.json."""
     if VERSION not in record and "recipe" in (spec := record["spec"]):
         names = record["columns"] = {"inputs": "standard", "inputs_options": ""} | record["columns"]
         _rename_model(names, folder.name, spec["model"])
         if "task" not in names:
-            names |= _task_names(spec["task"], folder)
+            names |= _find_task_labels(spec["task"], folder)
     return record
 
 
 @lru_cache(1)
 def _median_cell_ids(sweeps: Path, modified: int) -> set[str]:
-    found = set()
+    cell_ids = set()
     for path in sweeps.glob("[!.]*.json"):
         with suppress(UserError):
             for job in read_json(path)["jobs"]:
-                found |= set(job.get("median_cell_ids", ()))
-    return found
+                cell_ids |= set(job.get("median_cell_ids", ()))
+    return cell_ids
 
 
-def cell(record: Record, root: Path) -> Record:
-    """A cell's summary. Format 1 said in its sweeps alone which noises have infinite variance."""
+def migrate_cell(record: Record, root: Path) -> Record:
+    """Migrate a cell. Format 1 said in its sweeps alone which noises have infinite variance."""
     if VERSION in record:
         return record
     names = {"test_inputs": "standard", "test_inputs_options": ""} | record["columns"]
@@ -79,10 +79,10 @@ def cell(record: Record, root: Path) -> Record:
         sweeps = root / "sweeps"
         heavy = _median_cell_ids(sweeps, sweeps.stat().st_mtime_ns) if sweeps.exists() else ()
         names["infinite_variance"] = names["cell_id"] in heavy
-    return record | {"columns": names, "code": code(record), VERSION: "0.1.0"}
+    return record | {"columns": names, "code": read_fingerprints(record), VERSION: "0.1.0"}
 
 
-def _with_dots(key: str) -> str:
+def _to_dotted_key(key: str) -> str:
     if key.endswith("_options"):
         return key
     sections = "task|test_noise|model|curriculum|recipe|train|eval"
@@ -90,14 +90,11 @@ def _with_dots(key: str) -> str:
     return "task.dim" if key == "dim" else dotted
 
 
-def _jobs_of_format_1(jobs: list[Record]) -> None:
-    """Format 1 spelt keys with underscores, and left out some, such as a noise's class.
-
-    Jobs that it could not tell apart get a number as their `variant`.
-    """
+def _migrate_format_1_jobs(jobs: list[Record]) -> None:
+    """Give keys their dots, and number as a `variant` the jobs that format 1 cannot tell apart."""
     variants: dict[str, list[Any]] = defaultdict(list)
     for job in jobs:
-        job["settings"] = {_with_dots(key): value for key, value in job["settings"].items()}
+        job["settings"] = {_to_dotted_key(key): value for key, value in job["settings"].items()}
         alike = variants[digest(job["settings"])]
         if (results := [job["run_id"], job["cell_ids"], job.get("threshold_ids")]) not in alike:
             alike.append(results)
@@ -107,22 +104,22 @@ def _jobs_of_format_1(jobs: list[Record]) -> None:
             del job["settings"]["variant"]
 
 
-def _title_and_figures(experiment: str) -> Record:
+def _read_title_and_figures(experiment: str) -> Record:
     path = CONF / "experiment" / f"{experiment}.yaml"
     values = yaml.safe_load(path.read_bytes()) if path.is_file() else {}
     return {key: values[key] for key in ("title", "figures") if values.get(key)}
 
 
-def sweep(record: Record) -> Record:
-    """A sweep's record. Its figures were code, chosen by `study` or by the paper's own names."""
+def migrate_sweep(record: Record) -> Record:
+    """Migrate a sweep, whose figures were code, chosen by `study` or by the paper's own names."""
     if record.pop(VERSION, None):
         return record
     jobs = record["jobs"]
     if "dim" in jobs[0]["settings"]:
-        _jobs_of_format_1(jobs)
+        _migrate_format_1_jobs(jobs)
     study, experiment = (jobs[0]["settings"].get(key) for key in ("study", "experiment"))
-    if study or _OF_THE_PAPER.fullmatch(experiment or ""):
-        record |= _title_and_figures(study or experiment)
+    if study or _PAPER_EXPERIMENTS.fullmatch(experiment or ""):
+        record |= _read_title_and_figures(study or experiment)
     for job in jobs:
         settings = job["settings"]
         sizes = (key for key in ModelSize.model_fields if f"model.{key}" in settings)

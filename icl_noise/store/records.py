@@ -20,17 +20,17 @@ from icl_noise.store.layout import Folder, Store
 from icl_noise.store.migrations import VERSION
 from icl_noise.values import Value, digest
 
-_FINGERPRINT = "weights_sha256"
-AGAINST = "against_sha256"
+_WEIGHTS_HASH = "weights_sha256"
+VICTIM_HASH = "against_sha256"
 
 
 def write_table(path: Path, table: Mapping[str, NDArray[Any]]) -> None:
-    with atomic(path) as beside:
-        pq.write_table(pa.table(table), beside, use_dictionary=False)
+    with atomic(path) as temporary:
+        pq.write_table(pa.table(table), temporary, use_dictionary=False)
 
 
 def read_attack(store: Store, cell: EvalSpec) -> NDArray[np.float64]:
-    """`(prompts, points)`: what a worst case adds to each label."""
+    """Read what a worst case adds to each label, as `(prompts, points)`."""
     assert cell.victim
     if not (path := store.subject(cell.victim).attack(cell.id)).exists():
         why = "an export has none" if store.is_export else "repeat the command that makes it"
@@ -39,46 +39,48 @@ def read_attack(store: Store, cell: EvalSpec) -> NDArray[np.float64]:
         return np.column_stack(pq.read_table(path).columns)
 
 
-def _code(*values: object) -> dict[str, Any]:
-    """This release, and the fingerprints of any users' code in `values`."""
-    return {VERSION: __version__} | ({"code": found} if (found := fingerprints(*values)) else {})
+def _describe_code(*values: object) -> dict[str, Any]:
+    """Return this release's version, and the fingerprints of any users' code in `values`."""
+    return {VERSION: __version__} | ({"code": code} if (code := fingerprints(*values)) else {})
 
 
-def register(folder: Folder, spec: Value, settings: Mapping[str, Any]) -> None:
-    """Say what a folder holds, once."""
+def write_spec(folder: Folder, spec: Value, settings: Mapping[str, Any]) -> None:
+    """Write a folder's spec, unless it has one."""
     if not folder.spec.exists():
-        write_json(folder.spec, {"spec": spec.as_json(), "columns": settings, **_code(spec)})
+        write_json(
+            folder.spec, {"spec": spec.as_json(), "columns": settings, **_describe_code(spec)}
+        )
 
 
-def weights_of(folder: Folder) -> dict[str, str]:
-    """Which copy of a model this is. Two machines train different weights under one id."""
+def read_weights_hash(folder: Folder) -> dict[str, str]:
+    """Read the hash of a model's weights. Two machines train different weights under one id."""
     done = read_json(folder.done) if folder.done.exists() else {}
-    return {key: done[key] for key in done.keys() & {_FINGERPRINT}}
+    return {key: done[key] for key in done.keys() & {_WEIGHTS_HASH}}
 
 
-def copy_of(folder: Folder) -> str | None:
-    """What tells a subject from another of its id: a model's weights, or a baseline's code."""
+def weights_or_code_hash(folder: Folder) -> str | None:
+    """Return what tells two subjects of one id apart: a model's weights, or a baseline's code."""
     with suppress(UserError):
         if folder == folder.store.run(folder.id):
-            return weights_of(folder).get(_FINGERPRINT)
+            return read_weights_hash(folder).get(_WEIGHTS_HASH)
         if code := read_json(folder.spec).get("code"):
             return digest(code)
     return None
 
 
-def from_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:
+def tested_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:
     """Whether a result tested another copy, as after merging two stores that both trained it."""
-    tested = record.get(_FINGERPRINT)
-    return tested is not None and tested != weights_of(folder).get(_FINGERPRINT, tested)
+    tested = record.get(_WEIGHTS_HASH)
+    return tested is not None and tested != read_weights_hash(folder).get(_WEIGHTS_HASH, tested)
 
 
 def write_result(
     path: Path, folder: Folder, predictor: object, spec: Value, record: Mapping[str, Any]
 ) -> None:
     """Store a measurement with its spec, and with the weights and users' code that made it."""
-    made_by: dict[str, Any] = weights_of(folder) | _code(predictor, spec)
-    if (target := attacked_in(stored := spec.as_json())) and (
-        copy := copy_of(folder.store.subject(target))
-    ):
-        made_by |= {AGAINST: copy}
+    made_by: dict[str, Any] = read_weights_hash(folder) | _describe_code(predictor, spec)
+    stored = spec.as_json()
+    victim = attacked_in(stored)
+    if victim and (victim_hash := weights_or_code_hash(folder.store.subject(victim))):
+        made_by |= {VICTIM_HASH: victim_hash}
     write_json(path, {"spec": stored, **record, **made_by})

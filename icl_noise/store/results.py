@@ -21,16 +21,16 @@ from icl_noise.store.batches import BatchReader, batch_sizes
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.migrations import VERSION
-from icl_noise.store.records import from_other_weights
+from icl_noise.store.records import tested_other_weights
 from icl_noise.store.sweeps import find_sweep
 
-COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
+_EXCESS_COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
 TOLERANCE = 0.02
 """The share of a floor that may be due to sampling."""
 
 
 def _half_width(differences: Array, prompts: int) -> Array:
-    """Half of Student's 90% interval for a mean difference, from its means over batches."""
+    """Return half of Student's 90% interval for a mean difference, from its batch means."""
     from scipy.special import stdtrit
 
     sizes = batch_sizes(prompts, len(differences))
@@ -38,10 +38,11 @@ def _half_width(differences: Array, prompts: int) -> Array:
     return np.asarray(stdtrit(len(sizes) - 1, 0.95) * np.sqrt(spread / prompts))
 
 
-def with_excess(table: pd.DataFrame) -> pd.DataFrame:
-    """`table` has a row a `folder`, cell and k. Only the posterior mean has an `own_error`.
+def _add_excess(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the optimal error and the excess over it to rows of a `folder`, cell and k.
 
-    Of several, the floor is the one of the latest version with the least error of its own.
+    Only the posterior mean has an `own_error`, its Monte Carlo error. Of several, the one of the
+    latest version with the least such error counts.
     """
     keys = ["cell_id", "k"]
     floors = table[table.own_error <= TOLERANCE * table.error]
@@ -57,7 +58,7 @@ def with_excess(table: pd.DataFrame) -> pd.DataFrame:
     excess = table.error - floor.error
     medians = table["median"] - floor["median"]
     values = (floor.error, floor.own_error, excess, excess - half, excess + half, medians)
-    return table.assign(**dict(zip(COLUMNS, values, strict=True)))
+    return table.assign(**dict(zip(_EXCESS_COLUMNS, values, strict=True)))
 
 
 _COLUMNS = {
@@ -109,8 +110,8 @@ _MOST_PLAIN_ROWS = 250_000
 _DTYPES = {bool: "boolean", int: "Int64", float: "float64", str: "str"}
 
 
-def _column(values: list[Any]) -> "pd.Series[Any]":
-    """Of one type. Lists, and values of several types such as 1 and 1.0, become JSON text."""
+def _make_column(values: list[Any]) -> "pd.Series[Any]":
+    """Make a column of one type. Lists, and mixed types such as 1 and 1.0, become JSON text."""
     kinds = set(map(type, values)) - {type(None)}
     if int in kinds and any(type(v) is int and abs(v) >= 2**63 for v in values):
         kinds.add(list)
@@ -120,8 +121,8 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
     return pd.Series(texts, dtype="str")
 
 
-def table_of(rows: Iterable[settings.Settings]) -> pd.DataFrame:
-    """Settings as a table in which values that differ stay different."""
+def tabulate_settings(rows: Iterable[settings.Settings]) -> pd.DataFrame:
+    """Make a table of settings in which values that differ stay different."""
     columns, count = defaultdict[str, list[Any]](list), 0
     for count, row in enumerate(rows, 1):
         for key, value in row.items():
@@ -129,11 +130,11 @@ def table_of(rows: Iterable[settings.Settings]) -> pd.DataFrame:
                 column += [None] * (count - 1 - len(column))
             column.append(sys.intern(value) if type(value) is str else value)
     padded = ((key, (c := columns.pop(key)) + [None] * (count - len(c))) for key in list(columns))
-    return pd.DataFrame({key: _column(values) for key, values in padded}, copy=False)
+    return pd.DataFrame({key: _make_column(values) for key, values in padded}, copy=False)
 
 
-def distinct_names(runs: Iterable[Folder]) -> dict[str, str]:
-    """By id, for the language models that differ and share a name.
+def disambiguate_model_names(runs: Iterable[Folder]) -> dict[str, str]:
+    """Return longer names, by id, for the language models that differ and share a name.
 
     Each gets as much of its path as tells them apart, and if none does its revision.
     """
@@ -155,52 +156,54 @@ def distinct_names(runs: Iterable[Folder]) -> dict[str, str]:
     return names
 
 
-def is_a_column(name: str) -> bool:
+def is_reserved_column(name: str) -> bool:
     """Whether a measure of this name would be taken for something else in results or figures."""
-    taken = (*_COLUMNS, *COLUMNS, *_OTHER_COLUMNS)
+    taken = (*_COLUMNS, *_EXCESS_COLUMNS, *_OTHER_COLUMNS)
     return name in taken or name.endswith(("_low", "_high", "_options"))
 
 
-def _labelled_records(
+def _read_labelled_cells(
     cells: Collection[tuple[Folder, str]],
 ) -> Iterator[tuple[dict[str, Any], Any]]:
     subjects = cache(lambda folder: labels.of_subject(folder.read_spec(), folder.id))
     code: dict[str, str] = {}
-    names = distinct_names(dict.fromkeys(folder for folder, _ in cells))
+    names = disambiguate_model_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
         record = folder.read_cell(cell_id)
-        label, doubts = labels.of_result(subjects(folder), record), []
+        label, problems = labels.of_result(subjects(folder), record), []
         label["heavy_cell"] = tails.is_heavy_cell(label, record)
         label[VERSION] = record[VERSION]
         if name := names.get(folder.id):
             label |= {"predictor": name, "model": name}
-        for made_by, own in record.get("code", {}).items():
+        for made_by, fingerprint in record.get("code", {}).items():
             # With another option, such as a new `version`, other code is to be expected.
             parts = {settings.section(key) for key, value in label.items() if value == made_by}
             key = repr(sorted(pair for pair in label.items() if settings.section(pair[0]) in parts))
-            if edited({made_by: own}, {made_by: code.setdefault(made_by + key, own)}):
-                doubts.append(
+            if edited(
+                {made_by: fingerprint}, {made_by: code.setdefault(made_by + key, fingerprint)}
+            ):
+                problems.append(
                     f"some of these results came from other source code of {made_by}: "
                     "repeat their commands"
                 )
-        if from_other_weights(folder, record):
-            doubts.append(
+        if tested_other_weights(folder, record):
+            problems.append(
                 f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "
                 "repeat the command that made it"
             )
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=6)
+        for problem in problems:
+            warnings.warn(problem, stacklevel=6)
         yield label, record
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
-    """A row a k for each (predictor, cell id). Floors are taken from among these alone."""
+    """Read a row for each k of each (predictor, cell id). Only these give the optimal error."""
     cells = list(cells)
     curves: list[dict[str, Array]] = []
 
     # A record is dropped once it is read: as Python's objects its numbers take four times the room.
     def rows_of_labels() -> Iterator[settings.Settings]:
-        for label, record in _labelled_records(cells):
+        for label, record in _read_labelled_cells(cells):
             ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])))
             by_k = record["by_k"] | {
                 "k": ks,
@@ -210,28 +213,36 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
             curves.append({name: np.array(curve, np.float64) for name, curve in by_k.items()})
             yield label
 
-    found = table_of(rows_of_labels())
+    cell_table = tabulate_settings(rows_of_labels())
     lengths = [len(by_k["k"]) for by_k in curves]
     measures = dict.fromkeys([*_BY_K, *_FLAGS, *(name for by_k in curves for name in by_k)])
     always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_cell": "bool"}
     dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in measures}
-    found = found.reindex(columns=list(dict.fromkeys([*dtypes, *found]))).astype(dtypes)
+    cell_table = cell_table.reindex(columns=list(dict.fromkeys([*dtypes, *cell_table]))).astype(
+        dtypes
+    )
     if sum(lengths) > _MOST_PLAIN_ROWS:
-        repeated = (key for key in found.columns if "." in key or found[key].dtype == "str")
-        found = found.astype(dict.fromkeys(repeated, "category"))
-    of_cell = np.repeat(np.arange(len(cells)), lengths)
-    columns: dict[str, Any] = {key: found[key].array.take(of_cell) for key in found.columns}
+        repeated = (
+            key for key in cell_table.columns if "." in key or cell_table[key].dtype == "str"
+        )
+        cell_table = cell_table.astype(dict.fromkeys(repeated, "category"))
+    cell_index = np.repeat(np.arange(len(cells)), lengths)
+    columns: dict[str, Any] = {
+        key: cell_table[key].array.take(cell_index) for key in cell_table.columns
+    }
     for name in measures:
         parts = (by_k.get(name, by_k["k"] * np.nan) for by_k in curves)
         columns[name] = np.concatenate([np.empty(0), *parts])
     table = pd.DataFrame(columns, copy=False).astype({"k": "int64"} | _FLAGS)
 
-    floored = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
-    folders = np.array([folder for folder, _ in cells], dtype=object)[of_cell[floored]]
-    rows = table.loc[floored, ["predictor", "cell_id", "prompts", *_BY_K]].assign(folder=folders)
-    above = with_excess(rows.reset_index(drop=True)).set_axis(rows.index)
-    table = pd.concat([table, above[list(COLUMNS)].reindex(table.index)], axis=1)
-    return table[list(dict.fromkeys([*_COLUMNS, *COLUMNS, *table]))]
+    has_optimum = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
+    folders = np.array([folder for folder, _ in cells], dtype=object)[cell_index[has_optimum]]
+    rows = table.loc[has_optimum, ["predictor", "cell_id", "prompts", *_BY_K]].assign(
+        folder=folders
+    )
+    with_excess = _add_excess(rows.reset_index(drop=True)).set_axis(rows.index)
+    table = pd.concat([table, with_excess[list(_EXCESS_COLUMNS)].reindex(table.index)], axis=1)
+    return table[list(dict.fromkeys([*_COLUMNS, *_EXCESS_COLUMNS, *table]))]
 
 
 def read_history(run: Folder) -> pd.DataFrame:
@@ -240,7 +251,7 @@ def read_history(run: Folder) -> pd.DataFrame:
 
 
 def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.DataFrame:
-    """The finished results of a store, or of one of its sweeps: a row a predictor, cell and `k`.
+    """Load the finished results of a store or of one sweep: a row for each predictor, cell and k.
 
     The training columns are empty for baselines. At sigma 0 every noise is the same, so
     `train_noise` or `test_noise` is "none" there. docs/reference.md lists the columns.

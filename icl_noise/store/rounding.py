@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from icl_noise.store.batches import read_exported, write_exported
+from icl_noise.store.batches import read_batch_means, write_batch_means
 from icl_noise.store.files import atomic, read_json, write_json
 from icl_noise.store.layout import Folder
 
@@ -47,8 +47,8 @@ def round_results(folder: Folder) -> None:
         record = read_json(path)
         measured = record.keys() & {"by_k", "batch_means"}
         write_json(path, record | {key: _round_digits(record[key]) for key in measured})
-    if batch_means := read_exported(folder):
-        write_exported(folder, {cell: _round_bits(means) for cell, means in batch_means.items()})
+    if batch_means := read_batch_means(folder):
+        write_batch_means(folder, {cell: _round_bits(means) for cell, means in batch_means.items()})
     if folder.history.exists():
         history = pq.read_table(folder.history)
         for index, field in enumerate(history.schema):

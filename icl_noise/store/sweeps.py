@@ -63,7 +63,7 @@ class JobRecord(Value):
 
     @property
     def key(self) -> str:
-        """Equal for jobs that ask for the same results in the same terms."""
+        """A hash that is equal for jobs that ask for the same results in the same terms."""
         terms = [self.settings[name] for name in _NORMALISED]
         results = [self.run_id, self.cell_ids, sorted(self.baseline_ids)]
         return digest([*results, terms, *self.threshold_ids, *self.probe_ids, *self.snapshots])
@@ -73,23 +73,22 @@ class JobRecord(Value):
         return store.run(self.run_id)
 
     def subjects(self, store: Store) -> list[Folder]:
-        """The model, the model at earlier steps, and the baselines."""
+        """List the folders of the model, of its snapshots and of the baselines."""
         models = filter(None, [self.run_id, *(run_id for _, run_id in self.snapshots)])
         return [*map(store.run, models), *map(store.baseline, self.baseline_ids)]
 
-    def by_step(self) -> list["JobRecord"]:
-        """A job for each snapshot, and last one for the finished model, each with its `step`."""
+    def split_by_step(self) -> list["JobRecord"]:
+        """Return a job for each snapshot and then for the finished model, each with its `step`."""
         stages = [(n, {"run_id": run, "threshold_ids": ()}) for n, run in self.snapshots]
         return [
-            self.at_its_end().model_copy(update={"settings": self.settings | {"step": n}, **own})
-            for n, own in [*stages, (self.settings["train.steps"], {})]
+            self.model_copy(
+                update={"settings": self.settings | {"step": n}, "snapshots": (), **ids}
+            )
+            for n, ids in [*stages, (self.settings["train.steps"], {})]
         ]
 
-    def at_its_end(self) -> "JobRecord":
-        return self.model_copy(update={"snapshots": ()})
-
     def cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
-        """Each (predictor, cell id) that this job needs."""
+        """Yield each (predictor, cell id) that this job needs."""
         skipped = {(absent.baseline_id, absent.cell_id) for absent in self.left_out}
         for folder in self.subjects(store):
             for cell_id in self.cell_ids:
@@ -97,7 +96,7 @@ class JobRecord(Value):
                     yield folder, cell_id
 
     def probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
-        """Each (predictor, cell id, file)."""
+        """Yield the (predictor, cell id, file) of each probe."""
         for folder, cell_id in self.cells(store):
             for probe_id in self.probe_ids[self.cell_ids.index(cell_id) :: len(self.cell_ids)]:
                 if (folder.id, probe_id) not in self.unprobed:
@@ -107,7 +106,7 @@ class JobRecord(Value):
         return [self.model(store).threshold(name) for name in self.threshold_ids]
 
     def records(self, store: Store) -> list[Path]:
-        """The JSON file of each result that it asks for."""
+        """List the JSON file of each result that this job asks for."""
         summaries = [folder.summary(cell_id) for folder, cell_id in self.cells(store)]
         return summaries + self.thresholds(store) + [path for _, _, path in self.probes(store)]
 
@@ -155,41 +154,41 @@ class SweepRecord(Value):
         write_json(store.sweeps / f"{self.id}.json", record)
 
 
-def _read(path: Path) -> SweepRecord:
+def _read_sweep(path: Path) -> SweepRecord:
     with reading(path, KeyError, TypeError, IndexError, AttributeError):
-        return SweepRecord.model_validate(migrations.sweep(read_json(path)))
+        return SweepRecord.model_validate(migrations.migrate_sweep(read_json(path)))
 
 
-def _names(sweep_id: str) -> set[str]:
+def _short_names(sweep_id: str) -> set[str]:
     return {sweep_id, *sweep_id.rsplit("-", 1)}
 
 
-def _may_be(sweep_id: str, name: str) -> bool:
-    """An experiment's sweeps have ids that start with the name of its file."""
-    return name in _names(sweep_id) or sweep_id.startswith(f"{Path(name).name}-")
+def _may_match(sweep_id: str, name: str) -> bool:
+    """Test an id without reading its record. An experiment's ids start with its file's name."""
+    return name in _short_names(sweep_id) or sweep_id.startswith(f"{Path(name).name}-")
 
 
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
-    """All that can be read, or those in `only`: ids, hashes, experiments or experiment-scales."""
-    found = []
+    """Load all readable sweeps, or those named in `only` by id, hash or experiment."""
+    sweeps = []
     for path in sorted(store.sweeps.glob("[!.]*.json")):
         try:
-            if not only or any(_may_be(path.stem, name) for name in only):
-                found.append(_read(path))
+            if not only or any(_may_match(path.stem, name) for name in only):
+                sweeps.append(_read_sweep(path))
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
             log.warning("%s. %s", str(error).splitlines()[0], remedy)
-    names = {sweep.id: {*_names(sweep.id), sweep.experiment} for sweep in found}
-    if unknown := [name for name in only if not any(name in own for own in names.values())]:
+    names = {sweep.id: {*_short_names(sweep.id), sweep.experiment} for sweep in sweeps}
+    if unknown := [name for name in only if not any(name in aliases for aliases in names.values())]:
         known = ", ".join(sweep.name for sweep in load_sweeps(store)) or "none"
         raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")
-    return [sweep for sweep in found if not only or names[sweep.id] & set(only)]
+    return [sweep for sweep in sweeps if not only or names[sweep.id] & set(only)]
 
 
 def find_sweep(store: Store, name: str) -> SweepRecord:
-    if len(found := load_sweeps(store, [name])) > 1:
-        raise UserError(f"{name!r} could be {', '.join(sweep.id for sweep in found)}: name one")
-    return found[0]
+    if len(sweeps := load_sweeps(store, [name])) > 1:
+        raise UserError(f"{name!r} could be {', '.join(sweep.id for sweep in sweeps)}: name one")
+    return sweeps[0]
 
 
 def training_command(arguments: Sequence[str], store: Store) -> str:

@@ -1,6 +1,6 @@
-"""Where a mean error does not exist, or has no interval that can be trusted.
+"""Finding where a mean error is infinite, or has no interval that can be trusted.
 
-It is worked out from a stored record as it is read, so it holds for results of any release.
+This is worked out from a stored record as it is read, so it holds for results of any release.
 """
 
 import math
@@ -31,7 +31,7 @@ Record = Mapping[str, Any]
 
 
 def spike(dim: int, degree: int = 1) -> range:
-    """The ks at which noise gives least squares an infinite mean error.
+    """Return the ks at which noise gives least squares an infinite mean error.
 
     They are those within 1 of the number of unknowns. With one input, all k inputs are within
     `t` of 0 with chance `t^k`, and the error is then of order `t^(-2 degree)`.
@@ -51,7 +51,7 @@ def _degree(task: Record) -> int:
 
 
 def _least_df(noise: Any) -> float:
-    """Of any Student's t in it: one noise may hold others."""
+    """Return the least degrees of freedom of any Student's t in a noise, which may hold others."""
     if isinstance(noise, dict) and noise.get("_target_") == f"{_DATA}StudentT":
         return float(noise["df"])
     parts = noise.values() if isinstance(noise, dict) else noise if isinstance(noise, list) else ()
@@ -59,7 +59,7 @@ def _least_df(noise: Any) -> float:
 
 
 def _known_spike(record: Record) -> range:
-    """What a linear fit cannot express acts on it as noise does."""
+    """Return the spike that theory gives. What a linear fit cannot express acts as noise does."""
     cell, task = record["spec"], _base_task(record)
     is_linear = task["_target_"].removeprefix(_DATA) in _LINEAR_IN_FEATURES
     if not cell["sigma"] and (is_linear or min(record["by_k"]["error"]) < EXACT):
@@ -71,7 +71,7 @@ def _known_spike(record: Record) -> range:
 
 
 def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
-    """Around the k whose mean is furthest above its median, if a few prompts carry that mean."""
+    """Return the ks around the mean that is furthest above its median, if few prompts carry it."""
     mean, median, low, high = (np.array(by_k[k]) for k in ("error", "median", "ci_low", "ci_high"))
     skew = mean / median.clip(min=EXACT) * ((median > EXACT) & (high - low > mean / 2))
     peak = ks[skew.argmax()]
@@ -79,7 +79,7 @@ def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
 
 
 def _is_bounded(label: Record) -> bool:
-    """A model's outputs are bounded, unless it is an estimator."""
+    """Whether its outputs are bounded. A network's are, and an estimator's are not."""
     return "run_id" in label and ESTIMATOR_CLASS not in label
 
 
@@ -107,7 +107,7 @@ def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[in
 
 
 def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """At each of a result's `ks`. `label` has its settings."""
+    """Whether the mean error is finite at each of `ks`. `label` has the result's settings."""
     if label["infinite_variance"]:
         return np.full(len(ks), _is_bounded(label) and record["spec"]["target"] == "clean")
     return ~np.isin(ks, _spiking_ks(label, record, ks))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from icl_noise.errors import UserError
-from icl_noise.report.summary import as_text, threshold_lines, weak_model_error
+from icl_noise.report.summary import format_summary, format_thresholds, weak_model_error
 from icl_noise.specs.settings import describe
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import JobRecord, SweepRecord
@@ -61,9 +61,9 @@ def _too_weak(jobs: Sequence[JobRecord], store: Store) -> str | None:
 def _summarise(sweep: SweepRecord, store: Store, logs: Path) -> None:
     finished = [job for job in sweep.jobs if not job.missing(store)]
     if finished and sweep.experiment != "table1":
-        print(f"\n{as_text(finished, store)}\n")
+        print(f"\n{format_summary(finished, store)}\n")
     if searched := [job for job in finished if job.threshold_ids]:
-        print(f"\n{threshold_lines(searched, store)}\n")
+        print(f"\n{format_thresholds(searched, store)}\n")
     for folder in {mark.read_text("utf-8") for mark in logs.rglob(OFFLINE_MARK)}:
         runs = f"{_for_shell(Path(folder))}/offline-run-*"
         print(f"W&B ran offline. To upload, run `wandb login` and then: wandb sync {runs}")

@@ -27,7 +27,7 @@ from icl_noise.data import Text
 from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import ChoosesKs
-from icl_noise.report.options import figure_problems
+from icl_noise.report.options import find_figure_problems
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep import search
 from icl_noise.sweep.job import Job, record_of
@@ -232,7 +232,7 @@ def _grid(command: Command, loader: Loader) -> Composed:
             problems += _unfit_for_the_paper(jobs, asked)
     if experiment.figures and not problems:
         kinds = list(dict.fromkeys(kind for job in jobs for kind in job.config.measurements))
-        problems += figure_problems(
+        problems += find_figure_problems(
             experiment.figures, [job.record.settings for job in jobs], kinds
         )
     if problems:

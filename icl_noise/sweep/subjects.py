@@ -27,7 +27,7 @@ from icl_noise.store.checksums import check_tensor_file
 from icl_noise.store.files import copy_file, read_json, write_json
 from icl_noise.store.health import check_imported, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import register, write_table
+from icl_noise.store.records import write_spec, write_table
 from icl_noise.store.results import read_history
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import digest
@@ -62,7 +62,7 @@ class Subject(ABC):
 
 def register_untrained(run: Folder, spec: LanguageModelSpec | EstimatorSpec, **facts: str) -> None:
     """Store a model that needs no training as a finished run with an empty history."""
-    register(run, spec, labels.names_of(spec))
+    write_spec(run, spec, labels.names_of(spec))
     done = {"device": None, **facts}
     if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
         write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))
@@ -92,7 +92,7 @@ class BaselineSubject(Subject):
             if not mark.exists():
                 check_causal(self.baseline, cell, next(blocks_of([cell.drawn]))[0])
                 marks.append(mark)
-        register(folder, self.spec, labels.names_of(self.spec))
+        write_spec(folder, self.spec, labels.names_of(self.spec))
         for mark in marks:
             write_json(mark, {})
 
@@ -144,7 +144,9 @@ class NetworkSubject(Subject):
             yield snapshot.folder(store)
 
     def _register(self, store: Store) -> None:
-        register(self.folder(store), self.spec, labels.names_of(self.spec, self.recipe, self.scale))
+        write_spec(
+            self.folder(store), self.spec, labels.names_of(self.spec, self.recipe, self.scale)
+        )
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         run = self.folder(store)
@@ -261,7 +263,7 @@ class DefendedSubject(Subject):
         run, inner = self.folder(store), self.model.folder(store)
         columns = inner.read_spec()["columns"]
         names = labels.names_of(self.spec, columns.get("recipe"), columns.get("scale"))
-        register(run, self.spec, names)
+        write_spec(run, self.spec, names)
         done = read_json(inner.done)
         done["parent_sha256"] = done.pop("weights_sha256", None)
         if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):

@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icl_noise.report.statistics import as_excess, further_measures, measured, with_statistic
+from icl_noise.report.statistics import (
+    list_task_measures,
+    select_excess,
+    select_measure,
+    substitute_medians,
+)
 from icl_noise.specs.measurements import PROBED_ALONG
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -35,7 +40,7 @@ def section_name(sigma: float, measure: str = "error") -> str:
 
 def _with_sections(table: pd.DataFrame) -> pd.DataFrame:
     """Add each row's `section`. A median replaces a heavy-tailed mean, in its own section."""
-    rows = with_statistic(table, table.heavy_tails)
+    rows = substitute_medians(table, table.heavy_tails)
     prefix = rows.statistic.map({"mean": "", "median": "median_"})
     return rows.assign(prefix=prefix, section=prefix + rows.sigma_test.map(section_name))
 
@@ -84,10 +89,10 @@ class MetricLogger:
         model_rows = table[table.run_id.notna()].assign(name=MODEL)
         table = pd.concat([table.assign(name=names)[names != MODEL], model_rows], ignore_index=True)
         errors = _with_sections(table)
-        excess = as_excess(errors)
+        excess = select_excess(errors)
         parts = [errors, excess.assign(section=excess.section.str.replace("error", "excess"))]
-        for measure in further_measures(table):
-            rows = measured(table, measure)
+        for measure in list_task_measures(table):
+            rows = select_measure(table, measure)
             parts.append(rows.assign(section=[section_name(s, measure) for s in rows.sigma_test]))
         curves = pd.concat(parts)
         curves = curves.assign(metric=curves.section + "/" + curves.name)
@@ -113,7 +118,7 @@ class MetricLogger:
         self._run.define_metric("by_step/*", step_metric="step")
         for row in _with_sections(rows).sort_values("step").to_dict("records"):
             values = {row["section"]: row["error"]}
-            values |= {section_name(row["sigma_test"], m): row[m] for m in further_measures(rows)}
+            values |= {section_name(row["sigma_test"], m): row[m] for m in list_task_measures(rows)}
             self._run.log({"step": row["step"], **{f"by_step/{k}": v for k, v in values.items()}})
 
     def _log_probe(self, record: Mapping[str, Any]) -> None:

@@ -23,8 +23,13 @@ from icl_noise.specs.fingerprints import fingerprints, remember_sources
 from icl_noise.store.files import write_json
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import Shelf, refuse_if_edited, supersede, why_outdated
-from icl_noise.store.records import copy_of, write_result
+from icl_noise.store.lineage import (
+    archive_stale_results,
+    explain_outdated,
+    refuse_if_edited,
+    supersede,
+)
+from icl_noise.store.records import weights_or_code_hash, write_result
 from icl_noise.sweep.job import Job
 from icl_noise.sweep.launch import (
     FAILURE_FILE,
@@ -51,7 +56,9 @@ def outdated(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) ->
     specs = {mark.with_suffix(".json"): spec for mark, spec in marks.items() if mark.exists()}
     if specs or any(path.exists() for path in (folder.spec, folder.done, folder.checkpoint)):
         specs[folder.spec] = subject.spec
-    reasons = {path: why_outdated(folder, path, fingerprints(spec)) for path, spec in specs.items()}
+    reasons = {
+        path: explain_outdated(folder, path, fingerprints(spec)) for path, spec in specs.items()
+    }
     return {path: why for path, why in reasons.items() if why}
 
 
@@ -66,8 +73,8 @@ def _complete(
     folder = subject.folder(store)
     with store.lock(folder.id):
         repair_results(folder, [measurement.files(folder) for measurement in wanted])
-        before = copy_of(folder)
-        Shelf(store).take(folder, outdated(folder, subject, wanted))
+        before = weights_or_code_hash(folder)
+        archive_stale_results(folder, outdated(folder, subject, wanted))
         subject.ensure(store, wrapped or bool(_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _missing(folder, wanted):
@@ -83,7 +90,7 @@ def _complete(
                 if subject.log_name:
                     log.info("  %s: %s", subject.log_name, kind.describe(specs))
                 kind.run(predictor, folder, specs)
-    if before not in (None, copy_of(folder)):
+    if before not in (None, weights_or_code_hash(folder)):
         supersede(store, {}, replaced=[folder.id])
 
 

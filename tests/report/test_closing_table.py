@@ -7,7 +7,7 @@ import pytest
 
 from icl_noise import load_results, summarise
 from icl_noise.cli import figures
-from icl_noise.report.summary import as_text
+from icl_noise.report.summary import format_summary
 from icl_noise.store.layout import Store
 from tests.helpers import sweep
 
@@ -15,7 +15,7 @@ SMALL = ("model=none", "eval.prompts=16", "sigma_test=1")
 
 
 def printed(root, *words):
-    return as_text(sweep(root, *SMALL, *words).jobs, Store.open(root))
+    return format_summary(sweep(root, *SMALL, *words).jobs, Store.open(root))
 
 
 def names_by_k(text, measure="error"):
@@ -50,7 +50,7 @@ def test_a_text_has_no_k_equal_d(tmp_path):
 def test_a_predictor_that_stops_early_is_shown_beside_the_others(tmp_path, unrendered):
     record = sweep(tmp_path, *SMALL, "task.dim=2", "baseline=[ridge,huber]", "eval.ks=[5,7]")
     store, results = Store.open(tmp_path), load_results(tmp_path)
-    text = as_text(record.jobs, store)
+    text = format_summary(record.jobs, store)
     assert names_by_k(text) == {2: ["ridge"], 7: ["Huber (ks=[5,7])", "ridge"], 10: ["ridge"]}
     assert "eval.ks" in text
     table = summarise(results).set_index("predictor")

@@ -225,7 +225,7 @@ def test_the_files_and_the_closing_table_hold_that_summary(store, rates, results
     np.testing.assert_allclose(
         sorted(pd.read_csv(folder / "summary.csv").error), sorted(table.error)
     )
-    both_ks = summary.as_text(rates.jobs, store)
+    both_ks = summary.format_summary(rates.jobs, store)
     closing = both_ks[both_ks.index("Mean error at k = 10") :]
     values = re.findall(r"(\d+\.\d+) [±[]", closing)
     assert re.findall(r"(\d+\.\d+) [±[]", (folder / "summary.md").read_text("utf-8")) == values
@@ -278,7 +278,7 @@ def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
 
 
 def test_the_table_gives_every_setting_its_own_row(store):
-    table = summary.as_text(by_hand(store, SEEDS + OTHERS).jobs, store)
+    table = summary.format_summary(by_hand(store, SEEDS + OTHERS).jobs, store)
     assert table.count("transformer") == 2 * 4  # at k = d and at the last k
     assert table.count("least squares") == 2 * 2
 

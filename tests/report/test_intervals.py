@@ -5,13 +5,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from icl_noise.report.intervals import jackknife, of_draws, ratio
-from icl_noise.store.batches import batch_sizes, leave_one_out, means_of
+from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
 
 
 def rows(errors):
     """From `(seeds, prompts)` to what a claim works with."""
     sizes = batch_sizes(errors.shape[1])
-    return np.array([leave_one_out(means_of(seed[:, None]), sizes)[:, 0] for seed in errors])
+    return np.array(
+        [leave_one_out(compute_batch_means(seed[:, None]), sizes)[:, 0] for seed in errors]
+    )
 
 
 @given(st.integers(2, 500))

@@ -114,7 +114,7 @@ def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
     # At k = d the error is F(1, 1) times sigma squared, whose median is 1.
     assert table.ci_low["least_squares"] < stats.f.median(1, 1) < table.ci_high["least_squares"]
     assert table.best[table.best].index.tolist() == ["ridge"]
-    lines = summary.as_text(record.jobs, store).splitlines()
+    lines = summary.format_summary(record.jobs, store).splitlines()
     assert [line.split("  ")[0] for line in lines if "(median)" in line] == ["least squares"]
     assert summary.final_error(record.jobs[0], store) < 10
 

@@ -20,7 +20,7 @@ from icl_noise.cli import runs
 from icl_noise.predictors import Baseline, Huber, NearestNeighbours, Ridge, Sklearn
 from icl_noise.specs import BaselineSpec, EvalSpec, TrainSpec, labels, settings
 from icl_noise.store.layout import Store
-from icl_noise.store.results import table_of
+from icl_noise.store.results import tabulate_settings
 from icl_noise.store.sweeps import find_sweep, load_sweeps
 from tests.helpers import ROOT, SPECK, drawn_lines, sweep
 from tests.store.helpers import job, run
@@ -61,7 +61,7 @@ CHANGES = {
 
 
 def assert_told_apart(specs, rows):
-    table = table_of(rows)
+    table = tabulate_settings(rows)
     assert len(table.drop_duplicates()) == len({spec.id for spec in specs})
     table.to_parquet()
 

@@ -9,7 +9,7 @@ import pytest
 from icl_noise import UserError, load_model, load_prompts, load_results, plot, summarise
 from icl_noise.config.remake import overrides_for
 from icl_noise.data import Linear, Pool, ScaledWeights, Skewed, Sparse
-from icl_noise.report.summary import as_text
+from icl_noise.report.summary import format_summary
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
@@ -137,7 +137,7 @@ def test_classes_are_trained_on_cross_entropy_and_shown_by_accuracy(tmp_path, un
     losses = read_history(record.jobs[0].model(store)).loss
     assert losses[-10:].mean() == pytest.approx(model.log_loss.mean(), abs=0.05)
     assert re.search(
-        r"Mean accuracy at k = 10\n.*\ntransformer +0\.\d+ [±[]", as_text(record.jobs, store)
+        r"Mean accuracy at k = 10\n.*\ntransformer +0\.\d+ [±[]", format_summary(record.jobs, store)
     )
     lines = drawn_lines(plot(record.id, tmp_path, measure="accuracy").axes[0])
     np.testing.assert_allclose(lines["transformer"], model.accuracy)
@@ -152,7 +152,7 @@ def test_baselines_can_be_tested_alone(tmp_path, unrendered):
     store = Store.open(tmp_path)
     assert not store.runs()
     assert record.jobs[0].cell_ids == job("task.dim=2", "sigma_test=1").record.cell_ids
-    assert "least squares" in as_text(record.jobs, store)
+    assert "least squares" in format_summary(record.jobs, store)
     draw_store(store)
     assert "nothing trained" in (store.figures / record.id / "compare_error.txt").read_text()
 

@@ -13,7 +13,7 @@ from icl_noise.data import Classification, Linear, WorstCase
 from icl_noise.measures.attacks import worst_changes
 from icl_noise.measures.errors import predict_at
 from icl_noise.predictors import Defence, Filter, Ridge
-from icl_noise.report.summary import as_text
+from icl_noise.report.summary import format_summary
 from icl_noise.store.export import export
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
@@ -39,7 +39,7 @@ def test_one_model_is_trained_and_each_defence_is_labelled(swept):
     rows = load_results(store.root).query("k == 10 and sigma_test == 0")
     passes = rows.dropna(subset="run_id").set_index("defence").passes.fillna(1)
     assert passes.to_dict() == {"filter": 9, "average": 8, "none": 1}
-    assert "at most: average 8, filter 9." in as_text(record.jobs, store)
+    assert "at most: average 8, filter 9." in format_summary(record.jobs, store)
     table = summarise(load_results(store.root)).query("predictor == 'transformer'")
     assert (len(table), set(table.seeds)) == (6, {1})
 
