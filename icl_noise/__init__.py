@@ -17,8 +17,8 @@ if TYPE_CHECKING:
         run,
         sample_prompts,
     )
+    from icl_noise.report.api import plot, to_latex
     from icl_noise.report.summary import summarise
-    from icl_noise.report.sweeps import plot
     from icl_noise.store.results import load_results
 
 __all__ = [
@@ -35,8 +35,14 @@ __all__ = [
     "run",
     "sample_prompts",
     "summarise",
+    "to_latex",
 ]
-_MODULES = {"load_results": "store.results", "plot": "report.sweeps", "summarise": "report.summary"}
+_MODULES = {
+    "load_results": "store.results",
+    "plot": "report.api",
+    "to_latex": "report.api",
+    "summarise": "report.summary",
+}
 
 
 def __getattr__(name: str) -> Any:

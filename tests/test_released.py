@@ -69,12 +69,20 @@ def test_a_command_keeps_its_ids(arguments, monkeypatch):
     for job in jobs:
         ids |= {*job.cell_ids, *job.baseline_ids, *job.threshold_ids, *job.probe_ids}
     expected = IDS[arguments]
-    if floors := {name for name in expected["results"] if name.startswith("posterior_mean")}:
-        assert set(expected["results"]) - ids == floors  # it has a later version
-        return
-    assert sorted(ids) == expected["results"]
+    # The posterior mean has a later version, and so another id, as have the jobs that name it.
+    outdated = {name for name in expected["results"] if name.startswith("posterior_mean")}
+    current = {name for name in ids if name.startswith("posterior_mean")}
+    assert (len(current), current & outdated) == (len(outdated), set())
+    assert sorted(ids - current | outdated) == expected["results"]
+    if outdated:
+        jobs = [with_baseline(job, *current, *outdated) for job in jobs]
     assert [job.key for job in jobs] == expected["jobs"]
     assert record_of([], jobs).id == expected["sweep"]
+
+
+def with_baseline(job, current_id, old_id):
+    ids = tuple(old_id if name == current_id else name for name in job.baseline_ids)
+    return job.model_copy(update={"baseline_ids": ids})
 
 
 def test_wandb_keeps_its_config_keys():
@@ -127,24 +135,23 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(
     composed = grid("-m", *QUIET, *words, f"store='{store.root}'")
     new = repeat(composed, store.root)
     after = stamps(store.root, *FILES)
+    changed = {path.relative_to(store.root).parts[1] for path, _ in after.items() ^ before.items()}
+    outdated = {name for name in old.jobs[0].baseline_ids if name.startswith("posterior_mean")}
     if "noise._target_=released_lab.Shift" in words:  # its fingerprint covered the class alone
-        (shelf,) = {path.name for path in store.superseded.glob("*/runs/*")}
-        assert (new.id, shelf) == (old.id, old.jobs[0].run_id)
-        np.testing.assert_allclose(load_results(store.root, new.id).error, stored.error, rtol=2e-3)
-        return
-    assert before.items() <= after.items()
-    if any(name.startswith("posterior_mean") for name in old.jobs[0].baseline_ids):
-        # It has a later version.
-        added = {path.relative_to(store.root).parts[1] for path in after.keys() - before}
-        assert [name.split("-")[0] for name in added] == ["posterior_mean"]
+        assert {path.name for path in store.superseded.glob("*/runs/*")} == {old.jobs[0].run_id}
+        assert new.id == old.id
+    elif outdated:  # it has a later version, which now gives the optimal error
+        assert changed == set(new.jobs[0].baseline_ids) - set(old.jobs[0].baseline_ids)
+        assert [name.split("-")[0] for name in changed] == ["posterior_mean"]
         floors = load_results(store.root).groupby(["cell_id", "k"]).floor.max().dropna()
-        again = load_results(store.root, new.id).groupby(["cell_id", "k"]).floor.max().dropna()
-        pd.testing.assert_series_equal(floors, again)
-        return
-    assert (new.id, after) == (old.id, before)
+        latest = load_results(store.root, new.id).groupby(["cell_id", "k"]).floor.max().dropna()
+        pd.testing.assert_series_equal(floors, latest)
+    else:
+        assert (new.id, changed) == (old.id, set())
     for was, now in zip(old.jobs, new.jobs, strict=True):
         known = {key: value for key, value in was.settings.items() if value is not None}
         known.pop("study", None)
+        known.pop("baseline.posterior_mean.sweeps", None)  # its default changed with its version
         assert known.items() <= now.settings.items()
 
     fresh = Store(shutil.copytree(store.root, tmp_path / "fresh"))
@@ -152,8 +159,14 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(
         shutil.rmtree(folder.path)
     shutil.rmtree(fresh.trunks, ignore_errors=True)
     repeat(composed, fresh.root)
-    again = load_results(fresh.root, sweep_id)
+    again = load_results(fresh.root, new.id)
     assert set(again.pop("icl_noise_version")) == {__version__}
+    if outdated:
+        derived = again.filter(regex="floor|excess|^baseline\\.").columns
+        again, stored = (
+            rows.query("predictor != 'posterior_mean'").drop(columns=derived, errors="ignore")
+            for rows in (again, stored)
+        )
     # Other processors round in other ways.
     pd.testing.assert_frame_equal(again, stored[again.columns], rtol=2e-3, atol=1e-4)
     for job in old.jobs:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from icl_noise.report import labels
-from icl_noise.report.grid import Grid
-from icl_noise.report.sweeps import Exhibit, Output
+from icl_noise.report.grid import ResultGrid
+from icl_noise.report.sweeps import FigureWriter, PageItem
 
 PAPER = {
     "gaussian": 0.45,
@@ -23,23 +23,25 @@ _CRITERIA = {
 _COLUMNS = ["conventions", "test_noise", "criterion", "paper", "sigma", "ci_low", "ci_high"]
 
 
-def write(grid: Grid, output: Output, title: str) -> list[Exhibit]:
+def write_table(grid: ResultGrid, writer: FigureWriter, title: str) -> list[PageItem]:
     numbers, lines = [], dict[str, dict[str, str]]()
     for conventions in grid.values("conventions"):
         for noise in grid.values("test_noise"):
-            line = grid.where(conventions=conventions, test_noise=noise)
-            theirs = f"{PAPER[noise]:.2f}" if noise in PAPER else ""
-            cells = lines.setdefault(noise, {"noise": labels.name_in_words(noise), "paper": theirs})
-            for criterion in line.searches(line.jobs[0]):
-                found = line.threshold(criterion)
-                column = labels.name_in_words(criterion)
-                cells[column if conventions == "ours" else f"{column} ({conventions})"] = str(found)
-                sigmas = (PAPER.get(noise), *found.sigma, found.low, found.high)
-                numbers.append((conventions, noise, criterion, *sigmas, str(found)))
+            jobs = grid.where(conventions=conventions, test_noise=noise)
+            published = f"{PAPER[noise]:.2f}" if noise in PAPER else ""
+            cells = lines.setdefault(
+                noise, {"noise": labels.display_name(noise), "paper": published}
+            )
+            for criterion in jobs.read_searches(jobs.jobs[0]):
+                estimate = jobs.threshold(criterion)
+                column = labels.display_name(criterion)
+                cells[column if conventions == "ours" else f"{column} ({conventions})"] = str(
+                    estimate
+                )
+                sigmas = (PAPER.get(noise), *estimate.sigma, estimate.low, estimate.high)
+                numbers.append((conventions, noise, criterion, *sigmas, str(estimate)))
     rows = pd.DataFrame(numbers, columns=[*_COLUMNS, "searched_from", "searched_to", "as_text"])
-    notes = [
-        f"{labels.name_in_words(name)}: {_CRITERIA[name]}." for name in rows.criterion.unique()
-    ]
+    notes = [f"{labels.display_name(name)}: {_CRITERIA[name]}." for name in rows.criterion.unique()]
     if "authors" in grid.values("conventions"):
         shown = grid.where(conventions="authors").settings["eval.points"] - 1
         notes.append(
@@ -47,9 +49,11 @@ def write(grid: Grid, output: Output, title: str) -> list[Exhibit]:
             f"{shown} demonstrations."
         )
     notes.append(
-        f"Brackets are 90% intervals over {grid.covered()}. < marks a criterion met nowhere in the "
-        "searched range, and > one still met at its top."
+        f"Brackets are 90% intervals over {grid.sampling_units()}. < marks a criterion met "
+        "nowhere in the searched range, and > one still met at its top."
     )
-    table = Exhibit(pd.DataFrame(lines.values()).fillna(""), labels.caption(grid, title, notes))
-    output.tables("table1", grid, rows, [table])
+    table = PageItem(
+        pd.DataFrame(lines.values()).fillna(""), labels.make_caption(grid, [title, *notes])
+    )
+    writer.write_tables("table1", rows, [table])
     return [table]

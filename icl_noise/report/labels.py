@@ -2,29 +2,33 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from icl_noise.report.grid import Grid, loss_window
+from icl_noise.report.grid import ResultGrid, loss_window
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.settings import differing, distinguishing, section, text
+from icl_noise.specs.settings import differing, section, text
 from icl_noise.store.files import read_json
 
 _NAMES = {
-    **{"ridge_cv": "cross-validated ridge", "huber": "Huber", "lad": "LAD", "lasso": "Lasso"},
-    **{"gaussian": "Gaussian", "poisson": "Poisson", "laplace": "Laplace", "cauchy": "Cauchy"},
+    **{name: name.title() for name in ("huber", "lasso", "llama", "mamba")},
+    **{name: name.title() for name in ("gaussian", "poisson", "laplace", "cauchy")},
+    **{"ridge_cv": "cross-validated ridge", "bayesian_ridge": "Bayesian ridge", "lad": "LAD"},
     **{"student_t": "Student's t", "salt_pepper": "salt and pepper", "relu": "ReLU"},
-    **{
-        "gpt2": "GPT-2",
-        "llama": "Llama",
-        "lstm": "LSTM",
-        "mamba": "Mamba",
-        "naive_bayes": "naive Bayes",
-        "bayesian_ridge": "Bayesian ridge",
-    },
+    **{"gpt2": "GPT-2", "lstm": "LSTM", "naive_bayes": "naive Bayes"},
+}
+_KEY_NAMES = {
+    "k": "demonstrations k",
+    "sigma_train": "training noise σ",
+    "sigma_test": "test noise σ",
+    "noise": "training noise",
+    "test_noise": "test noise",
+    "test_inputs": "test inputs",
+    "task.dim": "dimension d",
+    "push": "push on one label",
+    "back": "demonstrations back from the query",
 }
 _VALUES = {
     **dict.fromkeys(("noise", "test_noise"), "{} noise"),
@@ -42,238 +46,220 @@ _VALUES = {
 }
 _MEASURES = {
     "median": "median error",
-    "excess": "excess over the floor",
+    "excess": "excess over the optimal error",
     "shrinkage.penalty": "closest ridge penalty",
     "shrinkage.distance": "squared distance from that ridge",
-    "influence.move": "move, the way least squares goes",
+    "influence.move": "move in the direction of least squares",
     "influence.size": "size of the move",
     "position.rise": "rise in error",
     "attention.ratio": "attention, corrupted / clean",
 }
-MOST_KEYS = 4
+MAX_LISTED_KEYS = 4
 """In a list of the settings that differ."""
 _EMPTY = ("null", "nan", "<NA>", "None")
-# Each is said if all the jobs agree on it.
-_FACTS = {
-    "task": "{}",
-    "task.dim": "d = {}",
-    "architecture": "architecture {}",
-    "model": "model {}",
-    "model.template": "template {!r}",
-    "train.steps": "{:,} steps",
-    "train.clean_steps": "the first {:,} of them clean",
-    "recipe": "recipe {}",
-    "recipe.read_in": "{} tokens",
-    "noise": "training noise {}",
-    "sigma_train": "trained at σ = {:g}",
-    "defence": "defence {}",
-    "inputs": "training inputs {}",
-    "test_task": "test task {}",
-    "test_inputs": "test inputs {}",
-    "test_noise": "test noise {}",
-    "eval.target": "scored against the {} label",
-    "eval.prompts": "{:,} prompts",
-}
+_TRAINING_SETTINGS = (
+    *("task", "task.dim", "inputs", "noise", "sigma_train", "architecture", "recipe"),
+    *("recipe.read_in", "recipe.read_out", "train.steps", "train.clean_steps"),
+)
+_TEST_SETTINGS = (
+    "defence",
+    "test_task",
+    "test_inputs",
+    "test_noise",
+    "eval.target",
+    "eval.prompts",
+)
+_PLAIN_VALUES = {"standard", "none", "gpt2", "label", 0, None}
+"""A caption leaves out a setting that has only these values."""
 
 
-def code_point(sign: str) -> str:
-    return f"<U+{ord(sign):04X}>"
+class Caption(NamedTuple):
+    text: str
+    """What a figure or table shows, for a reader."""
+    settings: str = ""
+    source: str = ""
+    """The ids of its sweep and of any parent models."""
+
+    @property
+    def details(self) -> str:
+        return f"{self.settings} {self.source}".strip()
+
+    def __str__(self) -> str:
+        return f"{self.text}\n\n{self.details}"
 
 
-def one_line(words: str) -> str:
-    """With a sign for whatever would break a line, or could not be seen in it."""
+def code_point(character: str) -> str:
+    return f"<U+{ord(character):04X}>"
+
+
+def make_one_line(words: str) -> str:
+    """Replace whatever would break a line, or be invisible in it, by a visible character."""
     words = re.sub(" {2,}", lambda spaces: "␣" * len(spaces[0]), words)
     words, unseen = words.replace("\n", "↵").replace("\t", "⇥"), ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(code_point(s) if unicodedata.category(s) in unseen else s for s in words)
-
-
-def sentence(words: str) -> str:
-    return words if words.endswith((".", "?", "!")) else f"{words}."
 
 
 def with_options(name: str, options: str) -> str:
     return f"{name} ({options})" if options else name
 
 
-def name_in_words(name: str) -> str:
-    """A language model's name, which may be a path, stays as it is."""
+def display_name(name: str) -> str:
+    """Return a name as it is shown. A language model's, which may be a path, stays as it is."""
     return _NAMES.get(name, name.replace("_", " ") if re.fullmatch("[a-z_]+", name) else name)
 
 
 def predictor_label(name: str, options: str = "") -> str:
-    label = ("k-NN" if options else "3-NN") if name == "knn" else name_in_words(name)
+    label = ("k-NN" if options else "3-NN") if name == "knn" else display_name(name)
     return with_options(label, options)
 
 
-def in_words(view: View) -> str:
-    """What it measures."""
+def describe_keys(keys: Sequence[str]) -> str:
+    return " and ".join(_KEY_NAMES.get(key, key) for key in keys)
+
+
+def describe_measure(view: View) -> str:
     if view.against:
-        (words,) = phrases(view.against) or ["the default options"]
+        (words,) = describe_settings(view.against) or ["the default options"]
         link = "when" if words.startswith(("trained", "tested")) else "with"
-        own = "error / error" if view.is_ratio else f"{name_in_words(view.measure)}, less that"
-        return f"{own} {'of' if 'predictor' in view.against else link} {words}"
+        comparison = (
+            "error / error" if view.is_ratio else f"{display_name(view.measure)}, less that"
+        )
+        return f"{comparison} {'of' if 'predictor' in view.against else link} {words}"
     return _MEASURES.get(view.measure, re.sub("[._]", " ", view.measure))
 
 
-def _value(key: str, value: Any) -> str:
+def _describe_value(key: str, value: Any) -> str:
     if key.endswith("_options"):
         return str(value)
     if key in _VALUES:
-        return _VALUES[key].format(name_in_words(text(value))).replace("outliers noise", "outliers")
+        return _VALUES[key].format(display_name(text(value))).replace("outliers noise", "outliers")
     return text(value) if key == "model" else f"{key} = {text(value)}"
 
 
-def _condition(verb: str, sigma: Any, noise: Mapping[str, Any], data: Mapping[str, Any]) -> str:
+def _describe_condition(
+    verb: str, sigma: Any, noise: Mapping[str, Any], data: Mapping[str, Any]
+) -> str:
     is_clean = text(sigma) in ("0", "0.0") or "none" in (
         noise.get("noise"),
         noise.get("test_noise"),
     )
-    parts = [_value(*pair) for pair in (data if is_clean else {**data, **noise}).items()]
-    parts = list(filter(None, [*parts, "clean labels" * is_clean]))
-    level = "" if is_clean or sigma is None else f"at σ = {text(sigma)}"
-    words = " ".join(filter(None, [f"on {', '.join(parts)}" * bool(parts), level]))
-    return words and f"{verb} {words}"
+    parts = [_describe_value(*pair) for pair in (data if is_clean else {**data, **noise}).items()]
+    parts = list(filter(None, [*parts, "clean labels" if is_clean else ""]))
+    words = f" on {', '.join(parts)}" if parts else ""
+    if not is_clean and sigma is not None:
+        words += f" at σ = {text(sigma)}"
+    return words and verb + words
 
 
-def phrases(settings: Mapping[Any, Any]) -> list[str]:
-    """Settings in words, with what a model was trained on apart from what it was tested on."""
-    left = {key: value for key, value in settings.items() if text(value) not in _EMPTY}
+def describe_settings(settings: Mapping[Any, Any]) -> list[str]:
+    """Put settings into phrases, with the training apart from the test."""
+    remaining = {key: value for key, value in settings.items() if text(value) not in _EMPTY}
 
-    def taken(*sections: str) -> dict[str, Any]:
-        return {key: left.pop(key) for key in list(left) if section(key) in sections}
+    def pop_sections(*sections: str) -> dict[str, Any]:
+        return {key: remaining.pop(key) for key in list(remaining) if section(key) in sections}
 
-    trained = _condition("trained", left.pop("sigma_train", None), taken("noise"), taken("inputs"))
-    sigma, noise = left.pop("sigma_test", None), taken("test_noise")
-    tested = _condition("tested", sigma, noise, taken("test_task", "test_inputs"))
-    others = ", ".join(filter(None, (_value(*pair) for pair in left.items())))
+    trained = _describe_condition(
+        "trained", remaining.pop("sigma_train", None), pop_sections("noise"), pop_sections("inputs")
+    )
+    sigma, noise = remaining.pop("sigma_test", None), pop_sections("test_noise")
+    tested = _describe_condition("tested", sigma, noise, pop_sections("test_task", "test_inputs"))
+    others = ", ".join(filter(None, (_describe_value(*pair) for pair in remaining.items())))
     return list(filter(None, [others, trained, tested]))
 
 
-def of_rows(rows: pd.DataFrame, keys: Sequence[str], between: str = "; ") -> "pd.Series[str]":
-    """Each row's values of `keys` in words. Empty for a baseline to which they do not apply."""
+def describe_rows(rows: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":
+    """Put each row's values of `keys` into words: none for a baseline that lacks those keys."""
     if not keys:
         return pd.Series("", rows.index)
     groups = rows.groupby(list(keys), dropna=False, sort=False)
     words = []
     for values in groups.head(1)[list(keys)].to_dict("records"):
-        default = "default" * any(map(pd.notna, values.values()))
-        words.append(between.join(map(one_line, phrases(values))) or default)
+        default = "default" if any(map(pd.notna, values.values())) else ""
+        words.append("; ".join(map(make_one_line, describe_settings(values))) or default)
     return groups.ngroup().map(dict(enumerate(words)))
 
 
-def in_order(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-    """By `keys`: numbers in rising order, and names in the order in which they were run."""
+def label_series(rows: pd.DataFrame, view: View) -> pd.DataFrame:
+    """Add the labels of each row's predictor and hue, as `name` and `hue`, renamed as asked."""
+    names = map(predictor_label, rows.predictor, rows.predictor_options)
+    hues = describe_rows(rows, [key for key in view.hue if key != "predictor"])
+    return rows.assign(
+        name=[view.rename.get(name, name) for name in names],
+        hue=[view.rename.get(hue, hue) for hue in hues],
+    )
+
+
+def sort_rows(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """Sort by `keys`: numbers in rising order, and names in the order of the jobs."""
 
     def rank(values: "pd.Series[Any]") -> "pd.Series[Any]":
-        is_number = pd.api.types.is_numeric_dtype(values)
-        return (
-            values
-            if is_number
-            else values.map({v: i for i, v in enumerate(values.dropna().unique())})
-        )
+        if pd.api.types.is_numeric_dtype(values):
+            return values
+        return values.map({name: i for i, name in enumerate(values.dropna().unique())})
 
     return rows.sort_index().sort_values(list(keys), key=rank, kind="stable")
 
 
-def _goes_without_saying(grid: Grid, key: str) -> bool:
-    every = [job.settings for job in grid.jobs]
-    if key == "noise":
-        return grid.values("sigma_train") == [0]
-    if key in ("task", "task.dim"):  # with nothing trained, it is idle beside another test_task
-        return not any(
-            s["train.steps"] or s.get("test_task", s["task"]) == s["task"] for s in every
-        )
-    if key == "train.clean_steps":
-        return not any(s.get(key) for s in every)
-    if key == "test_task":
-        return all(s.get(key + o) == s["task" + o] for s in every for o in ("", "_options"))
-    if key in ("train.steps", "recipe", "sigma_train"):
-        return not any(s["train.steps"] for s in every)
-    usual = {"inputs": "standard", "test_inputs": "standard", "architecture": "gpt2"}
-    plain = (usual.get(key), "none")
-    return key in (*usual, "defence") and all(s.get(key) in plain for s in every)
-
-
-def _facts(grid: Grid) -> Iterator[str]:
-    for key, fact in _FACTS.items():
-        values = {job.settings.get(key) for job in grid.jobs}
-        if _goes_without_saying(grid, key):
+def _list_settings(grid: ResultGrid) -> Iterator[str]:
+    """Yield the main settings of the jobs as one would type them, each with its options."""
+    is_trained = any(grid.values("train.steps"))
+    training = _TRAINING_SETTINGS if is_trained else ("test_task.dim",)
+    for key in ("scale", "model", "model.template", *training, *_TEST_SETTINGS):
+        if set(grid.values(key)) <= _PLAIN_VALUES:
             continue
-        if f"{key}_options" not in grid.settings:
-            if len(values) == 1 and None not in values:
-                yield fact.format(*values)
-            continue
-        named = []
-        for name in grid.values(key):
-            each = [own.split(", ") for own in grid.where(**{key: name}).values(f"{key}_options")]
-            shared = ", ".join(option for option in each[0] if all(option in own for own in each))
-            if shared or len(values) == 1:
-                named.append(with_options(name, shared))
-        if named:
-            yield fact.format(
-                "such as " * (len(values) > 1 and key != "task") + " and ".join(named)
-            )
+        if key != "noise" or any(grid.values("sigma_train")):
+            options = "; ".join(filter(None, grid.values(f"{key}_options")))
+            yield with_options(f"{key}={text(grid.values(key))}", options)
 
 
-def _hardware(done: Mapping[str, Any]) -> str:
+def _describe_hardware(done: Mapping[str, Any]) -> str:
     return f"CPU ({done['cpu']})" if done["device"] == "cpu" else str(done["device"])
 
 
-def _origin(grid: Grid) -> str:
+def _describe_training(grid: ResultGrid) -> str:
     if all("imported" in job.settings for job in grid.jobs):
         return f"imported model {text(grid.values('imported'))}"
     if not (trained := [job for job in grid.jobs if job.settings["train.steps"]]):
         return "nothing trained"
-    machines = sorted({_hardware(read_json(job.model(grid.store).done)) for job in trained})
+    machines = sorted(
+        {_describe_hardware(read_json(job.model(grid.store).done)) for job in trained}
+    )
     seeds = sorted({job.settings["seed"] for job in trained})
     how = "fine-tuned" if all(job.settings.get("train.init_from") for job in trained) else "trained"
-    return f"seed{'s' * (len(seeds) > 1)} {text(seeds)}; {how} on {' and '.join(machines)}"
+    noun = "seeds" if len(seeds) > 1 else "seed"
+    return f"{noun} {text(seeds)}; {how} on {' and '.join(machines)}"
 
 
-def caption(grid: Grid, title: str, notes: Sequence[str]) -> str:
-    """It has no id, so it can go into a picture. `provenance` has those."""
-    told = (j.settings["task"] for j in grid.jobs if j.settings.get("recipe.read_out") == "weights")
-    if tasks := ", ".join(dict.fromkeys(told)):
-        notes = [f"With recipe.read_out=weights on {tasks}.", *notes]
-    facts = f"Scale {text(grid.values('scale'))}: {', '.join(_facts(grid))}, {_origin(grid)}."
-    return " ".join(filter(None, [sentence(title), facts, *notes]))
+def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str] = ()) -> Caption:
+    """Make a caption of `sentences`, with the jobs' settings apart from them."""
+    settings = f"Settings: {', '.join(_list_settings(grid))}; {_describe_training(grid)}."
+    if axes and (hidden := _find_hidden_keys(grid, axes)):
+        settings += f" These vary along with the axes: {', '.join(hidden)}."
+    source = f"From sweep {grid.sweep_name}"
+    for key, words in (("train.init_from", "fine-tuned from"), ("model.revision", "revision")):
+        if ids := {job.settings.get(key) for job in grid.jobs} - {None}:
+            source += f"; {words} {text(sorted(ids))}"
+    ended = (s if s.endswith((".", "?", "!")) else f"{s}." for s in sentences if s)
+    return Caption(" ".join(ended), settings, f"{source}.")
 
 
-def provenance(grid: Grid) -> str:
-    keys = {"train.init_from": "fine-tuned from", "model.revision": "revision"}
-    ids = {words: {j.settings.get(key) for j in grid.jobs} - {None} for key, words in keys.items()}
-    more = "".join(f"; {words} {text(sorted(own))}" for words, own in ids.items() if own)
-    return f"From sweep {grid.sweep_name}{more}."
+def _find_hidden_keys(grid: ResultGrid, axes: Sequence[str]) -> list[str]:
+    """Find the settings that differ among the jobs, and that no axis names."""
+    settings = [{key: job.settings.get(key) for key in axes} | job.settings for job in grid.jobs]
+    shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, axes))
+    hidden = [key for key in differing(settings) if section(key) not in shown]
+    return hidden if len(hidden) <= MAX_LISTED_KEYS else list(dict.fromkeys(map(section, hidden)))
 
 
-def _costs(grid: Grid) -> Iterator[str]:
-    """Where networks of several shapes are compared: each one's parameters and time a step."""
-    shape = ("architecture", "model", "recipe.read_in")
-    jobs = [job for job in grid.at_the_end().jobs if job.settings["train.steps"]]
-    shapes = [{k: j.settings[k] for k in j.settings if k.startswith(shape)} for j in jobs]
-    keys, made = distinguishing(shapes), defaultdict[str, list[Any]](list)
-    # The shipped model and its children have two names and one shape.
-    for job in jobs if distinguishing([own | {"model": None} for own in shapes]) else ():
-        if "step_seconds" in (done := read_json(job.model(grid.store).done)):
-            made[", ".join(phrases({key: job.settings.get(key) for key in keys}))].append(done)
-    by_machine: dict[str, list[str]] = defaultdict(list)
-    for name, runs in made.items():
-        done = min(runs, key=lambda done: done["step_seconds"])
-        cost = f"{name}: {done['parameters']:,}, {1000 * done['step_seconds']:.0f} ms"
-        by_machine[f"{_hardware(done)}, threads={done['threads']}"].append(cost)
-    for machine, costs in by_machine.items():
-        yield f"Parameters, and a training step at its fastest on {machine}: {'; '.join(costs)}."
-
-
-def job_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
-    """What befell language models' answers, what models cost, and what was left out."""
+def job_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
+    """Yield notes on unusable answers, on the cost of defences, and on left-out baselines."""
     if "no_number" in rows:
         read = rows[rows.no_number.notna() & (rows.k > 0)]
         for name, most in read.groupby("predictor")[["no_number", "clipped"]].max().iterrows():
             yield (
-                f"{name}: in its worst cell and k, {most.no_number:.1%} of its likeliest answers "
-                "were no label, and were scored by its chances among the labels; at most "
-                f"{most.clipped:.1%} of the labels shown were clipped."
+                f"Up to {most.no_number:.1%} of {name}'s likeliest answers were not a label, and "
+                "were scored by its probabilities among the labels. Up to "
+                f"{most.clipped:.1%} of the labels in its prompts were clipped."
             )
     if "not_fitted" in rows:
         unfitted = rows[(rows.not_fitted > 0) & (rows.k > 0)]
@@ -282,15 +268,14 @@ def job_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
                 f"{name} predicts the mean label where the demonstrations are too few or of one "
                 f"class, which happens up to k = {k}."
             )
-    if "passes" in rows and len(most := rows.groupby("defence").passes.max().dropna()):
-        each = ", ".join(f"{name} {passes:g}" for name, passes in most.items())
-        yield f"Passes for one prediction, at most: {each}. Undefended, one pass gives every k."
-    yield from _costs(grid)
+    if "passes" in rows:
+        for name, passes in rows.groupby("defence").passes.max().dropna().items():
+            yield f"The defence {name} runs the model up to {passes:g} times for each prediction."
     yield from dict.fromkeys(baseline.note for job in grid.jobs for baseline in job.left_out)
 
 
 def median_notes(rows: pd.DataFrame) -> Iterator[str]:
-    """Why `rows` are shown by medians, if any are."""
+    """Yield the reasons for which any of `rows` are shown by medians."""
     if rows.infinite_variance.any():
         yield "Where the noise's variance is infinite, these are medians over prompts, not means."
     if (rows.heavy_cell & ~rows.infinite_variance).any():
@@ -305,43 +290,49 @@ def median_notes(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _loss_notes(rows: pd.DataFrame, grid: Grid) -> Iterator[str]:
+def _loss_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
     windows = text(sorted({loss_window(steps) for steps in grid.values("train.steps")}))
     targets = " or ".join(grid.values("train.target"))
     yield f"The loss is against the {targets} label, and is the mean over k and {windows} steps."
     if any(job.median_loss for job in grid.jobs):
-        yield "Its variance is infinite, so each point is the median of its steps."
+        yield "The loss has an infinite variance, so each point is the median of its steps."
     if not rows.is_model.all():
-        yield "Ridge's is measured on the test prompts, so a curve can dip below it by chance."
+        yield "Ridge's loss is measured on the test prompts, so a curve can dip below it by chance."
     if len(growing := rows.step[rows.dims < rows["task.dim"]]):
         yield f"The curriculum grows until step {growing.max():,}."
     if len(grid.values("seed")) > 1:
         yield "Intervals are 90%, over seeds."
 
 
-def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Iterator[str]:
-    """What a caption must say of the `rows` that a view shows. `grid` has their jobs."""
+def _describe_view(rows: pd.DataFrame, view: View) -> str:
+    """Say in one sentence what a figure or table shows."""
+    measure = describe_measure(view)
+    words = measure[0].upper() + measure[1:]
+    if not view.table:
+        words += f" against {describe_keys(view.x)}"
+    if "ks" in rows:
+        ks = rows.ks.iloc[0]
+        words += f", averaged over {len(ks)} values of k from {ks[0]} to {ks[-1]}"
+    elif "k" not in view.keys and view.measure != LOSS:
+        words += f", at k = {text(sorted(rows.k.unique()))}"
+    if "sigma_test" not in view.keys and view.measure != LOSS:
+        words += f", tested at σ = {text(sorted(rows.sigma_test.unique()))}"
+    layout = {"a colour": view.hue, "a panel": (*view.row, *view.col)}
+    parts = [f"{mark} for each {describe_keys(keys)}" for mark, keys in layout.items() if keys]
+    return f"{words}, with {' and '.join(parts)}" if parts and not view.table else words
+
+
+def view_notes(rows: pd.DataFrame, grid: ResultGrid, view: View, medians: bool) -> Iterator[str]:
+    """Yield the sentences of a view's caption. `grid` has the jobs of its `rows`."""
+    yield _describe_view(rows, view)
     yield view.note
     if view.measure == LOSS:
         yield from _loss_notes(rows, grid)
         return
-    if "ks" in rows:
-        yield f"The mean over {len(ks := rows.ks.iloc[0])} values of k, from {ks[0]} to {ks[-1]}."
-    elif "k" not in view.keys:
-        yield f"At k = {text(sorted(rows.k.unique()))}."
-    if "sigma_test" not in view.keys:
-        yield f"Tested at σ = {text(sorted(rows.sigma_test.unique()))}."
-    settings = [
-        {key: job.settings.get(key) for key in view.keys} | job.settings for job in grid.jobs
-    ]
-    shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, view.keys))
-    if hidden := [key for key in differing(settings) if section(key) not in shown]:
-        hidden = hidden if len(hidden) <= MOST_KEYS else list(dict.fromkeys(map(section, hidden)))
-        yield f"These vary along with the axes: {', '.join(hidden)}."
     if view.is_ratio:
         yield f"Each ratio is of {rows.statistic.iloc[0]} errors, paired by seed and prompt."
         if not rows.is_compared.all():
-            yield "There is none where an error is 0 or has no reliable mean."
+            yield "There is no ratio where an error is 0 or has no reliable mean."
     elif view.against:
         yield "Each difference is paired by seed and prompt."
     elif view.measure == "excess" and medians:
@@ -350,10 +341,10 @@ def view_notes(rows: pd.DataFrame, grid: Grid, view: View, medians: bool) -> Ite
             "not have the lowest median. Its interval covers seeds, and not the choice of prompts."
         )
     elif view.measure == "excess":
-        own = (rows.floor_error / rows.floor)[rows.floor_error > 0]
-        yield "The floor is the posterior mean's error on the same prompts."
-        yield f"Where it is sampled, its own error adds at most {own.max():.1%}." * (len(own) > 0)
-    yield f"Intervals are 90%, over {grid.covered('seed' not in view.keys)}."
+        yield "The optimal error is that of the posterior mean on the same prompts."
+        if (share := (rows.floor_error / rows.floor).max()) > 0:
+            yield f"Monte Carlo error adds at most {share:.1%} to it."
+    yield f"Intervals are 90%, over {grid.sampling_units('seed' not in view.keys)}."
     if view.measure in ("error", "excess") and not view.against:
         yield from median_notes(rows[rows.heavy_cell] if medians else rows)
     yield from job_notes(rows, grid)

@@ -1,40 +1,67 @@
 """The options of a figure or table: an experiment's `figures`, the flags, and `plot`'s keywords."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from icl_noise.errors import UserError
+from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.measurements import PROBED_ALONG
-from icl_noise.specs.settings import Settings
+from icl_noise.specs.settings import Settings, text
 
 LOSS = "training_loss"
 AXES = ("x", "hue", "col", "row")
 _RESERVED_STEMS = ("report", "verdicts")
 
 
-def _listed(value: Any) -> Any:
+def _as_sequence(value: Any) -> Any:
     if value is None:
         return ()
     return value if isinstance(value, list | tuple) else (value,)
 
 
-def _split(value: Any) -> Any:
-    """Commas are how a flag gives several."""
-    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else _listed(value)
+def _split_commas(value: Any) -> Any:
+    """Read "a,b" or "[a,b]" as a list."""
+    if not isinstance(value, str):
+        return _as_sequence(value)
+    return [word.strip() for word in value.strip("[]").split(",") if word.strip()]
 
 
-def _optional(value: Any) -> Any:
-    return None if value is None else _split(value)
+def _split_optional(value: Any) -> Any:
+    return None if value is None else _split_commas(value)
 
 
-Keys = Annotated[tuple[str, ...], BeforeValidator(_split)]
+def _parse_pairs(value: Any, separator: str, parse: Callable[[str], Any]) -> dict[Any, Any]:
+    """Read a mapping, a "KEY=VALUE", or a list of those words."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = {}
+    for word in _as_sequence(value):
+        key, *rest = (part.strip() for part in re.split(separator, str(word), maxsplit=1))
+        if not (key and rest):
+            raise ValueError(f"{word!r} should be KEY=VALUE")
+        if key in pairs:
+            raise ValueError(f"give {key} once, with commas between its values")
+        pairs[key] = parse(rest[0])
+    return pairs
+
+
+def _parse_settings(value: Any, parse: Callable[[str], Any] = str) -> dict[Any, Any]:
+    return {SHORT_NAMES.get(key, key): v for key, v in _parse_pairs(value, "=", parse).items()}
+
+
+Key = Annotated[str, AfterValidator(lambda key: SHORT_NAMES.get(key, key))]
+Keys = Annotated[tuple[Key, ...], BeforeValidator(_split_commas)]
 Filter = Annotated[
-    dict[str, Annotated[tuple[Any, ...], BeforeValidator(_listed), Field(min_length=1)]],
-    BeforeValidator(lambda value: {} if value is None else value),
+    dict[str, Annotated[tuple[Any, ...], BeforeValidator(_as_sequence), Field(min_length=1)]],
+    BeforeValidator(lambda value: _parse_settings(value, _split_commas)),
+]
+# A label may hold an equals sign, as "trained at σ = 1" and "Huber (ks=5)" do.
+Renames = Annotated[
+    dict[str, str], BeforeValidator(lambda value: _parse_pairs(value, r"=(?! |[^(]*\))", str))
 ]
 
 
@@ -49,7 +76,7 @@ class View(BaseModel):
     row: Keys = Field((), description="a row of panels for each value")
     where: Filter = Field({}, description="only these values; KEY may be predictor")
     without: Filter = Field({}, description="all but these values")
-    baselines: Annotated[tuple[str, ...] | None, BeforeValidator(_optional)] = Field(
+    baselines: Annotated[tuple[str, ...] | None, BeforeValidator(_split_optional)] = Field(
         None, description="only these beside the models; floor is the best possible predictor"
     )
     measure: str = Field(
@@ -57,36 +84,39 @@ class View(BaseModel):
         description=f"error (the default), median, excess, {LOSS}, a task's own such as accuracy, "
         "or a probe's such as shrinkage.penalty",
     )
-    k: Annotated[tuple[int | Literal["d", "last"], ...], BeforeValidator(_split)] = Field(
+    k: Annotated[tuple[int | Literal["d", "last"], ...], BeforeValidator(_split_commas)] = Field(
         (), description="numbers of demonstrations, d or last; default: last, if k is on no axis"
     )
     from_k: int | None = Field(None, ge=0, description="the mean over every k from this one on")
-    against: Annotated[dict[str, Any], Field(max_length=1)] | None = Field(
-        None,
+    against: Annotated[dict[str, Any], BeforeValidator(_parse_settings)] = Field(
+        {},
+        max_length=1,
         description="a reference, such as sigma_train=0 or predictor=ridge: paired ratios of "
         "errors, or differences of a task's own measure",
     )
     table: bool = Field(False, description="a table: lines by row and hue, columns by col and x")
+    rename: Renames = Field({}, description="a new name for a series, given as it is labelled")
     note: str = Field("", description="words for the caption")
     share_y: Literal["figure", "row", "col", "panel"] = Field(
         "figure", description="what shares a range of y: the figure, a row, a col or a panel"
     )
+    width: float | None = Field(None, ge=2, le=40, description="of a figure, in inches")
     columns: int | None = Field(None, ge=1, description="panels side by side, if there is no row")
     y_scale: Literal["log", "linear"] | None = Field(None, description="log or linear")
-    y_range: Annotated[tuple[float, float] | None, BeforeValidator(_optional)] = Field(
+    y_range: Annotated[tuple[float, float] | None, BeforeValidator(_split_optional)] = Field(
         None, description="LOW,HIGH"
     )
 
     @classmethod
-    def of(cls, options: Any) -> Self:
+    def parse(cls, options: Any) -> Self:
         try:
             view = cls.model_validate({} if options is None else options)
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0]) if first["loc"] else "the options"
             if first["type"] == "extra_forbidden":
-                raise UserError(unknown(name, "option", cls.model_fields)) from None
-            raise UserError(f"{name}: {first['msg']}") from None
+                raise UserError(describe_unknown(name, "option", cls.model_fields)) from None
+            raise UserError(f"{name}: {first['msg'].removeprefix('Value error, ')}") from None
         if len(set(view.keys)) < len(view.keys):
             raise UserError("x, hue, col and row should each be another key")
         if "predictor" in view.x:
@@ -101,13 +131,13 @@ class View(BaseModel):
 
     @property
     def keys(self) -> list[str]:
-        """Those on its axes."""
+        """The keys on its axes."""
         return [*self.row, *self.col, *self.hue, *self.x]
 
     @property
     def named(self) -> list[str]:
         """Every key that it names."""
-        return [*self.keys, *self.where, *self.without, *(self.against or {})]
+        return [*self.keys, *self.where, *self.without, *self.against]
 
     @property
     def is_ratio(self) -> bool:
@@ -120,22 +150,27 @@ class View(BaseModel):
 
     @property
     def along(self) -> str:
-        """What its measure has a value for each of."""
+        """What its measure has a value for each of, such as k."""
         return "step" if self.measure == LOSS else PROBED_ALONG.get(self.probe, "k")
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
-def unknown(name: str, kind: str, known: Collection[str]) -> str:
+def describe_unknown(name: str, kind: str, known: Collection[str]) -> str:
     close = get_close_matches(name, list(known), n=1)
     return f"{name}: no such {kind}" + "".join(f"; did you mean {key}?" for key in close)
+
+
+def _passes_filter(job: Settings, view: View) -> bool:
+    filters = ((job[key], values) for key, values in view.where.items() if key in job)
+    return all(text(value) in map(text, values) for value, values in filters)
 
 
 def find_figure_problems(
     figures: Any, jobs: Sequence[Settings], probes: Collection[str]
 ) -> list[str]:
-    """What is wrong with an experiment's `figures`, for jobs that run these kinds of probe."""
+    """List what is wrong with an experiment's `figures`, for jobs that run these `probes`."""
     if not isinstance(figures, Mapping):
         return ["figures: should map each file's name to the options of icl-figures"]
     problems = []
@@ -143,15 +178,12 @@ def find_figure_problems(
         try:
             if not re.fullmatch(r"\w[\w-]{0,99}", str(stem), re.ASCII) or stem in _RESERVED_STEMS:
                 raise UserError("choose another file name, of letters, digits, _ and -")
-            view = View.of(options)
-            asked = view.where.items()
-            if all(
-                any(job.get(key, values[0]) not in values for key, values in asked) for job in jobs
-            ):
+            view = View.parse(options)
+            if not any(_passes_filter(job, view) for job in jobs):
                 continue  # it is about a part of the grid that this command leaves out
             known = {"k", "predictor", "step", view.along}.union(*jobs)
             if absent := [key for key in view.named if key not in known]:
-                raise UserError(unknown(absent[0], "setting in these jobs", known))
+                raise UserError(describe_unknown(absent[0], "setting in these jobs", known))
             if view.probe and view.probe not in probes:
                 raise UserError(f"measure={view.measure} needs {view.probe} among the measurements")
         except UserError as error:

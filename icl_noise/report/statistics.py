@@ -1,21 +1,21 @@
-"""Which statistic of the errors a figure or table shows."""
+"""Choosing the statistic of the errors, and averaging it over seeds."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from icl_noise.errors import UserError
+from icl_noise.report.intervals import average_seeds
 
 Measure = str
-"""One of `OF_EVERY_TASK`, or a task's own, such as accuracy."""
-OF_EVERY_TASK = ("error", "median", "excess")
-BETTER = {**dict.fromkeys((*OF_EVERY_TASK, "log_loss"), -1), "accuracy": 1}
+"""One of `ERROR_MEASURES`, or a task's own, such as accuracy."""
+ERROR_MEASURES = ("error", "median", "excess")
+BETTER = {**dict.fromkeys((*ERROR_MEASURES, "log_loss"), -1), "accuracy": 1}
 """Which way is better. That of a user's own measure is not known."""
 
-FLOOR = "posterior_mean"
-SMALLEST = 1e-30
-"""Least squares is exact without noise, and logarithms of its error must stay finite."""
+OPTIMAL_PREDICTOR = "posterior_mean"
 
 
 def check_rows(results: object) -> None:
@@ -34,7 +34,7 @@ def _is_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
     return rows.k == results.k.transform("max")
 
 
-def at_k(rows: pd.DataFrame, k: int | None) -> pd.DataFrame:
+def select_k(rows: pd.DataFrame, k: int | None) -> pd.DataFrame:
     """Select the rows at `k`, or by default each predictor's at the last k at which it ran."""
     selected = rows[_is_last_k(rows) if k is None else rows.k == k]
     if selected.empty:
@@ -51,10 +51,7 @@ def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def substitute_medians(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
-    """With medians in the place of means where asked, and wherever a mean is of no use.
-
-    A difference of medians has no interval over prompts.
-    """
+    """Put medians in the place of means where asked, and wherever a mean is unreliable."""
     medians = ~rows.finite_mean | rows.heavy_tails | medians
     names = {"error": "median", "ci_low": "median_low", "ci_high": "median_high"}
     names |= dict.fromkeys(("excess", "excess_low", "excess_high"), "median_excess")
@@ -63,52 +60,68 @@ def substitute_medians(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") ->
 
 
 def needs_medians(rows: pd.DataFrame, measure: Measure) -> bool:
-    """Heavy tails in one cell make all medians, so that cells can be compared."""
-    return measure == "median" or (measure in OF_EVERY_TASK and bool(rows.heavy_cell.any()))
+    """Whether a figure of these rows shows medians alone, as it does if any has heavy tails."""
+    return measure == "median" or (measure in ERROR_MEASURES and bool(rows.heavy_cell.any()))
 
 
 def select_excess(rows: pd.DataFrame) -> pd.DataFrame:
-    """The other predictors' rows that have a floor, with the excess in the error's place."""
-    rows = rows[rows.excess.notna() & (rows.predictor != FLOOR)]
+    """Select the rows that have an excess error, and put that in the place of `error`."""
+    rows = rows[rows.excess.notna() & (rows.predictor != OPTIMAL_PREDICTOR)]
     return rows.assign(error=rows.excess, ci_low=rows.excess_low, ci_high=rows.excess_high)
 
 
-def without_false_intervals(rows: pd.DataFrame) -> pd.DataFrame:
-    """Empties the interval of a difference of medians that has no seeds to vary over."""
-    none = (rows.ci_low == rows.ci_high) & (rows.statistic == "median")
-    return rows.assign(ci_low=rows.ci_low.mask(none), ci_high=rows.ci_high.mask(none))
-
-
 def list_task_measures(rows: pd.DataFrame) -> list[str]:
-    """The tasks' own, in the rows that have any."""
-    names = (key for key in rows.columns if f"{key}_low" in rows and key not in OF_EVERY_TASK)
+    """List the tasks' own measures, such as accuracy, that have a value in these rows."""
+    names = (key for key in rows.columns if f"{key}_low" in rows and key not in ERROR_MEASURES)
     return [name for name in names if rows[name].notna().any()]
 
 
-def measures_in(rows: pd.DataFrame) -> list[Measure]:
-    """Those that are shown unasked."""
-    has_an_excess = (rows.excess.notna() & (rows.predictor != FLOOR)).any()
-    return ["error", *["excess"] * int(has_an_excess), *list_task_measures(rows)]
+def list_default_measures(rows: pd.DataFrame) -> list[Measure]:
+    """List the measures that are shown without being asked for."""
+    has_excess = (rows.excess.notna() & (rows.predictor != OPTIMAL_PREDICTOR)).any()
+    return ["error", *(["excess"] if has_excess else []), *list_task_measures(rows)]
 
 
 def check_measure(rows: pd.DataFrame, measure: Measure) -> None:
-    if measure not in (allowed := [*OF_EVERY_TASK, *list_task_measures(rows)]):
+    if measure not in (allowed := [*ERROR_MEASURES, *list_task_measures(rows)]):
         raise UserError(f"measure={measure!r}: should be one of {', '.join(allowed)}")
     if measure == "excess" and rows.excess.isna().all():
-        raise UserError("there is no excess without a floor: run the sweep with eval=robust")
+        raise UserError(
+            "there is no excess without the optimal error: run the sweep with eval=robust"
+        )
 
 
-def limits(measure: Measure) -> tuple[float, float]:
-    """Beyond these an interval is cut off."""
-    is_positive = measure in (*BETTER, "training_loss") and measure != "excess"
-    return 0 if is_positive else -math.inf, 1 if measure == "accuracy" else math.inf
-
-
-def select_measure(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
-    """With the measure as `error`, and with its `statistic`."""
-    if measure not in OF_EVERY_TASK:
+def select_measure(
+    rows: pd.DataFrame, measure: Measure, medians: "bool | pd.Series[bool]" = False
+) -> pd.DataFrame:
+    """Select the rows that have a measure, put it in the place of `error`, and add `statistic`."""
+    if measure not in ERROR_MEASURES:
         rows = rows[rows[measure].notna()]
         low, high = rows[f"{measure}_low"], rows[f"{measure}_high"]
         return rows.assign(error=rows[measure], ci_low=low, ci_high=high, statistic="mean")
-    rows = substitute_medians(rows, needs_medians(rows, measure))
+    rows = substitute_medians(rows, medians)
     return select_excess(rows) if measure == "excess" else rows
+
+
+def aggregate(
+    rows: pd.DataFrame, keys: Sequence[str], measure: Measure, compared_within: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Average a measure over seeds for each value of `keys`, for any summary, table or figure.
+
+    The value is in `error`, whatever the measure. Rows that agree on `compared_within` are read
+    side by side, so heavy tails in one of them give `all_medians` in all.
+    """
+    groups = [rows[key] for key in compared_within] or np.zeros(len(rows))
+    is_heavy = rows.heavy_cell.groupby(groups, dropna=False).transform("any")
+    rows = rows.assign(all_medians=is_heavy | (measure == "median"))
+    rows = select_measure(rows, measure, rows.all_medians)
+    # Each job lists its baselines again, and a baseline has no seed.
+    rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
+    keys = [*keys, "statistic", "all_medians"]
+    lowest = 0 if measure in (*BETTER, "training_loss") and measure != "excess" else -math.inf
+    table = average_seeds(rows, keys, (lowest, 1 if measure == "accuracy" else math.inf))
+    table["seeds"] = rows.groupby(keys, dropna=False, sort=False).run_id.count().to_numpy()
+    if measure == "excess":  # a difference of medians has an interval only over seeds
+        has_no_interval = (table.statistic == "median") & (table.ci_low == table.ci_high)
+        table.loc[has_no_interval, ["ci_low", "ci_high"]] = math.nan
+    return table

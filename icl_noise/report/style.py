@@ -1,6 +1,5 @@
 """Colours, fonts, the legend and the files: what every figure has in common."""
 
-import io
 import math
 import textwrap
 import zlib
@@ -13,14 +12,15 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.transforms import Bbox
-from PIL import Image, PngImagePlugin
 
-from icl_noise.report.labels import code_point, one_line, predictor_label
+from icl_noise.report.labels import Caption, code_point, make_one_line, predictor_label
 from icl_noise.store.files import atomic
 
 Style = dict[str, Any]
 
 _DPI = 150
+_CHARACTER_WIDTH = 0.55
+"""The mean width of a character, as a share of the font's size."""
 _PALETTE = sns.color_palette("colorblind")
 _BASELINES: dict[str, Style] = {
     "least_squares": {"color": "#009E73", "linestyle": (0, (5, 1.5))},
@@ -46,17 +46,18 @@ _RAMP = ["#08519C", "#56B4E9", "#E69F00", "#D55E00", "#A50F15"]
 _MARKERS = "osD^vPX<>"
 
 
-def literal(words: str) -> str:
-    """Users' text for a figure: out of Matplotlib's maths mode, and in signs that its font has."""
+def escape_for_figure(words: str) -> str:
+    """Keep users' text out of Matplotlib's maths mode, and to characters that its font has."""
     font = get_font(findfont("DejaVu Sans"))
     signs = (
-        sign if font.get_char_index(ord(sign)) else code_point(sign) for sign in one_line(words)
+        sign if font.get_char_index(ord(sign)) else code_point(sign)
+        for sign in make_one_line(words)
     )
     return "".join(signs).replace("$", r"\$")
 
 
 def model_styles(count: int, ordered: bool) -> list[Style]:
-    """From blue to red for values that have an order. Markers keep lines apart in grey print."""
+    """Return a colour and a marker for each line: from blue to red if the values are `ordered`."""
     # Cool colours, then warm ones: a blend of the two would be a muddy green.
     cool = sns.blend_palette(_RAMP[:2], max(2, count // 2))[: max(1, count // 2)]
     warm = sns.blend_palette(_RAMP[2:], max(2, count - len(cool)))[::-1][: count - len(cool)][::-1]
@@ -65,7 +66,7 @@ def model_styles(count: int, ordered: bool) -> list[Style]:
 
 
 def baseline_style(name: str, options: str) -> Style:
-    """The same for a baseline in every panel and figure, wherever it is run."""
+    """Return a baseline's style, which is the same in every panel and figure."""
     if options and not options.startswith("ks="):
         name = predictor_label(name, options)
     index = zlib.crc32(name.encode())
@@ -73,49 +74,74 @@ def baseline_style(name: str, options: str) -> Style:
     return {"linewidth": 1.2, **_BASELINES.get(name, other)}
 
 
-def theme() -> AbstractContextManager[None]:
+def theme(small_text: bool = False) -> AbstractContextManager[None]:
     ours: Any = {
-        "pdf.fonttype": 42,
         "font.family": ["sans-serif", "DejaVu Sans"],  # the second has the signs that Arial lacks
         "axes.grid": True,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.titlesize": 9,
+        "axes.titlesize": 7 if small_text else 9,
         "grid.color": "0.92",
-        "lines.markersize": 3.5,
+        "lines.markersize": 2.5 if small_text else 3.5,
     }
-    return mpl.rc_context({**sns.axes_style("ticks"), **sns.plotting_context("paper"), **ours})
+    sizes = sns.plotting_context("paper", font_scale=0.73 if small_text else 1)
+    return mpl.rc_context({**sns.axes_style("ticks"), **sizes, **ours})
+
+
+class PaperFigure(Figure):
+    """A figure that embeds TrueType fonts, since publishers refuse Matplotlib's default, Type 3."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with mpl.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
+
+
+def wrap_label(words: str, inches: float, font_size: float) -> str:
+    """Escape a label, and break its lines to fit a width, but not around an equals sign."""
+    characters = max(8, int(inches * 72 / (_CHARACTER_WIDTH * font_size)))
+    unbroken = words.replace(" = ", "\0=\0").replace("at σ", "at\0σ")
+    lines = (line for part in unbroken.split("\n") for line in textwrap.wrap(part, characters))
+    return "\n".join(escape_for_figure(line.replace("\0", " ")) for line in lines)
 
 
 def add_legend(figure: Figure) -> None:
-    """One, above the panels."""
+    """Add one legend above the panels, and make the figure taller by its height."""
     entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    if entries:
-        columns = max(1, int(figure.get_figwidth() / (0.7 + 0.065 * max(map(len, entries)))))
-        place: Any = {"loc": "outside upper center", "ncols": columns, "frameon": False}
-        figure.legend(list(entries.values()), list(entries), **place)
-        figure.set_figheight(figure.get_figheight() + 0.19 * math.ceil(len(entries) / columns))
+    if not entries:
+        return
+    inches_per_em = mpl.rcParams["legend.fontsize"] / 72
+    characters = int((figure.get_figwidth() / inches_per_em - 5) / _CHARACTER_WIDTH)
+    texts = [textwrap.fill(label, characters, break_long_words=False) for label in entries]
+    entry_width = inches_per_em * (5 + _CHARACTER_WIDTH * max(map(len, texts)))
+    columns = max(1, int(figure.get_figwidth() / entry_width))
+    place: Any = {"loc": "outside upper center", "ncols": columns, "frameon": False}
+    figure.legend(list(entries.values()), texts, **place)
+    lines = math.ceil(sum(text.count("\n") + 1 for text in texts) / columns)
+    figure.set_figheight(figure.get_figheight() + 1.55 * inches_per_em * lines)
 
 
-def save(figure: Figure, caption: str, png: Path, pdf: Path, stamp: str) -> None:
-    """The PDF is undated and has no caption. The PNG has the caption below the figure."""
+def save(figure: Figure, caption: Caption, png: Path, pdf: Path, stamp: str) -> None:
+    """Save an undated PDF, and a PNG that has the caption and the settings below the figure."""
     # Laid out once for both, since that takes longer than drawing.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)
-    with atomic(pdf) as beside:
-        figure.savefig(beside, format="pdf", metadata={"CreationDate": None})
+    with atomic(pdf) as temporary:
+        figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
     width, height = figure.get_size_inches()
-    size = max(7.5, 0.85 * width)  # a wide figure is shown smaller
-    lines = textwrap.wrap(literal(caption), int(128 * width / size))
-    figure.text(0.5, -0.06 / height, "\n".join(lines), ha="center", va="top", size=size, c="0.25")
-    whole = Bbox.from_extents(0, -0.12 - size * len(lines) / 58, width, height)
-    quick = {"compress_level": 0}
-    figure.savefig(drawn := io.BytesIO(), dpi=_DPI, bbox_inches=whole, pil_kwargs=quick)
-    (info := PngImagePlugin.PngInfo()).add_text("Comment", stamp)
-    with atomic(png) as beside:  # with 256 colours it is a quarter of the size
-        few = Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-        few.save(beside, "png", pnginfo=info)
+    size, bottom = max(7.5, 0.85 * width), -0.06  # a wide figure is shown smaller
+    for words, points, grey in (
+        (caption.text, size, "0.1"),
+        (caption.settings, 0.85 * size, "0.4"),
+    ):
+        wrapped = wrap_label(make_one_line(words), width - 0.2, points)
+        figure.text(0.1 / width, bottom / height, wrapped, va="top", size=points, color=grey)
+        bottom -= 0.06 + (wrapped.count("\n") + 1) * points / 58
+    with atomic(png) as temporary:
+        box = Bbox.from_extents(0, bottom, width, height)
+        figure.savefig(
+            temporary, format="png", dpi=_DPI, bbox_inches=box, metadata={"Comment": stamp}
+        )

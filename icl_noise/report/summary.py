@@ -1,4 +1,4 @@
-"""Results over seeds as one table, which also closes a sweep."""
+"""`summarise`, and the tables that a sweep prints when it ends."""
 
 import math
 import re
@@ -7,17 +7,15 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from icl_noise.errors import UserError
 from icl_noise.report import labels, statistics, views
-from icl_noise.report.grid import Grid
-from icl_noise.report.intervals import over_seeds
-from icl_noise.report.labels import one_line
+from icl_noise.report.grid import ResultGrid
+from icl_noise.report.labels import make_one_line
 from icl_noise.report.options import View
 from icl_noise.report.statistics import Measure
-from icl_noise.report.tables import Best, with_interval
+from icl_noise.report.tables import BoldText, format_interval
 from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.settings import (
     Settings,
@@ -52,33 +50,35 @@ def _is_setting(column: str) -> bool:
     return named or ("." in column and column not in SHORT_NAMES)
 
 
-def _records(rows: pd.DataFrame, keys: Sequence[str]) -> list[dict[Any, Any]]:
-    """Each distinct row, without its empty values."""
-    found = rows[list(keys)].drop_duplicates().astype(object).to_dict("records")
-    return [{key: value for key, value in row.items() if not pd.isna(value)} for row in found]
+def _distinct_rows(rows: pd.DataFrame, keys: Sequence[str]) -> list[dict[Any, Any]]:
+    """List each distinct row, without its empty values."""
+    records = rows[list(keys)].drop_duplicates().astype(object).to_dict("records")
+    return [{key: value for key, value in row.items() if not pd.isna(value)} for row in records]
 
 
-def _differing(rows: pd.DataFrame) -> list[str]:
-    """The settings that vary among the tests, among the models, or within a baseline's name."""
+def _find_varying_keys(rows: pd.DataFrame) -> list[str]:
+    """Find the settings that vary among the tests, among the models, or within one baseline."""
     columns = sorted(filter(_is_setting, rows.columns), key=lambda key: "." in key)
-    of_baselines = [key for key in columns if key.startswith("baseline.")]
-    of_tests = [key for key in columns if is_about_the_test(key, columns)]
-    of_models = [key for key in columns if key not in (*of_tests, *of_baselines)]
+    baseline_keys = [key for key in columns if key.startswith("baseline.")]
+    test_keys = [key for key in columns if is_about_the_test(key, columns)]
+    model_keys = [key for key in columns if key not in (*test_keys, *baseline_keys)]
     is_model = rows.run_id.notna()
-    keys = differing(_records(rows, of_tests)) + differing(_records(rows[is_model], of_models))
+    keys = differing(_distinct_rows(rows, test_keys)) + differing(
+        _distinct_rows(rows[is_model], model_keys)
+    )
     # At sigma 0 a noise is called none, which the sigma already says.
     for noise, sigma in (("noise", "sigma_train"), ("test_noise", "sigma_test")):
-        own = [key for key in columns if section(key) == noise]
+        noise_keys = [key for key in columns if section(key) == noise]
         noisy = rows[(rows[sigma] > 0) & (is_model | (noise == "test_noise"))]
-        if len(noisy) and not differing(_records(noisy, own)):
-            keys = [key for key in keys if key not in own]
+        if len(noisy) and not differing(_distinct_rows(noisy, noise_keys)):
+            keys = [key for key in keys if key not in noise_keys]
     for _, same in rows[~is_model].groupby(_PREDICTOR):
-        keys += differing(_records(same, of_baselines))
+        keys += differing(_distinct_rows(same, baseline_keys))
     return keys
 
 
-def _without_repeats(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Less `test_task` if it is `task` throughout, and `step` if no model is tested early."""
+def _drop_redundant_columns(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Drop `test_task` if it is `task` throughout, and `step` if no model has snapshots."""
 
     def same(key: str, other: str) -> bool:
         known = results[results[key].notna()] if key in results else results[:0]
@@ -91,21 +91,21 @@ def _without_repeats(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     return results.drop(columns=repeats, errors="ignore")
 
 
-def _attack_in_words(run_id: str, seed: Any, victim: str) -> str:
-    """`test_noise.against` as a command has it. A cell has the id of the victim instead."""
-    if not (found := re.search(r"-seed(\d+)-\w+$", victim)):
+def _name_victim(run_id: str, seed: Any, victim: str) -> str:
+    """Return `test_noise.against` as it is typed, given the id of the attacked model."""
+    if not (match := re.search(r"-seed(\d+)-\w+$", victim)):
         return "model" if victim == run_id else victim
     words = {int(seed == 0): "another_seed", seed: "model"}
-    return words.get(int(found[1]), f"seed{found[1]}")
+    return words.get(int(match[1]), f"seed{match[1]}")
 
 
-def _by_attack(rows: pd.DataFrame) -> pd.DataFrame:
-    """So that attacks which differ by the victim's seed alone are one test.
+def _pool_attacks_over_seeds(rows: pd.DataFrame) -> pd.DataFrame:
+    """Relabel attacks, so that those which differ only by the victim's seed are one test.
 
-    A baseline on an attack against a model gets the settings of the models beside it.
+    A baseline that is tested on an attack gets the settings of the attacked model.
     """
     attacked = rows[rows.is_model & rows[_AGAINST].notna()]
-    words = list(map(_attack_in_words, attacked.run_id, attacked.seed, attacked[_AGAINST]))
+    words = list(map(_name_victim, attacked.run_id, attacked.seed, attacked[_AGAINST]))
     options = map(str.replace, attacked.test_noise_options, attacked[_AGAINST], words)
     renamed = attacked.assign(**{_AGAINST: words, "test_noise_options": list(options)})
     if (renamed := renamed[renamed[_AGAINST] != attacked[_AGAINST]]).empty:
@@ -117,42 +117,44 @@ def _by_attack(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([others, renamed, beside], ignore_index=True)
 
 
-def _lines(
+def _select_rows_and_keys(
     results: pd.DataFrame, by: str | Sequence[str], k: int | None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The rows at `k`, and the keys that tell them apart in all but their seeds."""
+    """Select the rows at `k`, and the keys that tell them apart in all but their seeds."""
     if not isinstance(by, str | list | tuple) or not all(isinstance(key, str) for key in by):
         raise UserError(f"by={by!r}: should be a key or a list of keys")
-    by = [views.known_key(key, results) for key in ([by] if isinstance(by, str) else by)]
+    by = [views.resolve_key(key, results) for key in ([by] if isinstance(by, str) else by)]
     if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
         raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
-    rows = results if "k" in by and k is None else statistics.at_k(results, k)
+    rows = results if "k" in by and k is None else statistics.select_k(results, k)
     plain = {key: rows[key].cat.categories.dtype for key in rows.select_dtypes("category")}
     rows = rows.astype(plain).copy().reset_index(drop=True)
-    rows = _without_repeats(rows.assign(is_model=rows.run_id.notna()), by)
+    rows = _drop_redundant_columns(rows.assign(is_model=rows.run_id.notna()), by)
     has_a_victim = pd.Series(False, rows.index)
     if _AGAINST in rows:
-        rows = _by_attack(rows)
+        rows = _pool_attacks_over_seeds(rows)
         has_a_victim = rows[_AGAINST].astype("str").str.fullmatch(r"model|another_seed|seed\d+")
-    shifted = ["test_task"] * ("test_task" in rows)
-    keys = list(dict.fromkeys([*by, *_differing(rows), *shifted, "sigma_test", *_PREDICTOR, "k"]))
-    for key in _of_subjects(keys):
+    shifted = ["test_task"] if "test_task" in rows else []
+    keys = list(
+        dict.fromkeys([*by, *_find_varying_keys(rows), *shifted, "sigma_test", *_PREDICTOR, "k"])
+    )
+    for key in _predictor_keys(keys):
         of_a_model = rows.is_model | (has_a_victim & (key != "step"))
         rows[key] = rows[key].where(~rows.is_model if key.startswith("baseline") else of_a_model)
     return rows, keys
 
 
-def _of_subjects(keys: Sequence[str]) -> list[str]:
-    """The settings of models and of baselines."""
+def _predictor_keys(keys: Sequence[str]) -> list[str]:
+    """Select the settings of models and of baselines."""
     return [k for k in keys if not is_about_the_test(k, keys) and k not in (*_PREDICTOR, "k")]
 
 
-def _ranked(
+def _mark_best(
     table: pd.DataFrame, keys: list[str], value: str, merit: "pd.Series[float]"
 ) -> pd.DataFrame:
-    """In order, with the best of each test marked. A baseline's test includes the victim."""
+    """Sort the table, and mark the best of each test. A baseline's test includes the victim."""
     tests = [key for key in keys if is_about_the_test(key, keys)]
-    victims = [key for key in _of_subjects(keys) if not key.startswith("baseline")]
+    victims = [key for key in _predictor_keys(keys) if not key.startswith("baseline")]
     alike = [table[key] for key in (*tests, "k", "is_model")]
     rivals = merit.groupby(alike + [table[k].mask(table.is_model) for k in victims], dropna=False)
     best = (merit >= rivals.transform("max") - 1e-12) & (rivals.transform("size") > 1)
@@ -170,7 +172,7 @@ def summarise(
     k: int | None = None,
     measure: Measure = "error",
 ) -> pd.DataFrame:
-    """The mean over seeds at one `k`, with a 90% interval.
+    """Average results over seeds at one `k`, with a 90% interval.
 
     By default each predictor is at the last k at which it ran, and the column `k` says which.
     A row stands for one predictor and one value of each key in `by`. Nothing but seeds is pooled,
@@ -182,28 +184,18 @@ def summarise(
     """
     statistics.check_rows(results)
     if measure == "excess" and k is None and results.excess.notna().any():
-        results = results[results.excess.notna()]  # the floor may stop before the last k
-    rows, keys = _lines(results, by, k)
+        results = results[results.excess.notna()]  # the optimal error may stop before the last k
+    rows, keys = _select_rows_and_keys(results, by, k)
     statistics.check_measure(rows, measure)
     # One statistic for all the sigmas of a noise, so that they can be read along a row.
-    noises = [rows[key] for key in keys if is_about_the_test(key, keys) and key != "sigma_test"]
-    by_noise = rows.heavy_cell.groupby(noises or np.zeros(len(rows)), dropna=False)
-    rows = rows.assign(heavy_cell=by_noise.transform("any") | (measure == "median"))
-    rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
-    rows = pd.concat(
-        statistics.select_measure(part, measure) for _, part in rows.groupby("heavy_cell")
-    )
-    if rows.empty:
-        raise UserError("the floor is the only result here, so there is no excess")
-    line = [*keys, "is_model", "statistic", "heavy_cell"]
-    table = over_seeds(rows, line, statistics.limits(measure))
-    table["seeds"] = rows.groupby(line, dropna=False, sort=False).run_id.count().to_numpy()
-    if measure == "excess":
-        table = statistics.without_false_intervals(table)
+    noises = [key for key in keys if is_about_the_test(key, keys) and key != "sigma_test"]
+    table = statistics.aggregate(rows, [*keys, "is_model"], measure, compared_within=noises)
+    if table.empty:
+        raise UserError("the optimal predictor is the only one here, so there is no excess")
     # Among means, a median stands for a far larger mean.
-    merit = table.error.where((table.statistic == "mean") | table.heavy_cell)
+    merit = table.error.where((table.statistic == "mean") | table.all_medians)
     merit *= statistics.BETTER.get(measure, math.nan)
-    return _ranked(table, keys, "error" if measure == "median" else measure, merit)
+    return _mark_best(table, keys, "error" if measure == "median" else measure, merit)
 
 
 def summarise_each_k(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
@@ -214,62 +206,64 @@ def summarise_each_k(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     return table
 
 
-def _to_name(models: Sequence[Settings]) -> list[str]:
-    """Every key that differs, or if those would not fit a line, enough to tell the models apart."""
-    if len(keys := differing(models)) <= labels.MOST_KEYS:
+def _choose_label_keys(models: Sequence[Settings]) -> list[str]:
+    """Choose every key that differs, or if those are many, enough to tell the models apart."""
+    if len(keys := differing(models)) <= labels.MAX_LISTED_KEYS:
         return keys
     first = dict.fromkeys(key for key in ("noise", "sigma_train", "defence") if key in keys)
     needed = distinguishing([first | dict(model) for model in models])
     return list(dict.fromkeys([*first, *needed]))
 
 
-def blocks(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFrame]]:
-    """A summary as text: a titled block a kind of test, a row a predictor, a column a sigma.
+def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield a titled table of text for each test, with a column for each sigma.
 
-    Settings are spelt as one would type them, unless `in_words`.
+    Unless `in_words`, the tables are for a terminal, with settings as one would type them.
     """
 
-    def spelt(row: Settings, keys: Sequence[str]) -> str:
-        own = {key: row[key] for key in keys if key in row}
-        return ", ".join(labels.phrases(own)) if in_words else describe(own, keys)
+    def spell(row: Settings, keys: Sequence[str]) -> str:
+        part = {key: row[key] for key in keys if key in row}
+        return ", ".join(labels.describe_settings(part)) if in_words else describe(part, keys)
 
     *keys, value = table.columns.drop([*_BEFORE, *_AFTER, *_PREDICTOR, "sigma_test", "k"])
     tests = [key for key in keys if is_about_the_test(key, keys)]
-    of_baselines = [key for key in keys if key.startswith("baseline")]
-    of_models = [key for key in keys if key not in of_baselines]
+    baseline_keys = [key for key in keys if key.startswith("baseline")]
+    model_keys = [key for key in keys if key not in baseline_keys]
     test_number = table.groupby(tests, dropna=False, sort=False).ngroup() if tests else table.k * 0
     for _, rows in table.groupby([test_number, "k"]):
-        (test,) = _records(rows, [*tests, "k"])
+        (test,) = _distinct_rows(rows, [*tests, "k"])
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
-        by_name = rows.groupby("predictor") if of_models else ()
-        named = {name: _to_name(_records(own, of_models)) for name, own in by_name}
+        by_name = rows.groupby("predictor") if model_keys else ()
+        named = {
+            name: _choose_label_keys(_distinct_rows(part, model_keys)) for name, part in by_name
+        }
         lines: dict[str, dict[str, str]] = {}
-        for found in rows.astype(object).to_dict("records"):
-            row: Any = {key: value for key, value in found.items() if not pd.isna(value)}
+        for record in rows.astype(object).to_dict("records"):
+            row: Any = {key: value for key, value in record.items() if not pd.isna(value)}
             shown = named.get(row["predictor"], [])
             if "sigma_train" in shown and row.get("sigma_train") == 0:  # one model under any noise
                 shown = [key for key in shown if section(key) != "noise"]
-            model = spelt(row, shown)
+            model = spell(row, shown)
             model = f"on the attack for {model}" if model and not row["seeds"] else model
             name = labels.predictor_label(row["predictor"], row["predictor_options"])
-            label = ", ".join(filter(None, [name, spelt(row, of_baselines), model]))
-            cell = with_interval(row[value], found["ci_low"], found["ci_high"])
-            cell += " (median)" * (row["statistic"] != statistic)
+            label = ", ".join(filter(None, [name, spell(row, baseline_keys), model]))
+            cell = format_interval(row[value], record["ci_low"], record["ci_high"], not in_words)
+            if row["statistic"] != statistic:
+                cell += " (median)"
             line = lines.setdefault(label, {"predictor": label})
-            line[row["sigma_test"]] = Best(cell) if row["best"] else cell
+            line[row["sigma_test"]] = BoldText(cell) if row["best"] else cell
         sigmas = sorted(rows.sigma_test.unique())
         block = pd.DataFrame(lines.values(), columns=["predictor", *sigmas], dtype=object)
-        block.columns = ["predictor", *("tested at σ = " * in_words + text(s) for s in sigmas)]
-        title = (
-            f"{statistic.capitalize()} {labels.in_words(View(measure=value))} at k = {test['k']}"
-        )
-        yield labels.with_options(title, spelt(test, tests)), block.fillna("")
+        prefix = "tested at σ = " if in_words else ""
+        block.columns = ["predictor", *(prefix + text(sigma) for sigma in sigmas)]
+        measure = labels.describe_measure(View(measure=value))
+        title = f"{statistic.capitalize()} {measure} at k = {test['k']}"
+        yield labels.with_options(title, spell(test, tests)), block.fillna("")
 
 
-def notes(table: pd.DataFrame, grid: Grid, rows: pd.DataFrame) -> Iterator[str]:
-    """`rows` are those that `table` sums up."""
-    covered = grid.covered(table.seeds.max() > 1)
-    yield f"Intervals are 90%, over {covered}: ± the longer side, or both ends if lopsided."
+def summary_notes(table: pd.DataFrame, grid: ResultGrid, rows: pd.DataFrame) -> Iterator[str]:
+    """Yield the notes under a summary `table` of these `rows`."""
+    yield f"Intervals are 90%, over {grid.sampling_units(table.seeds.max() > 1)}."
     yield "The best model and the best baseline are marked, whether or not intervals overlap."
     if (table.statistic == "median").any():
         yield from labels.median_notes(rows[rows.k.isin(table.k)])
@@ -299,14 +293,14 @@ def _format_block(block: pd.DataFrame) -> str:
     ).wrap
     names, lines = [], []
     for name, *cells in block.itertuples(index=False):
-        names += wrap(one_line(name))
-        lines.append([cell + ("*" if isinstance(cell, Best) else " ") for cell in cells])
+        names += wrap(make_one_line(name))
+        lines.append([cell + ("*" if isinstance(cell, BoldText) else " ") for cell in cells])
         lines += [[""] * len(cells)] * (len(names) - len(lines))
     columns = pd.Index(block.columns[1:], name="sigma_test")
     return pd.DataFrame(lines, names, columns).to_string(line_width=width)
 
 
-def _k_notes(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
+def _explain_ks(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
     """Say which k is d, and why a table lacks a predictor."""
     if is_d.any():
         ks = text(sorted(rows.k[is_d].unique()))
@@ -318,41 +312,44 @@ def _k_notes(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
 
 def format_summary(jobs: Sequence[JobRecord], store: Store) -> str:
     """Return the tables that close a sweep: at k = d, and at each predictor's last k."""
-    grid = Grid.of("", jobs, store)
+    grid = ResultGrid.from_jobs("", jobs, store)
     is_d = _is_k_equal_d(grid.rows)
     rows = grid.rows[is_d | statistics.is_any_last_k(grid.rows)]
-    tables = [summarise_each_k(rows, measure) for measure in statistics.measures_in(rows)]
+    tables = [summarise_each_k(rows, measure) for measure in statistics.list_default_measures(rows)]
     parts = [
-        f"{one_line(title)}\n{_format_block(block)}\n"
+        f"{make_one_line(title)}\n{_format_block(block)}\n"
         for table in tables
-        for title, block in blocks(table, in_words=False)
+        for title, block in tabulate_summary(table, in_words=False)
     ]
-    k_notes = _k_notes(rows, is_d[rows.index])
-    return "\n".join([*parts, *k_notes, *notes(tables[0], grid, grid.rows)])
+    k_notes = _explain_ks(rows, is_d[rows.index])
+    notes = summary_notes(tables[0], grid, grid.rows)
+    return "\n".join([*parts, *k_notes, *notes, "± gives the longer side of an interval."])
 
 
 def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
-    """A row a job that searched, a column a criterion. Seeds are not combined."""
+    """Format a row for each job and a column for each criterion. Seeds are not combined."""
     keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["test_noise"]
     rows = {}
     for job in jobs:
-        line = Grid("", (job,), store)
-        rows[describe(job.settings, keys)] = {c: str(line.threshold(c)) for c in line.searches(job)}
+        line = ResultGrid("", (job,), store)
+        rows[describe(job.settings, keys)] = {
+            c: str(line.threshold(c)) for c in line.read_searches(job)
+        }
     table = pd.DataFrame(rows.values(), index=list(rows)).to_string(na_rep="")
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 
 
 def final_error(job: JobRecord, store: Store) -> float:
-    """The error at the last k, averaged over `sigma_test`: the model's, or the first baseline's."""
+    """Average the model's error, or else the first baseline's, over `sigma_test` at the last k."""
     cells = list(job.cells(store))
-    own = read_cells([pair for pair in cells if pair[0] == cells[0][0]])
-    last = own[own.k == own.k.max()]
+    rows = read_cells([pair for pair in cells if pair[0] == cells[0][0]])
+    last = rows[rows.k == rows.k.max()]
     medians = bool((last.heavy_tails | ~last.finite_mean).any())
     return float(statistics.substitute_medians(last, medians).error.mean())
 
 
 def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
-    """For clean training on the paper's task: the least clean error at k = d, if surely large."""
+    """Return the least clean error at k = d on the paper's task, if it is surely large."""
     rows = read_cells(
         (job.model(store), job.cell_ids[0])
         for job in jobs

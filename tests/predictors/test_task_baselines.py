@@ -31,7 +31,7 @@ from icl_noise.predictors import (
     Logistic,
     Sklearn,
 )
-from icl_noise.report.grid import Grid
+from icl_noise.report.grid import ResultGrid
 from icl_noise.store.layout import Store
 from tests.helpers import sweep
 
@@ -77,7 +77,8 @@ def test_lasso_has_a_new_id_only_at_another_scale_and_stays_one_line(tmp_path):
     scales = ("test_inputs=scaled", "test_inputs.by=1,0.1", "sigma_test=0")
     record = sweep(tmp_path, "model=none", *words, *scales)
     assert load_results(tmp_path, record.id)["baseline.version"].tolist() == [1, 2]
-    assert Grid.of("", record.jobs, Store.open(tmp_path)).rows.predictor_options.nunique() == 1
+    grid = ResultGrid.from_jobs("", record.jobs, Store.open(tmp_path))
+    assert grid.rows.predictor_options.nunique() == 1
 
 
 def test_lasso_gives_the_published_errors():

@@ -6,21 +6,26 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icl_noise.paper.answers import _why_unsettled, answer, cost_to_ridge, in_words
-from icl_noise.paper.claims import CLAIMS, QUESTIONS, Reading
-from icl_noise.report.grid import MODEL, Grid
+from icl_noise import load_results
+from icl_noise.paper.answers import (
+    answer_claim,
+    clean_error_of_ridge,
+    describe_outcomes,
+)
+from icl_noise.paper.claims import CLAIMS, FINDINGS, HypothesisTest
+from icl_noise.report.grid import MODEL, ResultGrid
 from icl_noise.report.intervals import Interval
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import find_sweep
 from tests.helpers import REFERENCE
 
-BY_NAME = {claim.name: claim for claim in (*QUESTIONS, *CLAIMS)}
+BY_NAME = {claim.name: claim for claim in (*FINDINGS, *CLAIMS)}
 
 
 @cache
 def shipped(experiment):
     sweep = find_sweep(store := Store.open(REFERENCE), experiment)
-    return Grid.of(sweep.name, sweep.jobs, store)
+    return ResultGrid.from_jobs(sweep.name, sweep.jobs, store)
 
 
 def outcomes(name, kind, grid=None):
@@ -28,8 +33,8 @@ def outcomes(name, kind, grid=None):
     claim = BY_NAME[name]
     grid = (grid or shipped(next(iter(claim.experiments)))).where(**claim.setting)
     found = {}
-    for reading in claim.readings(kind("", grid.jobs, grid.store, read=grid.read)):
-        found.setdefault(reading.where, set()).add(reading.outcome)
+    for test in claim.tests(kind("", grid.jobs, grid.store, read=grid.read)):
+        found.setdefault(test.where, set()).add(test.outcome)
     return found
 
 
@@ -47,7 +52,7 @@ def outcomes(name, kind, grid=None):
     ],
 )
 def test_a_baseline_in_the_models_place_gets_its_known_answer(baseline, name, outcome):
-    class StandIn(Grid):
+    class StandIn(ResultGrid):
         def batch_means(self, job, predictor, sigma):
             return super().batch_means(job, predictor or baseline, sigma)
 
@@ -68,7 +73,7 @@ def ridge_error(dim, points, penalty, sigma):
     return np.mean((penalty**2 + sigma**2 * spectra) / (spectra + penalty) ** 2, axis=-1)
 
 
-class PerfectLearner(Grid):
+class PerfectLearner(ResultGrid):
     """At every size, the best predictor for the Gaussian noise that it is trained on."""
 
     def batch_means(self, job, predictor, sigma):
@@ -105,30 +110,51 @@ def test_a_model_that_can_be_exact_gains_more_and_pays_more():
 
 
 def test_the_cost_of_noisy_training_to_ridge():
-    assert cost_to_ridge(20, 1) == pytest.approx(ridge_error(20, 21, 1, 0)[:, 20].mean(), rel=0.1)
+    assert clean_error_of_ridge(20, 1) == pytest.approx(
+        ridge_error(20, 21, 1, 0)[:, 20].mean(), rel=0.1
+    )
 
 
 def test_an_answer_says_where_a_claim_is_true_and_where_not():
-    def reading(where, sigma, value):
-        return Reading(where, sigma, "", Interval(value, value - 0.1, value + 0.1), most=1)
+    def test(where, sigma, value):
+        return HypothesisTest(where, sigma, "", Interval(value, value - 0.1, value + 0.1), most=1)
 
-    late = [reading("late", 0.2, 0.5), reading("late", 0.2, 0.95), reading("late", 1, 2)]
-    readings = [reading("early", 0.2, 0.5), reading("early", 1, 0.8), *late]
+    late = [test("late", 0.2, 0.5), test("late", 0.2, 0.95), test("late", 1, 2)]
+    tests = [test("early", 0.2, 0.5), test("early", 1, 0.8), *late]
     assert (
-        in_words(readings, "for σ = {}")
+        describe_outcomes(tests, "for σ = {}")
         == "True early. False late for σ = 1. Open late for σ = 0.2."
     )
 
 
-@pytest.mark.parametrize(
-    ("experiment", "why"), [("fig3", "a clean error of 0.33 at k = d"), ("fig3_d5", "1.")]
-)
-def test_half_trained_models_settle_nothing(experiment, why):
-    reason = _why_unsettled(shipped(experiment).where(model="tiny"))
-    assert reason.startswith(f"Not settled: the models are half-trained, and the best has {why}")
+@pytest.mark.parametrize(("experiment", "dim"), [("fig3", 20), ("fig3_d5", 5)])
+def test_half_trained_models_settle_nothing_at_any_d(experiment, dim):
+    rows = load_results(REFERENCE, experiment).query(
+        f"sigma_train == sigma_test == 0 and k == {dim}"
+    )
+    least = rows.groupby("model").error.mean().min()
+    words = answer_claim(BY_NAME["i"], shipped(experiment)).words
+    assert words.startswith(
+        f"Not settled: the best model has a clean error of {least:.2g} at k = d"
+    )
 
 
-def test_models_that_outdo_the_authors_own_settle_a_claim_and_missing_jobs_test_nothing():
-    assert "Not settled" not in answer(BY_NAME["i"], shipped("fig3_d5")).words
+def test_a_converged_model_settles_a_claim_and_missing_jobs_test_nothing():
+    assert answer_claim(BY_NAME["c"], shipped("fig1")).words.startswith("True")
     tiny = shipped("fig3").where(model="tiny")
-    assert answer(BY_NAME["i"], tiny).words == "Not tested: no job has model=standard."
+    assert answer_claim(BY_NAME["i"], tiny).words == "Not tested: no job has model=standard."
+
+
+@pytest.mark.parametrize("name", ["a", "d"])
+def test_no_claim_uses_the_mean_of_least_squares_where_that_is_unreliable(name):
+    class WithoutUnreliableMeans(ResultGrid):
+        def batch_means(self, job, predictor, sigma):
+            means = super().batch_means(job, predictor, sigma).copy()
+            if predictor == "least_squares":
+                means[:, 18:23] = np.nan
+            return means
+
+    claim = BY_NAME[name]
+    grid = shipped(next(iter(claim.experiments)))
+    masked = WithoutUnreliableMeans("", grid.jobs, grid.store, read=grid.read)
+    assert list(claim.tests(masked)) == list(claim.tests(grid))

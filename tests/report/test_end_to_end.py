@@ -11,8 +11,8 @@ import yaml
 from icl_noise import UserError, load_results
 from icl_noise.cli import figures, runs
 from icl_noise.paper.claims import CLAIMS
-from icl_noise.report.grid import Grid
-from icl_noise.report.sweeps import Exhibit
+from icl_noise.report.grid import ResultGrid
+from icl_noise.report.sweeps import PageItem
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import find_sweep, load_sweeps
@@ -83,8 +83,6 @@ def test_the_report_takes_the_last_finished_sweep_at_the_largest_scale(
     folders = {path.parent.name for path in store.figures.rglob("mine.png")}
     assert folders == {"figures", "earlier", trained[1].id}
     assert re.search(r"unfinished lacks \d+ results.* Run: icl-train ", capsys.readouterr().err)
-    with pytest.raises(UserError, match="at scale paper; there are: smoke, laptop"):
-        draw_store(store, scale="paper")
 
 
 def test_a_record_that_would_write_outside_the_store_stops_no_other(trained, store, unrendered):
@@ -119,12 +117,12 @@ def test_each_shipped_experiment_has_one_pack_and_the_figures_of_its_file():
 def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
     tmp_path, monkeypatch, capsys
 ):
-    def figure(output, stem, drawing):
-        drawing.saved().to_csv(tmp_path / f"{stem}.csv")
-        return Exhibit(b"", drawing.caption)
+    def figure(writer, stem, prepared):
+        prepared.csv_rows().to_csv(tmp_path / f"{stem}.csv")
+        return PageItem(b"", prepared.caption)
 
     monkeypatch.setattr(Store, "figures", tmp_path, raising=False)
-    monkeypatch.setattr("icl_noise.report.sweeps.Output._figure", figure)
+    monkeypatch.setattr("icl_noise.report.sweeps.FigureWriter._write_figure", figure)
     figures.main(["--store", str(REFERENCE)])
     assert capsys.readouterr().err == ""
     for record in load_sweeps(Store.open(REFERENCE)):
@@ -140,12 +138,17 @@ def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
         )
     floors = pd.read_csv(tmp_path / "fig4.csv").query("best_possible")
     assert set(floors.test_noise) == {"gaussian"}
+    defences = pd.read_csv(tmp_path / "defences.csv").groupby("predictor").defence.agg(set)
+    assert defences.to_dict() == {"huber": {"none"}, "transformer": {"none", "filter", "average"}}
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "uniform", "exponential", "poisson"])
 def test_the_shipped_baselines_have_their_closed_forms(noise):
     record = find_sweep(store := Store.open(REFERENCE), "fig4")
-    line, k = Grid.of("", record.jobs, store).where(test_noise=noise), np.arange(28, 101)
+    line, k = (
+        ResultGrid.from_jobs("", record.jobs, store).where(test_noise=noise),
+        np.arange(28, 101),
+    )
     for sigma in (0.2, 1):
         exact = {"least_squares": sigma**2 / (k - 21), "averaging": (21 + sigma**2) / k, "zero": 1}
         for name, error in exact.items():

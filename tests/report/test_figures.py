@@ -1,19 +1,23 @@
 """Any sweep to a figure and a table."""
 
+import io
 import re
 import shlex
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import stats
 
-from icl_noise import UserError, load_results, plot, summarise
+from icl_noise import UserError, load_results, plot, summarise, to_latex
 from icl_noise.cli import figures
 from icl_noise.report import summary
-from icl_noise.report.intervals import over_seeds
-from icl_noise.report.sweeps import groups_of
+from icl_noise.report.intervals import average_seeds
+from icl_noise.report.options import View
+from icl_noise.report.sweeps import group_finished_jobs
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.batches import BatchReader
 from icl_noise.store.layout import Store
@@ -66,8 +70,10 @@ def test_a_figure_draws_its_own_runs_and_nothing_else_in_the_store(store):
     )
     marks = [line for line in figure.axes[1].lines if line.get_marker() == "^"]
     assert [k for line in marks for k in line.get_xdata()] == [1, 2, 3, 4]
-    parts = ("by-hand", "Scale smoke", "seeds 0,1", "128 prompts")
-    assert all(part in figure.get_label() for part in parts)
+    parts = ("by-hand", "scale=smoke", "seeds 0,1", "eval.prompts=128")
+    caption, settings = figure.get_label().split("\n\n")
+    assert caption.startswith("Error against demonstrations k, with a panel for each test noise σ.")
+    assert all(part in settings and part not in caption for part in parts)
 
 
 def test_rows_of_results_draw_as_their_sweep_does(store, rates, results):
@@ -85,7 +91,10 @@ def test_rows_of_results_draw_as_their_sweep_does(store, rates, results):
         (3, {}, "not a int"),
         (rows, {"hues": "seed"}, "did you mean hue"),
         (rows, {"k": "all"}, "k: "),
-        (rows, {"width": "wide"}, "from 2 to 40"),
+        (rows, {"width": "wide"}, "width: .* number"),
+        (rows, {"against": "ridge"}, "against: 'ridge' should be KEY=VALUE"),
+        (rows, {"rename": {"3NN": "a"}}, "no series is called '3NN'; there are .*'3-NN'"),
+        (rows, {"rename": {"3-NN": "zero"}}, "a name of its own"),
     ]:
         with pytest.raises(UserError, match=message):
             plot(given, **wrong)
@@ -98,7 +107,7 @@ def test_any_key_goes_on_any_axis(store, rates, results):
     np.testing.assert_allclose(drawn[f"{TRAINED_ON}1"], models.groupby("recipe.lr").error.mean())
     zero = results.query("k == 7 and sigma_test == 0.5 and predictor == 'zero'").error.item()
     np.testing.assert_allclose(drawn["zero"], [zero] * 3)
-    assert (figure.axes[1].get_xscale(), "At k = 7." in figure.get_label()) == ("log", True)
+    assert (figure.axes[1].get_xscale(), "at k = 7," in figure.get_label()) == ("log", True)
 
     where = {"recipe.lr": "1e-2", "seed": 1}
     figure = plot(rates.id, store.root, x="sigma_test", measure="median", where=where)
@@ -248,6 +257,7 @@ def test_a_pdf_is_ready_for_a_paper_and_is_drawn_once(store, capsys):
     png_inches = int.from_bytes(stem.with_suffix(".png").read_bytes()[20:24]) / 150
     pdf_inches = float(re.search(rb"/MediaBox \[ 0 0 360 ([\d.]+)", pdf)[1]) / 72
     assert png_inches > pdf_inches + 0.2  # the caption is in the PNG alone
+    assert len(Image.open(stem.with_suffix(".png")).getcolors(2**24)) > 256
     before = stamps(stem.parent, "error-x_k.*")
     figures.main([*words, "--width", "5"])
     assert stamps(stem.parent, "error-x_k.*") == before
@@ -255,8 +265,52 @@ def test_a_pdf_is_ready_for_a_paper_and_is_drawn_once(store, capsys):
     assert b"/MediaBox [ 0 0 288 " in stem.with_suffix(".pdf").read_bytes()
 
 
+@pytest.mark.parametrize("layout", [{"col": "recipe.lr"}, {"col": "recipe.lr,seed", "row": "k"}])
+def test_a_narrow_figure_has_truetype_fonts_and_no_overlapping_text(results, layout):
+    along = {"x": "sigma_test", "k": 10} if "row" in layout else {"where": "sigma_test=0.5"}
+    figure = plot(results, hue="sigma_train", width=3.25, **layout, **along)
+    figure.savefig(pdf := io.BytesIO(), format="pdf", dpi=100)
+    assert (b"/FontFile2" in pdf.getvalue(), b"/Type3" in pdf.getvalue()) == (True, False)
+    figure.draw_without_rendering()
+    texts = [text for ax in figure.axes for text in (ax.title, ax.xaxis.label, ax.yaxis.label)]
+    parts = [*(text for text in texts if text.get_text()), *figure.axes, *figure.legends]
+    boxes = [part.get_window_extent() for part in parts]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+    assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
+def test_a_latex_table_has_the_summarys_numbers_under_new_names(results):
+    names = {"3-NN": "neighbours", f"{TRAINED_ON}1": "noisy & co"}
+    latex = to_latex(results, hue="sigma_train", where="recipe.lr=0.01", k=7, rename=names)
+    cells = dict(re.findall(r"^(.+) & [^&]+ & (\S+ \[\S+, \S+\]) \\\\$", latex, re.MULTILINE))
+    table = summarise(results[results["recipe.lr"].fillna(0.01) == 0.01], k=7)
+    table = table[table.sigma_test == 0.5]
+    for name, rows in [("neighbours", "predictor == 'knn'"), (r"noisy \& co", "sigma_train == 1")]:
+        numbers = [float(word) for word in re.findall(r"[\d.]+", cells[name])]
+        expected = table.query(rows)[["error", "ci_low", "ci_high"]].iloc[0]
+        np.testing.assert_allclose(numbers, expected, atol=0.005)
+    assert (len(cells), latex.count("tabular}{"), "pm" in latex) == (7, 1, False)
+    (ax,) = plot(results, where=["recipe.lr=0.01", "sigma_test=0.5"], rename=names).axes
+    assert set(names.values()) <= drawn_lines(ax).keys()
+
+
+def test_an_option_means_the_same_as_words_and_as_values():
+    words = "--hue dim,seed --where sigma_test=0,1 --where dim=5 --against defence=none --width 4"
+    renames = ["--rename", "trained at σ = 1=σ = 1", "--rename", "Huber (ks=5)=Huber"]
+    flags = vars(figures._parser().parse_args([*words.split(), *renames]))
+    from_shell = {key: flags[key] for key in View.model_fields if flags[key] is not None}
+    values = {
+        "hue": ["task.dim", "seed"],
+        "where": {"sigma_test": ["0", "1"], "task.dim": "5"},
+        "against": {"defence": "none"},
+        "width": 4,
+        "rename": {"trained at σ = 1": "σ = 1", "Huber (ks=5)": "Huber"},
+    }
+    assert View.parse(from_shell) == View.parse(values)
+
+
 def test_only_seeds_are_averaged_and_ridge_is_the_floor_only_under_gaussian_noise(store):
-    groups = groups_of(by_hand(store, SEEDS + OTHERS[:2]), store)
+    groups = group_finished_jobs(by_hand(store, SEEDS + OTHERS[:2]), store)
     assert [(label, group.values("seed")) for label, group in groups.items()] == [
         ("test_noise=gaussian, train.steps=4", [0, 1]),
         ("test_noise=gaussian, train.steps=5", [0]),
@@ -268,13 +322,13 @@ def test_only_seeds_are_averaged_and_ridge_is_the_floor_only_under_gaussian_nois
 
 def test_an_unfinished_group_is_left_out_whole_and_the_others_are_kept(store):
     record = by_hand(store, [*SEEDS, ("train.steps=5",), ("train.steps=5", "seed=1")])
-    assert list(groups_of(record, store)) == ["train.steps=4"]
+    assert list(group_finished_jobs(record, store)) == ["train.steps=4"]
 
 
 def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
     record = by_hand(store, [("train.target=clean",), ("train.target=noisy",)])
     assert len({each.run_id for each in record.jobs}) == 1
-    assert len({each.key for each in record.jobs}) == len(groups_of(record, store)) == 2
+    assert len({each.key for each in record.jobs}) == len(group_finished_jobs(record, store)) == 2
 
 
 def test_the_table_gives_every_setting_its_own_row(store):
@@ -286,10 +340,10 @@ def test_the_table_gives_every_setting_its_own_row(store):
 def test_bands_cover_seeds_and_prompts():
     errors = np.array([1.0, 1.1, 1.3])
     rows = pd.DataFrame({"error": errors, "k": 0})
-    seeds_alone = over_seeds(rows.assign(ci_low=errors, ci_high=errors), ["k"]).iloc[0]
+    seeds_alone = average_seeds(rows.assign(ci_low=errors, ci_high=errors), ["k"]).iloc[0]
     expected = stats.ttest_1samp(errors, 0).confidence_interval(0.9)
     assert (seeds_alone.ci_low, seeds_alone.ci_high) == pytest.approx(expected)
-    one_seed = over_seeds(rows[:1].assign(ci_low=0.8, ci_high=1.3), ["k"]).iloc[0]
+    one_seed = average_seeds(rows[:1].assign(ci_low=0.8, ci_high=1.3), ["k"]).iloc[0]
     assert (one_seed.ci_low, one_seed.ci_high) == pytest.approx((0.8, 1.3))
 
 

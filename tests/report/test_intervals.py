@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from icl_noise.report.intervals import jackknife, of_draws, ratio
+from icl_noise.report.intervals import bootstrap_interval, jackknife, ratio
 from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
 
 
@@ -33,7 +33,7 @@ def test_seeds_alone_get_students_interval():
     seeds = np.array([1.0, 1.1, 1.3])
     expected = stats.ttest_1samp(seeds, 0).confidence_interval(0.9)
     assert jackknife(rows(np.tile(seeds[:, None], 64)))[1:] == pytest.approx(expected)
-    combined = of_draws(np.exp(seeds), np.tile(np.exp(seeds)[:, None], 100))
+    combined = bootstrap_interval(np.exp(seeds), np.tile(np.exp(seeds)[:, None], 100))
     assert np.log(combined[1:]) == pytest.approx(expected)
 
 
@@ -60,4 +60,6 @@ def test_one_enormous_batch_leaves_the_others_exact():
 
 def test_one_seeds_draws_give_their_percentiles():
     draws = np.random.default_rng(0).lognormal(size=(1, 1_001))
-    assert of_draws(np.ones(1), draws)[1:] == pytest.approx(np.quantile(draws, [0.05, 0.95]))
+    assert bootstrap_interval(np.ones(1), draws)[1:] == pytest.approx(
+        np.quantile(draws, [0.05, 0.95])
+    )

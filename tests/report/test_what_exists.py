@@ -184,7 +184,9 @@ def test_worst_cases_are_pooled_over_seeds_and_not_over_victims():
             tested.query("predictor == 'ridge'").error.mean()
         )
         assert rows.best["huber"]
-    names = [block.predictor.tolist() for _, block in summary.blocks(table, in_words=False)]
+    names = [
+        block.predictor.tolist() for _, block in summary.tabulate_summary(table, in_words=False)
+    ]
     assert "ridge, on the attack for sigma_train=1" in names[0]
 
 

@@ -39,7 +39,7 @@ def test_one_model_is_trained_and_each_defence_is_labelled(swept):
     rows = load_results(store.root).query("k == 10 and sigma_test == 0")
     passes = rows.dropna(subset="run_id").set_index("defence").passes.fillna(1)
     assert passes.to_dict() == {"filter": 9, "average": 8, "none": 1}
-    assert "at most: average 8, filter 9." in format_summary(record.jobs, store)
+    assert "filter runs the model up to 9 times" in format_summary(record.jobs, store)
     table = summarise(load_results(store.root)).query("predictor == 'transformer'")
     assert (len(table), set(table.seeds)) == (6, {1})
 
