@@ -31,8 +31,11 @@ auto:
   noise: gaussian
   sigma_test: [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
   baseline: [least_squares, ridge, knn, averaging, zero]
-  curriculum: proportional  # growing for a GPT-2 of model=deeper
+  curriculum: proportional
   recipe: precise
+  growing:  # for a GPT-2 of model=deeper that has no parent
+    curriculum: growing
+    recipe: growing
   finetuning:
     curriculum: none
     recipe: finetune

@@ -6,5 +6,5 @@ model:
   width: 64
   expansion: 1
 scale:
-  usual_steps: 1300
+  usual_steps: 1240
   grows: true

@@ -1,4 +1,4 @@
-# The default: the paper's tokens, and an objective with less noise in it than that of recipe=fast.
+# The paper's tokens, and an objective with less noise in it than that of recipe=fast.
 # docs/method.md explains the start and the target.
 defaults:
   - fast

@@ -83,7 +83,7 @@ def resolve(given: Callable[[Choices], DictConfig], files: Callable[[str], Value
     choices = {group: usual[group] for group in GROUPS}
     has_a_parent = _raw(cfg, "train").get("init_from") is not None
     if choices["curriculum"] == "proportional" and _grows_by_default(cfg) and not has_a_parent:
-        choices["curriculum"] = "growing"
+        choices |= usual["growing"]
     if (name := OmegaConf.select(cfg, "train.init_from")) is not None:
         # The usual rates and curriculum would undo much of what a parent has learnt.
         choices["recipe"] = usual["finetuning"]["recipe"]

@@ -136,7 +136,9 @@ def test_a_branch_that_grows_after_its_trunk_equals_an_unshared_training(tmp_pat
     ],
 )
 def test_only_the_default_gpt2_grows_by_default(words, curriculum):
-    assert compose_job(*words.split()).train.curriculum.name == curriculum
+    spec = compose_job(*words.split()).train
+    assert spec.curriculum.name == curriculum
+    assert curriculum == "fixed" or spec.recipe.decay == (0.6 if curriculum == "growing" else 0.9)
 
 
 @pytest.mark.parametrize(
