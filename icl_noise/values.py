@@ -26,19 +26,19 @@ from icl_noise.errors import UserError
 
 
 @cache
-def _resolve_ours(path: str) -> Any:
-    """A function of this module, so that a script's subclass of `Component` can be pickled."""
+def _import_built_in(path: str) -> Any:
+    """Import a built-in class. Wrapping `resolve_name` lets a script's subclass be pickled."""
     return resolve_name(path)
 
 
-def _no_bool(value: Any) -> Any:
+def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
 
 
-Real = Annotated[float, BeforeValidator(_no_bool)]
-Whole = Annotated[int, BeforeValidator(_no_bool)]
+Real = Annotated[float, BeforeValidator(_refuse_bool)]
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Count = Annotated[Whole, Field(ge=1)]
 Positive = Annotated[Real, Field(gt=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
@@ -63,13 +63,13 @@ class Value(BaseModel):
         return self.model_dump(mode="json")
 
     def id_from(self, *words: str) -> str:
-        """Readable words and a hash of this value. The words must follow from hashed fields."""
+        """Join readable words and this value's hash. The words must follow from hashed fields."""
         safe = (re.sub(r"[^A-Za-z0-9_.]", "_", word) for word in words)
         return "-".join([*safe, digest(self.as_json())])
 
 
 def added_later(default: Any) -> Any:
-    """A field that is neither stored nor hashed at `default`, which earlier releases implied."""
+    """Declare a field that is neither stored nor hashed at `default`, so that old ids stay."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
@@ -78,8 +78,11 @@ class BadOption(UserError, ValueError):
 
 
 def explained(error: ValidationError, prefix: str = "") -> str:
-    """A line for each bad argument."""
-    lines = (f"{prefix}{'.'.join(map(str, own['loc']))}: {own['msg']}" for own in error.errors())
+    """Format a validation error as one line for each bad argument."""
+    lines = (
+        f"{prefix}{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        for problem in error.errors()
+    )
     return "\n".join(lines).replace("Value error, ", "").replace("Field required", "needs a value")
 
 
@@ -126,7 +129,7 @@ class Component(Value, metaclass=_Checked):
         return type(self).__module__.startswith("icl_noise.")
 
     def options(self) -> dict[str, Any]:
-        """The fields that differ from their defaults."""
+        """Return the fields that differ from their defaults."""
         fields = type(self).model_fields
         return {key: value for key, value in self if value != fields[key].default}
 
@@ -140,7 +143,7 @@ class Component(Value, metaclass=_Checked):
         fields = dict(value)
         path = str(fields.pop("_target_"))
         try:
-            chosen = (_resolve_ours if path.startswith("icl_noise.") else resolve_name)(path)
+            chosen = (_import_built_in if path.startswith("icl_noise.") else resolve_name)(path)
         except (ImportError, AttributeError) as error:
             raise ValueError(f"cannot import _target_ {path}: {error}") from error
         if not (isinstance(chosen, type) and issubclass(chosen, cls)):
@@ -153,6 +156,6 @@ class Component(Value, metaclass=_Checked):
 
 
 def digest(value: Any) -> str:
-    """A short hash of JSON data that ignores the order of keys."""
+    """Return a short hash of JSON data that ignores the order of keys."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from icl_noise.values import Component, Count, Share
 
-_FEWEST_LAYERS = 4
+_MIN_LAYERS = 4
 
 
 class Stage(NamedTuple):
@@ -21,7 +21,7 @@ class Curriculum(Component):
 
     @abstractmethod
     def live_dims(self, step: int, steps: int, dim: int) -> int:
-        """The live dimensions at `step`, counted from 0. Anything above `dim` means `dim`."""
+        """Return the live dimensions at `step`, counted from 0. More than `dim` means `dim`."""
 
     def stage(self, step: int, steps: int, full: Stage) -> Stage:
         # At d = 20 this is Garg's 11 + 2 a dimension for 41 points, and 26 + 5 for 101.
@@ -78,7 +78,7 @@ class Growing(Proportional):
 
     def live_layers(self, step: int, steps: int, layers: int) -> int:
         doublings_left = sum(step < int(share * steps) for share in self.double_at)
-        return max(layers // 2**doublings_left, min(layers, _FEWEST_LAYERS))
+        return max(layers // 2**doublings_left, min(layers, _MIN_LAYERS))
 
     def stage(self, step: int, steps: int, full: Stage) -> Stage:
         if step < int(self.short_until * steps):

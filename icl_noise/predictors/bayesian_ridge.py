@@ -31,7 +31,7 @@ class Prior(NamedTuple):
 
 
 def default_prior() -> Prior:
-    """The explained share is uniform. Added noise has probability 1/2, and is seldom large."""
+    """Build the prior: a uniform explained share, and added noise with probability 1/2."""
     # Even steps in the log odds reach a share of 0.9999, for labels that are nearly exact.
     shares = 1 / (1 + np.exp(-np.arange(-3.0, 10.0)))
     sigmas = np.geomspace(0.25, 64, 9)

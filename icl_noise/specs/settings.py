@@ -61,7 +61,7 @@ def section(key: str) -> str:
 
 
 def is_about_the_test(key: str, keys: Container[str] = ()) -> bool:
-    """Whether a setting decides the test prompts or their scoring, and so applies to baselines.
+    """Say whether a setting affects the test, and so applies to baselines.
 
     `task` does, unless `test_task` is among the `keys` beside it.
     """

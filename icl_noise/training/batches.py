@@ -12,7 +12,11 @@ from torch import Tensor
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
 from icl_noise.specs import TrainSpec
-from icl_noise.training.targets import query_weights, surprises, training_draw
+from icl_noise.training.targets import (
+    draw_training_prompts,
+    query_weights,
+    residuals_from_expectation,
+)
 
 _MAX_DRAWING_THREADS = 8
 
@@ -52,14 +56,14 @@ def make_batch(spec: TrainSpec, step: int) -> Batch:
     if step < spec.clean_steps:
         spec = spec.without_noise()
     streams = Streams(spec.seed, Split.TRAIN, step)
-    drawn = training_draw(spec, spec.stage(step), streams)
+    drawn = draw_training_prompts(spec, spec.stage(step), streams)
     prompts = drawn.with_noise(spec.noise, spec.sigma)
     targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
     scored = ~prompts.moved
     if not scored.any():
         raise UserError("the training noise moved every input, which leaves no query to train on")
     if spec.recipe.target != "label":
-        targets = labels - surprises(spec, drawn, prompts.seen)
+        targets = labels - residuals_from_expectation(spec, drawn, prompts.seen)
     weights = loss_weights(spec, step)
     shares = scored / scored.mean()
     counted = shares * query_weights(spec, drawn)

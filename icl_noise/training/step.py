@@ -16,7 +16,7 @@ from icl_noise.training.batches import Batch
 from icl_noise.training.growth import repeat_blocks
 
 Update = Callable[[Batch, float | Tensor, int], Tensor]
-"""From a batch, a factor of the learning rates and the number of live layers to the loss."""
+"""Maps a batch, a factor of the learning rates and the number of live layers to the loss."""
 
 # The quintic of torch.optim.Muon: steep at 0, at the price of ending near 1 rather than at it.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -44,17 +44,17 @@ class _MuonStack:
         self.weights, self._columns, self._muon = matrices.weights, matrices.columns, muon
         self._lr = muon.rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
         self._transposed = matrices.transposed
-        self._pieces = self._cut([weight.detach() for weight in self.weights])
+        self._pieces = self._split([weight.detach() for weight in self.weights])
         self.momentum = torch.zeros_like(torch.stack(self._pieces))
         # Pieces are (inputs, outputs), the transpose of what Muon's usual scaling assumes.
         self._scale = max(1.0, self._columns / len(self._pieces[0])) ** 0.5
 
-    def _cut(self, matrices: list[Tensor]) -> list[Tensor]:
+    def _split(self, matrices: list[Tensor]) -> list[Tensor]:
         turned = (matrix.T if self._transposed else matrix for matrix in matrices)
         return [piece for matrix in turned for piece in matrix.split(self._columns, dim=1)]
 
     def step(self, factor: float | Tensor, dtype: torch.dtype) -> None:
-        gradient = torch.stack(self._cut([w.grad for w in self.weights if w.grad is not None]))
+        gradient = torch.stack(self._split([w.grad for w in self.weights if w.grad is not None]))
         # While a network grows, its later blocks have no gradient yet.
         momentum, pieces = self.momentum[: len(gradient)], self._pieces[: len(gradient)]
         momentum.lerp_(gradient, 1 - self._muon.momentum)
@@ -66,6 +66,8 @@ class _MuonStack:
 
 
 class Optimiser:
+    """Muon for the blocks' matrices, if the recipe has it, and Adam for all other weights."""
+
     def __init__(self, model: Network, spec: TrainSpec) -> None:
         self._recipe = recipe = spec.recipe
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -112,8 +114,8 @@ class Optimiser:
         self._adam.load_state_dict({**self._adam.state_dict(), "state": adam})
 
 
-class _Replayed:
-    """An update as a CUDA graph. Launching its small kernels takes longer than running them."""
+class _GraphedUpdate:
+    """Runs an update as a CUDA graph, since its small kernels take longer to launch than to run."""
 
     def __init__(self, update: Update) -> None:
         self._update = update
@@ -139,6 +141,8 @@ class _Replayed:
 
 
 class Stepper:
+    """Takes one training step at each call."""
+
     def __init__(
         self, spec: TrainSpec, model: Network, optimiser: Optimiser, compiled: bool
     ) -> None:
@@ -155,7 +159,7 @@ class Stepper:
         # A user's code may wait for the device, which a graph forbids.
         built_in = spec.task.built_in and not spec.architecture.has_user_code
         replays = compiled and built_in and model.device.type == "cuda"
-        self._run: Update = _Replayed(self._update) if replays else self._update
+        self._run: Update = _GraphedUpdate(self._update) if replays else self._update
 
     def _update(self, batch: Batch, factor: float | Tensor, layers: int) -> Tensor:
         # Only whole prompts go through compiled blocks, so those see a single shape.
@@ -169,8 +173,8 @@ class Stepper:
         errors = (loss(outputs, batch.targets) * batch.counted).mean(dim=0)
         (errors * batch.weights).sum().backward()
         self._optimiser.step(factor, self._dtype)
-        on_labels: Tensor = loss(outputs.detach(), batch.labels) * batch.scored
-        return on_labels.mean(dim=0).mean()
+        label_loss: Tensor = loss(outputs.detach(), batch.labels) * batch.scored
+        return label_loss.mean(dim=0).mean()
 
     def __call__(self, step: int, batch: Batch) -> Tensor:
         """Update the weights, and return the mean loss on the labels before that."""

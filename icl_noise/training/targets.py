@@ -15,8 +15,8 @@ from icl_noise.predictors.sampled import laplace_precisions, student_precisions
 from icl_noise.specs import TrainSpec
 
 # These go by exact type: a subclass may draw its noise in another way.
-_GAUSSIAN_GIVEN_A_VARIANCE = (data.Gaussian, data.Laplace, data.StudentT, data.Cauchy)
-_EDGED = (data.Uniform, data.Exponential)
+_SCALE_MIXTURES = (data.Gaussian, data.Laplace, data.StudentT, data.Cauchy)
+_BOUNDED = (data.Uniform, data.Exponential)
 _CANDIDATES, _IMPOSSIBLE = 2048, -1e30
 # Added to the diagonal of the kernel, as a share of it, since past k = d the kernel is singular.
 _JITTER = 1e-12
@@ -25,7 +25,7 @@ _SMALL = 0.1
 
 
 def why_invalid(spec: TrainSpec) -> str | None:
-    """The reason, if `recipe.target` would change the best predictor."""
+    """Return why `recipe.target` would change the best predictor, or None if it would not."""
     noise, target = spec.noise, spec.recipe.target
     if noise is None or target == "label":
         return None
@@ -34,7 +34,7 @@ def why_invalid(spec: TrainSpec) -> str | None:
     if target == "given_seen":
         if not spec.task.gaussian_weights:
             return f"the prior of the task {spec.task.name} is not known to be Gaussian"
-        known = (*_GAUSSIAN_GIVEN_A_VARIANCE, *_EDGED)
+        known = (*_SCALE_MIXTURES, *_BOUNDED)
         others = [kind.name for kind in kinds if type(kind) not in known]
         if others and type(noise) is not data.RandomSigma:
             return f"it would teach ridge, which is not the best under {others[0]} noise"
@@ -44,7 +44,7 @@ def why_invalid(spec: TrainSpec) -> str | None:
 
 
 def _looks_ahead(spec: TrainSpec) -> bool:
-    """Whether a demonstration is seen to depend on the clean labels that come after it."""
+    """Check whether a demonstration's noise depends on the clean labels that come after it."""
     drawn = draw(spec.task, 16, Stage(spec.task.dim, spec.points), Streams(0, Split.TRAIN, 0))
     half = spec.points // 2
     changed = drawn.prompts.clean + 10 * spec.label_std * (np.arange(spec.points) >= half)
@@ -54,8 +54,8 @@ def _looks_ahead(spec: TrainSpec) -> bool:
     return not all(np.array_equal(a[:, :half], b[:, :half]) for a, b in pairs)
 
 
-def _variances(noise: data.Noise, sigma: float, errors: Array, rng: Generator) -> Array:
-    """Each label's hidden variance, drawn given the noise that the label got."""
+def _draw_variances(noise: data.Noise, sigma: float, errors: Array, rng: Generator) -> Array:
+    """Draw each label's hidden variance, given the noise that the label got."""
     if isinstance(noise, data.Gaussian):
         return np.full(errors.shape, sigma**2)
     if isinstance(noise, data.Laplace):
@@ -64,8 +64,8 @@ def _variances(noise: data.Noise, sigma: float, errors: Array, rng: Generator) -
     return 1 / student_precisions(df, scale)(errors, rng)
 
 
-def _ridge_surprises(features: Array, std: float, labels: Array, variances: Array) -> Array:
-    """Each label less ridge's prediction, which weights the labels by their variances."""
+def _ridge_residuals(features: Array, std: float, labels: Array, variances: Array) -> Array:
+    """Return each label less the prediction of ridge, with labels weighted by their variances."""
     import torch
 
     inputs = torch.tensor(features, dtype=torch.float64)
@@ -81,7 +81,7 @@ def _ridge_surprises(features: Array, std: float, labels: Array, variances: Arra
 def _mean_of_candidates(
     noise: data.Uniform | data.Exponential, sigma: float, candidates: Array, seen: Array
 ) -> Array:
-    """One prompt's expected labels under noise with hard edges, where no ridge is the best.
+    """Return one prompt's expected labels under bounded noise, where no ridge is the best.
 
     `candidates` is `(points, candidates)`: the labels of the true function, first, and of others
     from the prior. Each is the true one in proportion to its likelihood, so their weighted mean is
@@ -103,8 +103,8 @@ def _mean_of_candidates(
     return np.concatenate([[0.0], means.numpy()])
 
 
-def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
-    """`f(x_k)` less its expectation given the demonstrations before point k, at every k.
+def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
+    """Return `f(x_k)` less its expectation given the demonstrations before point k, at every k.
 
     Given any information that includes what the model sees, that expectation has the same expected
     gradient as `f(x_k)`, and so the same best predictor. Only the loss uses it.
@@ -113,35 +113,38 @@ def surprises(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     if isinstance(spec.task, data.TablePrior):
         return clean - spec.task.expect_labels(len(clean), spec.stage(streams.step), streams)
     features, std = spec.task.features(drawn.prompts.xs), spec.task.std_of_weights
-    variances, found = np.zeros(seen.shape), np.zeros(seen.shape)
+    variances, residuals = np.zeros(seen.shape), np.zeros(seen.shape)
     if spec.recipe.target != "given_seen" or noise is None:
-        return _ridge_surprises(features, std, clean, variances)
+        return _ridge_residuals(features, std, clean, variances)
     errors, rng = seen - clean, streams.open(Part.VARIANCES)
     parts = [(noise, spec.sigma)] * len(seen)
     if isinstance(noise, data.Mixture):
         parts = list(noise.parts(len(seen), spec.sigma, streams.open(Part.NOISE)))
-    edged = {i: (kind, sigma) for i, (kind, sigma) in enumerate(parts) if isinstance(kind, _EDGED)}
-    if rows := [i for i in range(len(seen)) if i not in edged]:
+    bounded = {
+        i: (kind, sigma) for i, (kind, sigma) in enumerate(parts) if isinstance(kind, _BOUNDED)
+    }
+    if rows := [i for i in range(len(seen)) if i not in bounded]:
         if isinstance(noise, data.Mixture):
-            variances[rows] = [_variances(*parts[i], errors[i], rng) for i in rows]
+            variances[rows] = [_draw_variances(*parts[i], errors[i], rng) for i in rows]
         elif isinstance(noise, data.RandomSigma):
             variances += noise.sigmas(len(seen), spec.sigma, streams.open(Part.NOISE)) ** 2
         else:
-            variances = _variances(noise, spec.sigma, errors, rng)
-        found[rows] = (
-            _ridge_surprises(features[rows], std, seen[rows], variances[rows]) - errors[rows]
+            variances = _draw_variances(noise, spec.sigma, errors, rng)
+        residuals[rows] = (
+            _ridge_residuals(features[rows], std, seen[rows], variances[rows]) - errors[rows]
         )
-    if edged:  # the prompts of a batch can share their candidates
+    if bounded:  # the prompts of a batch can share their candidates
         shape = (features.shape[-1], _CANDIDATES)
         weights = (std * streams.open(Part.CANDIDATES).standard_normal(shape)).astype(np.float32)
-        for i, part in edged.items():
+        for i, part in bounded.items():
             candidates = features[i].astype(np.float32) @ weights
             candidates[:, 0] = clean[i]
-            found[i] = clean[i] - _mean_of_candidates(*part, candidates, seen[i])
-    return found
+            residuals[i] = clean[i] - _mean_of_candidates(*part, candidates, seen[i])
+    return residuals
 
 
 def why_not_stretched(spec: TrainSpec) -> str | None:
+    """Return why `recipe.stretch` cannot be used, or None if it can."""
     if spec.recipe.stretch is None:
         return None
     if not spec.task.gaussian_weights:
@@ -153,11 +156,12 @@ def why_not_stretched(spec: TrainSpec) -> str | None:
     return None
 
 
-def training_draw(spec: TrainSpec, stage: Stage, streams: Streams) -> Draw:
-    """A step's clean prompts. `recipe.stretch` is for tasks whose error is at rare large inputs.
+def draw_training_prompts(spec: TrainSpec, stage: Stage, streams: Streams) -> Draw:
+    """Draw a step's clean prompts, with their inputs multiplied by `recipe.stretch` if it is set.
 
-    Wider inputs make those common, and `query_weights` stops them from drowning the rest. Both
-    depend on the inputs alone, which the model sees, so the best predictor stays as it is.
+    A stretch is for tasks whose error is at rare large inputs. Wider inputs make those common, and
+    `query_weights` stops them from drowning the rest. Both depend on the inputs alone, which the
+    model sees, so the best predictor stays as it is.
     """
     task, count, by = spec.task, spec.recipe.batch_size, spec.recipe.stretch
     if by is None:
@@ -168,7 +172,7 @@ def training_draw(spec: TrainSpec, stage: Stage, streams: Streams) -> Draw:
 
 
 def query_weights(spec: TrainSpec, drawn: Draw) -> Array:
-    """`(prompts, points)`: with a stretch, about the inverse of `E[f(x)^2]` given each query x."""
+    """Weight each query: with a stretch, by about the inverse of `E[f(x)^2]` given its x."""
     if spec.recipe.stretch is None:
         return np.ones(drawn.prompts.clean.shape)
     features = spec.task.features(drawn.prompts.xs) * spec.task.std_of_weights / drawn.label_std

@@ -115,7 +115,9 @@ def test_few_candidates_leave_the_expected_gradient_too(noise, monkeypatch):
 
 
 def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
-    monkeypatch.setattr("icl_noise.training.targets._variances", lambda n, s, e, rng: 0 * e + s**2)
+    monkeypatch.setattr(
+        "icl_noise.training.targets._draw_variances", lambda n, s, e, rng: 0 * e + s**2
+    )
     recipe = {"target": "given_seen", "batch_size": 20_000}
     assert largest_bias(spec_of(noise=data.SignFlip(), sigma=0.3, recipe=recipe)) > 10
 
