@@ -26,8 +26,8 @@ GOAL = 0.1
 """The clean error to reach at k = d."""
 PLAIN_SIZE = (6, 4, 128)
 """The paper's small model."""
-PLAIN_BUDGET_SECONDS = 300
-FIRST_STEPS = {5: 300, 20: 700}
+PLAIN_BUDGET_SECONDS = 200
+FIRST_STEPS = {5: 400, 20: 800}
 """By d, the shortest training that is tried."""
 _PLAIN_CHECKS, _LENGTHENING = 5, 1.25
 

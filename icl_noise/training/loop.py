@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 # Ctrl-C, a plain kill, and the warning on which submitit requeues a Slurm job.
 _HELD = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR2")]
 _SECONDS_BETWEEN_LINES = 15
+_BAR_FORMAT = "  training: {bar} {n}/{total}{postfix}"
+_STEPS_SAMPLED = 40
 # Losses stay on the device for this many steps, so that a step never waits for it.
 STEPS_A_REPORT = 10
 
@@ -61,24 +63,33 @@ def held_back() -> Iterator[list[int]]:
             signal.raise_signal(arrived)
 
 
+def estimate_work(spec: TrainSpec, start: int, stop: int) -> float:
+    """Return about the sum of points times layers over these steps, since later steps cost more."""
+    sampled = np.linspace(start, stop, _STEPS_SAMPLED, endpoint=False).astype(int).tolist()
+    sizes = [spec.stage(step).points * spec.live_layers(step) for step in sampled]
+    return float(np.mean(sizes)) * (stop - start)
+
+
 @contextmanager
-def progress(start: int, steps: int) -> Iterator[Callable[[int, float], None]]:
+def progress(spec: TrainSpec, start: int) -> Iterator[Callable[[int, float], None]]:
     """Yield a function that takes the steps done and the recent loss."""
+    steps = spec.last_step
     began = last_line = time.monotonic()
     # The bars of workers that share a terminal would overwrite each other.
     plain = not sys.stderr.isatty() or multiprocessing.parent_process() is not None
 
     def update(done: int, loss: float) -> None:
         nonlocal last_line
-        bar.set_postfix_str(f"loss {loss:.4f}", refresh=False)
-        bar.update(done - bar.n)
         now = time.monotonic()
+        work_ratio = estimate_work(spec, done, steps) / estimate_work(spec, start, done)
+        status = f"loss {loss:.4f}, {tqdm.format_interval((now - began) * work_ratio)} left"
+        bar.set_postfix_str(status, refresh=False)
+        bar.update(done - bar.n)
         if plain and (done == steps or now - last_line >= _SECONDS_BETWEEN_LINES):
-            left = tqdm.format_interval((now - began) / (done - start) * (steps - done))
-            log.info("  step %d of %d, loss %.4f, %s left", done, steps, loss, left)
+            log.info("  step %d of %d, %s", done, steps, status)
             last_line = now
 
-    with tqdm(total=steps, initial=start, desc="  training", unit="step", disable=plain) as bar:
+    with tqdm(total=steps, initial=start, bar_format=_BAR_FORMAT, disable=plain) as bar:
         yield update
 
 
@@ -181,7 +192,7 @@ def train(
     with (
         products_in(spec.precision, device),
         flushing_denormals(),
-        progress(history.steps, end) as show,
+        progress(spec, history.steps) as show,
     ):
         while history.steps < end:
             # A signal takes its course after the save. If that does not end the job, it goes on.

@@ -41,7 +41,7 @@ def test_a_parent_brings_the_recipe_the_steps_and_the_curriculum(job_of):
 
 
 def test_they_give_way_even_to_the_defaults_of_a_model_without_a_parent(job_of):
-    usual = compose_job().train
+    usual = compose_job("model=deep").train
     rate = f"recipe.muon.lr={usual.recipe.muon.lr}"
     spec = job_of(PARENT, rate, f"train.steps={usual.steps}", "curriculum.share=0.2").train
     assert (spec.recipe.muon.lr, spec.steps) == (usual.recipe.muon.lr, usual.steps)

@@ -47,7 +47,7 @@ def test_a_glob_of_test_noises_is_every_noise():
 
 def test_a_glob_of_everything_trains():
     sizes = [one.train.model.name for one in grid("-m", "model=glob(*)").jobs]
-    assert sizes == ["8x4x64_mlp2", "deep", "small", "standard", "tiny"]
+    assert sizes == ["8x4x64_mlp2", "deep", "16x2x64_mlp1", "small", "standard", "tiny"]
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_figures_show_medians_where_the_variance_is_infinite(sweep, noise, colum
     excess = "median_excess" if column == "median" else "excess"
     for measure, values in [("error", rows[column]), ("excess", rows[excess])]:
         figure = sweep.plot(measure=measure, where={"test_noise": noise})
-        drawn = values.mask((rows.k <= 3) & (column == "error"))  # d is 2
+        drawn = values.mask((rows.k <= 4) & (column == "error"))  # within 2 of d = 2
         np.testing.assert_allclose(drawn_lines(figure.axes[1])["Huber"], drawn)
         for words in (figure.get_label(), figure.axes[0].get_ylabel()):
             assert ("median" in words.replace("tables give the median", "")) == (column == "median")
@@ -74,7 +74,7 @@ def test_figures_show_medians_where_the_variance_is_infinite(sweep, noise, colum
         f"{'Median' if column == 'median' else 'Mean'} error at k = 10 (test_noise={noise})"
         in sweep.said
     )
-    line = sweep.said.split(f"(test_noise={noise})")[1].split("Huber")[1].splitlines()[0]
+    line = sweep.said.split(f"k = 10 (test_noise={noise})")[1].split("Huber")[1].splitlines()[0]
     assert float(re.findall(r"(\S+) [±[]", line)[-1]) == pytest.approx(
         rows[column].iloc[-1], rel=0.01
     )
