@@ -36,7 +36,7 @@ figures:
     note: >-
       The model trained on clean labels is the shipped one, and the others are fine-tuned from it.
       The worst case is searched for against each defended model, and is a lower bound. Huber gets
-      those prompts, and is not attacked itself.
+      the attacks on the undefended models, and is not attacked itself.
   defences_table: &table
     table: true
     row: [noise, sigma_train]

@@ -22,4 +22,6 @@ figures:
     col: sigma_test
     row: sigma_train
     baselines: [least_squares, knn]
-    note: The paper has 100 demonstrations, and gives no d.
+    note: >-
+      The paper has 100 demonstrations, and gives no d.
+      Scaling by E[f(x)^2] makes a high degree look easy, so compare within a degree.

@@ -24,8 +24,8 @@ _LARGEST_RATIO = 1e3
 _EXCESS_LINEAR_BELOW = 1e-3
 _MOST_TICKS = 8
 _NO_VALUES: Any = {**dict.fromkeys(VALUES, np.nan), "is_infinite": False}
-_NARROWEST_PANEL, _SMALL_TEXT_BELOW = 1.05, 1.9
-"""Widths of a panel, in inches."""
+_SMALL_TEXT_BELOW, _NARROWEST_PANEL, _Y_TICKS_WIDTH = 1.9, 0.9, 0.5
+"""In inches."""
 
 
 def _draw_line(ax: Axes, rows: pd.DataFrame, label: str, line_style: Style, opacity: float) -> None:
@@ -177,10 +177,20 @@ def _add_positions(rows: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[s
     return rows.assign(position=positions + shift, is_name=True), list(order)
 
 
-def _choose_layout(panels: int, columns: int, width: float | None) -> tuple[int, int, float, float]:
+def _shares_y_ticks(width: float, columns: int, view: View) -> bool:
+    return view.share_y == "figure" and width / columns < _SMALL_TEXT_BELOW
+
+
+def _panel_width(width: float, columns: int, view: View) -> float:
+    with_ticks = 1 if _shares_y_ticks(width, columns, view) else columns
+    return (width - with_ticks * _Y_TICKS_WIDTH) / columns
+
+
+def _choose_layout(panels: int, columns: int, view: View) -> tuple[int, int, float, float]:
     """Return the rows, the columns, and the figure's width and height in inches."""
-    if width:
-        columns = min(columns, int(width / _NARROWEST_PANEL))
+    if width := view.width:
+        while columns > 1 and _panel_width(width, columns, view) < _NARROWEST_PANEL:
+            columns -= 1
     rows = -(-panels // columns)
     usual_width = max(5.5, columns * (3.1 if columns <= 3 else max(2.1, 10.4 / columns)))
     width = width or usual_width
@@ -209,10 +219,9 @@ def draw(numbers: pd.DataFrame, view: View, medians: bool) -> Figure:
     panels = list(product(rows.row.unique(), across))
     columns = view.columns or (2 if len(panels) == 4 else min(len(panels), 3))
     columns = len(across) if view.row else columns
-    down, columns, width, height = _choose_layout(len(panels), columns, view.width)
-    panel_width = (width - 0.45) / columns
-    is_narrow = width / columns < _SMALL_TEXT_BELOW
-    with style.theme(small_text=is_narrow):
+    down, columns, width, height = _choose_layout(len(panels), columns, view)
+    panel_width = _panel_width(width, columns, view)
+    with style.theme(small_text=width / columns < _SMALL_TEXT_BELOW):
         figure = style.PaperFigure(figsize=(width, height), layout="constrained")
         size = mpl.rcParams["axes.titlesize"]
         for i, (row, col) in enumerate(panels):
@@ -229,7 +238,7 @@ def draw(numbers: pd.DataFrame, view: View, medians: bool) -> Figure:
             ax.tick_params(labelsize=mpl.rcParams["xtick.labelsize"])
             if i % columns == 0:
                 ax.set_ylabel(wrap_label(_y_label(view, medians), height / down, size))
-            elif is_narrow and view.share_y == "figure":
+            elif _shares_y_ticks(width, columns, view):
                 ax.tick_params(labelleft=False)
             if i >= len(panels) - columns:
                 ax.set_xlabel(wrap_label(labels.describe_keys(view.x), panel_width, size))

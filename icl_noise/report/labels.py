@@ -114,7 +114,8 @@ def predictor_label(name: str, options: str = "") -> str:
 
 
 def describe_keys(keys: Sequence[str]) -> str:
-    return " and ".join(_KEY_NAMES.get(key, key) for key in keys)
+    words = " and ".join(_KEY_NAMES.get(key, key) for key in keys)
+    return re.sub(r"(\w+ noise) and \1 σ", r"\1 and σ", words)
 
 
 def describe_measure(view: View) -> str:
@@ -319,7 +320,8 @@ def _describe_view(rows: pd.DataFrame, view: View) -> str:
         words += f", tested at σ = {text(sorted(rows.sigma_test.unique()))}"
     layout = {"a colour": view.hue, "a panel": (*view.row, *view.col)}
     parts = [f"{mark} for each {describe_keys(keys)}" for mark, keys in layout.items() if keys]
-    return f"{words}, with {' and '.join(parts)}" if parts and not view.table else words
+    marks = ", and ".join(parts).replace("demonstrations k", "k")
+    return f"{words}, with {marks}" if marks and not view.table else words
 
 
 def view_notes(rows: pd.DataFrame, grid: ResultGrid, view: View, medians: bool) -> Iterator[str]:

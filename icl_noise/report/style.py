@@ -84,7 +84,8 @@ def theme(small_text: bool = False) -> AbstractContextManager[None]:
         "grid.color": "0.92",
         "lines.markersize": 2.5 if small_text else 3.5,
     }
-    sizes = sns.plotting_context("paper", font_scale=0.73 if small_text else 1)
+    sizes = sns.plotting_context("paper")
+    sizes = {key: 0.73 * size for key, size in sizes.items()} if small_text else sizes
     return mpl.rc_context({**sns.axes_style("ticks"), **sizes, **ours})
 
 
