@@ -214,10 +214,10 @@ def write_opening(grids: Mapping[str, ResultGrid], writer: FigureWriter) -> list
                 (claim.name, name, r.where, r.what, *r.effect, r.least, r.most, r.outcome)
                 for r in answer.tests
             ]
-            if items := [
+            if test_rows := [
                 (r.what, _format_effect(r), _format_bounds(r), r.outcome) for r in answer.tests
             ]:
-                tests = pd.DataFrame(items, columns=["test", "effect", "needs", "outcome"])
+                tests = pd.DataFrame(test_rows, columns=["test", "effect", "needs", "outcome"])
                 folded.append(PageItem(tests, Caption(f"The tests of ({claim.name}), from {name}")))
     if not lines:
         return []

@@ -27,6 +27,8 @@ _KEY_NAMES = {
     "test_noise": "test noise",
     "test_inputs": "test inputs",
     "task.dim": "dimension d",
+    "test_task.name": "data set",
+    "model.words": "choice of class words",
     "push": "push on one label",
     "back": "demonstrations back from the query",
 }
@@ -259,9 +261,10 @@ def job_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
         for name, most in read.groupby("predictor")[["no_number", "clipped"]].max().iterrows():
             yield (
                 f"Up to {most.no_number:.1%} of {name}'s likeliest answers were not a label, and "
-                "were scored by its probabilities among the labels. Up to "
-                f"{most.clipped:.1%} of the labels in its prompts were clipped."
+                "were scored by its probabilities among the labels."
             )
+            if most.clipped:
+                yield f"Up to {most.clipped:.1%} of the labels in {name}'s prompts were clipped."
     if "not_fitted" in rows:
         unfitted = rows[(rows.not_fitted > 0) & (rows.k > 0)]
         for name, k in unfitted.groupby("predictor").k.max().items():
