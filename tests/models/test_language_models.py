@@ -191,7 +191,7 @@ def test_it_is_a_subject_like_any_other(folder, tmp_path, caplog, capsys, unrend
     plain = sweep(tmp_path, *words(folder, *tests))
     draw_store(store := Store.open(tmp_path))
     assert (
-        "likeliest answers were no label"
+        "likeliest answers were not a label"
         in (store.figures / plain.id / "error_by_k.txt").read_text()
     )
     runs(["--store", str(tmp_path), "show", record.run_id])
