@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel has conf/ inside the package, and a checkout has it beside the package.
