@@ -7,7 +7,7 @@ import json
 import shlex
 import sys
 
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
 from icl_noise.models import pretrained
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.files import copy_file, read_json, write_text

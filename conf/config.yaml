@@ -20,8 +20,6 @@ defaults:
   - conventions: ours
   - scale: laptop
   - eval: null
-  - experiment: null
-  - override hydra/help: icl
   - override hydra/launcher: auto
 
 # What auto stands for. A task's file may name its own noise, sigma_test and baseline, and with
@@ -82,27 +80,3 @@ wandb:
   project: ${oc.env:WANDB_PROJECT,icl-noise}
   entity: null
   timeout: 120  # seconds that a finished job waits for W&B
-
-hydra:
-  job:
-    name: train
-  run:
-    # With microseconds, so that two launches never share a folder.
-    dir: ${expanduser:${store}}/logs/${now:%Y-%m-%d_%H-%M-%S_%f}
-  sweep:
-    dir: ${hydra.run.dir}
-  hydra_logging:
-    root:
-      level: WARNING
-    loggers:
-      hydra_plugins.hydra_optuna_sweeper: {level: CRITICAL}  # a trial that fails says why itself
-  job_logging:
-    formatters:
-      plain:
-        format: "%(message)s"
-    handlers:
-      console:
-        formatter: plain
-    loggers:
-      httpx: {level: WARNING}  # or each request to Hugging Face would get a line
-      httpx2: {level: WARNING}

@@ -1,7 +1,10 @@
 """The Python interface: sweeps, stored models and test prompts."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,18 +12,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from hydra.types import RunMode
 from pydantic import ValidationError
 
+from icl_noise.config.command import Command
+from icl_noise.config.composer import Composer
 from icl_noise.config.conflicts import (
     can_be_tested_on,
     label_problems,
     noise_problems,
     why_rows_were_seen,
 )
-from icl_noise.config.loader import Loader, import_from
-from icl_noise.config.overrides import Command, as_typed, key_of
-from icl_noise.config.schema import parse, resolved
+from icl_noise.config.files import ConfigFiles, add_to_import_path
+from icl_noise.config.overrides import format_value, get_key
+from icl_noise.config.schema import parse_config
 from icl_noise.config.stored_models import stored_model, tables_trained_on
 from icl_noise.data import Inputs, Noise, Prompts, Table, Task
 from icl_noise.data.inputs import STANDARD, asks_elsewhere
@@ -38,7 +42,7 @@ from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.estimators import EstimatorSpec, is_estimator
-from icl_noise.specs.fingerprints import edited_since, fingerprints
+from icl_noise.specs.fingerprints import edited_since, fingerprints, ignore_changes_by
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
 from icl_noise.specs.subjects import kind_of, of_the_network
@@ -48,22 +52,23 @@ from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.estimators import EstimatorSubject
 from icl_noise.sweep.language_models import hash_model_folder, resolve_language_model
+from icl_noise.training.runtime import Runtime
 from icl_noise.values import Value, explained
 
 V = TypeVar("V", bound=Value)
 
 
-def checked(kind: type[V], values: dict[str, Any]) -> V:
+def _validate(kind: type[V], values: dict[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         raise UserError(explained(error)) from error
 
 
-def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: str) -> V:
-    """A stored spec. If a user's class cannot be imported, the error says where it was."""
+def _load_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: str) -> V:
+    """Validate a stored spec. If a user's class cannot be imported, say where it was."""
     try:
-        return checked(kind, values)
+        return _validate(kind, values)
     except UserError as error:
         if not (absent := re.search(r"cannot import (?:_target_ )?(\S+): No module", str(error))):
             raise
@@ -77,11 +82,45 @@ def stored_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: s
         raise UserError(f"{result_id} needs your class {absent[1]}: {advice}") from None
 
 
-def use_folder(config_dir: str | Path | None) -> Path | None:
+def _use_config_dir(config_dir: str | Path | None) -> Path | None:
     if config_dir is None:
         return None
-    import_from(folder := Path(config_dir).expanduser().absolute())
+    add_to_import_path(folder := Path(config_dir).expanduser().absolute())
     return folder
+
+
+@contextmanager
+def _restore_environment() -> Iterator[None]:
+    """Undo what a sweep, and the libraries that it imports, put in `os.environ`."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def _restore_torch() -> Iterator[None]:
+    """Give a sweep torch's usual settings, and afterwards give the caller its own back."""
+    if "torch" not in sys.modules:  # a sweep that needs no network never imports it
+        try:
+            yield
+        finally:
+            if devices := sys.modules.get("icl_noise.training.devices"):
+                devices.prepare(Runtime(device="cpu"))
+        return
+    import torch
+
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_default_dtype(dtype)
 
 
 def run(
@@ -97,27 +136,31 @@ def run(
     or an object: a task, a noise, a baseline or an architecture. A scikit-learn estimator can be
     the model or a baseline, and `{"name": NAME, "estimator": ESTIMATOR}` gives it a name.
     """
-    from icl_noise.config.objects import overrides_of
+    from icl_noise.config.objects import convert_to_overrides
     from icl_noise.store.results import load_results
-    from icl_noise.sweep.run import execute
+    from icl_noise.sweep.launch import run_command
 
-    words = overrides_of({} if settings is None else settings, {} if sweep is None else sweep)
-    if "store" in (keys := set(map(key_of, words))):
+    overrides = convert_to_overrides(
+        {} if settings is None else settings, {} if sweep is None else sweep
+    )
+    if "store" in (keys := set(map(get_key, overrides))):
         raise UserError("store: give it as an argument of its own, run(..., store=FOLDER)")
-    words.append("store=" + as_typed(str(store).replace("${", r"\${")))
-    if any("__main__." in word for word in words):
+    overrides.append("store=" + format_value(str(store).replace("${", r"\${")))
+    script_classes = re.findall(r"__main__\.[\w.]+", " ".join(overrides))
+    if script_classes:
         if any(key.startswith(("hydra/launcher", "hydra.launcher")) for key in keys):
             raise UserError(
                 "a launcher's workers cannot import a class of this script or notebook: leave out "
                 "the launcher, or move the class to a module"
             )
-        words.append("hydra/launcher=basic")
-    records = execute(Command(tuple(words), bool(sweep), use_folder(config_dir)))
+        overrides.append("hydra/launcher=basic")
+    with _restore_environment(), _restore_torch(), ignore_changes_by(script_classes):
+        records = run_command(Command(tuple(overrides), bool(sweep), _use_config_dir(config_dir)))
     tables = [load_results(store, record.id) for record in records]
     return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
 
 
-def refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
+def _refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
     """Refuse a stored cell whose classes would now draw other prompts than its results had."""
     own = fingerprints(cell)
     if paths := edited_since({p: old for p, old in record.get("code", {}).items() if p in own}):
@@ -150,15 +193,15 @@ class Model(PerCell):
 
     def predict(self, xs: Array, ys: Array) -> Array:
         """See `Predictor.predict`."""
-        predictions: Array = self._network.predict(*self._checked(xs, ys))
+        predictions: Array = self._network.predict(*self._check_arrays(xs, ys))
         return predictions
 
     def activations(self, xs: Array, ys: Array) -> Activations:
-        """What it computes on the way to those predictions."""
-        inside: Activations = self._network.activations(*self._checked(xs, ys))
-        return inside
+        """Return what the network computes on the way to its predictions."""
+        activations: Activations = self._network.activations(*self._check_arrays(xs, ys))
+        return activations
 
-    def _checked(self, xs: Array, ys: Array) -> tuple[Array, Array]:
+    def _check_arrays(self, xs: Array, ys: Array) -> tuple[Array, Array]:
         xs, ys = np.ascontiguousarray(xs, dtype=float), np.ascontiguousarray(ys, dtype=float)
         if ys.ndim != 2 or xs.shape != (*ys.shape, self.task.dim) or not ys.size:
             raise UserError(
@@ -177,7 +220,7 @@ class Model(PerCell):
         return xs, ys
 
 
-def _stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
+def _find_stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
     spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
     if source != spec.name and not (
         Path(source).is_dir() and hash_model_folder(Path(source), spec.chat) == spec.revision
@@ -186,19 +229,19 @@ def _stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
     return spec, source
 
 
-def _named_language_model(
+def _find_named_language_model(
     name: str, store: str | Path, config_dir: Path | None
 ) -> tuple[LanguageModelSpec, str] | None:
-    """Its spec and its source, if `name` is a choice of `model`, on the hub or a folder."""
-    loader = Loader(config_dir)
+    """Return a spec and a source, if `name` is a choice of `model`, on the hub, or a folder."""
+    files = ConfigFiles(config_dir)
     is_stored = (Store(Path(store).expanduser()).run(Path(name).name)).spec.exists()
-    if name in loader.options("model"):
-        words = [f"model={name}"]
+    if name in files.list_choices("model"):
+        overrides = [f"model={name}"]
     elif not is_stored and ("/" in name or Path(name).is_dir()):
-        words = ["model=language_model", f"model.name={as_typed(name)}"]
+        overrides = ["model=language_model", f"model.name={format_value(name)}"]
     else:
         return None
-    config = parse(resolved(loader.load_configuration("config", words, RunMode.RUN)))
+    config = parse_config(Composer(files).compose(overrides).values)
     if not config.language_model:
         raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
     return resolve_language_model(config.language_model)
@@ -212,7 +255,7 @@ def load_model(
     device: str = "cpu",
     config_dir: str | Path | None = None,
 ) -> Any:
-    """By the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
+    """Load a model by the `run_id` of results, the id that `icl-runs` lists, or "pretrained".
 
     A language model also goes by a choice such as "smollm2_360m", its name on the hub or its
     folder. It has no task, and runs through `predict`, as an estimator and a defended model do.
@@ -222,13 +265,13 @@ def load_model(
     """
     from icl_noise.training import checkpoints
 
-    folder, name, reader = use_folder(config_dir), str(name), None
+    folder, name, reader = _use_config_dir(config_dir), str(name), None
     if name not in shipped():
-        reader = _named_language_model(name, store, folder)
+        reader = _find_named_language_model(name, store, folder)
     if name not in shipped() and not reader:
         stored_run = Store.open(store).find(name)
         if "wraps" in (stored := stored_run.read_spec()["spec"]):
-            defence = stored_spec(Defence, stored["defence"], stored_run.store.root, stored_run.id)  # type: ignore[type-abstract]
+            defence = _load_spec(Defence, stored["defence"], stored_run.store.root, stored_run.id)  # type: ignore[type-abstract]
             refuse_if_edited(stored_run)
             return defence.around(load_model(stored["wraps"], store, points=points, device=device))
         if is_estimator(stored):
@@ -237,7 +280,7 @@ def load_model(
             refuse_if_edited(stored_run)
             return EstimatorSubject(EstimatorSpec(**stored)).load()
         if is_language_model(stored):
-            reader = _stored_language_model(stored_run)
+            reader = _find_stored_language_model(stored_run)
     if reader:
         from icl_noise.predictors.language_model import LanguageModel
 
@@ -246,9 +289,9 @@ def load_model(
         return LanguageModel.load(*reader, device)
     run_id, stored, weights = stored_model(name, Path(store))
     plain = of_the_network(stored)
-    spec = stored_spec(kind_of(stored), plain, Path(store).expanduser(), run_id)
+    spec = _load_spec(kind_of(stored), plain, Path(store).expanduser(), run_id)
     points = (
-        spec.points if points is None else checked(type(spec), plain | {"points": points}).points
+        spec.points if points is None else _validate(type(spec), plain | {"points": points}).points
     )
     if spec.origin:
         if points > spec.positions:
@@ -271,18 +314,18 @@ class PromptSet(Prompts):
     cell: EvalSpec
 
 
-def _joined(parts: Sequence[Any]) -> Any:
-    """One field of several blocks of prompts."""
+def _join_blocks(parts: Sequence[Any]) -> Any:
+    """Concatenate one field of several blocks of prompts."""
     if isinstance(first := parts[0], Placement):
         return replace(
-            first, **{n: _joined([getattr(p, n) for p in parts]) for n in ("spoilt", "rank")}
+            first, **{n: _join_blocks([getattr(p, n) for p in parts]) for n in ("spoilt", "rank")}
         )
     array = np.concatenate(parts)
     array.flags.writeable = False  # or one predictor could change the next one's prompts
     return array
 
 
-def _prompts_of(cell: EvalSpec, store: Store | None = None) -> PromptSet:
+def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
     if cell.prompts * cell.points * cell.task.dim > MAX_VALUES:
         raise UserError(f"prompts times points times dim should be at most {MAX_VALUES:,}")
     if noise := cell.noise:
@@ -300,7 +343,9 @@ def _prompts_of(cell: EvalSpec, store: Store | None = None) -> PromptSet:
         for b in blocks
     ]
     present = {name for b in blocks for name, part in b.parts().items() if part is not None}
-    return PromptSet(**{name: _joined([b[name] for b in filled]) for name in present}, cell=cell)
+    return PromptSet(
+        **{name: _join_blocks([b[name] for b in filled]) for name in present}, cell=cell
+    )
 
 
 def sample_prompts(
@@ -314,27 +359,27 @@ def sample_prompts(
     target: Target = "clean",
     inputs: Inputs = STANDARD,
 ) -> PromptSet:
-    """The prompts that `icl-train` tests on when its `eval` keys have these values."""
+    """Return the prompts that `icl-train` tests on when its `eval` keys have these values."""
     values = {"task": task, "points": points, "noise": noise, "sigma": sigma, "prompts": prompts}
-    cell = checked(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
+    cell = _validate(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
     if why := why_wrong_unit(cell.task, cell.points):
         raise UserError(why)
-    return _prompts_of(cell.checked())
+    return _draw_prompts(cell.checked())
 
 
 def load_prompts(
     cell_id: str, store: str | Path = "outputs", *, config_dir: str | Path | None = None
 ) -> PromptSet:
-    """The prompts behind the results that have this `cell_id`. An export will do."""
-    use_folder(config_dir)
+    """Return the prompts behind the results that have this `cell_id`. An export will do."""
+    _use_config_dir(config_dir)
     opened = Store.open(store)
     for folder in opened.subjects():
         if folder.summary(cell_id).exists():
             record = folder.read_cell(cell_id)
-            refuse_edited_cell(
-                record, cell := stored_spec(EvalSpec, record["spec"], opened.root, cell_id)
+            _refuse_edited_cell(
+                record, cell := _load_spec(EvalSpec, record["spec"], opened.root, cell_id)
             )
-            return _prompts_of(cell, opened)
+            return _draw_prompts(cell, opened)
     raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
 
 
@@ -346,8 +391,8 @@ def _check_whole(prompts: PromptSet) -> None:
         raise UserError("prompts should come whole from sample_prompts or load_prompts")
 
 
-def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
-    """Cut as `icl-train` cuts them, so that even a sampler gives the stored numbers."""
+def _split_into_blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
+    """Split the prompts as `icl-train` does, so that even a sampler gives the stored numbers."""
     _check_whole(prompts)
     if isinstance(predictor, Model) and not can_be_tested_on(predictor.task, prompts.cell.task):
         _refuse_several_classes(predictor.id, prompts.cell.task)
@@ -361,8 +406,8 @@ def _blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]
 
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
-    """`(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
-    blocks, parts = _blocks(predictor, prompts), []
+    """Return predictions `(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
+    blocks, parts = _split_into_blocks(predictor, prompts), []
 
     def ask(predictor: Predictor, cells: Sequence[EvalSpec], block: Sequence[Prompts]) -> Answers:
         answers = answer_cells(predictor, cells, block)
@@ -376,8 +421,8 @@ def predict(predictor: Predictor, prompts: PromptSet) -> Array:
 
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
-    """A row a k, with the statistics that `load_results` has under the same names."""
-    blocks, cell = _blocks(predictor, prompts), prompts.cell
+    """Return a row for each k, with the statistics that `load_results` has under those names."""
+    blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
     scores = score(predictor, [cell], blocks)
     (summary,) = summaries(predictor, type(predictor).__name__, [cell], scores)
     ks = published_ks(predictor, cell, scores, 0)
@@ -385,7 +430,7 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
 
 
 def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
-    """Hidden states, attention and each layer's prediction, on prompts as the last query's."""
+    """Return each layer's hidden states, attention and predictions, as the last query gets them."""
     _check_whole(prompts)
     if not isinstance(running := in_cell(model, prompts.cell), HasActivations):
         raise UserError("only a model from load_model can be looked into")
@@ -399,7 +444,7 @@ def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
 
 
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
-    """What a language model reads of each prompt before its last answer."""
+    """Return what a language model reads of each prompt before its last answer."""
     _check_whole(prompts)
     if not hasattr(running := in_cell(model, prompts.cell), "text"):
         raise UserError("only a language model reads text")

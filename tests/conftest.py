@@ -1,5 +1,5 @@
+import gc
 import os
-from importlib import import_module
 
 import pytest
 from hypothesis import settings
@@ -31,9 +31,10 @@ def one_core():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quicker_compositions():
+def frozen_imports():
     """After collection, so that the garbage collector leaves all that was imported alone."""
-    import_module("tests.quicker")
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -14,10 +14,9 @@ from icl_noise.cli.train import main
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
-        *("tests.forked", "tests.helpers", "wandb.cli.cli", "optuna", "scipy.stats"),
+        *("tests.forked", "tests.helpers", "wandb.cli.cli", "scipy.stats"),
         *(f"icl_noise.{name}" for name in ("training.loop", "training.timing", "models.gpt2")),
-        *(f"icl_noise.sweep.{name}" for name in ("worker", "closing")),
-        "tests.quicker",
+        *(f"icl_noise.sweep.{name}" for name in ("launch", "forecast")),
     ]
 )
 

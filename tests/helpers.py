@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from omegaconf import OmegaConf
 
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
+from icl_noise.config.composer import get_built_in_composer
 from icl_noise.data import Gaussian, Linear, Noise
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
@@ -49,7 +50,8 @@ def run(root, *overrides, on_history=lambda history: None):
 
 
 def grid(*words):
-    (one,) = compose_grids(Command.parse([str(word) for word in words]))
+    typed = Command.parse([str(word) for word in words])
+    (one,) = compose_grids(typed, None if typed.config_dir else get_built_in_composer())
     return one
 
 

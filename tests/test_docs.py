@@ -13,7 +13,7 @@ import yaml
 
 import icl_noise
 from icl_noise.cli import figures, runs
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
 from icl_noise.report.options import View
 from icl_noise.sweep.compose import compose_grids
 from tests.helpers import ROOT, SPECK, run

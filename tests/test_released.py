@@ -20,7 +20,7 @@ from icl_noise.store import migrations
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.job import record_of
+from icl_noise.sweep.job import make_sweep_record
 from icl_noise.sweep.worker import run_job
 from tests.helpers import QUIET, ROOT, grid, run, stamps
 
@@ -77,7 +77,7 @@ def test_a_command_keeps_its_ids(arguments, monkeypatch):
     if outdated:
         jobs = [with_baseline(job, *current, *outdated) for job in jobs]
     assert [job.key for job in jobs] == expected["jobs"]
-    assert record_of([], jobs).id == expected["sweep"]
+    assert make_sweep_record([], jobs).id == expected["sweep"]
 
 
 def with_baseline(job, current_id, old_id):

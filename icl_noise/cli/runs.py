@@ -208,7 +208,7 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
 
 def _show(store: Store, args: argparse.Namespace) -> str:
     from icl_noise.config import remake
-    from icl_noise.config.overrides import as_typed
+    from icl_noise.config.overrides import format_value
 
     run = store.find(args.id)
     spec = run.read_spec()["spec"]
@@ -232,7 +232,7 @@ def _show(store: Store, args: argparse.Namespace) -> str:
         overrides = remake.overrides_for_an_estimator(spec)
     else:
         overrides = [f"imported={model_id}"] if kind_of(spec).origin else remake.overrides_for(spec)
-    overrides += [f"defence={as_typed(defence)}"] if defence else []
+    overrides += [f"defence={format_value(defence)}"] if defence else []
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"
 

@@ -1,33 +1,91 @@
-"""`icl-train`: the command line's way into a sweep."""
+"""`icl-train`: run a job or a sweep from the command line."""
 
+import signal
 import sys
+from dataclasses import replace
+from types import FrameType
 
-from icl_noise.config.overrides import Command
-from icl_noise.config.remake import repeating_a_saved_job
+import yaml
+
+from icl_noise.config.command import Command
+from icl_noise.config.composer import Composer
+from icl_noise.config.experiments import split_by_experiment
+from icl_noise.config.files import ConfigFiles
+from icl_noise.config.overrides import check_override, list_choices
 from icl_noise.errors import UserError
-from icl_noise.sweep import run
-from icl_noise.sweep.compose import describe
-from icl_noise.sweep.launch import Stopped, stopping_on_signals
+from icl_noise.package import CONF
+from icl_noise.sweep.compose import expand_command
+
+_HELP = """\
+Train GPT-2 models on in-context regression, test them under label noise, and store the results.
+
+  icl-train noise=poisson sigma_train=0.4 model=small          one job
+  icl-train -m noise=gaussian,uniform sigma_train=0,0.2,0.6    every combination
+  icl-train -m sigma_train=0,0.6 train.init_from=pretrained    fine-tune the converged model
+  icl-train experiment=fig4 model=pretrained                   test that model; trains nothing
+  icl-train -m model=pretrained defence=none,filter,average    test it behind each defence
+  icl-train experiment=fig3                                    one of the paper's grids
+  icl-train noise=student_t sigma_train=1 eval=robust          against robust fits and the floor
+  icl-train experiment=transfer,shrinkage,influence            three studies beyond the paper
+
+  -m, --multirun      values with commas make a sweep
+  --config-dir DIR    a folder of your own config files and classes
+  --plan              print the jobs and the training time, and run nothing
+  --cfg job           print every key of the first job, and run nothing
+
+Repeating a command resumes it. These groups take a name, as in noise=uniform:
+"""
 
 
-def _obey(command: Command) -> None:
-    if command.shows:
-        describe(command)
-    elif command.only_plan:
+class Interrupted(KeyboardInterrupt):
+    """Raised for SIGINT or SIGTERM, with the signal's number."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise Interrupted(number)
+
+
+def _print_help(files: ConfigFiles) -> None:
+    print(_HELP)
+    for group in sorted(path.name for path in CONF.iterdir() if files.is_group(path.name)):
+        print(f"{group}: {', '.join(list_choices(group, files))}")
+    print(f"hydra/launcher: {', '.join(list_choices('hydra/launcher', files))}")
+
+
+def _print_first_job(command: Command, files: ConfigFiles) -> None:
+    if problems := [line for o in command.overrides for line in check_override(o, files)]:
+        raise UserError("\n".join(problems))
+    composer, overrides = Composer(files), split_by_experiment(command.overrides, files)[0]
+    _, jobs = expand_command(replace(command, overrides=tuple(overrides)), composer)
+    print(yaml.safe_dump(composer.compose(jobs[0]).values, sort_keys=False, allow_unicode=True))
+
+
+def _dispatch(command: Command) -> None:
+    if command.prints == "help":
+        _print_help(ConfigFiles(command.config_dir))
+    elif command.prints == "job":
+        _print_first_job(command, ConfigFiles(command.config_dir))
+    elif command.prints == "plan":
         from icl_noise.sweep.forecast import forecast
+        from icl_noise.sweep.launch import check_command
 
-        print(forecast([grid.jobs for grid in run.checked(repeating_a_saved_job(command))]))
+        print(forecast([grid.jobs for grid in check_command(command)]))
     else:
-        run.execute(repeating_a_saved_job(command))
+        from icl_noise.sweep.launch import run_command
+
+        run_command(command)
 
 
 def main() -> None:
+    handlers = {n: signal.signal(n, _interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with stopping_on_signals():
-            _obey(Command.parse(sys.argv[1:]))
+        _dispatch(Command.parse(sys.argv[1:]))
     except UserError as error:
         print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
         sys.exit(1)
-    except Stopped as stop:
+    except KeyboardInterrupt as stop:
         print("\ninterrupted: repeat the command to resume", file=sys.stderr)
-        sys.exit(stop.exit_code)
+        sys.exit(128 + (stop.args[0] if isinstance(stop, Interrupted) else signal.SIGINT))
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

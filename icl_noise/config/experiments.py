@@ -1,38 +1,60 @@
-"""An experiment's file: its title, its grid, its budget at each scale and its figures."""
+"""Read an experiment's file, and expand its grid and a command's overrides into jobs."""
 
+import itertools
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hydra.core.override_parser.types import Override
-
-from icl_noise.config import overrides
-from icl_noise.config.loader import EXPERIMENT_KEYS, Loader
-from icl_noise.config.overrides import key_of, parsed, spelt_out, values_of
+from icl_noise.config.composer import Composer
+from icl_noise.config.files import ConfigFiles, load_yaml
+from icl_noise.config.overrides import (
+    MAX_JOBS,
+    check_override,
+    drop_replaced,
+    expand_override,
+    format_value,
+    get_key,
+    list_values,
+    normalise_override,
+    parse_override,
+)
 from icl_noise.errors import UserError
 
-_USUAL_SCALE = "laptop"
+_KEYS = ("title", "grid", "budget", "measurements", "figures", "includes")
+_DEFAULT_SCALE = "laptop"
 
 
 class Rule(NamedTuple):
     """An override, for the jobs that have every `KEY=VALUE` in `conditions`."""
 
     conditions: tuple[str, ...]
-    word: str
+    override: str
 
 
-def _rules(entries: Any, conditions: tuple[str, ...] = ()) -> Iterator[Rule]:
+def _read_rules(entries: Any, conditions: tuple[str, ...] = ()) -> Iterator[Rule]:
     if isinstance(entries, str):
-        yield from (Rule(conditions, overrides.for_hydra(word)) for word in shlex.split(entries))
+        yield from (Rule(conditions, normalise_override(o)) for o in shlex.split(entries))
     elif isinstance(entries, list):
         for entry in entries:
-            yield from _rules(entry, conditions)
+            yield from _read_rules(entry, conditions)
     elif isinstance(entries, dict) and all("=" in str(key) for key in entries):
-        for condition, own in entries.items():
-            yield from _rules(own, (*conditions, condition))
+        for condition, nested in entries.items():
+            yield from _read_rules(nested, (*conditions, condition))
     else:
         raise ValueError(f"{entries!r} should be overrides as you type them, such as seed=0,1")
+
+
+def _convert_settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield overrides for the settings of a file in Hydra's own style, with its sweeper's axes."""
+    for key, value in settings.items():
+        if prefix == "hydra.sweeper.params.":
+            yield normalise_override(f"{key}={'null' if value is None else value}")
+        elif isinstance(value, dict) and value:
+            yield from _convert_settings(value, f"{prefix}{key}.")
+        elif prefix + key != "hydra.mode":  # an experiment is always a sweep
+            yield f"++{prefix}{key}={format_value(value)}"
 
 
 @dataclass
@@ -41,105 +63,133 @@ class Experiment:
     figures: dict[str, Any] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
     scales: set[str] = field(default_factory=set)
-    """Those that have a budget of their own."""
-    settings: list[str] = field(default_factory=list)
-    """As overrides, what the user's files set in Hydra's own way, outside a grid or a budget."""
+    """The scales that have a budget of their own."""
 
-    @classmethod
-    def read(cls, loader: Loader, primary: str, typed: Sequence[str]) -> "Experiment":
-        """From the chosen file and those in its `defaults`. A later file's value of a key wins."""
-        experiment = cls()
-        for path, content, settings in loader.experiment_files(primary, typed):
-            keys = set(map(key_of, settings))
-            experiment.rules = [rule for rule in experiment.rules if key_of(rule.word) not in keys]
-            experiment.settings += settings
-            try:
-                experiment._add(content)
-                experiment._check(loader)
-            except (ValueError, UserError) as error:
-                raise UserError(f"{path}.yaml: {error}") from error
-        return experiment
+    def add_file(self, name: str, files: ConfigFiles, within: tuple[str, ...] = ()) -> None:
+        """Add the experiments that a file's `defaults` name, and then the file's own values."""
+        path = f"experiment/{name}"
+        content, is_global = files.read(path), load_yaml(files.find(path))[1] == "_global_"
+        try:
+            if name in within or not isinstance(content, dict):
+                raise ValueError("should be a mapping, and not among its own defaults")
+            settings = []
+            for default in content.pop("defaults", []):
+                if isinstance(default, dict):
+                    for entry, choice in default.items():
+                        prefix = "" if entry.startswith("override ") else "+"
+                        group = entry.split()[-1].lstrip("/")
+                        settings.append(f"{prefix}{group}={format_value(choice)}")
+                elif default != "_self_":
+                    self.add_file(default.removeprefix("/experiment/"), files, (*within, name))
+            others = {key: value for key, value in content.items() if key not in _KEYS}
+            if others and not is_global:
+                raise ValueError(
+                    f"{next(iter(others))}: should be one of {', '.join(_KEYS)}. Put settings in "
+                    "the grid, or start the file with `# @package _global_`"
+                )
+            settings += _convert_settings(others)
+            self.rules += [Rule((), normalise_override(setting)) for setting in settings]
+            self._add_content(content)
+            self._check_rules(files)
+        except (ValueError, UserError) as error:
+            raise UserError(f"{path}.yaml: {error}") from error
 
-    def _add(self, content: Mapping[str, Any]) -> None:
-        if unknown := [key for key in content if key not in EXPERIMENT_KEYS]:
-            raise ValueError(
-                f"{unknown[0]}: should be one of {', '.join(EXPERIMENT_KEYS)}. Put settings in the "
-                "grid, or start the file with `# @package _global_`"
-            )
+    def _add_content(self, content: Mapping[str, Any]) -> None:
         for key, kind in {"title": str, "budget": dict, "figures": dict}.items():
             if not isinstance(content.get(key, kind()), kind):
                 raise ValueError(f"{key}: should be {'text' if kind is str else 'a mapping'}")
         self.title = content.get("title", self.title)
         self.figures = content.get("figures", self.figures)
-        self.rules += _rules(content.get("grid", []))
+        rules = list(_read_rules(content.get("grid", [])))
         if "measurements" in content:
-            self.rules += [Rule((), f"measurements={overrides.as_typed(content['measurements'])}")]
+            rules.append(Rule((), f"measurements={format_value(content['measurements'])}"))
         for scale, budget in content.get("budget", {}).items():
             self.scales.add(scale)
-            self.rules += _rules(budget, (f"scale={scale}",))
+            rules += _read_rules(budget, (f"scale={scale}",))
+        for _, override in rules:
+            if get_key(override).startswith(("hydra", "experiment")):
+                raise ValueError(f"{override}: is no setting of a job; type it in the command")
+        self.rules += rules
 
-    def _check(self, loader: Loader) -> None:
-        words = [rule.word for rule in self.rules]
+    def _check_rules(self, files: ConfigFiles) -> None:
+        overrides = [rule.override for rule in self.rules]
         conditions = list(dict.fromkeys(each for rule in self.rules for each in rule.conditions))
-        if launching := [
-            word for word in words if key_of(word).startswith(("hydra", "experiment"))
-        ]:
-            raise ValueError(f"{launching[0]}: is no setting of a job; type it in the command")
-        if problems := overrides.usable_and_problems([*words, *conditions], loader)[1]:
-            raise ValueError(problems[0])
+        for override in (*overrides, *conditions):
+            if problems := check_override(override, files):
+                raise ValueError(problems[0])
         for condition in conditions:
-            key, wanted = key_of(condition), values_of(parsed(condition, loader), loader)
-            axes = (parsed(word, loader) for word in words if key_of(word) == key)
-            offered = [value for axis in axes for value in values_of(axis, loader)]
-            if not (overrides.choices_of(key, loader) or all(v in offered for v in wanted)):
+            key = get_key(condition)
+            swept = [v for o in overrides if get_key(o) == key for v in list_values(o, files)]
+            is_possible = all(value in swept for value in list_values(condition, files))
+            if not (is_possible or files.is_group(key)):
                 raise ValueError(f"{condition}: no job of the grid has this value")
 
-    def grids(
-        self, typed: Sequence[str], choices: Mapping[str, Any], loader: Loader
-    ) -> Iterator[list[Override]]:
-        """The axes of each set of jobs that meet the same conditions. What is `typed` wins.
+    def _meets(self, fixed: str, condition: str, files: ConfigFiles) -> bool:
+        """Return whether the jobs that have the override `fixed` meet a condition on its key."""
+        value = parse_override(fixed).value()
+        if get_key(fixed) == "scale" and value not in self.scales:
+            value = _DEFAULT_SCALE
+        return value in list_values(condition, files)
 
-        `choices` has the name chosen in each config group before any of the file's overrides.
+    def _split_grid(
+        self, typed: Sequence[str], composer: Composer, fixed: dict[str, str]
+    ) -> Iterator[list[list[str]]]:
+        """Yield the axes of each set of jobs that meet the same conditions.
+
+        `fixed` has an override for each key that this part of the grid is already split by.
         """
+        files, overrides, undecided = composer.files, [], []
+        for conditions, override in self.rules:
+            for condition in conditions:
+                if (key := get_key(condition)) not in fixed:
+                    undecided.append(key)
+                    break
+                if not self._meets(fixed[key], condition, files):
+                    break
+            else:
+                overrides.append(override)
+        axes = [
+            [fixed[get_key(o)]] if get_key(o) in fixed else expand_override(o, files)
+            for o in drop_replaced([*overrides, *typed], files)
+        ]
+        if not undecided:
+            yield axes
+            return
+        key = "scale" if "scale" in undecided else undecided[0]  # a budget may change other axes
+        cases = next((axis for axis in axes if get_key(axis[0]) == key), None)
+        if cases is None and key == "scale":
+            cases = [f"scale={_DEFAULT_SCALE}"]
+        elif cases is None:  # a group that is left at its default
+            first_job = composer.compose([axis[0] for axis in axes])
+            cases = [f"{key}={format_value(first_job.choices.get(key))}"]
+        for case in cases:
+            yield from self._split_grid(typed, composer, fixed | {key: case})
 
-        def split(decided: dict[str, Any], fixed: list[str]) -> Iterator[list[Override]]:
-            def holds(condition: str) -> bool:
-                key = key_of(condition)
-                return key in decided and decided[key] in values_of(
-                    parsed(condition, loader), loader
-                )
-
-            words = [rule.word for rule in self.rules if all(map(holds, rule.conditions))]
-            axes = overrides.last_of_each([*words, *typed, *fixed], loader)
-            unmet = (next((c for c in r.conditions if not holds(c)), "") for r in self.rules)
-            if not (keys := [k for k in map(key_of, unmet) if k and k not in decided]):
-                yield axes
-                return
-            key = "scale" if "scale" in keys else keys[0]  # a budget may change the other axes
-            cases: list[tuple[Any, list[str]]] = [(choices.get(key), [])]
-            for axis in (axis for axis in axes if axis.key_or_group == key):
-                own = ([f"{axis.get_key_element()}={text}"] for text in spelt_out(axis, loader))
-                cases = list(zip(values_of(axis, loader), own, strict=True))
-            for value, word in cases:
-                has_no_budget = key == "scale" and value not in self.scales
-                value = _USUAL_SCALE if has_no_budget else value
-                yield from split(decided | {key: value}, fixed + word)
-
-        return split({}, [])
+    def list_jobs(self, typed: Sequence[str], composer: Composer) -> list[list[str]]:
+        """Return each job's overrides. What is `typed` replaces the file's values."""
+        parts = list(self._split_grid(typed, composer, {}))
+        swept = dict.fromkeys(get_key(axis[0]) for axes in parts for axis in axes if len(axis) > 1)
+        if "store" in swept:
+            raise UserError("store: a sweep has one store, not a list of them")
+        if sum(math.prod(map(len, axes)) for axes in parts) > MAX_JOBS:
+            raise UserError(f"{', '.join(swept)}: a sweep should have at most {MAX_JOBS:,} jobs")
+        return [list(job) for axes in parts for job in itertools.product(*axes)]
 
 
-def included_in(name: str, loader: Loader) -> list[str]:
-    """The experiments that a name such as `all` stands for."""
-    included = loader.read(f"experiment/{name}").get("includes", name)
+def list_included(name: str, files: ConfigFiles) -> list[str]:
+    """Return the experiments that a name such as `all` stands for."""
+    content = files.read(f"experiment/{name}")
+    included = content.get("includes", name) if isinstance(content, dict) else name
     return list(map(str, included if isinstance(included, list) else [included]))
 
 
-def one_experiment_each(words: Sequence[str], loader: Loader) -> list[list[str]]:
-    """Hydra would sweep over several experiments, and silently drop the grid of each."""
-    chosen = [word for word in words if word.startswith("experiment=")]
-    if not chosen or overrides.usable_and_problems(chosen[-1:], loader)[1]:
-        return [list(words)]
-    if not (typed := values_of(parsed(chosen[-1], loader), loader)):
-        raise UserError(f"{chosen[-1]}: stands for no experiment")
-    names = dict.fromkeys(name for each in typed for name in included_in(each, loader))
-    return [[f"experiment={name}", *(w for w in words if w not in chosen)] for name in names]
+def split_by_experiment(overrides: Sequence[str], files: ConfigFiles) -> list[list[str]]:
+    """Return a command's overrides once for each experiment, with that experiment first."""
+    chosen = [override for override in overrides if override.startswith("experiment=")]
+    if not chosen:
+        return [list(overrides)]
+    if problems := check_override(chosen[-1], files):
+        raise UserError("\n".join(problems))
+    others = [override for override in overrides if override not in chosen]
+    names = [n for typed in list_values(chosen[-1], files) for n in list_included(typed, files)]
+    return [[f"experiment={name}", *others] for name in dict.fromkeys(names)]

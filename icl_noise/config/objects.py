@@ -1,4 +1,4 @@
-"""Python's values and objects as the overrides that one would type for them."""
+"""Convert Python's values and objects to the overrides that one would type for them."""
 
 import inspect
 import re
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import PydanticSerializationError
 
-from icl_noise.config.overrides import as_typed
+from icl_noise.config.overrides import format_value
 from icl_noise.data import Inputs, Noise, Task
 from icl_noise.data.curricula import Curriculum
 from icl_noise.data.files import save_frame
@@ -32,8 +32,8 @@ _KINDS: dict[str, type[Component]] = {
 }
 
 
-def _path_of(kind: Any) -> str:
-    """The shortest import path of a class or function, as a config file would have it."""
+def _find_import_path(kind: Any) -> str:
+    """Return the shortest import path of a class or function, as a config file would have it."""
     parts, name = kind.__module__.split("."), kind.__qualname__
     for module in (".".join(parts[:length]) for length in range(1, len(parts) + 1)):
         if getattr(sys.modules.get(module), name, None) is kind:
@@ -44,35 +44,35 @@ def _path_of(kind: Any) -> str:
     )
 
 
-def _is_an_estimator(value: Any) -> bool:
+def _is_estimator(value: Any) -> bool:
     return hasattr(value, "get_params") and not inspect.isclass(value)
 
 
-def _of_an_estimator(estimator: Any) -> dict[str, Any]:
-    """With the arguments that differ from their defaults."""
-    usual = inspect.signature(type(estimator)).parameters
+def _dump_estimator(estimator: Any) -> dict[str, Any]:
+    """Return an estimator's `_target_`, and the arguments that differ from their defaults."""
+    parameters = inspect.signature(type(estimator)).parameters
     arguments = {
-        name: _plain(value)
+        name: _dump(value)
         for name, value in estimator.get_params(deep=False).items()
-        if name not in usual or repr(value) != repr(usual[name].default)
+        if name not in parameters or repr(value) != repr(parameters[name].default)
     }
-    return {"_target_": _path_of(type(estimator)), **arguments}
+    return {"_target_": _find_import_path(type(estimator)), **arguments}
 
 
-def _of_a_value(value: Value) -> dict[str, Any]:
-    """With every field, also those that an id leaves out."""
+def _dump_value(value: Value) -> dict[str, Any]:
+    """Return every field of a value, also those that an id leaves out."""
     try:
         stored = value.as_json()
     except PydanticSerializationError as error:
         raise UserError(f"{type(value).__name__} has an option that JSON cannot hold") from error
     if isinstance(value, Component) and not value.built_in:
-        _path_of(type(value))
+        _find_import_path(type(value))
     return stored | {
-        key: _plain(own) for key, own in value if key not in stored or isinstance(own, Value)
+        key: _dump(field) for key, field in value if key not in stored or isinstance(field, Value)
     }
 
 
-def _plain(value: Any) -> Any:
+def _dump(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if value is None or isinstance(value, str | int | float):
@@ -82,13 +82,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return save_frame(value)
     if isinstance(value, Value):
-        return _of_a_value(value)
-    if _is_an_estimator(value):
-        return _of_an_estimator(value)
+        return _dump_value(value)
+    if _is_estimator(value):
+        return _dump_estimator(value)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _dump(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
+        return list(map(_dump, value))
     if inspect.isclass(value):
         raise UserError(f"{value.__name__} is a class; make an object of it: {value.__name__}()")
     raise UserError(f"{value!r} should be a name, a number, a list, or a part such as a noise")
@@ -96,30 +96,32 @@ def _plain(value: Any) -> Any:
 
 def _wrap_estimator(value: Any) -> Any:
     """Turn an estimator, alone or in a mapping with its name, into `Sklearn`. Leave all else."""
-    if _is_an_estimator(value):
+    if _is_estimator(value):
         value = {"estimator": value}
-    if isinstance(value, Mapping) and _is_an_estimator(value.get("estimator")):
-        return Sklearn(**_plain(value))
+    if isinstance(value, Mapping) and _is_estimator(value.get("estimator")):
+        return Sklearn(**_dump(value))
     return value
 
 
-def _part(group: str, value: Any) -> Any:
-    """A name, a mapping, or an object of this group's class."""
+def _check_part(group: str, value: Any) -> Any:
+    """Return the value, if it is a name, a mapping, or an object of this group's class."""
     if group == "baseline":
         value = _wrap_estimator(value)
     if group == "architecture" and inspect.isclass(value) and hasattr(value, "forward"):
-        return Module(module=_path_of(value))
+        return Module(module=_find_import_path(value))
     if not (isinstance(value, str | Mapping | _KINDS[group]) or inspect.isclass(value)):
         raise UserError(f"should be a name or an object of {_KINDS[group].__name__}, not {value!r}")
     return value
 
 
-def _baselines(value: Any) -> list[Any]:
-    """An object goes under its name, as in a file, and under a number too if that is taken."""
-    parts = [_part("baseline", v) for v in (value if isinstance(value, list | tuple) else [value])]
+def _dump_baselines(value: Any) -> list[Any]:
+    """Put each object under its name, as a file does, with a number if the name is taken."""
+    parts = [
+        _check_part("baseline", v) for v in (value if isinstance(value, list | tuple) else [value])
+    ]
     chosen, names = [], [part for part in parts if isinstance(part, str)]
     for part in parts:
-        content = _plain(part)
+        content = _dump(part)
         if isinstance(part, WithKs) and part.ks is None:
             content["ks"] = "${eval.ks}"
         if isinstance(part, Baseline):
@@ -130,30 +132,32 @@ def _baselines(value: Any) -> list[Any]:
     return chosen
 
 
-def _typed(key: str, value: Any) -> str:
+def _format_setting(key: str, value: Any) -> str:
     try:
         if (group := key.lstrip("+").removeprefix("test_")) == "baseline":
-            return as_typed(_baselines(value))
+            return format_value(_dump_baselines(value))
         if group == "model":
             value = _wrap_estimator(value)
         if isinstance(value, Defence) and value.ks is None:
-            return as_typed(_plain(value) | {"ks": "${eval.ks}"})
-        return as_typed(_plain(_part(group, value) if group in _KINDS else value))
+            return format_value(_dump(value) | {"ks": "${eval.ks}"})
+        return format_value(_dump(_check_part(group, value) if group in _KINDS else value))
     except UserError as error:
         raise UserError(f"{key}: {error}") from None
 
 
-def overrides_of(settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]) -> list[str]:
+def convert_to_overrides(
+    settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]
+) -> list[str]:
     for name, given in {"settings": settings, "sweep": sweep}.items():
         if not (isinstance(given, Mapping) and all(isinstance(key, str) for key in given)):
             raise UserError(f"{name} should be a dictionary by config key, such as 'task.dim'")
-    words = [f"{key}={_typed(key, value)}" for key, value in settings.items()]
+    overrides = [f"{key}={_format_setting(key, value)}" for key, value in settings.items()]
     for key, values in sweep.items():
         if key in settings:
             raise UserError(f"{key}: is both in the settings and in the sweep")
         is_one_value = isinstance(values, str | Mapping | Value | pd.DataFrame)
         is_listed = isinstance(values, Iterable) and not is_one_value
-        if not (is_listed and (typed := [_typed(key, value) for value in values])):
+        if not (is_listed and (typed := [_format_setting(key, value) for value in values])):
             raise UserError(f"sweep[{key!r}] should be a list of one or more values")
-        words.append(f"{key}={','.join(typed)}")
-    return words
+        overrides.append(f"{key}={','.join(typed)}")
+    return overrides

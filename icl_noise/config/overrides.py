@@ -1,44 +1,47 @@
-"""A command line. Each override either does what it says or gets a line that names its fault."""
+"""Parse, check and expand overrides, which are written in Hydra's grammar."""
 
 import json
 import re
 import shutil
-from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import count, islice, takewhile
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
 from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
-from hydra.types import RunMode
-from omegaconf import OmegaConf
 
-from icl_noise.config.auto import AUTO
-from icl_noise.config.loader import (
-    Loader,
-    get_args_parser,
-    parser_with,
-)
+from icl_noise.config import auto
+from icl_noise.config.files import ConfigFiles
 from icl_noise.errors import UserError
-from icl_noise.package import CONF, __version__
+
+MAX_JOBS = 10_000
+REFERENCE_GROUPS = ("scale", "conventions")
+"""The groups whose values act only through other keys that refer to them."""
+_HYDRAS_LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
+# Each would make a sweep over `glob(*)` fail, download a model, or run for days.
+_NOT_IN_GLOB = (
+    *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
+    *("baseline=pool_posterior", "baseline=majority", "baseline=naive_bayes"),
+    "baseline=random_forest",
+    *("task=table", "task=text", "test_task=table", "test_task=text"),
+)
 
 
-def key_of(word: str) -> str:
-    return re.split(r"[=@]", word.lstrip("+~"))[0]
+def get_key(override: str) -> str:
+    return re.split(r"[=@]", override.lstrip("+~"))[0]
 
 
-def as_typed(value: Any) -> str:
-    """A plain value in Hydra's grammar."""
+def format_value(value: Any) -> str:
+    """Write a plain value as one would type it in an override."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{as_typed(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{format_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{','.join(map(as_typed, value))}]"
+        return f"[{','.join(map(format_value, value))}]"
     if not isinstance(value, str):
         return json.dumps(value).lower().replace("infinity", "inf")
     is_a_name = re.fullmatch(r"[A-Za-z_][\w.]*", value, re.ASCII)
@@ -46,104 +49,23 @@ def as_typed(value: Any) -> str:
     return value if is_plain else QuotedString(value, Quote.single).with_quotes()
 
 
-def without_store(overrides: Sequence[str]) -> list[str]:
-    return [word for word in overrides if not word.startswith("store=")]
-
-
-def _without_paths(word: str) -> str:
-    """Where a user keeps their data is no part of a record, which may be shared."""
-    if key_of(word) in ("task", "test_task"):
-        value = r"""('(\\.|[^'\\])*'|"(\\.|[^"\\])*"|(?!null\b)[^,}]+)"""
-        return re.sub(rf"(?<=[{{,])\s*path\s*:\s*{value}", "path:FILE", word)
-    return re.sub(r"(?s)^(\+*(test_)?task\.path)=(?!null$).*", r"\1=FILE", word)
-
-
-def for_hydra(word: str) -> str:
-    if re.fullmatch(r"\+*(imported|train\.init_from)=[\w,]+", word):
+def normalise_override(override: str) -> str:
+    """Rewrite what people type and Hydra would misread."""
+    if re.fullmatch(r"\+*(imported|train\.init_from)=[\w,]+", override):
         # Unquoted, Hydra would read an id such as 12e4 as a number.
-        return re.sub(r"(?<=[=,])[0-9a-f]+\b", r"'\g<0>'", word)
+        return re.sub(r"(?<=[=,])[0-9a-f]+\b", r"'\g<0>'", override)
     # People add their own such groups with a +, which Hydra refuses once a group exists.
-    return re.sub(r"^\+(?=(experiment|conventions|eval)=(?!\{))", "", word)
+    return re.sub(r"^\+(?=(experiment|conventions|eval)=(?!\{))", "", override)
 
 
-@dataclass(frozen=True)
-class Command:
-    overrides: tuple[str, ...]
-    multirun: bool
-    config_dir: Path | None = None
-    config_path: str | None = None
-    config_name: str = "config"
-    only_plan: bool = False
-    shows: Namespace | None = None
-    """The parsed line, if it asks for `--help` or the like and runs nothing."""
-
-    @classmethod
-    def parse(cls, argv: Sequence[str]) -> Self:
-        parser = get_args_parser()
-        parser.conflict_handler = parser._optionals.conflict_handler = "resolve"  # Hydra's own
-        parser.add_argument("--version", action="version", version=f"icl-noise {__version__}")
-        parser.add_argument("--plan", action="store_true")
-        args = parser.parse_intermixed_args(argv)
-        shows = any((args.help, args.hydra_help, args.cfg, args.info, args.shell_completion))
-        if args.experimental_rerun:
-            raise UserError("--experimental-rerun: give a job's .hydra folder as --config-path")
-        if not shows and (args.resolve or args.package):
-            raise UserError("--resolve and --package: are options of --cfg")
-        return cls(
-            overrides=tuple(map(for_hydra, args.overrides)),
-            multirun=args.multirun,
-            config_dir=Path(args.config_dir).absolute() if args.config_dir else None,
-            config_path=args.config_path,
-            config_name=args.config_name or "config",
-            only_plan=args.plan,
-            shows=args if shows else None,
-        )
-
-    def loader(self) -> Loader:
-        return Loader(self.config_dir, Path(self.config_path or CONF).absolute())
-
-    @property
-    def portable(self) -> list[str]:
-        """Without the store and the launcher: whoever repeats it may be on another machine."""
-        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        folder += ["--config-name", self.config_name] if self.config_name != "config" else []
-        local = re.compile(r"[+~]*hydra[/.](?!sweeper)")
-        typed = [
-            _without_paths(word) for word in without_store(self.overrides) if not local.match(word)
-        ]
-        return [*["-m"] * self.multirun, *folder, *typed]
-
-
-ONLY_REFERRED_TO = ("scale", "conventions")
-"""Sections whose values act only through other keys that refer to them."""
-MAX_JOBS = 10_000
-_FOLLOWING = ("test_task", "test_inputs", "test_noise")
-# Each would make a sweep over `glob(*)` fail, download a model, or run for days.
-_NOT_IN_ALL = (
-    *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
-    *("baseline=of_task", "baseline=pool_posterior", "baseline=majority", "baseline=naive_bayes"),
-    "baseline=random_forest",
-    *("task=table", "task=text", "test_task=table", "test_task=text"),
-)
-_TAKES_A_LIST = ("baseline", "hydra/callbacks")
-# A choice that starts with the first words needs that extra, which installs that plugin.
-_EXTRAS = (
-    ("hydra/launcher=submitit", "slurm", "submitit-launcher"),
-    ("hydra/launcher=slurm", "slurm", "submitit-launcher"),
-    ("hydra/sweeper=optuna", "optuna", "optuna-sweeper"),
-)
-
-
-def _offer(typed: str, allowed: Iterable[str]) -> str:
+def suggest(typed: str, allowed: Iterable[str]) -> str:
+    """Return the end of a message that names the closest allowed word, if one is close."""
     close = get_close_matches(typed.lower().replace("-", "_"), list(allowed), n=1)
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
-    """The decimals that one would type, and at most one more than a sweep may have.
-
-    Hydra's own range steps in binary fractions, and has other values once it is sorted.
-    """
+def _decimal_range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+    """Replace Hydra's `range`, which steps in binary fractions and so would change ids."""
     given = (0, start, step) if stop is None else (start, stop, step)
     first, end, by = (Decimal(str(number)) for number in given)
     if not by:
@@ -153,133 +75,122 @@ def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSw
     return ChoiceSweep(list=[kind(value) for value in islice(values, MAX_JOBS + 1)])
 
 
+_FUNCTIONS = create_functions()
+_FUNCTIONS.functions["range"] = _decimal_range
+
+
 @lru_cache(maxsize=1024)
-def parsed(word: str, loader: Loader) -> Override:
-    return parser_with(loader, range=_range).parse_overrides([word])[0]
+def parse_override(override: str) -> Override:
+    try:
+        return OverridesParser(_FUNCTIONS).parse_overrides([override])[0]
+    except (HydraException, ValueError, ArithmeticError) as error:
+        raise UserError(
+            f"{override!r}: should be KEY=VALUE with no spaces, such as seed=0,1 or "
+            "sigma_test=[0,0.5]; a value with unusual characters needs quotes: \"KEY='VALUE'\""
+        ) from error
 
 
-def choices_of(key: str, loader: Loader) -> list[str]:
-    """Empty unless `key` is a config group."""
-    own = loader.options(key) if re.fullmatch(r"\w+(/\w+)*", key) else []
-    # Its file is optional in the defaults list (see conf/config.yaml), so Hydra never objects.
-    return own + loader.options(key[5:]) if key in _FOLLOWING else own
+def chooses_file(override: Override, files: ConfigFiles) -> bool:
+    """Return whether an override picks a group's file, or gives a `_target_` in place of one."""
+    value = override.value()
+    sets_values = override.is_force_add() or (isinstance(value, dict) and "_target_" not in value)
+    return not sets_values and files.is_group(override.key_or_group)
 
 
-def values_of(override: Override, loader: Loader) -> list[Any]:
-    if isinstance(value := override.value(), Glob):
-        group, unasked = override.key_or_group, _NOT_IN_ALL if value.include == ["*"] else ()
-        names = (name for name in choices_of(group, loader) if name not in ("same", AUTO))
-        return value.filter([n for n in names if not f"{group}={n}".startswith(unasked)])
-    if not (override.is_sweep_override() and override.is_discrete_sweep()):
-        return [value]
-    return [
-        item.text if isinstance(item, QuotedString) else item for item in override.sweep_iterator()
-    ]
+def list_choices(group: str, files: ConfigFiles) -> list[str]:
+    """Return the names that a config group takes. `test_noise` also takes those of `noise`."""
+    if group == "hydra/launcher":
+        return [*files.list_choices(group), *_HYDRAS_LAUNCHERS]
+    names = {*files.list_choices(group), *files.list_choices(group.removeprefix("test_"))}
+    return sorted(names | {auto.AUTO} if group in auto.GROUPS else names)
 
 
-def spelt_out(override: Override, loader: Loader) -> list[str]:
-    """Each value that it stands for, in Hydra's grammar."""
-    if not override.is_sweep_override():
-        return [override.get_value_element_as_str()]
-    if isinstance(override.value(), Glob):
-        values = values_of(override, loader)
+def expand_override(override: str, files: ConfigFiles) -> list[str]:
+    """Return an override for each value: `seed=0,1` gives `seed=0` and `seed=1`."""
+    parsed = parse_override(override)
+    group, value = parsed.key_or_group, parsed.value()
+    if not parsed.is_sweep_override():
+        return [override]
+    if parsed.is_interval_sweep():
+        raise UserError(f"{override}: a sweep takes a list or a range, and no interval")
+    if isinstance(value, Glob):
+        skipped = _NOT_IN_GLOB if value.include == ["*"] else ()
+        names = [name for name in list_choices(group, files) if name not in ("same", auto.AUTO)]
+        values = value.filter([n for n in names if not f"{group}={n}".startswith(skipped)])
     else:
-        values = list(override.sweep_string_iterator())
+        values = list(parsed.sweep_string_iterator())
     if not values:
-        raise UserError(f"{override.input_line}: stands for no value, so there would be no job")
-    return values
+        raise UserError(f"{override}: stands for no value, so there would be no job")
+    return [f"{parsed.get_key_element()}={value}" for value in values]
 
 
-def overlap(key: str, other: str) -> bool:
-    """Whether one is the other, or a part of it."""
-    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+def list_values(override: str, files: ConfigFiles) -> list[Any]:
+    return [parse_override(single).value() for single in expand_override(override, files)]
 
 
-def last_of_each(words: Sequence[str], loader: Loader) -> list[Override]:
-    """A sweep's overrides, one a key. A key keeps its first place, which orders the jobs."""
-    kept: dict[str, Override] = {}
-    for override in (parsed(word, loader) for word in words):
-        if override.is_hydra_override():
-            continue
-        key = override.get_key_element()
-        if not (override.is_delete() or choices_of(key.lstrip("+").partition("@")[0], loader)):
-            key = override.key_or_group
-            if key in kept and kept[key].get_key_element().startswith("+"):
-                override = parsed(f"++{str(override.input_line).lstrip('+')}", loader)
-            # Between two values of a key, its mapping may have been set, or the key deleted.
-            values = [k.lstrip("~") for k in kept if k != key and not choices_of(k, loader)]
-            if any(overlap(key, other) for other in values):
-                kept.pop(key, None)
-        elif override.is_add() and override.key_or_group in _TAKES_A_LIST:
-            key = str(override.input_line)
+def drop_replaced(overrides: Sequence[str], files: ConfigFiles) -> list[str]:
+    """Drop each override that a later one of its key replaces, so that a key is swept only once."""
+    kept: dict[str, str] = {}
+    for override in overrides:
+        parsed = parse_override(override)
+        key = parsed.get_key_element()
+        if chooses_file(parsed, files):
+            key = override if parsed.is_add() else key  # each +baseline=NAME adds one more
+        elif isinstance(parsed.value(), dict):
+            key = override  # a mapping is merged into the earlier value
+        elif not parsed.is_delete():
+            key = parsed.key_or_group
+            if kept.get(key, "").startswith("+"):
+                override = f"++{override.lstrip('+')}"
+        kept.pop(key, None)
         kept[key] = override
     return list(kept.values())
 
 
-def _not_installed(choice: str) -> str | None:
-    for start, extra, plugin in _EXTRAS:
-        package = f"hydra_plugins.hydra_{plugin.replace('-', '_')}"
-        if choice.startswith(start) and not (find_spec("hydra_plugins") and find_spec(package)):
-            return f"needs the {extra} extra: pip install hydra-{plugin}"
-    on_slurm = re.fullmatch("hydra/launcher=(slurm_[cg]pu|submitit_slurm)", choice)
-    if on_slurm and not shutil.which("sbatch"):
-        return "needs Slurm, and sbatch is not on the PATH"
-    return None
+def _check_hydra_override(override: Override) -> Iterator[str]:
+    key, line = override.key_or_group, override.input_line
+    if not key.startswith(("hydra/launcher", "hydra.launcher.")):
+        yield f"{line}: of Hydra's own settings, only hydra/launcher and its options can be set"
+    elif override.is_sweep_override():
+        yield f"{line}: a sweep has one launcher"
+    elif line == "hydra.launcher.n_jobs=0":
+        yield f"{line}: should be a number of workers, or -1"
+    elif key == "hydra/launcher" and str(override.value()).startswith(("slurm", "submitit")):
+        if not find_spec("hydra_plugins.hydra_submitit_launcher"):
+            yield f"{line}: needs the slurm extra: pip install hydra-submitit-launcher"
+        elif "slurm" in str(override.value()) and not shutil.which("sbatch"):
+            yield f"{line}: needs Slurm, and sbatch is not on the PATH"
 
 
-def _bad_choices(override: Override, loader: Loader) -> Iterator[str]:
-    key = override.key_or_group
-    options = choices_of(key, loader)
-    if "." in key and (group := key.partition(".")[0]) in ONLY_REFERRED_TO:
-        yield f"{key}: {group}=NAME has no options; set the key itself, such as train.steps"
-    for value in values_of(override, loader) if options and not override.is_delete() else ():
-        if isinstance(value, list) and key not in _TAKES_A_LIST:
-            listed = ",".join(map(str, value))
-            yield f"{key}=[{listed}]: takes one name; for a sweep type {key}={listed} with -m"
-            continue
-        for name in value if isinstance(value, list) else [value]:
-            known = str(name).removesuffix(".yaml") in options
-            if problem := _not_installed(f"{key}={name}"):
-                yield f"{key}={name}: {problem}"
-            elif not (known or isinstance(name, dict) or "/" in str(name)):
-                allowed = ", ".join(options) + _offer(str(name), options)
-                yield f"{key}={'null' if name is None else repr(name)}: should be one of {allowed}"
+def _check_choice(choice: Override, files: ConfigFiles) -> Iterator[str]:
+    group, value = choice.key_or_group, choice.value()
+    if isinstance(value, list) and group != "baseline":
+        listed = ",".join(map(str, value))
+        yield f"{group}=[{listed}]: takes one name; for a sweep type {group}={listed} with -m"
+        return
+    allowed = list_choices(group, files)
+    for name in value if isinstance(value, list) else [value]:
+        is_known = str(name).removesuffix(".yaml") in allowed
+        if not (is_known or isinstance(name, dict) or "/" in str(name)):
+            advice = ", ".join(allowed) + suggest(str(name), allowed)
+            yield f"{group}={'null' if name is None else repr(name)}: should be one of {advice}"
 
 
-def usable_and_problems(words: Sequence[str], loader: Loader) -> tuple[list[str], list[str]]:
-    """The overrides that Hydra can compose, and a line for each problem with the others."""
-    usable, problems = [], []
-    for word in words:
-        try:
-            found = list(_bad_choices(parsed(word, loader), loader))
-        except (HydraException, ValueError, ArithmeticError):
-            found = [
-                f"{word!r}: should be KEY=VALUE with no spaces, such as seed=0,1 or "
-                "sigma_test=[0,0.5]; a value with unusual characters needs quotes: \"KEY='VALUE'\""
-            ]
-        problems += found
-        usable += [] if found else [word]
-    return usable, problems
-
-
-def _keys(values: dict[Any, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in values.items():
-        yield f"{prefix}{key}"
-        if isinstance(value, dict):
-            yield from _keys(value, f"{prefix}{key}.")
-
-
-def explained(error: BaseException, loader: Loader) -> UserError:
-    """One of Hydra's errors, on one line and in our terms."""
-    said = " ".join(str(error).split("\nConfig search path")[0].split())
-    if swept := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.*?)' [1r]", said):
-        return UserError(f"{swept[1]}: several values make a sweep, which needs -m")
-    if unknown := re.match(r"Could not override '(.*?)'\. To append to your config", said):
-        defaults: Any = OmegaConf.to_container(loader.load_configuration("config", [], RunMode.RUN))
-        del defaults["hydra"]
-        offer = _offer(unknown[1], set(_keys(defaults)) - {unknown[1]})
-        group, name, *_ = f"{unknown[1]}.".split(".")
-        if group == "baseline" and name in set(choices_of(group, loader)) - set(defaults[group]):
-            offer = f"; to set an option of {name}, also type +baseline={name}"
-        return UserError(f"{unknown[1]}: no such key with these choices{offer}")
-    return explained(error.__cause__, loader) if error.__cause__ and not said else UserError(said)
+def check_override(override: str, files: ConfigFiles) -> list[str]:
+    """Return a line for each fault that shows without composing a config."""
+    try:
+        parsed = parse_override(override)
+        singles = list(map(parse_override, expand_override(override, files)))
+    except UserError as error:
+        return [str(error)]
+    key = parsed.key_or_group
+    group, dot, _ = key.partition(".")
+    if dot and group in REFERENCE_GROUPS:
+        return [f"{key}: {group}=NAME has no options; set the key itself, such as train.steps"]
+    if parsed.package is not None and not files.is_group(key):
+        return [f"{override}: {key} is no config group"]
+    problems = list(_check_hydra_override(parsed)) if parsed.is_hydra_override() else []
+    for single in singles:
+        if chooses_file(single, files) and not single.is_delete():
+            problems += _check_choice(single, files)
+    return problems

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import (
     BeforeValidator,
     Field,
@@ -18,7 +16,6 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from icl_noise.config import stored_models
-from icl_noise.config.overrides import ONLY_REFERRED_TO
 from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Pool, ScaledWeights, Task
 from icl_noise.data.inputs import STANDARD
 from icl_noise.data.real import FromFile, is_from_a_file
@@ -36,27 +33,27 @@ from icl_noise.values import Positive, Seed, Sigma, Value, Whole
 Values = dict[str, Any]
 
 
-def _section(values: Values, key: str) -> Values:
-    found = values.get(key)
-    if isinstance(found, Value):
-        return found.as_json()
-    return dict(found) if isinstance(found, dict) else {}
+def _get_section(values: Values, key: str) -> Values:
+    section = values.get(key)
+    if isinstance(section, Value):
+        return section.as_json()
+    return dict(section) if isinstance(section, dict) else {}
 
 
-def following(values: Values, group: str) -> Values:
-    """`test_noise=same` is `noise` with any options of its own, and so for the other groups."""
-    test = _section(values, f"test_{group}")
+def _copy_to_test(values: Values, group: str) -> Values:
+    """Replace `test_noise=same` by `noise` with any options of its own, and so for other groups."""
+    test = _get_section(values, f"test_{group}")
     if test.pop(f"_same_as_{group}_", False) or f"test_{group}" not in values:
         return values | (
-            {f"test_{group}": _section(values, group) | test} if group in values else {}
+            {f"test_{group}": _get_section(values, group) | test} if group in values else {}
         )
     return values
 
 
-def with_the_test_task(values: Values) -> Values:
-    """It has the training task's inputs. Scaled weights and `pool_posterior` refer to that."""
-    values = following(values, "task")
-    task, test = _section(values, "task"), _section(values, "test_task")
+def _complete_tasks(values: Values) -> Values:
+    """Give the test task the training task's `dim`, and fill in the tasks that others refer to."""
+    values = _copy_to_test(values, "task")
+    task, test = _get_section(values, "task"), _get_section(values, "test_task")
     test |= {"dim": task["dim"]} if task.get("dim") is not None else {}
     for section, scaled in ((task, "linear"), (test, task)):
         if section.get("_target_") == ScaledWeights.import_path() and section.get("of") is None:
@@ -65,7 +62,7 @@ def with_the_test_task(values: Values) -> Values:
                 if isinstance(scaled, dict) and scaled["_target_"] == section["_target_"]
                 else scaled
             )
-    baselines = _section(values, "baseline")
+    baselines = _get_section(values, "baseline")
     for key, baseline in baselines.items():
         if isinstance(baseline, dict) and baseline == {
             "_target_": PoolPosterior.import_path(),
@@ -83,7 +80,7 @@ _PRETRAINED = "_pretrained_"
 _FEWEST_DEFAULT_POINTS = 11
 
 
-def _listed(value: Any) -> Any:
+def _wrap_in_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -95,11 +92,11 @@ class TrainConfig(Value):
     clean_steps: Annotated[Whole, Field(ge=0)] = 0
     init_from: str | None = None
     inherit: Inheritance | None = None
-    """True or false in a config. With a parent, that has been replaced by now."""
+    """A config says true or false. With a parent, `inherit_network` has replaced that."""
 
     @field_validator("inherit", mode="before")
     @classmethod
-    def _only_with_a_parent(cls, inherit: Any) -> Any:
+    def _check_inherit(cls, inherit: Any) -> Any:
         if not (inherit is True or isinstance(inherit, Inheritance | None)):
             raise ValueError("should be true, or with train.init_from false")
         return None if inherit is True else inherit
@@ -112,14 +109,16 @@ class EvalConfig(Value):
     seed: Seed
     extrapolate: bool
     ks: Ks = None
-    """Defences, estimators and the costly baselines refer to it."""
+    """The values of k at which defences, estimators and the costly baselines run."""
     at_steps: Annotated[
-        tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=1_000), BeforeValidator(_listed)
+        tuple[Annotated[Whole, Field(ge=0)], ...],
+        Field(max_length=1_000),
+        BeforeValidator(_wrap_in_list),
     ] = ()
 
 
 class ThresholdConfig(Value):
-    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_listed)] = ()
+    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_wrap_in_list)] = ()
     low: Annotated[Sigma, Field(ge=1e-9)] = 0.001
     high: Sigma = 16.0
 
@@ -139,7 +138,7 @@ class Config(Value):
     noise: SerializeAsAny[Noise]
     test_noise: SerializeAsAny[Noise]
     sigma_train: Sigma
-    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_listed)]
+    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_wrap_in_list)]
     seed: Seed
     architecture: SerializeAsAny[Architecture] = GPT2()
     model: ModelSize
@@ -150,7 +149,7 @@ class Config(Value):
     threshold: ThresholdConfig = ThresholdConfig()
     defence: SerializeAsAny[Defence] | None = None
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
-    measurements: Annotated[tuple[Probe, ...], BeforeValidator(_listed)] = ()
+    measurements: Annotated[tuple[Probe, ...], BeforeValidator(_wrap_in_list)] = ()
     language_model: LanguageModelConfig | None = None
     estimator: Sklearn | None = None
     trains: bool = True
@@ -167,7 +166,7 @@ class Config(Value):
 
     @field_validator("estimator")
     @classmethod
-    def _no_ks(cls, estimator: Sklearn | None) -> Sklearn | None:
+    def _refuse_own_ks(cls, estimator: Sklearn | None) -> Sklearn | None:
         if estimator and estimator.ks is not None:
             raise ValueError("has no ks of its own; set eval.ks")
         return estimator
@@ -180,19 +179,19 @@ class Config(Value):
 
     @field_validator("store")
     @classmethod
-    def _no_reference(cls, store: str) -> str:
+    def _refuse_reference(cls, store: str) -> str:
         if "${" in store:
             raise ValueError("Hydra would read the ${ in this path as a reference; choose another")
         return store
 
     @field_validator("recipe")
     @classmethod
-    def _for_the_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
+    def _fit_to_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
         return recipe.for_architecture(info.data.get("architecture", GPT2()))
 
     @field_validator("train", "eval", mode="before")
     @classmethod
-    def _default_points(cls, section: Any, info: ValidationInfo) -> Any:
+    def _fill_in_points(cls, section: Any, info: ValidationInfo) -> Any:
         if not isinstance(section, dict) or section.get("points") is not None:
             return section
         # A section that is absent from info.data has an error of its own, which is reported.
@@ -206,7 +205,7 @@ class Config(Value):
         return {**section, "points": points}
 
 
-def _describe(error: ErrorDetails) -> str:
+def _format_error(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     key = re.sub("^(language_model|estimator)", "model", key)
     if error["type"] == "missing":
@@ -219,7 +218,7 @@ def _describe(error: ErrorDetails) -> str:
     return f"{key}={error['input']!r}: {reason}"
 
 
-def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
+def _drop_repeated_errors(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
     """Leave out an error that only repeats another, as with a key that follows a bad one."""
     seen = set()
     for error in errors:
@@ -236,37 +235,21 @@ def _without_echoes(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
         seen.add(fault)
 
 
-def resolved(cfg: DictConfig) -> dict[str, Any]:
-    """A config's settings as plain values."""
-    try:
-        nodes = {str(key): cfg[key] for key in cfg if key not in ("hydra", *ONLY_REFERRED_TO)}
-        return {
-            key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
-            if OmegaConf.is_config(node)
-            else node
-            for key, node in nodes.items()
-        }
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-
-
-def parse(values: dict[str, Any], store: Path | None = None) -> Config:
-    """Raises `UserError` with one line for each bad value. `store` stands in for that key."""
+def parse_config(values: dict[str, Any], store: Path | None = None) -> Config:
+    """Validate the values, with a line of error for each bad one. `store` replaces that key."""
     if internal := values.keys() & {"language_model", "estimator", "trains", "points_are_default"}:
         raise UserError(f"{min(internal)}: no such key")
-    values = following(values, "noise")
-    model = _section(values, "model")
+    values = _copy_to_test(values, "noise")
+    model = _get_section(values, "model")
     if "_target_" in model and "estimator" not in model:
         raise UserError("model: give a scikit-learn estimator's _target_ under the key estimator")
     if model.pop(_UNTRAINED, False) or "estimator" in model:
         kind = "estimator" if "estimator" in model else "language_model"
         unused = ModelSize(layers=1, width=1, heads=1)
         values = values | {"model": unused, "trains": False, kind: model or None}
-    root, parent = (
-        store or Path(str(values.get("store"))),
-        _section(values, "train").get("init_from"),
-    )
-    if shipped := _section(values, "model").get(_PRETRAINED):
+    root = store or Path(str(values.get("store")))
+    parent = _get_section(values, "train").get("init_from")
+    if shipped := _get_section(values, "model").get(_PRETRAINED):
         if values.get("imported") is not None:
             raise UserError(f"imported: model={shipped} names another model")
         values = values | {"imported": shipped}
@@ -276,16 +259,16 @@ def parse(values: dict[str, Any], store: Path | None = None) -> Config:
             f"{key}: a job with a language model, an estimator or no model trains nothing"
         )
     if values.get("imported") is not None:
-        if is_from_a_file(
-            values.get("task")
-        ):  # the model keeps its own task, and is tested on this
-            values = following(values, "task")
-        values = values | stored_models.in_place_of_training(str(values["imported"]), root)
-    elif parent is not None and _section(values, "task") and _section(values, "recipe"):
-        values = values | stored_models.continuing(values, root)
-    values = with_the_test_task(following(values, "inputs"))
-    values["points_are_default"] = _section(values, "train").get("points") is None
+        if is_from_a_file(values.get("task")):  # the model keeps its task, and is tested on this
+            values = _copy_to_test(values, "task")
+        values = values | stored_models.describe_imported(str(values["imported"]), root)
+    elif parent is not None and _get_section(values, "task") and _get_section(values, "recipe"):
+        values = values | stored_models.inherit_network(values, root)
+    values = _complete_tasks(_copy_to_test(values, "inputs"))
+    values["points_are_default"] = _get_section(values, "train").get("points") is None
     try:
         return Config.model_validate(values)
     except ValidationError as error:
-        raise UserError("\n".join(map(_describe, _without_echoes(error.errors())))) from error
+        raise UserError(
+            "\n".join(map(_format_error, _drop_repeated_errors(error.errors())))
+        ) from error

@@ -1,4 +1,4 @@
-"""Models that a config names: one to test in place of training, or a parent to train on from."""
+"""Look up the model that a config names: one to test as it is, or a parent to fine-tune."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,12 +18,12 @@ from icl_noise.specs.subjects import Inheritance, kind_of, of_the_network
 from icl_noise.store.layout import Folder, Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
-OF_THE_NETWORK = ("read_in", "start", "read_out", "normalise")
+NETWORK_KEYS = ("read_in", "start", "read_out", "normalise")
 """The keys of a recipe that a parent decides."""
 
 
 def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]:
-    """A network's id and spec, and its folder unless it is inside the package."""
+    """Return a network's id and spec, and its folder unless it is inside the package."""
     if model := shipped().get(name):
         return model.id, model.spec, None
     run = Store.open(root).find(name)
@@ -37,7 +37,7 @@ def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]
 
 
 def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
-    """The id, the spec and the weights of a finished model, or of the one inside the package."""
+    """Return the id, the spec and the weights of a finished model, stored or shipped."""
     run_id, spec, run = _look_up(name, root)
     if run and not (run.done.exists() and run.weights.exists()):
         is_export = Store.open(root).is_export
@@ -50,8 +50,8 @@ def parent_weights(name: str, store: Store) -> Path:
     return stored_model(name, store.root)[2]
 
 
-def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
-    """What to put in a config's values, for it to describe an imported or the pretrained model."""
+def describe_imported(name: str, root: Path) -> dict[str, Any]:
+    """Return the config values that describe an imported or a pretrained model."""
     try:
         _, stored, run = _look_up(name, root)
     except UserError as error:
@@ -70,8 +70,8 @@ def in_place_of_training(name: str, root: Path) -> dict[str, Any]:
     }
 
 
-def parent_of(name: object, root: Path) -> tuple[str, dict[str, Any]]:
-    """The id and the spec of the model that `train.init_from` names."""
+def find_parent(name: object, root: Path) -> tuple[str, dict[str, Any]]:
+    """Return the id and the spec of the model that `train.init_from` names."""
     try:
         return stored_model(str(name), root)[:2]
     except UserError as error:
@@ -94,7 +94,7 @@ def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterat
             yield Table.model_validate(spec["task"])
 
 
-def _inheritance(parent: dict[str, Any]) -> Inheritance:
+def _make_inheritance(parent: dict[str, Any]) -> Inheritance:
     try:
         layout = kind_of(parent).model_validate(of_the_network(parent)).layout()
     except ValidationError as error:
@@ -102,9 +102,9 @@ def _inheritance(parent: dict[str, Any]) -> Inheritance:
     return Inheritance(label_unit=layout.label_unit, positions=layout.points)
 
 
-def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
-    """What `train.init_from` puts in a config's values: the parent's network."""
-    (parent_id, parent), task = parent_of(values["train"]["init_from"], root), values["task"]
+def inherit_network(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    """Return the config values that the parent of `train.init_from` decides."""
+    (parent_id, parent), task = find_parent(values["train"]["init_from"], root), values["task"]
     if "contents" in task and task.get("path") is None:
         changed = [key for key, value in parent["task"].items() if task.get(key, value) != value]
         if changed and task["contents"] == parent["task"].get("contents"):
@@ -116,10 +116,10 @@ def continuing(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
     settings = of_training(parent)
-    network = {key: settings[f"recipe.{key}"] for key in OF_THE_NETWORK}
+    network = {key: settings[f"recipe.{key}"] for key in NETWORK_KEYS}
     train = values["train"] | {"init_from": parent_id}
     if train.get("inherit") is True:
-        train["inherit"] = _inheritance(parent)
+        train["inherit"] = _make_inheritance(parent)
     elif train.get("inherit") is False:
         train["inherit"] = None
     return {

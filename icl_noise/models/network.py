@@ -30,12 +30,20 @@ _TOKENS_IN_CACHE = 2_048
 def tf32(allowed: bool) -> Iterator[None]:
     """Allow or forbid CUDA to round float32 products to TF32. By default cuDNN's LSTM does."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    backends: tuple[Any, ...] = (matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
+
+    def set_precisions(*precisions: str) -> None:
+        # Torch has an old switch and a new one, and raises where it finds that they disagree.
+        matmul.allow_tf32, cudnn.allow_tf32 = precisions[0] == "tf32", precisions[1] == "tf32"
+        for backend, precision in zip(backends, precisions, strict=True):
+            backend.fp32_precision = precision
+
+    before = [backend.fp32_precision for backend in backends]
+    set_precisions(*["tf32" if allowed else "ieee"] * len(backends))
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
+        set_precisions(*before)
 
 
 def interleave(xs: Tensor, ys: Tensor) -> Tensor:
@@ -202,6 +210,7 @@ class Network(nn.Module):
         labels = tokens - 1 if self.layout.packed else np.where(tokens % 2, tokens // 2, -1)
         return np.tile(labels, (prompts, 1)), np.tile(tokens[::step], (prompts, 1))
 
+    @tf32(False)
     def why_not_causal(self) -> str | None:
         """Return why a user's backbone is refused: a wrong shape, or a look at later tokens."""
         layout, random = self.layout, torch.Generator().manual_seed(0)

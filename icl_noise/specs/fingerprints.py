@@ -17,8 +17,8 @@ import pkgutil
 import re
 import struct
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec
@@ -51,6 +51,10 @@ _HOLDERS = {
 }
 _loaded: dict[str, tuple[object, bytes]] = {}
 """By module: the import that was seen, and the source that it then had."""
+_pinned: dict[str, str] = {}
+"""By import path, the hash that a script's class had when the running sweep began."""
+_hash_before_sweep: dict[str, str] = {}
+"""By the hash that a script's class had after a sweep, the hash that it had before."""
 
 
 def _is_a_library(name: str, place: str, own_package: str = "") -> bool:
@@ -242,6 +246,23 @@ def _in_main(path: str) -> object:
     return None
 
 
+@contextmanager
+def ignore_changes_by(paths: Iterable[str]) -> Iterator[None]:
+    """Keep the fingerprints of a script's classes, whatever these do to its globals meanwhile.
+
+    A class that counts its calls in a global would otherwise seem edited after every call.
+    """
+    classes = {path: _in_main(path) for path in paths}
+    for path, value in classes.items():
+        now = digest(_Description().of(value))
+        _pinned[path] = _hash_before_sweep.get(now, now)
+    try:
+        yield
+    finally:
+        for path, value in classes.items():
+            _hash_before_sweep[digest(_Description().of(value))] = _pinned.pop(path)
+
+
 def _hash(path: str) -> str | None:
     """None if `path` is in no module of the user's that can be found."""
     own_package = re.split("[.:]", path)[0]
@@ -250,7 +271,8 @@ def _hash(path: str) -> str | None:
     if own_package == MAIN:
         if (value := _in_main(path)) is None:
             return None
-        hashes[MAIN] = digest((description := _Description()).of(value))
+        now = digest((description := _Description()).of(value))
+        hashes[MAIN] = _pinned.get(path) or _hash_before_sweep.get(now, now)
         waiting = sorted(description.imported)
     while waiting:
         for name, spec in _modules_along(waiting.pop(), own_package):

@@ -10,7 +10,7 @@ from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
 from icl_noise.sweep.measurements import ThresholdMeasurement
 from icl_noise.sweep.subjects import BaselineSubject, NetworkSubject, SnapshotSubject
-from icl_noise.sweep.worker import outdated
+from icl_noise.sweep.worker import find_outdated
 
 if TYPE_CHECKING:  # a plan with nothing to train never imports torch
     from icl_noise.training.timing import StepTimes
@@ -62,7 +62,7 @@ def _list_results(job: Job, store: Store, timer: TrainingTimer) -> Iterator[tupl
     """Yield each result's column, its key, whether it is stored, and its seconds of training."""
     for subject, measurements in job.work:
         folder = subject.folder(store)
-        stale = outdated(folder, subject, measurements)
+        stale = find_outdated(folder, subject, measurements)
         is_current = folder.spec not in stale
         if isinstance(subject, NetworkSubject):
             stored = is_current and folder.done.exists()

@@ -1,4 +1,4 @@
-"""From a checked config to one job: its subjects, their measurements, and its record."""
+"""Turn a parsed config into one job: its subjects, their measurements, and its record."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,37 +37,37 @@ from icl_noise.sweep.subjects import (
 )
 from icl_noise.values import digest
 
-_OF_A_TRAINING = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
-_OF_A_TEST = ("test_task", "test_inputs", "test_noise")
+_TRAINING_SECTIONS = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
+_TEST_SECTIONS = ("test_task", "test_inputs", "test_noise")
 
 
-def settings_of(
+def _label_job(
     config: Config,
     choices: Mapping[str, Any],
     model: Subject | None,
     baselines: Mapping[str, Baseline],
 ) -> dict[str, Any]:
-    """The labels of its model, and what else it asked for."""
-    trained = _OF_A_TRAINING if isinstance(model, NetworkSubject) else ()
-    asked = {key: getattr(config, key) for key in ("task", *trained, *_OF_A_TEST)}
-    asked |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
-    asked["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
+    """Return the labels of a job's model, and of whatever else the job asks for."""
+    trained = _TRAINING_SECTIONS if isinstance(model, NetworkSubject) else ()
+    sections = {key: getattr(config, key) for key in ("task", *trained, *_TEST_SECTIONS)}
+    sections |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
+    sections["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
     if config.defence:
-        asked["defence"] = config.defence
+        sections["defence"] = config.defence
     if config.threshold.criteria:
-        asked["threshold"] = config.threshold
+        sections["threshold"] = config.threshold
     if choices.get("experiment"):
-        asked |= {key: choices.get(key) for key in ("conventions", "experiment")}
-    asked["baseline"] = sorted(baselines)
-    asked |= {f"baseline.{key}": baseline.as_json() for key, baseline in baselines.items()}
-    return labels.of_job(model and model.spec, asked, getattr(model, "recipe", ""))
+        sections |= {key: choices.get(key) for key in ("conventions", "experiment")}
+    sections["baseline"] = sorted(baselines)
+    sections |= {f"baseline.{key}": baseline.as_json() for key, baseline in baselines.items()}
+    return labels.of_job(model and model.spec, sections, getattr(model, "recipe", ""))
 
 
 Work = tuple[Subject, list[Measurement]]
 
 
-def _with_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> Iterator[Work]:
-    """A defence's model is made first, and is not tested alone."""
+def _add_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> Iterator[Work]:
+    """Put each defended model before its defence, to be made first and not tested alone."""
     for subject, wanted in work:
         if isinstance(subject, DefendedSubject):
             yield from ((subject.model, []), (replace(subject, cells=cells), wanted))
@@ -75,42 +75,45 @@ def _with_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> I
             yield subject, wanted
 
 
-def _training_of(config: Config) -> TrainSpec:
+def _make_train_spec(config: Config) -> TrainSpec:
     shared = ("task", "inputs", "noise", "seed", "architecture", "model", "recipe", "curriculum")
     values = {key: getattr(config, key) for key in shared}
     return config.imported or TrainSpec(sigma=config.sigma_train, **values, **dict(config.train))
 
 
-def _subject(config: Config, train: TrainSpec, choices: Mapping[str, Any]) -> NetworkSubject:
+def _make_network_subject(
+    config: Config, train: TrainSpec, choices: Mapping[str, Any]
+) -> NetworkSubject:
     names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
     at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
     kind, shared = NETWORK_SUBJECTS[train.origin], config.train.clean_steps
     return kind(train, config.runtime, config.eval.points, *names, at_steps, shared)
 
 
-def _as_tested(config: Config, model: Subject) -> Subject:
+def _apply_defence(config: Config, model: Subject) -> Subject:
     return DefendedSubject.of(model, config.defence) if config.defence else model
 
 
-def _victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
-    """The subject that `test_noise=worst_case` is found for."""
+def _find_victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
+    """Return the subject that `test_noise=worst_case` is found for."""
     against, baselines = str(config.test_noise.victim), config.baseline
     if against == "model" and isinstance(model, NetworkSubject):
-        return _as_tested(config, model)
+        return _apply_defence(config, model)
     against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
     if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is NetworkSubject:
         other = config.model_copy(update={"seed": int(seed[1])})
-        return _as_tested(
-            config, replace(_subject(other, _training_of(other), choices), at_steps=())
+        return _apply_defence(
+            config,
+            replace(_make_network_subject(other, _make_train_spec(other), choices), at_steps=()),
         )
     linear = {
         key: baseline for key, baseline in baselines.items() if isinstance(baseline, LinearBaseline)
     }
     if against in linear:
         return BaselineSubject(BaselineSpec(predictor=linear[against]), linear[against], ())
-    models = ["model"] * isinstance(model, NetworkSubject) + ["another_seed", "seedN"] * (
-        type(model) is NetworkSubject
-    )
+    models = ["model"] if isinstance(model, NetworkSubject) else []
+    if type(model) is NetworkSubject:
+        models += ["another_seed", "seedN"]
     allowed = ", ".join([*models, *linear, "nobody"])
     typed = config.test_noise.victim
     raise UserError(f"test_noise.against={typed}: needs a gradient; here it can be {allowed}")
@@ -127,11 +130,12 @@ class Job:
     victim: Subject | None = None
 
     @classmethod
-    def of(cls, config: Config, choices: Mapping[str, Any]) -> Self:
-        train = _training_of(config) if config.trains else None
+    def from_config(cls, config: Config, choices: Mapping[str, Any]) -> Self:
+        """Build the job, or raise `UserError` with a line for each conflict in its config."""
+        train = _make_train_spec(config) if config.trains else None
         if problems := config_problems(config, train):
             raise UserError("\n".join(problems))
-        model: Subject | None = _subject(config, train, choices) if train else None
+        model: Subject | None = _make_network_subject(config, train, choices) if train else None
         if config.language_model:
             model = LanguageModelSubject(
                 *resolve_language_model(config.language_model), config.runtime
@@ -144,7 +148,7 @@ class Job:
         if noise.victim == "nobody":
             noise = noise.control(config.test_task.classifies)
         elif noise.victim:
-            victim = _victim(config, model, choices)
+            victim = _find_victim(config, model, choices)
             noise = noise.found_for(victim.id)
         test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
@@ -163,7 +167,7 @@ class Job:
 
     @property
     def train(self) -> TrainSpec:
-        """For a job whose config `trains`."""
+        """The spec of the training, for a job whose config `trains`."""
         assert isinstance(self.model, NetworkSubject)
         return self.model.spec
 
@@ -171,7 +175,7 @@ class Job:
     def experiment(self) -> str | None:
         return self.choices.get("experiment")
 
-    def warnings(self) -> Iterator[str]:
+    def list_warnings(self) -> Iterator[str]:
         task, config = self.config.task, self.config
         is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
         if (
@@ -187,7 +191,7 @@ class Job:
 
     @cached_property
     def baselines(self) -> dict[str, Baseline]:
-        """By the key under `baseline` that chose each."""
+        """The distinct baselines, by the key under `baseline` that chose each."""
         chosen = {
             baseline: key for key, baseline in self.config.baseline.items() if baseline is not None
         }
@@ -205,11 +209,11 @@ class Job:
 
     @cached_property
     def _snapshots(self) -> dict[int, Subject]:
-        """The latest first: if its training has to be repeated, that passes all the others."""
+        """The model at earlier steps, latest first: a training up to that passes all the others."""
         model = self.model
         if not isinstance(model, NetworkSubject):
             return {}
-        return {n: _as_tested(self.config, model.at(n)) for n in model.at_steps[::-1]}
+        return {n: _apply_defence(self.config, model.at(n)) for n in model.at_steps[::-1]}
 
     @cached_property
     def _baseline_work(self) -> list[Work]:
@@ -231,7 +235,7 @@ class Job:
 
     @cached_property
     def work(self) -> list[Work]:
-        """The one list that running, repair and `--plan` walk."""
+        """The (subject, measurements) pairs, in the order in which they run."""
         attacks: list[Measurement] = [
             AttackMeasurement(cell, cell.id) for cell in self.cells if cell.sigma
         ]
@@ -247,24 +251,24 @@ class Job:
         work += [(self.victim, attacks)] if self.victim and attacks else []
         if self.model:
             work.append(
-                (_as_tested(self.config, self.model), [*self._errors, *searches, *self._probes])
+                (_apply_defence(self.config, self.model), [*self._errors, *searches, *self._probes])
             )
         work += [
             (snapshot, [*self._errors, *self._probes]) for snapshot in self._snapshots.values()
         ]
-        return [*_with_wrapped_models(work, self.cells), *self._baseline_work]
+        return [*_add_wrapped_models(work, self.cells), *self._baseline_work]
 
     @cached_property
     def record(self) -> JobRecord:
-        """Its work as ids, which can be read without the code of a user's classes."""
+        """The job's work as ids, which can be read without the code of a user's classes."""
         cells, baselines = {errors.id: errors.cell for errors in self._errors}, self._baseline_work
         trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
-            run_id=self.model and _as_tested(self.config, self.model).id,
+            run_id=self.model and _apply_defence(self.config, self.model).id,
             cell_ids=tuple(cells),
             baseline_ids=tuple(subject.id for subject, _ in baselines),
             threshold_ids=tuple(spec.id for spec in self.thresholds),
-            settings=settings_of(self.config, self.choices, self.model, self.baselines),
+            settings=_label_job(self.config, self.choices, self.model, self.baselines),
             floor_cell_ids=tuple(
                 cell_id
                 for cell_id, cell in cells.items()
@@ -283,9 +287,9 @@ class Job:
             probe_ids=tuple(probe.id for probe in self._probes),
             unprobed=tuple(
                 (subject.id, probe.id)
-                for subject, own in baselines
+                for subject, measurements in baselines
                 for probe in self._probes
-                if probe not in own
+                if probe not in measurements
             ),
             snapshots=tuple(
                 sorted((step, snapshot.id) for step, snapshot in self._snapshots.items())
@@ -294,7 +298,7 @@ class Job:
 
 
 # A stored id may not change, so no key can join these. `SweepRecord.name` has the others.
-_SPELT_IN_IDS = (
+_KEYS_IN_SWEEP_IDS = (
     "imported",
     "task",
     "task.dim",
@@ -307,9 +311,9 @@ _SPELT_IN_IDS = (
 )
 
 
-def _sweep_id(jobs: Sequence[JobRecord]) -> str:
-    """The same for the same jobs in any order."""
-    swept = [key for key in _SPELT_IN_IDS if len({job.settings.get(key) for job in jobs}) > 1]
+def _make_sweep_id(jobs: Sequence[JobRecord]) -> str:
+    """Return an id that is the same for the same jobs in any order."""
+    swept = [key for key in _KEYS_IN_SWEEP_IDS if len({job.settings.get(key) for job in jobs}) > 1]
     if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
         swept = [key for key in swept if key != "test_noise"]
     scales = sorted({Path(job.settings["scale"]).name for job in jobs})
@@ -319,11 +323,11 @@ def _sweep_id(jobs: Sequence[JobRecord]) -> str:
     return "-".join([*words, digest(sorted({job.key for job in jobs}))[:8]])
 
 
-def record_of(
+def make_sweep_record(
     arguments: Sequence[str], jobs: Sequence[JobRecord], experiment: Experiment | None = None
 ) -> SweepRecord:
     return SweepRecord(
-        id=_sweep_id(jobs),
+        id=_make_sweep_id(jobs),
         arguments=tuple(arguments),
         jobs=tuple(jobs),
         launched=datetime.now(UTC).isoformat() if "experiment" in jobs[0].settings else None,

@@ -1,200 +1,148 @@
-"""One launch of a sweep as all its processes see it, and how Ctrl-C and SIGTERM stop them."""
+"""Run a command: check its jobs, hand them to a launcher, and report on each grid."""
 
-import itertools
 import os
-import signal
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from multiprocessing import resource_tracker
+import subprocess
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from types import FrameType
-from typing import Literal
 
-from filelock import Timeout
+import hydra
+import joblib
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
+from hydra.types import HydraContext
 
-from icl_noise.store.files import os_lock
-from icl_noise.training.runtime import Runtime
-from icl_noise.values import Value
+from icl_noise.config.auto import Values
+from icl_noise.config.command import Command
+from icl_noise.config.files import initialize_hydra
+from icl_noise.config.overrides import format_value
+from icl_noise.data import Text
+from icl_noise.errors import UserError
+from icl_noise.store.layout import Store
+from icl_noise.store.sweeps import SweepRecord
+from icl_noise.sweep import schedule
+from icl_noise.sweep.closing import list_failures, print_summary
+from icl_noise.sweep.compose import Grid, compose_grids
+from icl_noise.sweep.language_models import LanguageModelSubject
+from icl_noise.sweep.worker import Launch, attempt_job, run_in_worker
 
-FAILURE_FILE = "failure.txt"
-JOB_FILE = "job.json"
-
-
-class Launch(Value):
-    logs: Path
-    store: Path
-    sweep: str
-    jobs: int
-    order: tuple[int, ...] = ()
-    """The jobs' places in the sweep, as the launcher gets them. Empty for the sweep's order."""
-    workers: Literal["none", "joblib", "others"]
-    """Which processes run the jobs, if not the main one."""
-    threads: int | None
-    """A job's share of this machine, where jobs run on it side by side."""
-    config_dir: Path | None = None
-    has_gpus: bool = False
-    """Whether Slurm was asked for GPUs."""
-
-    def clear_logs(self) -> None:
-        self.logs.mkdir(parents=True, exist_ok=True)
-        # Left by an earlier launch, if the user fixed hydra.sweep.dir.
-        for stale in (*self.logs.rglob(FAILURE_FILE), *self.logs.rglob(JOB_FILE), self._stop_mark):
-            stale.unlink(missing_ok=True)
-
-    @property
-    def _stop_mark(self) -> Path:
-        return self.logs / "stop"
-
-    @property
-    def stopping(self) -> bool:
-        return self._stop_mark.exists()
-
-    def ask_to_stop(self) -> None:
-        """A file, since workers may be on other machines or not yet started."""
-        self._stop_mark.touch()
-
-    @contextmanager
-    def slot(self) -> Iterator[int]:
-        """Hold the lowest number that no running job of this launch has."""
-        for number in itertools.count():
-            with ExitStack() as held:
-                try:
-                    held.enter_context(os_lock(self.logs / "slots" / f"{number}.lock", wait=False))
-                except Timeout:
-                    continue
-                yield number
-                return
-
-    def share(self, runtime: Runtime, slot: int) -> Runtime:
-        """What the user set stays. Workers inherit OMP_NUM_THREADS, so it tells nothing."""
-        if self.workers == "none":
-            return runtime.model_copy(update={"threads": runtime.threads or self.threads})
-        allotted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
-        threads = runtime.threads or self.threads or (int(allotted) if allotted else None)
-        # On a node whose GPU is unusable, `auto` would train on the CPU until its time ran out.
-        device = "cuda" if self.has_gpus and runtime.device == "auto" else runtime.device
-        return runtime.model_copy(update={"threads": threads, "slot": slot, "device": device})
-
-    def wait_for_running_jobs(self) -> None:
-        for path in self.logs.glob("slots/*.lock"):
-            with os_lock(path):
-                pass
+# Or glibc returns a step's tensors to the system, and faults them in again at the next step.
+_WORKERS_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
-_BOTH = (signal.SIGINT, signal.SIGTERM)
-_POLL_SECONDS = 0.5
-_in_a_job = threading.Lock()
+def check_command(command: Command) -> list[Grid]:
+    """Return a command's grids, unless a job cannot fit in memory or in its model's context."""
+    grids, memory = compose_grids(command), schedule.get_memory_limit()
+    problems: list[str] = []
+    for grid in grids:
+        for job in grid.jobs:
+            if not job.record.missing(Store(Path(job.config.store).expanduser())):
+                continue
+            if grid.launcher_class != "SlurmLauncher":
+                problems += schedule.check_memory(job.config, memory)
+            if isinstance(job.model, LanguageModelSubject) and type(job.config.test_task) is Text:
+                job.model.check(job.cells)
+    if problems:
+        raise UserError("\n".join(dict.fromkeys(problems)))
+    return grids
 
 
-class Stopped(KeyboardInterrupt):
-    def __init__(self, number: int) -> None:
-        self.exit_code = 128 + number
+def plan_launch(grid: Grid, store: Store) -> tuple[Launch, Values | None]:
+    """Return the launch, and the launcher's config unless the jobs run in this process."""
+    launcher, kind, threads = grid.settings[0].launcher, grid.launcher_class, None
+    in_turn = kind == "BasicLauncher"
+    if kind == "JoblibLauncher":
+        is_chosen = grid.settings[0].choices["hydra/launcher"] != "auto"
+        workers, threads = schedule.share_machine(grid.jobs, store, launcher["n_jobs"], is_chosen)
+        # joblib starts no workers from a daemon process, for example.
+        launcher, in_turn = launcher | {"n_jobs": workers}, joblib.effective_n_jobs(workers) == 1
+        # After a few stored jobs, joblib would hand one worker a whole batch of long ones.
+        if launcher["batch_size"] == "auto":
+            launcher["batch_size"] = 1
+    gpus = launcher.get("gpus_per_node") or launcher.get("gpus_per_task")
+    launch = Launch(
+        # With microseconds, so that two launches never share a folder.
+        logs=store.root / "logs" / datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f"),
+        store=store.root,
+        sweep=grid.record.id,
+        jobs=len(grid.jobs),
+        threads=threads,
+        config_dir=grid.command.config_dir,
+        joblib_parent=os.getpid() if kind == "JoblibLauncher" and not in_turn else None,
+        has_gpus=kind == "SlurmLauncher" and bool(gpus or "gpu" in str(launcher.get("gres"))),
+    )
+    return launch, None if in_turn else launcher
 
 
-def _stop_now(number: int, frame: FrameType | None) -> None:
-    raise Stopped(number)
+def _run_launcher(launcher: Values, launch: Launch, numbers: Sequence[int]) -> dict[int, str]:
+    """Run these jobs through one of Hydra's launchers, and return each job's failure or "".
 
-
-@contextmanager
-def stopping_on_signals(launch: Launch | None = None) -> Iterator[None]:
-    """In the main process. Python lets its main thread alone take signals."""
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        # joblib kills its workers as soon as an exception reaches it, so they must save first.
-        if launch and launch.workers != "none":
-            for each in _BOTH:
-                signal.signal(each, _stop_now)
-            print("\nstopping: waiting for running jobs to save", file=sys.stderr, flush=True)
-            with suppress(OSError):
-                launch.ask_to_stop()
-                launch.wait_for_running_jobs()
-        raise Stopped(number)
-
-    numbers = _BOTH if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
-def workers_start_deaf(launch: Launch) -> Iterator[None]:
-    """Or Ctrl-C would end a worker that is still importing, with a traceback.
-
-    A worker inherits this thread's mask of signals, so another thread takes them meanwhile.
+    Hydra is told a job's number alone. The worker reads the job's settings from the logs.
     """
-    if launch.workers != "joblib" or os.name != "posix":
-        yield
-        return
-    resource_tracker.ensure_running()  # its start would clear the mask
-    over = threading.Event()
-    threading.Thread(target=over.wait, daemon=True).start()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    for name, value in _WORKERS_MALLOC.items():
+        os.environ.setdefault(name, value)
+    overrides = [
+        f"hydra.sweep.dir={format_value(str(launch.logs))}",
+        "hydra.sweep.subdir=${job}",
+        "hydra.output_subdir=null",
+        "hydra/hydra_logging=none",
+        "hydra/job_logging=none",
+    ]
+    with initialize_hydra():
+        cfg = hydra.compose(overrides=overrides, return_hydra_config=True)
+        cfg.hydra.launcher = None  # or the basic launcher's schema would refuse another's keys
+        cfg.hydra.launcher = launcher
+        context = HydraContext(GlobalHydra.instance().config_loader(), Callback())  # type: ignore[arg-type]
+        task = partial(run_in_worker, launch)
+        plugin = Plugins.instance().instantiate_launcher(context, task, cfg)
+        finished = plugin.launch([[f"+job={number}"] for number in numbers], initial_job_idx=0)
+    return {number: job.return_value for number, job in zip(numbers, finished, strict=True)}
+
+
+def _cancel_slurm_jobs(logs: Path) -> None:
+    """Cancel the array that submitit has submitted. Its files begin with the array's id."""
+    if arrays := {path.name.split("_")[0] for path in logs.rglob("*_submitted.pkl")}:
+        subprocess.run(["scancel", *arrays], check=False)
+
+
+def _run_grid(grid: Grid) -> tuple[SweepRecord, list[str]]:
+    """Run one grid's jobs, print their results, and return its record and a line a failure."""
+    sweep, root = grid.record, grid.jobs[0].config.store
     try:
-        yield
-    finally:
-        over.set()
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        store = Store.create(Path(root).expanduser().absolute())
+        sweep.save(store)
+        launch, launcher = plan_launch(grid, store)
+        for number, settings in enumerate(grid.settings, 1):
+            launch.save_job(number, settings)
+    except OSError as error:
+        raise UserError(f"store={root}: {error}") from error
+    failures, outcomes = [], {}
+    try:
+        if launcher is None:
+            outcomes = {number: attempt_job(launch, number) for number in range(1, launch.jobs + 1)}
+        else:
+            numbers = [index + 1 for index in schedule.order_jobs(grid.jobs, store)]
+            outcomes = _run_launcher(launcher, launch, numbers)
+    except KeyboardInterrupt:
+        if grid.launcher_class == "SlurmLauncher":  # joblib ends its own workers
+            _cancel_slurm_jobs(launch.logs)
+        raise
+    except Exception as error:  # from outside any job: a worker was killed, or Slurm refused
+        failures.append(f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}")
+    failures += list_failures(sweep, store, outcomes)
+    try:
+        print_summary(sweep, store, launch.logs)
+    except UserError as error:
+        failures.append(str(error))
+    experiment = grid.jobs[0].experiment
+    return sweep, [f"{line} ({experiment})" if experiment else line for line in failures]
 
 
-@cache
-def _end_with_parent() -> Callable[[], bool]:
-    """Start watching for the main process to be killed. Returns whether it has been."""
-    parent = os.getppid()
-
-    def orphaned() -> bool:
-        return os.getppid() != parent
-
-    def watch() -> None:
-        while not orphaned():
-            time.sleep(_POLL_SECONDS)
-        with _in_a_job:
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-    return orphaned
-
-
-@contextmanager
-def stoppable_worker(launch: Launch) -> Iterator[None]:
-    """Raise `Stopped` in a worker's job, once, when the launch is to stop."""
-    joblib = launch.workers == "joblib"
-    # Under Slurm, SIGTERM is submitit's: it comes before a requeue, and must not end the job.
-    numbers = _BOTH if joblib else (signal.SIGINT,)
-    orphaned = _end_with_parent() if joblib else bool
-    over = threading.Event()
-
-    def deafen() -> None:
-        # If one of joblib's workers dies, even an idle one, the others are killed unsaved.
-        for each in numbers:
-            signal.signal(each, signal.SIG_IGN)
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        deafen()
-        with suppress(OSError):
-            launch.ask_to_stop()
-        raise Stopped(number)
-
-    def watch() -> None:
-        while not over.wait(_POLL_SECONDS):
-            if launch.stopping or orphaned():
-                os.kill(os.getpid(), signal.SIGINT)
-                return
-
-    with _in_a_job:
-        try:
-            for each in numbers:
-                signal.signal(each, stop)
-            if os.name == "posix":
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-            threading.Thread(target=watch, daemon=True).start()
-            yield
-        finally:
-            deafen()
-            over.set()
+def run_command(command: Command) -> list[SweepRecord]:
+    """Run every grid, also after one with a failed job, and raise `UserError` for the failures."""
+    finished = [_run_grid(grid) for grid in check_command(command)]
+    if failures := [line for _, lines in finished for line in lines]:
+        raise UserError("\n".join(failures))
+    return [sweep for sweep, _ in finished]

@@ -1,26 +1,29 @@
-"""Running one job, in whichever process the launcher chose: make its subjects, and measure."""
+"""Run one job, in this process or in a launcher's: make its subjects, and measure them."""
 
+import itertools
 import logging
-import math
+import os
+import sys
+import threading
+import time
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
+import yaml
+from filelock import Timeout
 from omegaconf import DictConfig
 from threadpoolctl import threadpool_limits
 
-from icl_noise.config.loader import import_from
-from icl_noise.config.overrides import without_store
-from icl_noise.config.schema import parse, resolved
+from icl_noise.config.composer import JobSettings
+from icl_noise.config.files import add_to_import_path
+from icl_noise.config.schema import parse_config
 from icl_noise.data.real import FromFile
 from icl_noise.errors import UserError
-from icl_noise.report.summary import final_error
 from icl_noise.specs.fingerprints import fingerprints, remember_sources
-from icl_noise.store.files import write_json
+from icl_noise.store.files import os_lock
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import (
@@ -31,28 +34,78 @@ from icl_noise.store.lineage import (
 )
 from icl_noise.store.records import weights_or_code_hash, write_result
 from icl_noise.sweep.job import Job
-from icl_noise.sweep.launch import (
-    FAILURE_FILE,
-    JOB_FILE,
-    Launch,
-    Stopped,
-    stoppable_worker,
-)
 from icl_noise.sweep.measurements import AttackMeasurement, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
 from icl_noise.sweep.tracking import JobContext, log_to_wandb
-from icl_noise.training.runtime import OnHistory
+from icl_noise.training.runtime import OnHistory, Runtime
+from icl_noise.values import Value
 
 log = logging.getLogger(__name__)
 
 
-def _missing(folder: Folder, wanted: Sequence[Measurement]) -> list[Measurement]:
-    return [measurement for measurement in wanted if not measurement.files(folder)[0].exists()]
+class Launch(Value):
+    """What every job of one launch of a sweep is told."""
+
+    logs: Path
+    store: Path
+    sweep: str
+    jobs: int
+    threads: int | None
+    """A job's share of this machine, where jobs run on it side by side."""
+    config_dir: Path | None = None
+    joblib_parent: int | None = None
+    """The id of the main process, if it hands the jobs to joblib."""
+    has_gpus: bool = False
+    """Whether Slurm was asked for GPUs."""
+
+    def get_job_folder(self, number: int) -> Path:
+        return self.logs / str(number)
+
+    def save_job(self, number: int, settings: JobSettings) -> None:
+        """Write the settings that were checked, so that a later edit to a file changes no job."""
+        self.get_job_folder(number).mkdir(parents=True)
+        text = yaml.safe_dump(settings._asdict(), sort_keys=False)
+        (self.get_job_folder(number) / "job.yaml").write_text(text, "utf-8")
+
+    def load_job(self, number: int) -> JobSettings:
+        text = (self.get_job_folder(number) / "job.yaml").read_text("utf-8")
+        return JobSettings(**yaml.safe_load(text))
+
+    @contextmanager
+    def hold_slot(self) -> Iterator[int]:
+        """Hold the lowest number that no running job of this launch has. It picks the job's GPU."""
+        for number in itertools.count():
+            with ExitStack() as held:
+                try:
+                    held.enter_context(os_lock(self.logs / "slots" / f"{number}.lock", wait=False))
+                except Timeout:
+                    continue
+                yield number
+                return
+
+    def assign_hardware(self, runtime: Runtime, slot: int | None) -> Runtime:
+        """Fill in the threads and the device that the user left open. A worker has a `slot`."""
+        threads = runtime.threads or self.threads
+        if slot is None:
+            return runtime.model_copy(update={"threads": threads})
+        allotted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+        threads = threads or (int(allotted) if allotted else None)
+        # On a node whose GPU is unusable, `auto` would train on the CPU until its time ran out.
+        device = "cuda" if self.has_gpus and runtime.device == "auto" else runtime.device
+        return runtime.model_copy(update={"threads": threads, "slot": slot, "device": device})
 
 
-def outdated(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) -> dict[Path, str]:
-    """The records of what is stored and may not be reused, each with the reason."""
-    marks = {measurement.files(folder)[0]: measurement.spec for measurement in wanted}
+def _list_missing(folder: Folder, measurements: Sequence[Measurement]) -> list[Measurement]:
+    return [
+        measurement for measurement in measurements if not measurement.files(folder)[0].exists()
+    ]
+
+
+def find_outdated(
+    folder: Folder, subject: Subject, measurements: Sequence[Measurement]
+) -> dict[Path, str]:
+    """Return the record of each stored result that may not be reused, with the reason."""
+    marks = {measurement.files(folder)[0]: measurement.spec for measurement in measurements}
     specs = {mark.with_suffix(".json"): spec for mark, spec in marks.items() if mark.exists()}
     if specs or any(path.exists() for path in (folder.spec, folder.done, folder.checkpoint)):
         specs[folder.spec] = subject.spec
@@ -62,30 +115,29 @@ def outdated(folder: Folder, subject: Subject, wanted: Sequence[Measurement]) ->
     return {path: why for path, why in reasons.items() if why}
 
 
-def _complete(
+def _complete_subject(
     subject: Subject,
-    wanted: Sequence[Measurement],
+    measurements: Sequence[Measurement],
     store: Store,
     on_history: OnHistory,
     wrapped: bool,
 ) -> None:
-    """`wrapped`: a defence is about to load this subject."""
+    """Make a subject and take its missing measurements. A defence will load a `wrapped` one."""
     folder = subject.folder(store)
     with store.lock(folder.id):
-        repair_results(folder, [measurement.files(folder) for measurement in wanted])
+        repair_results(folder, [measurement.files(folder) for measurement in measurements])
         before = weights_or_code_hash(folder)
-        archive_stale_results(folder, outdated(folder, subject, wanted))
-        subject.ensure(store, wrapped or bool(_missing(folder, wanted)), on_history)
+        archive_stale_results(folder, find_outdated(folder, subject, measurements))
+        subject.ensure(store, wrapped or bool(_list_missing(folder, measurements)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
-        if missing := _missing(folder, wanted):
+        if missing := _list_missing(folder, measurements):
             predictor = subject.load(store)
             for measurement in missing:
-                if isinstance(measurement, AttackMeasurement) and fingerprints(
-                    measurement.spec
-                ):  # its table cannot say so
+                # An attack's table cannot record the user's code that it depends on.
+                if isinstance(measurement, AttackMeasurement) and fingerprints(measurement.spec):
                     record = folder.attack(measurement.id).with_suffix(".json")
                     write_result(record, folder, predictor, measurement.spec, {})
-            for kind, alike in groupby(missing, lambda measurement: type(measurement)):
+            for kind, alike in itertools.groupby(missing, lambda measurement: type(measurement)):
                 specs = [measurement.spec for measurement in alike]
                 if subject.log_name:
                     log.info("  %s: %s", subject.log_name, kind.describe(specs))
@@ -94,101 +146,113 @@ def _complete(
         supersede(store, {}, replaced=[folder.id])
 
 
-def _follow_edits(job: Job, store: Store) -> None:
+def _supersede_edited_results(job: Job, store: Store) -> None:
+    """Set aside the results of the job's classes whose code has been edited since."""
     remember_sources()
     for subject, _ in job.work:
         if parent := getattr(subject.spec, "init_from", None):
             refuse_if_edited(store.run(parent))
     specs = [
-        (subject.spec, [measurement.spec for measurement in wanted]) for subject, wanted in job.work
+        (subject.spec, [measurement.spec for measurement in measurements])
+        for subject, measurements in job.work
     ]
     if code := fingerprints(specs):
         supersede(store, code)
 
 
 def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
-    _follow_edits(job, store)
+    """Compute and store whatever the store lacks of a job."""
+    _supersede_edited_results(job, store)
     for task in dict.fromkeys((job.config.task, job.config.test_task)):
         for line in task.describe() if isinstance(task, FromFile) else ():
             log.info("  %s", line)
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(job.config.runtime.threads, user_api="blas"):
-        warnings = list(job.warnings())
         wrapped = {
             subject.model.id
-            for subject, wanted in job.work
-            if isinstance(subject, DefendedSubject) and _missing(subject.folder(store), wanted)
+            for subject, measurements in job.work
+            if isinstance(subject, DefendedSubject)
+            and _list_missing(subject.folder(store), measurements)
         }
-        for subject, wanted in job.work:
+        for subject, measurements in job.work:
             # W&B gets the curves of the job's own model, and of no other that the job trains.
             report = (
                 on_history if job.model and subject.id == job.model.id else lambda history: None
             )
-            _complete(subject, wanted, store, report, subject.id in wrapped)
-    for line in dict.fromkeys(warnings):
+            _complete_subject(subject, measurements, store, report, subject.id in wrapped)
+    for line in job.list_warnings():
         log.warning("  warning: %s", line)
     for note in dict.fromkeys(absent.note for absent in job.record.left_out):
         log.info("  %s", note)
 
 
-def _record_failure(error: Exception, title: str, arguments: str, log_file: Path) -> None:
-    reason = str(error) if isinstance(error, UserError | OSError) else repr(error)
-    log.error("  failed: %s", reason)
-    # On a full disk the closing report still names the job, by the results that it lacks.
-    with suppress(OSError):
-        with log_file.open("a", encoding="utf-8") as file:
-            traceback.print_exception(error, file=file)
-        text = f"{title}: {reason} [{arguments}; see {log_file}]"
-        log_file.with_name(FAILURE_FILE).write_text(text, "utf-8")
-
-
-def _name_lines(number: int) -> None:
-    """Jobs side by side share a terminal. Hydra makes the handlers anew for each job."""
-
-    def named(record: logging.LogRecord) -> bool:
-        record.msg, record.args = f"job {number}: {record.getMessage().strip()}", ()
-        return True
-
-    for handler in logging.getLogger().handlers:
-        if handler.name == "console":
-            handler.addFilter(named)
-
-
-def _attempt(launch: Launch, cfg: DictConfig, slot: int) -> float | None:
-    hydra_cfg: Any = HydraConfig.get()
-    log_dir, index = Path(hydra_cfg.runtime.output_dir), hydra_cfg.job.get("num", 0)
-    number = (launch.order[index] if launch.order else index) + 1
-    title = f"job {number} of {launch.jobs}"
-    arguments = " ".join(without_store(hydra_cfg.overrides.task)) or "the defaults"
-    log.info("%s: %s", title, arguments)
-    if launch.workers == "joblib":
-        _name_lines(number)
-    # Hydra would show one failure, at the end, and put none in its job's log.
+@contextmanager
+def _log_to(handler: logging.Handler) -> Iterator[None]:
+    """Send the package's log to `handler`, and none of it to the handlers of the caller."""
+    logger = logging.getLogger("icl_noise")
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
     try:
-        if launch.config_dir:
-            import_from(launch.config_dir)
-        config, store = parse(resolved(cfg), launch.store), Store.open(launch.store)
-        config = config.model_copy(update={"runtime": launch.share(config.runtime, slot)})
-        job = Job.of(config, dict(hydra_cfg.runtime.choices))
-        write_json(log_dir / JOB_FILE, {"number": number, "job": job.record.as_json()})
-        context = JobContext(
-            launch.sweep, launch.logs, log_dir, number if launch.jobs > 1 else None
-        )
-        with log_to_wandb(job.record, store, config.wandb, context) as on_history:
-            run_job(job, store, on_history)
-        return found if math.isfinite(found := final_error(job.record, store)) else None
-    except Exception as error:
-        _record_failure(error, title, arguments, log_dir / f"{hydra_cfg.job.name}.log")
-        return None
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
+        with suppress(OSError):
+            handler.close()
 
 
-def work(launch: Launch, cfg: DictConfig) -> float | None:
-    """Returns the model's error, for a search. A trial without one has failed, and cannot win."""
-    # Or a full disk would add a traceback to every line of the log.
-    logging.raiseExceptions = False
-    if launch.workers == "none":
-        return _attempt(launch, cfg, slot=0)
-    with suppress(Stopped), launch.slot() as slot, stoppable_worker(launch):
-        if not launch.stopping:
-            return _attempt(launch, cfg, slot)
-    return None
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Drop the line. On a full disk, every line would otherwise print a traceback."""
+
+
+def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
+    """Run a saved job with its logs and its W&B run. Return a line if it fails, and else ""."""
+    settings, folder = launch.load_job(number), launch.get_job_folder(number)
+    title, log_file = f"job {number} of {launch.jobs}", folder / "train.log"
+    shown = " ".join(o for o in settings.overrides if not o.startswith(("store=", "hydra")))
+    console = logging.StreamHandler(sys.stdout)
+    with _log_to(console), _log_to(_LogFile(log_file, encoding="utf-8")):
+        log.info("%s: %s", title, shown := shown or "the defaults")
+        if launch.joblib_parent:  # jobs side by side share a terminal
+            console.setFormatter(logging.Formatter(f"job {number}: %(message)s"))
+        try:
+            if launch.config_dir:
+                add_to_import_path(launch.config_dir)
+            config, store = parse_config(settings.values, launch.store), Store.open(launch.store)
+            runtime = launch.assign_hardware(config.runtime, slot)
+            job = Job.from_config(config.model_copy(update={"runtime": runtime}), settings.choices)
+            in_sweep = number if launch.jobs > 1 else None
+            context = JobContext(launch.sweep, launch.logs, folder, in_sweep)
+            with log_to_wandb(job.record, store, config.wandb, context) as on_history:
+                run_job(job, store, on_history)
+        except Exception as error:
+            reason = str(error) if isinstance(error, UserError | OSError) else repr(error)
+            log.error("  failed: %s", reason)
+            with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
+                traceback.print_exception(error, file=file)
+            return f"{title}: {' '.join(reason.split())} [{shown}; see {log_file}]"
+    return ""
+
+
+@cache
+def _exit_with_parent(parent: int) -> None:
+    """End this worker if the main process is killed, which gives joblib no chance to end it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run_in_worker(launch: Launch, cfg: DictConfig) -> str:
+    """The task function that Hydra's launcher calls. `cfg` holds the job's number."""
+    if launch.joblib_parent:
+        _exit_with_parent(launch.joblib_parent)
+    with launch.hold_slot() as slot:
+        return attempt_job(launch, cfg.job, slot)

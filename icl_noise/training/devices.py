@@ -130,11 +130,12 @@ def products_in(precision: str, device: torch.device) -> AbstractContextManager[
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
     """Sharp attention makes numbers under 1e-38, which many CPUs multiply far more slowly."""
+    was_flushing = torch.tensor(1e-40, dtype=torch.float32).item() == 0  # torch has no getter
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)
 
 
 def provenance(device: torch.device) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from icl_noise import (
     run,
     sample_prompts,
 )
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
 from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, real
 from icl_noise.data.prompts import draw
 from icl_noise.measures.errors import prompt_errors
@@ -326,7 +326,9 @@ def test_the_shipped_model_runs_and_the_store_has_neither_path_nor_rows(saved, t
     settings |= {"eval.prompts": 10, "baseline": ["zero"], "wandb.mode": "disabled"}
     run(settings, store=root)
     assert "path:FILE" in load_sweeps(Store(root))[0].arguments[0]
-    assert Command.parse([f"task.path='{path}',b.csv"]).portable == ["task.path=FILE"]
+    assert Command.parse([f"task.path='{path}',b.csv"]).list_portable_arguments() == [
+        "task.path=FILE"
+    ]
     for file in root.rglob("*.json"):
         assert not any(word in file.read_text() for word in ("private name", "secret"))
     model, prompts = (

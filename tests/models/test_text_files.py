@@ -9,12 +9,12 @@ from sklearn.naive_bayes import MultinomialNB
 from transformers import AutoTokenizer
 
 from icl_noise import UserError, as_text, evaluate, load_results, predict, sample_prompts
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
 from icl_noise.data import Flip, Gaussian, Positional, Text
 from icl_noise.predictors import Baseline, Majority, NaiveBayes
 from icl_noise.store.batches import BatchReader
 from icl_noise.store.layout import Store
-from icl_noise.sweep.run import checked
+from icl_noise.sweep.launch import check_command
 from tests.helpers import QUIET, job, sweep
 from tests.models.made_up import save_language_model
 
@@ -159,7 +159,7 @@ def test_unclear_classes_are_refused(tmp_path, labels, why):
 )
 def test_a_sweep_is_refused_before_its_first_job(folder, task, tmp_path, more, why):
     with pytest.raises(UserError, match=why):
-        checked(Command.parse([*words(folder, task, more), *QUIET, f"store='{tmp_path}'"]))
+        check_command(Command.parse([*words(folder, task, more), *QUIET, f"store='{tmp_path}'"]))
 
 
 def test_a_sweep_stores_measures_by_fold_and_no_text(folder, task, tmp_path):

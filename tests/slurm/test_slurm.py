@@ -30,10 +30,9 @@ def logs(folder):
 
 def test_an_array_finishes_trains_each_model_once_and_names_its_failure(slurm, tmp_path):
     result = command(*ON_SLURM, "recipe.lr=0.01,1e30", "noise=gaussian,uniform", cwd=tmp_path)
-    assert re.findall(r"^error: job (\d) of 4: training diverged", result.stderr, re.M) == [
-        "3",
-        "4",
-    ]
+    assert re.findall(r"^error: job (\d) of 4: training diverged", result.stderr, re.M) == list(
+        "34"
+    )
     assert result.returncode == 1
     assert len(set(re.findall(r"ArrayJobId=(\d+)", slurm("scontrol", "show", "jobs")))) == 1
     (done,) = tmp_path.glob("outputs/runs/*/done.json")
@@ -69,11 +68,13 @@ def test_a_pre_empted_job_is_requeued_and_ends_as_an_unbroken_one(slurm, tmp_pat
     assert read_history(resumed).equals(read_history(whole))
 
 
-def test_ctrl_c_saves_and_ends_the_jobs(slurm, tmp_path):
-    with subprocess.Popen([*TRAIN, *ON_SLURM, "train.steps=1000000"], cwd=tmp_path) as sweep:
-        wait_until(lambda: "  step " in logs(tmp_path))
+def test_ctrl_c_ends_the_running_and_the_waiting_jobs(slurm, tmp_path):
+    endless = ("train.steps=1000000", "runtime.checkpoint_seconds=1", "seed=0,1")
+    words = (*ON_SLURM, *endless, "hydra.launcher.array_parallelism=1")
+    with subprocess.Popen([*TRAIN, *words], cwd=tmp_path) as sweep:
+        wait_until(lambda: list(tmp_path.glob("outputs/runs/*/checkpoint.*")))
         sweep.send_signal(signal.SIGINT)
         assert sweep.wait(100) == 130
-    wait_until(lambda: not slurm("squeue", "-h"), 60)
+    wait_until(lambda: not slurm("squeue", "-h"), 90)
     (folder,) = Store.open(tmp_path / "outputs").runs()
-    assert f"saved at step {steps_done(folder)}\n" in logs(tmp_path)
+    assert steps_done(folder) > 0

@@ -38,7 +38,7 @@ def test_each_task_of_a_sweep_gets_its_own_defaults():
     ("words", "baselines"),
     [
         ("baseline=[ridge]", {"ridge"}),
-        ("baseline=[of_task,huber]", {"lasso", "least_squares", "averaging", "zero", "huber"}),
+        ("baseline=[auto,huber]", {"lasso", "least_squares", "averaging", "zero", "huber"}),
         (
             "baseline.knn.neighbours=5 ~baseline.zero",
             {"lasso", "least_squares", "averaging", "knn"},

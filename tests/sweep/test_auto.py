@@ -5,7 +5,7 @@ from omegaconf import OmegaConf
 
 from icl_noise import UserError, data
 from icl_noise.package import CONF
-from icl_noise.sweep.compose import compose_config, compose_job
+from icl_noise.sweep.compose import compose_job
 from tests.helpers import SPECK, grid, run
 
 PARENT = "train.init_from=pretrained"
@@ -34,7 +34,7 @@ def job_of(request, tmp_path):
 
 
 def test_a_parent_brings_the_recipe_the_steps_and_the_curriculum(job_of):
-    spec, tuning = job_of(PARENT).train, compose_config("recipe=finetune")
+    spec, tuning = job_of(PARENT).train, OmegaConf.load(CONF / "recipe/finetune.yaml")
     assert (spec.recipe.lr, spec.recipe.muon.lr) == (tuning.recipe.lr, tuning.recipe.muon.lr)
     assert (spec.steps, spec.curriculum) == (tuning.scale.usual_steps, data.NoCurriculum())
     assert spec.steps != compose_job().train.steps

@@ -42,6 +42,9 @@ from tests.helpers import job
         ("wandb.mode=of", "wandb.mode"),
         ("+sigma=1", "sigma"),
         ("seed=${nowhere}", "seed"),
+        ("train.init_from=${nowhere}", "train.init_from"),
+        ("~sigma_test", "sigma_test"),
+        ("noise={_target_:icl_noise.data.StudentT,df:inf}", "noise.df"),
     ],
 )
 def test_a_senseless_value_gets_one_line_that_starts_with_its_key(overrides, key):

@@ -12,7 +12,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 import icl_noise
 from icl_noise import UserError, data, predictors
 from icl_noise.cli import runs
-from icl_noise.config.objects import overrides_of
+from icl_noise.config.objects import convert_to_overrides
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs.settings import distinguishing
 from icl_noise.sweep.forecast import forecast
@@ -42,7 +42,7 @@ def results(store):
 
 
 def jobs_of(settings, sweep=None):
-    return grid("-m", *overrides_of(SMALL | settings, sweep or {})).jobs
+    return grid("-m", *convert_to_overrides(SMALL | settings, sweep or {})).jobs
 
 
 def test_it_is_a_model_with_the_errors_of_the_same_fit_as_a_baseline(results):
@@ -64,7 +64,7 @@ def test_each_has_a_short_name_of_its_own_in_tables_and_figures(results):
 def test_beside_a_network_the_model_and_the_test_tell_jobs_apart():
     sweep = {"model": ["pretrained", RIDGE], "task.label": ["target", "bmi"]}
     settings = {"task": "table", "task.name": "diabetes", "task.dim": 20}
-    jobs = grid("-m", *overrides_of(settings, sweep)).jobs
+    jobs = grid("-m", *convert_to_overrides(settings, sweep)).jobs
     assert distinguishing([job.record.settings for job in jobs]) == ["model", "test_task_options"]
 
 

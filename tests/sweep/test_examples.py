@@ -7,6 +7,7 @@ import pytest
 
 from icl_noise import evaluate, load_results, sample_prompts
 from tests.helpers import QUIET, ROOT, SPECK, command
+from tests.sweep.test_from_python import SMALL
 
 EXAMPLES = ("--config-dir", ROOT / "examples", "task=sparse", "noise=rounding", "sigma_train=0.5")
 EXAMPLES += ("architecture=gru",)
@@ -31,12 +32,25 @@ def test_they_run_under_a_launcher(tmp_path, launcher, seeds):
     assert set(table.predictor[table.run_id.notna()]) == {"recurrent"}
     numbers = re.findall(r"job (\d) of", result.stdout)
     assert launcher != "joblib" or sorted(numbers) == ["1", "2"]
-    assert launcher != "joblib" or "job 2: step 20 of 20, loss" in result.stdout
+    assert launcher != "joblib" or "job 2:   step 20 of 20, loss" in result.stdout
     assert set(table.train_noise.dropna()) == {"rounding"}
     assert table.excess.isna().all()
     clean, noisy = (table[table.sigma_test == s].groupby("predictor").error for s in (0, 0.5))
     assert clean.last()["kaczmarz"] < 0.01 < noisy.last()["kaczmarz"]
     assert clean.last()["sklearn_lasso"] < noisy.last()["sklearn_lasso"] < 0.2
+
+
+def test_the_search_minimises_the_models_error_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    from optuna_search import search
+
+    settings = {key: value for key, value in SMALL.items() if key != "baseline"}
+    assert [len(search(settings, trials, tmp_path).trials) for trials in (1, 2)] == [1, 2]
+    study = search(settings, 2, tmp_path)
+    errors = load_results(tmp_path).query("k == 10").groupby("recipe.lr").error.mean()
+    assert len(errors) == len(study.trials) == 2
+    assert study.best_params["recipe.lr"] == pytest.approx(errors.idxmin())
+    assert study.best_value == pytest.approx(errors.min())
 
 
 def test_they_have_their_closed_forms(monkeypatch):

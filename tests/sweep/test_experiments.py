@@ -7,9 +7,9 @@ import pytest
 
 from icl_noise import UserError, data, load_results
 from icl_noise.cli.runs import main as icl_runs
-from icl_noise.config.experiments import one_experiment_each
-from icl_noise.config.loader import Loader
-from icl_noise.config.overrides import Command
+from icl_noise.config.command import Command
+from icl_noise.config.experiments import split_by_experiment
+from icl_noise.config.files import ConfigFiles
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.compose import compose_grids
@@ -131,7 +131,7 @@ def test_several_experiments_are_a_whole_grid_each(typed):
 
 
 def test_all_is_every_experiment_of_the_paper():
-    each = one_experiment_each(["experiment=all", "seed=1"], Loader())
+    each = split_by_experiment(["experiment=all", "seed=1"], ConfigFiles())
     assert each == [[f"experiment={name}", "seed=1"] for name in PAPERS_AXES]
 
 
@@ -194,6 +194,7 @@ def test_a_file_that_builds_on_another_replaces_its_values_however_it_writes_the
     ("text", "message"),
     [
         ("titel: Mine", "mine.yaml: titel: should be one of title, grid"),
+        ("defaults: [mine]", "not among its own defaults"),
         ("grid: {seed: 1}", "should be overrides as you type them"),
         ("grid: noise=gausian", "mine.yaml: noise='gausian': .*did you mean gaussian"),
         ("grid: sigma_trian=1", "did you mean sigma_train"),

@@ -10,13 +10,11 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.sweep.launch import stopping_on_signals
 from icl_noise.sweep.worker import run_job
 from icl_noise.training import loop
 from icl_noise.training.checkpoints import steps_done
@@ -114,22 +112,6 @@ def test_sigkill_loses_nothing_and_leaves_nothing_wrong(tmp_path, unbroken, writ
     assert files(tmp_path) == files(unbroken)
 
 
-def test_a_signal_just_after_the_decision_not_to_save_still_saves(tmp_path, monkeypatch):
-    reported = []
-
-    def clock():
-        if len(reported) == 2 and sys._getframe(1).f_code.co_name == "until_a_save_is_due":
-            signal.raise_signal(signal.SIGINT)
-        return time.monotonic()
-
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=time.time, perf_counter=clock))
-    # With the command's own handler, since a shell's background job ignores SIGINT.
-    with pytest.raises(KeyboardInterrupt), stopping_on_signals():
-        run(tmp_path, *NEVER_ENDS, "train.steps=50", on_history=reported.append)
-    (folder,) = Store.open(tmp_path).runs()
-    assert steps_done(folder) == 21
-
-
 def _say_every_step():
     loop._SECONDS_BETWEEN_LINES = 0
 
@@ -150,21 +132,20 @@ def test_a_signal_saves_first_and_starts_no_other_job(tmp_path, number):
     [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)],
     ids=["kill", "ctrl-c", "kill-9"],
 )
-def test_joblib_s_workers_save_and_end(tmp_path, send, number):
+def test_joblib_s_workers_end_and_keep_their_checkpoints(tmp_path, send, number):
     launcher = ("-m", "hydra.launcher.n_jobs=2", "seed=0,1,2")
     # Without GPT-2, each worker is spared the import of transformers.
     launcher += ("architecture=gru", "--config-dir", ROOT / "examples")
     with (said := tmp_path / "said").open("w") as file:
         sweep = subprocess.Popen(
-            [*TRAIN, *QUIET, *NEVER_ENDS, *launcher],
+            [*TRAIN, *QUIET, *NEVER_ENDS, "runtime.checkpoint_seconds=0.1", *launcher],
             cwd=tmp_path,
             stdout=file,
             stderr=file,
             start_new_session=True,
         )
     try:
-        wait_until(lambda: said.read_text().count(": training ") == 2)
-        time.sleep(0.5)
+        wait_until(lambda: len(list(tmp_path.glob("outputs/runs/*/checkpoint.*"))) == 2)
         send(sweep.pid, number)
         assert sweep.wait(100) == (-number if number == signal.SIGKILL else 128 + number)
         assert group_is_gone(sweep.pid)

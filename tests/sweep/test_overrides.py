@@ -2,22 +2,22 @@
 
 import tracemalloc
 
+import hydra
 import numpy as np
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from omegaconf import OmegaConf
 
 from icl_noise import UserError, data, load_results, sample_prompts
-from icl_noise.config.grid import Composer
-from icl_noise.config.loader import Loader
-from icl_noise.config.overrides import parsed, values_of
-from icl_noise.config.schema import resolved
+from icl_noise.config.composer import get_built_in_composer
+from icl_noise.config.files import ConfigFiles
+from icl_noise.config.overrides import list_values
 from icl_noise.data.prompts import draw_test_blocks
 from icl_noise.package import CONF
-from icl_noise.specs.settings import flat
 from icl_noise.sweep import schedule
-from icl_noise.sweep.compose import compose_config, compose_job
+from icl_noise.sweep.compose import compose_job
 from tests.forked import Train
 from tests.helpers import NOISES, QUIET, SPECK, grid, noise_named
 
@@ -39,7 +39,7 @@ def test_a_group_that_is_deleted_is_named(group):
 
 
 def test_a_glob_of_test_noises_is_every_noise():
-    every = values_of(parsed("test_noise=glob(*,exclude=none)", loader := Loader()), loader)
+    every = list_values("test_noise=glob(*,exclude=none)", ConfigFiles())
     assert sorted(every) == [*NOISES, "worst_case"]
     jobs = grid("-m", "test_noise=glob(g*)").jobs
     assert [job.cells[1].noise.name for job in jobs] == ["gaussian"]
@@ -59,6 +59,13 @@ def test_a_glob_of_everything_trains():
         ("eval.ks=[3]", "eval.ks: is for the costly baselines"),
         ("threshold.high=2", "threshold.high: nothing is searched"),
         ("-m noise=outliers,gaussian noise.count=2", "noise.count: no such key"),
+        ("hydra/sweeper=optuna", "only hydra/launcher and its options"),
+        ("hydra.job.chdir=true", "only hydra/launcher and its options"),
+        ("-m hydra.launcher.n_jobs=1,2", "a sweep has one launcher"),
+        ("-m recipe.lr=interval(0.1,0.2)", "no interval"),
+        ("seed@train=1", "no config group"),
+        ("~train.stepz", "did you mean train.steps"),
+        ("baseline.huber.epsilon=2", "also type .baseline=huber"),
         ("-m seed=range(3,0)", "stands for no value"),
         ("train.precision=tf32 runtime.device=cpu", "train.precision=tf32: needs CUDA"),
     ],
@@ -116,47 +123,34 @@ def test_a_files_axes_make_a_sweep_without_m(tmp_path):
     axes = {"hydra": {"sweeper": {"params": {"sigma_train": "range(0.4,0.7,0.2)"}}}}
     (tmp_path / "experiment" / "mine.yaml").write_text(f"# @package _global_\n{yaml.dump(axes)}")
     composed = grid("-cd", tmp_path, "experiment=mine")
-    assert composed.command.multirun
+    assert composed.record.arguments[0] == "-m"
     assert [job.train.sigma for job in composed.jobs] == [0.4, 0.6]
 
 
 @pytest.mark.parametrize(
     "words",
     [
-        "seed=0,1 recipe.lr=0.1,0.2 noise=gaussian,uniform",
-        "model.width=64,128 sigma_train=0.1,0.2 sigma_test=[0,'${sigma_train}']",
-        "recipe.muon.lr=0.1,0.2 recipe.muon={lr:0.5} recipe.betas.0=0.5,0.6",
-        "eval=robust eval.ks=all,3 baseline.huber.epsilon=1.1,2",
-        "curriculum=fixed scale=smoke curriculum.interval=1,2 task.dim=6,7",
+        "model.width=128 sigma_train=0.1 sigma_test=[0,'${sigma_train}'] +task.more=1",
+        "recipe.muon.lr=0.1 recipe.muon={lr:0.5} recipe.betas.0=0.6 train={points:9} sigma_test=1",
+        "eval=robust eval.ks=[3] baseline.huber.epsilon=2 ~baseline.lad recipe.muon=null "
+        "sigma_test=1 test_noise=outliers test_noise.count=2",
     ],
 )
-def test_shared_compositions_give_what_hydra_gives_each_job(words, monkeypatch):
-    asked, ask = [], Composer._asked
-    monkeypatch.setattr(Composer, "_asked", lambda *given: asked.append(ask(*given)) or asked[-1])
-    grid("-m", *words.split())
-    assert len(asked) >= 4
-    for one in (asked[1], asked[-1]):
-        assert flat(one.values) == flat(resolved(compose_config(*one.words)))
+def test_values_are_set_as_hydra_alone_would_set_them(words):
+    chosen = ["task=linear", "noise=gaussian", "curriculum=fixed", "recipe=precise"]
+    overrides = [*chosen, "baseline=[ridge]", *words.split()]
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        expected = OmegaConf.to_container(hydra.compose("config", overrides), resolve=True)
+    for section in ("auto", "scale", "conventions"):
+        del expected[section]
+    assert get_built_in_composer().compose(overrides).values == expected
 
 
-def test_a_thousand_jobs_share_one_composition(monkeypatch):
-    composers, jobs = [], Composer.jobs
-    monkeypatch.setattr(Composer, "jobs", lambda self: composers.append(self) or jobs(self))
-    with pytest.raises(UserError, match=r"^recipe.lr=-1: should be greater than 0$"):
-        grid("-m", "seed=range(500)", "recipe.lr=0.01,-1")
-    assert [len(one.configs) for one in composers] == [1]
-
-
-def test_a_saved_config_repeats_its_job_and_an_edit_to_it_acts(tmp_path):
-    words = ("experiment=fig7", "seed=0", *QUIET, *SPECK, "train.steps=2", "noise=uniform")
-    assert Train(tmp_path, *words).wait().code == 0
-    (saved,) = tmp_path.glob("outputs/logs/*/0/.hydra")
-    again = Train(tmp_path, "--config-path", str(saved), "--config-name", "config").wait()
-    assert (again.code, again.out.count("is in the store")) == (0, 1), again.err
-    text = (saved / "config.yaml").read_text()
-    (saved / "config.yaml").write_text(text.replace("  lr: 0.007\n", "  lr: 0.5\n"))
-    assert Train(tmp_path, "--config-dir", str(saved), "store=other").wait().code == 0
-    assert set(load_results(tmp_path / "other")["recipe.lr"].dropna()) == {0.5}
+def test_jobs_that_choose_the_same_files_share_hydras_work(monkeypatch):
+    calls, compose = [], hydra.compose
+    monkeypatch.setattr(hydra, "compose", lambda *a, **k: calls.append(a) or compose(*a, **k))
+    jobs = grid("-m", "-cd", CONF, "seed=range(5)", "recipe.lr=0.01,0.02").jobs
+    assert (len({job.train.id for job in jobs}), len(calls)) == (10, 2)
 
 
 @pytest.mark.parametrize("name", NOISES)
@@ -178,7 +172,7 @@ def test_memory_follows_the_number_of_prompts():
 
 
 def _six_gigabytes():
-    schedule.memory = lambda: 6e9
+    schedule.get_memory_limit = lambda: 6e9
 
 
 def test_what_cannot_fit_is_refused_first(tmp_path):
@@ -187,5 +181,5 @@ def test_what_cannot_fit_is_refused_first(tmp_path):
     assert "a block of 256 test prompts at task.dim=1000 needs at least 8.2 GB" in refused.err
     assert not list(tmp_path.iterdir())
     assert not list(
-        schedule.memory_problems(compose_job("task.dim=1000", "eval.prompts=2").config, 6e9)
+        schedule.check_memory(compose_job("task.dim=1000", "eval.prompts=2").config, 6e9)
     )

@@ -6,7 +6,6 @@ from functools import partial
 
 from icl_noise import load_results
 from icl_noise.store.layout import Store
-from icl_noise.sweep import run as running
 from tests.forked import Train, wandb_runs
 from tests.helpers import QUIET, SPECK, job
 
@@ -35,19 +34,6 @@ def test_the_middle_job_of_three_fails_alone(tmp_path):
     assert load_results(store).run_id.nunique() == 2
     exits = {run["config"]["recipe_lr"]: run["exit_code"] for run in wandb_runs(store)}
     assert exits == {0.01: 0, 1e30: 1, 0.001: 0}
-
-
-def _backwards():
-    plan = running._plan
-    running._plan = lambda *given: plan(*given).model_copy(update={"order": (2, 1, 0)})
-
-
-def test_a_job_keeps_its_number_in_whatever_order_it_starts(tmp_path):
-    words = ("-m", *QUIET, *SPECK, "recipe.lr=1e30,0.01,0.001")
-    result = Train(tmp_path, *words, first=_backwards).wait()
-    assert re.findall(r"^job (\d) of 3", result.out, re.M) == list("321")
-    (line,) = result.err.splitlines()
-    assert re.match(r"error: job 1 of 3: training diverged.*recipe.lr=1e\+30", line)
 
 
 def test_every_failure_is_named_and_does_not_stop_the_next_grid(tmp_path):

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_info
 
 from icl_noise import UserError
 from icl_noise.store.layout import Store
-from icl_noise.sweep import run as running
 from icl_noise.sweep import schedule
-from icl_noise.sweep.launch import Launch
+from icl_noise.sweep.launch import plan_launch
+from icl_noise.sweep.worker import Launch
 from icl_noise.training.devices import prepare
 from icl_noise.training.runtime import Runtime
 from tests.helpers import SPECK, grid, run, sweep
@@ -24,23 +24,21 @@ def plan(monkeypatch, tmp_path):
     def planned(words, cuda=0, mps=False, gigabytes=1000, cores=16, card_gb=80):
         card = SimpleNamespace(total_memory=card_gb * 1e9)
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
-        monkeypatch.setattr(schedule, "cores", lambda: cores)
-        monkeypatch.setattr(schedule, "free_memory", lambda: gigabytes * 1e9)
-        monkeypatch.setattr(schedule, "memory", lambda: (gigabytes + 1) * 1e9)
+        monkeypatch.setattr(schedule, "count_cores", lambda: cores)
+        monkeypatch.setattr(schedule, "get_free_memory", lambda: gigabytes * 1e9)
+        monkeypatch.setattr(schedule, "get_memory_limit", lambda: (gigabytes + 1) * 1e9)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         composed = grid("-m", "scale=smoke", *SPECK, *words.split())
-        launch = running._plan(composed, "sweep", Store(tmp_path))
-        workers = composed.cfg.hydra.launcher.get("n_jobs", 1)
-        assert (launch.workers == "none") == (workers == 1)
-        return workers, launch.share(composed.jobs[0].config.runtime, 0).threads
+        launch, launcher = plan_launch(composed, Store(tmp_path))
+        runtime = launch.assign_hardware(composed.jobs[0].config.runtime, 0 if launcher else None)
+        return launcher["n_jobs"] if launcher else 1, runtime.threads
 
     return planned
 
 
 MANY, JOBLIB = "seed=range(20)", "seed=range(20) hydra/launcher=joblib"
-SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
 
 
 @pytest.mark.parametrize(
@@ -59,8 +57,6 @@ SEARCH = "hydra/sweeper=optuna recipe.lr=interval(0.01,0.1)"
         (f"{MANY} runtime.threads=8", {}, 2, 8),
         (MANY, {"gigabytes": 3}, 3, 1),
         (f"{MANY} model.layers=12 model.width=512 recipe.batch_size=64", {"gigabytes": 3}, 1, None),
-        (SEARCH, {}, 1, None),
-        (f"{SEARCH} hydra/launcher=joblib", {}, 2, 1),
         (MANY, {"cuda": 1}, 8, 2),
         (MANY, {"cuda": 1, "card_gb": 8}, 3, 5),
         (f"{MANY} model.layers=12 model.width=1024 recipe.batch_size=512", {"cuda": 4}, 4, 4),
@@ -84,7 +80,7 @@ def test_stored_jobs_get_no_worker_and_the_rest_keep_their_threads(plan, tmp_pat
 
 def test_jobs_that_share_a_model_start_far_apart(tmp_path):
     jobs = grid("-m", "seed=0,1", "test_noise=gaussian,uniform,poisson").jobs
-    assert schedule.order(jobs, Store(tmp_path)) == [0, 3, 1, 4, 2, 5]
+    assert schedule.order_jobs(jobs, Store(tmp_path)) == [0, 3, 1, 4, 2, 5]
 
 
 @pytest.mark.parametrize(
@@ -115,22 +111,27 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, monkeypatch, files):
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(schedule, "_ROOT", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
-    assert (schedule.cores(), schedule.memory(), schedule.free_memory()) == (3, 4000, 3000)
+    assert schedule.count_cores() == 3
+    assert (schedule.get_memory_limit(), schedule.get_free_memory()) == (4000, 3000)
 
 
 def launch_of(**fields):
-    return Launch(logs="logs", store="store", sweep="s", jobs=2, workers="others", **fields)
+    return Launch(logs="logs", store="store", sweep="s", jobs=2, **fields)
 
 
 def test_threads_come_from_the_user_then_the_share_then_slurm(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")
     cases = [(Runtime(threads=2), 3), (Runtime(), 3), (Runtime(), None)]
-    assert [launch_of(threads=t).share(one, slot=0).threads for one, t in cases] == [2, 3, 6]
+    assert [launch_of(threads=t).assign_hardware(one, slot=0).threads for one, t in cases] == [
+        2,
+        3,
+        6,
+    ]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_a_job_that_asked_slurm_for_a_gpu_fails_at_once_without_one():
-    runtime = launch_of(threads=None, has_gpus=True).share(Runtime(), slot=0)
+    runtime = launch_of(threads=None, has_gpus=True).assign_hardware(Runtime(), slot=0)
     with pytest.raises(UserError, match="cuda: torch finds no such device"):
         prepare(runtime)
 
@@ -152,11 +153,11 @@ def test_a_job_takes_the_gpu_that_the_last_one_freed(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "set_device", (current := []).append)
     monkeypatch.setattr(torch, "ones", lambda *shape, device: torch.zeros(shape))
-    launch = Launch(logs=tmp_path, store=tmp_path, sweep="s", jobs=4, workers="joblib", threads=1)
-    with launch.slot() as first:
-        with launch.slot() as second:
+    launch = Launch(logs=tmp_path, store=tmp_path, sweep="s", jobs=4, threads=1)
+    with launch.hold_slot() as first:
+        with launch.hold_slot() as second:
             pass
-        with launch.slot() as third, launch.slot() as fourth:
+        with launch.hold_slot() as third, launch.hold_slot() as fourth:
             slots = (first, second, third, fourth)
     devices = [prepare(Runtime(slot=slot)) for slot in slots]
     assert [device.index for device in devices] == [0, 1, 1, 0]

@@ -7,7 +7,7 @@ import pytest
 from icl_noise import UserError
 from icl_noise.cli.train import main
 from icl_noise.config import overrides
-from icl_noise.sweep.compose import compose_config
+from icl_noise.config.composer import get_built_in_composer
 from tests.forked import Train
 from tests.helpers import QUIET, SPECK, grid
 
@@ -77,8 +77,7 @@ def test_a_value_that_follows_a_swept_key_follows_it_in_every_job(tmp_path):
 
 
 def test_a_launcher_implies_m():
-    assert grid("hydra/launcher=joblib").command.multirun
-    assert not grid("seed=0").command.multirun
+    assert len(grid("hydra/launcher=joblib", "seed=0,1").jobs) == 2
 
 
 def test_a_launcher_that_is_not_installed_says_what_to_install(monkeypatch):
@@ -91,10 +90,11 @@ def test_the_slurm_presets(monkeypatch):
     monkeypatch.setattr(overrides.shutil, "which", lambda name: None)
     with pytest.raises(UserError, match="sbatch is not on the PATH"):
         grid("hydra/launcher=slurm_cpu")
-    cpu, gpu = (compose_config(f"hydra/launcher=slurm_{k}").hydra.launcher for k in ("cpu", "gpu"))
-    assert cpu._target_ == gpu._target_
-    assert (cpu.gpus_per_node, gpu.gpus_per_node) == (None, 1)
-    assert min(cpu.max_num_timeout, gpu.max_num_timeout) > 0
+    compose = get_built_in_composer().compose
+    cpu, gpu = (compose([f"hydra/launcher=slurm_{kind}"]).launcher for kind in ("cpu", "gpu"))
+    assert cpu["_target_"] == gpu["_target_"]
+    assert (cpu["gpus_per_node"], gpu["gpus_per_node"]) == (None, 1)
+    assert min(cpu["max_num_timeout"], gpu["max_num_timeout"]) > 0
 
 
 MINE = "# @package _global_\r\n# σ für Ada\r\nsigma_train: 0.25\r\ntask:\r\n  dim: 3\r\n"
@@ -125,17 +125,9 @@ def test_yaml_that_cannot_be_read_is_named(tmp_path, saved):
         grid("--config-dir", str(tmp_path), "model=mine")
 
 
-@pytest.mark.parametrize(
-    "words", ["-cd . model=mine --cfg job", "-cd . model=mine --help", "-cp model -cn mine --info"]
-)
-def test_it_is_named_by_what_only_shows_a_config_too(tmp_path, words):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "mine.yaml").write_text("a:\n\tb: 1")
-    shown = Train(tmp_path, *words.split()).wait()
-    (line,) = shown.err.splitlines()
-    assert shown.code == 1
-    assert line.startswith("error: ")
-    assert "mine.yaml" in line
+def test_a_projects_own_config_yaml_is_not_ours(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 5")
+    assert grid("-cd", tmp_path).jobs[0].train.seed == 0
 
 
 def test_a_user_s_file_wins_over_a_built_in_of_its_name(tmp_path):

@@ -1,0 +1,191 @@
+"""Compose one job's settings from the config files and the job's overrides.
+
+Hydra merges the files that the overrides choose, such as `noise=uniform`. That takes a tenth of a
+second, so jobs that choose the same files share the result. OmegaConf then sets each job's own
+values, such as `seed=3`.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from icl_noise.config import auto
+from icl_noise.config.auto import AUTO, Values
+from icl_noise.config.files import ConfigFiles, FolderSource, initialize_hydra, load_yaml
+from icl_noise.config.overrides import REFERENCE_GROUPS, chooses_file, parse_override, suggest
+from icl_noise.errors import UserError
+from icl_noise.package import CONF
+from icl_noise.values import digest
+
+# These parts of Hydra's own config are never read, and would take a quarter of the time.
+_UNUSED = ("output", "sweeper", "help", "hydra_help", "hydra_logging", "job_logging", "env")
+
+
+class JobSettings(NamedTuple):
+    overrides: list[str]
+    values: Values
+    """Plain values, with every `${...}` resolved."""
+    choices: Values
+    """The name chosen in each config group."""
+    launcher: Values
+    """The config of Hydra's launcher."""
+
+
+def _list_keys(section: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in section.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _list_keys(value, f"{prefix}{key}.")
+
+
+def _resolve(cfg: DictConfig) -> Values:
+    """Return the settings as plain values, without the sections that only served to compose."""
+    values: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+    for task in (values.get("task"), values.get("test_task")):
+        if isinstance(task, dict):
+            task.pop(auto.TASK_DEFAULTS, None)
+    return {key: value for key, value in values.items() if key not in (AUTO, *REFERENCE_GROUPS)}
+
+
+class Composer:
+    """Composes jobs from one set of config files, which it takes to stay as they are."""
+
+    def __init__(self, files: ConfigFiles) -> None:
+        self.files = files
+        self._merged: dict[str, tuple[DictConfig, Values, Values]] = {}
+        self._mappings: dict[str, Values] = {}
+        """Each mapping that an override gave in place of a file's name, as a file in memory."""
+
+    def compose(self, overrides: Sequence[str]) -> JobSettings:
+        """Return one job's settings. The overrides may not sweep."""
+        try:
+            return self._compose(overrides)
+        except OmegaConfBaseException as error:  # such as a reference to a key that is not there
+            raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+    def _compose(self, overrides: Sequence[str]) -> JobSettings:
+        """Compose twice: a draft tells what each `auto` stands for, and then those are filled in.
+
+        An `auto` keeps its place in Hydra's order, so files and overrides replace it alike.
+        """
+        choices, values, experiment = [], [], None
+        for override in map(parse_override, overrides):
+            if override.key_or_group == "experiment":  # its file is in the other overrides by now
+                experiment = override.value()
+            elif override.is_hydra_override() or chooses_file(override, self.files):
+                choices.append(self._name_mappings(override))
+            else:
+                values.append(override)
+
+        draft = self._draft(choices, values, {})
+        inherited = auto.find_inherited_task(draft)
+        if inherited and (task_file := self.files.find_by_target("task", inherited["_target_"])):
+            draft = self._draft(choices, values, {"task": task_file})
+        defaults = auto.choose_defaults(draft, self.files)
+        defaults["task"] = inherited or defaults["task"]
+
+        cfg, chosen, launcher = self._merge_files(choices, defaults)
+        for override in values:
+            self._set_value(cfg, override)
+        if not OmegaConf.is_interpolation(cfg, "sigma_test") and cfg.get("sigma_test") == AUTO:
+            cfg.sigma_test = defaults["sigma_test"]
+        chosen = chosen | {"experiment": experiment}
+        for group in auto.GROUPS:
+            if chosen.get(group) == AUTO and isinstance(defaults[group], str):
+                chosen[group] = defaults[group]
+        return JobSettings(list(overrides), _resolve(cfg), chosen, launcher)
+
+    def _name_mappings(self, override: Override) -> str:
+        """Return the override, with each mapping in it replaced by a file that holds it."""
+        group, value = override.key_or_group.removeprefix("test_"), override.value()
+        entries = value if isinstance(value, list) else [value]
+        if override.is_hydra_override() or not any(isinstance(e, dict) for e in entries):
+            return str(override.input_line)
+        names = []
+        for entry in entries:
+            names.append(f"_{digest(repr(entry))}" if isinstance(entry, dict) else str(entry))
+            if isinstance(entry, dict):
+                # A task's file also names its usual baselines and noise.
+                base = group == "task" and self.files.find_by_target("task", entry["_target_"])
+                defaults = [base, "_self_"] if base else []
+                self._mappings[f"{group}/{names[-1]}"] = {"defaults": defaults, **entry}
+        listed = f"[{','.join(names)}]" if isinstance(value, list) else names[0]
+        return f"{override.get_key_element()}={listed}"
+
+    def _draft(self, choices: list[str], values: list[Override], defaults: Values) -> DictConfig:
+        draft = self._merge_files(choices, defaults)[0]
+        for override in values:
+            # A key may belong to a default that is not there yet. `_set_value` reports any fault.
+            with suppress(OmegaConfBaseException, ValueError, TypeError):
+                if not override.is_delete():
+                    OmegaConf.update(draft, override.key_or_group, override.value(), force_add=True)
+        return draft
+
+    def _merge_files(
+        self, choices: list[str], defaults: Values
+    ) -> tuple[DictConfig, Values, Values]:
+        """Return a copy of the merged files, each group's choice and the launcher's config."""
+        autos = {group: defaults.get(group, {}) for group in auto.GROUPS}
+        key = repr((choices, autos))
+        if key not in self._merged:
+            self._merged[key] = self._call_hydra(choices, autos)
+        cfg, chosen, launcher = self._merged[key]
+        return copy.deepcopy(cfg), chosen, launcher
+
+    def _call_hydra(self, choices: list[str], autos: Values) -> tuple[DictConfig, Values, Values]:
+        primary = load_yaml(CONF / "config.yaml")[0]
+        folders = [f"{FolderSource.scheme()}://{folder}" for folder in self.files.folders]
+        primary.hydra = {"searchpath": folders}
+        with initialize_hydra():
+            store = ConfigStore.instance()
+            store.store("primary", primary)
+            for group, default in autos.items():
+                content = {"defaults": [default]} if isinstance(default, str) else default
+                store.store(AUTO, content, group)
+            for path, content in self._mappings.items():
+                group, name = path.rsplit("/", 1)
+                store.store(name, content, group)
+            overrides = [*choices, *(f"~hydra/{group}" for group in _UNUSED)]
+            try:
+                cfg = hydra.compose("primary", overrides, return_hydra_config=True)
+            except (HydraException, ValueError) as error:
+                reason = str(error) or str(error.__cause__)
+                raise UserError(" ".join(reason.split("\nConfig search")[0].split())) from error
+        with open_dict(cfg):
+            hydra_cfg: Any = OmegaConf.to_container(cfg.pop("hydra"))
+        return cfg, hydra_cfg["runtime"]["choices"], hydra_cfg["launcher"]
+
+    def _set_value(self, cfg: DictConfig, override: Override) -> None:
+        key = override.key_or_group
+        try:
+            if override.is_delete():
+                section, _, name = key.rpartition(".")
+                with open_dict(cfg):
+                    del OmegaConf.select(cfg, section)[name]
+            else:
+                adds = override.is_add() or override.is_force_add()
+                OmegaConf.update(cfg, key, override.value(), force_add=adds)
+        except (ConfigAttributeError, ConfigKeyError) as error:
+            advice = suggest(key, set(_list_keys(OmegaConf.to_container(cfg))) - {key})
+            group, name, *_ = f"{key}.".split(".")
+            is_a_baseline = group == "baseline" and name in self.files.list_choices(group)
+            if is_a_baseline and name not in cfg.get(group, ()):
+                advice = f"; to set an option of {name}, also type +baseline={name}"
+            raise UserError(f"{key}: no such key with these choices{advice}") from error
+        except (OmegaConfBaseException, ValueError, TypeError) as error:
+            raise UserError(f"{override.input_line}: {str(error).splitlines()[0]}") from error
+
+
+@cache
+def get_built_in_composer() -> Composer:
+    """Return a composer of the built-in files alone, which a process keeps."""
+    return Composer(ConfigFiles())
