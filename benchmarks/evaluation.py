@@ -14,7 +14,7 @@ from benchmarks.common import Row, timed
 from benchmarks.plain import plain_baselines
 from icl_noise.config.command import Command
 from icl_noise.data.streams import Array
-from icl_noise.measures.errors import blocks_of, predict_cells
+from icl_noise.measures.errors import draw_blocks, predict_cells
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Zero
 from icl_noise.specs import EvalSpec
 from icl_noise.sweep.compose import compose_grids, compose_job
@@ -30,7 +30,7 @@ def noise_cells(*overrides: str) -> list[EvalSpec]:
 
 def baselines(prompts: int = 1_280) -> Iterator[Row]:
     cells = noise_cells("sigma_test=[0.2,0.5,1]", "train.points=101", f"eval.prompts={prompts}")
-    blocks = list(blocks_of(cells))
+    blocks = list(draw_blocks(cells))
 
     def ours() -> dict[str, Array]:
         return {

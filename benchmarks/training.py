@@ -19,7 +19,7 @@ from benchmarks.plain import PlainModel
 from icl_noise.models.network import Network
 from icl_noise.sweep.compose import compose_job
 from icl_noise.training.batches import make_batch
-from icl_noise.training.devices import flushing_denormals
+from icl_noise.training.devices import flush_denormals
 from icl_noise.training.step import Optimiser, Stepper
 
 GOAL = 0.1
@@ -82,7 +82,7 @@ def step() -> Iterator[Row]:
     spec = compose_job().train
     model, square = Network(spec.layout()), torch.randn(1_024, 1_024)
     take_step, last = Stepper(spec, model, Optimiser(model, spec), False), spec.steps - 1
-    with flushing_denormals():
+    with flush_denormals():
         pairs = [
             (
                 timed(lambda: take_step(last, make_batch(spec, last)))[1],

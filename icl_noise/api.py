@@ -27,15 +27,21 @@ from icl_noise.config.overrides import format_value, get_key
 from icl_noise.config.schema import parse_config
 from icl_noise.config.stored_models import stored_model, tables_trained_on
 from icl_noise.data import Inputs, Noise, Prompts, Table, Task
-from icl_noise.data.inputs import STANDARD, asks_elsewhere
+from icl_noise.data.inputs import STANDARD, has_separate_queries
 from icl_noise.data.prompts import BLOCK
 from icl_noise.data.streams import Array
 from icl_noise.data.structured_noises import Placement
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.errors import UserError
 from icl_noise.measures.causality import check_causal
-from icl_noise.measures.cells import published_ks, summaries
-from icl_noise.measures.errors import answer_cells, blocks_of, in_cell, score, up_to
+from icl_noise.measures.cells import published_ks, summarise_cells
+from icl_noise.measures.errors import (
+    answer_cells,
+    bind_to_cell,
+    draw_blocks,
+    score,
+    truncate_prompts,
+)
 from icl_noise.models.activations import Activations, HasActivations
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
@@ -45,7 +51,7 @@ from icl_noise.specs.estimators import EstimatorSpec, is_estimator
 from icl_noise.specs.fingerprints import edited_since, fingerprints, ignore_changes_by
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
-from icl_noise.specs.subjects import kind_of, of_the_network
+from icl_noise.specs.subjects import network_fields, stored_spec_class
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
@@ -288,8 +294,8 @@ def load_model(
             raise UserError("points: a language model takes any prompt that fits its context")
         return LanguageModel.load(*reader, device)
     run_id, stored, weights = stored_model(name, Path(store))
-    plain = of_the_network(stored)
-    spec = _load_spec(kind_of(stored), plain, Path(store).expanduser(), run_id)
+    plain = network_fields(stored)
+    spec = _load_spec(stored_spec_class(stored), plain, Path(store).expanduser(), run_id)
     points = (
         spec.points if points is None else _validate(type(spec), plain | {"points": points}).points
     )
@@ -318,7 +324,7 @@ def _join_blocks(parts: Sequence[Any]) -> Any:
     """Concatenate one field of several blocks of prompts."""
     if isinstance(first := parts[0], Placement):
         return replace(
-            first, **{n: _join_blocks([getattr(p, n) for p in parts]) for n in ("spoilt", "rank")}
+            first, **{n: _join_blocks([getattr(p, n) for p in parts]) for n in ("noisy", "rank")}
         )
     array = np.concatenate(parts)
     array.flags.writeable = False  # or one predictor could change the next one's prompts
@@ -332,9 +338,9 @@ def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
         bad = noise_problems(("noise", "sigma"), noise, cell.sigma, cell.points)
         if bad := bad or label_problems("noise", cell.task, noise, cell.sigma, cell.points):
             raise UserError(bad[0])
-        if cell.target == "noisy" and (noise.is_aimed or asks_elsewhere(cell.inputs)):
+        if cell.target == "noisy" and (noise.is_aimed or has_separate_queries(cell.inputs)):
             raise UserError("target: with this noise and these inputs a query has no noisy label")
-    blocks = [block for (block,) in blocks_of([cell], store)]
+    blocks = [block for (block,) in draw_blocks([cell], store)]
     # A noise may move inputs in some blocks and in none of the others.
     filled = [
         b.parts()
@@ -424,7 +430,7 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """Return a row for each k, with the statistics that `load_results` has under those names."""
     blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
     scores = score(predictor, [cell], blocks)
-    (summary,) = summaries(predictor, type(predictor).__name__, [cell], scores)
+    (summary,) = summarise_cells(predictor, type(predictor).__name__, [cell], scores)
     ks = published_ks(predictor, cell, scores, 0)
     return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
 
@@ -432,9 +438,9 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
 def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
     """Return each layer's hidden states, attention and predictions, as the last query gets them."""
     _check_whole(prompts)
-    if not isinstance(running := in_cell(model, prompts.cell), HasActivations):
+    if not isinstance(running := bind_to_cell(model, prompts.cell), HasActivations):
         raise UserError("only a model from load_model can be looked into")
-    xs, ys = up_to(prompts, prompts.cell.points - 1)
+    xs, ys = truncate_prompts(prompts, prompts.cell.points - 1)
     size = sum(part.nbytes for part in running.activations(xs[:1], ys[:1]) if part is not None)
     if size * len(xs) > MAX_BYTES_INSIDE:
         raise UserError(
@@ -446,7 +452,7 @@ def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
     """Return what a language model reads of each prompt before its last answer."""
     _check_whole(prompts)
-    if not hasattr(running := in_cell(model, prompts.cell), "text"):
+    if not hasattr(running := bind_to_cell(model, prompts.cell), "text"):
         raise UserError("only a language model reads text")
-    texts: list[str] = running.text(*up_to(prompts, prompts.cell.points - 1))
+    texts: list[str] = running.text(*truncate_prompts(prompts, prompts.cell.points - 1))
     return texts

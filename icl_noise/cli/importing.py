@@ -262,6 +262,6 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
         save_tensors(run.weights, weights)
         write_table(run.history, History(spec).columns())
         run.spec.unlink(missing_ok=True)
-        write_spec(run, spec, labels.names_of(spec))
+        write_spec(run, spec, labels.name_spec(spec))
         write_json(run.done, {"device": "an unknown device", "imported_from": path.name})
     return spec

@@ -19,8 +19,8 @@ from icl_noise.package import __version__
 from icl_noise.specs import labels
 from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.specs.settings import ESTIMATOR_CLASS, differing, text
-from icl_noise.specs.subjects import kind_of, without_defence
+from icl_noise.specs.settings import ESTIMATOR_CLASS, differing_keys, format_setting
+from icl_noise.specs.subjects import stored_spec_class, without_defence
 from icl_noise.store.export import edit_store, export
 from icl_noise.store.files import os_lock, read_json
 from icl_noise.store.layout import Folder, Store
@@ -71,7 +71,7 @@ def _clean_error(run: Folder) -> float | None:
 
 def _read_settings(run: Folder) -> dict[str, Any]:
     """Read a model's settings, names first, since a name hides the details that follow from it."""
-    settings = labels.of_subject(run.read_spec(), run.id)
+    settings = labels.label_subject(run.read_spec(), run.id)
     if ESTIMATOR_CLASS in settings:
         keys = ("model", "model.ks", "defence", "defence_options")
         return {key: settings.get(key) or None for key in keys}
@@ -90,7 +90,7 @@ def _read_settings(run: Folder) -> dict[str, Any]:
 
 def _format_value(value: Any) -> str:
     """Format a value, in quotes if it is empty or has spaces or line breaks."""
-    return word if (word := text(value)).split() == [word] else repr(word)
+    return word if (word := format_setting(value)).split() == [word] else repr(word)
 
 
 def _wrap(line: str, indent: str = "") -> list[str]:
@@ -136,7 +136,7 @@ def _list_models(store: Store, args: argparse.Namespace) -> str:
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
         rows.append(row | {"MB": _megabytes(run.path)})
-    details = [key for key in differing(settings) if key not in _HEADINGS]
+    details = [key for key in differing_keys(settings) if key not in _HEADINGS]
     keys = ["id", "state", *_HEADINGS, *details, "clean_error", "MB"]
     table = pd.DataFrame(rows, columns=keys, dtype=object)
     total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
@@ -231,7 +231,11 @@ def _show(store: Store, args: argparse.Namespace) -> str:
     elif is_estimator(spec):
         overrides = remake.overrides_for_an_estimator(spec)
     else:
-        overrides = [f"imported={model_id}"] if kind_of(spec).origin else remake.overrides_for(spec)
+        overrides = (
+            [f"imported={model_id}"]
+            if stored_spec_class(spec).origin
+            else remake.overrides_for(spec)
+        )
     overrides += [f"defence={format_value(defence)}"] if defence else []
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"

@@ -10,7 +10,7 @@ from icl_noise.config.schema import Config
 from icl_noise.config.stored_models import tables_trained_on
 from icl_noise.data import Linear, Noise, Positional, RandomSigma, Table, Task, Text
 from icl_noise.data.curricula import Stage
-from icl_noise.data.inputs import asks_elsewhere
+from icl_noise.data.inputs import has_separate_queries
 from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
@@ -19,9 +19,9 @@ from icl_noise.models import GPT2
 from icl_noise.predictors import Majority, NaiveBayes, Sklearn
 from icl_noise.predictors.base import ChoosesKs, WithKs
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
-from icl_noise.specs.measurements import Probe
+from icl_noise.specs.measurements import ProbeKind
 from icl_noise.training import targets
-from icl_noise.training.targets import why_invalid
+from icl_noise.training.targets import check_target
 
 # One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
 MAX_ERRORS = 500_000_000
@@ -50,7 +50,9 @@ def _baseline_problems(config: Config) -> Iterator[str]:
         if isinstance(ks, tuple) and ks[-1] >= config.eval.points:
             where = f"baseline.{key}.ks" if config.eval.ks is None else "eval.ks"
             yield f"{where}: {ks[-1]} is past the last k, which is {config.eval.points - 1}"
-    names = Counter(tuple(labels.named("predictor", baseline).values()) for baseline in chosen)
+    names = Counter(
+        tuple(labels.name_component("predictor", baseline).values()) for baseline in chosen
+    )
     for (name, _), count in names.items():
         if count > 1:
             yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
@@ -145,9 +147,9 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         )
     elif noise and noise.victim:
         yield "noise=worst_case: is found for a finished model; use it as test_noise"
-    elif can_draw and (why := why_invalid(train)):
+    elif can_draw and (why := check_target(train)):
         yield f"recipe.target={train.recipe.target}: {why}"
-    if why := targets.why_not_stretched(train):
+    if why := targets.check_stretch(train):
         yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
     is_new_gpt2 = type(train.architecture) is GPT2 and train.init_from is None
     if train.live_layers(0) < train.model.layers and not is_new_gpt2:
@@ -164,7 +166,7 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         )
     if (clean := config.train.clean_steps) >= train.steps:
         yield f"train.clean_steps={clean}: leaves none of train.steps={train.steps} for the noise"
-    if asks_elsewhere(train.inputs):
+    if has_separate_queries(train.inputs):
         yield f"inputs={train.inputs.name}: its queries are not its demonstrations; use test_inputs"
     if not can_be_tested_on(train.task, config.test_task):
         yield f"test_task={config.test_task.name}: classes and numbers need different models"
@@ -219,7 +221,7 @@ def _test_problems(config: Config) -> Iterator[str]:
     if (
         test.target == "noisy"
         and is_noisy
-        and (noise.is_aimed or asks_elsewhere(config.test_inputs))
+        and (noise.is_aimed or has_separate_queries(config.test_inputs))
     ):
         yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
     if not (config.has_model or any(config.baseline.values())):
@@ -241,7 +243,7 @@ def _test_problems(config: Config) -> Iterator[str]:
             yield f"measurements={kind}: {why}"
 
 
-def _why_not_measured(kind: Probe, config: Config) -> str | None:
+def _why_not_measured(kind: ProbeKind, config: Config) -> str | None:
     task, architecture = config.test_task, config.architecture
     if kind in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
         return "follows corrupted labels, so leave 0 out of sigma_test"

@@ -25,7 +25,7 @@ from icl_noise.predictors import Baseline, Defence, PoolPosterior, Sklearn
 from icl_noise.predictors.base import Ks
 from icl_noise.specs import ImportedSpec, PretrainedSpec
 from icl_noise.specs.language_models import LanguageModelConfig
-from icl_noise.specs.measurements import Criterion, Points, Probe, PromptCount, Target
+from icl_noise.specs.measurements import Criterion, Points, ProbeKind, PromptCount, Target
 from icl_noise.specs.subjects import Inheritance, Precision, Recipe, Steps
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Positive, Seed, Sigma, Value, Whole
@@ -149,7 +149,7 @@ class Config(Value):
     threshold: ThresholdConfig = ThresholdConfig()
     defence: SerializeAsAny[Defence] | None = None
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
-    measurements: Annotated[tuple[Probe, ...], BeforeValidator(_wrap_in_list)] = ()
+    measurements: Annotated[tuple[ProbeKind, ...], BeforeValidator(_wrap_in_list)] = ()
     language_model: LanguageModelConfig | None = None
     estimator: Sklearn | None = None
     trains: bool = True

@@ -13,8 +13,8 @@ from icl_noise.models import GPT2
 from icl_noise.models.pretrained import shipped
 from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.specs.settings import of_training
-from icl_noise.specs.subjects import Inheritance, kind_of, of_the_network
+from icl_noise.specs.settings import flatten_training
+from icl_noise.specs.subjects import Inheritance, network_fields, stored_spec_class
 from icl_noise.store.layout import Folder, Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
@@ -56,11 +56,11 @@ def describe_imported(name: str, root: Path) -> dict[str, Any]:
         _, stored, run = _look_up(name, root)
     except UserError as error:
         raise UserError(f"imported: {error}") from error
-    if run and not kind_of(stored).origin:
+    if run and not stored_spec_class(stored).origin:
         raise UserError(f"imported: {run.id} was trained here; `icl-runs show` gives its command")
     if run and not run.done.exists():
         raise UserError(f"imported: {run.id} is incomplete: repeat its `icl-runs import`")
-    spec = kind_of(stored).model_validate(stored)
+    spec = stored_spec_class(stored).model_validate(stored)
     return {
         **{key: getattr(spec, key) for key in _TRAINING_GROUPS},
         "noise": spec.noise or Gaussian(),
@@ -82,7 +82,7 @@ def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterat
     """Yield each table that a model of this `task` and `spec`, or an ancestor, trained on."""
     if isinstance(task, Table):
         yield task
-    while (parent := spec.get("init_from")) and not kind_of(spec).origin:
+    while (parent := spec.get("init_from")) and not stored_spec_class(spec).origin:
         try:
             spec = _look_up(parent, root)[1]
         except UserError as error:
@@ -96,7 +96,7 @@ def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterat
 
 def _make_inheritance(parent: dict[str, Any]) -> Inheritance:
     try:
-        layout = kind_of(parent).model_validate(of_the_network(parent)).layout()
+        layout = stored_spec_class(parent).model_validate(network_fields(parent)).layout()
     except ValidationError as error:
         raise UserError(f"train.init_from: {error.errors()[0]['msg']}") from error
     return Inheritance(label_unit=layout.label_unit, positions=layout.points)
@@ -115,7 +115,7 @@ def inherit_network(values: Mapping[str, Any], root: Path) -> dict[str, Any]:
     task = task | {"dim": parent["task"]["dim"]} if is_from_a_file(task) else task
     if task.get("dim") != (dim := parent["task"]["dim"]):
         raise UserError(f"task.dim={task.get('dim')}: the parent, {parent_id}, has {dim} inputs")
-    settings = of_training(parent)
+    settings = flatten_training(parent)
     network = {key: settings[f"recipe.{key}"] for key in NETWORK_KEYS}
     train = values["train"] | {"init_from": parent_id}
     if train.get("inherit") is True:

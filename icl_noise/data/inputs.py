@@ -98,7 +98,7 @@ class Orthants(Standard):
         return np.abs(base) * signs, base
 
 
-def asks_elsewhere(inputs: Inputs) -> bool:
+def has_separate_queries(inputs: Inputs) -> bool:
     """Say whether queries are drawn apart from the demonstrations' inputs."""
     shown, asked = inputs.shift(np.ones((1, 2, 2)), np.random.default_rng(0))
     return asked is not shown

@@ -126,7 +126,7 @@ def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs 
     return Draw(prompts, label_std, streams, classes=task.class_labels)
 
 
-def drawn_at_once(
+def prompts_to_draw(
     task: Task, noises: Iterable[Noise | None], count: int, inputs: Inputs = STANDARD
 ) -> int:
     """Return how many prompts of a block to draw: only `count`, if the rest cannot affect them."""
@@ -148,6 +148,6 @@ def draw_test_blocks(
     If told which `noises` the prompts will get, it may leave the others undrawn.
     """
     for index, start in enumerate(range(0, count, BLOCK)):
-        rows = BLOCK if noises is None else drawn_at_once(task, noises, count - start, inputs)
+        rows = BLOCK if noises is None else prompts_to_draw(task, noises, count - start, inputs)
         block = draw(task, rows, Stage(task.dim, points), Streams(seed, Split.TEST, index), inputs)
         yield replace(block, undrawn=BLOCK - rows), min(BLOCK, count - start)

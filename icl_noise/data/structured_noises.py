@@ -128,9 +128,9 @@ class InputDependent(Noise):
 
 @dataclass(frozen=True)
 class Placement:
-    """Of the demonstrations that a query sees, the `count` of lowest `rank` get their `spoilt`."""
+    """Of the demonstrations that a query sees, the `count` of lowest `rank` get `noisy` labels."""
 
-    spoilt: Array
+    noisy: Array
     rank: Array
     count: int
 
@@ -138,10 +138,10 @@ class Placement:
         """Return the labels as query `k` sees them."""
         hit = np.zeros(clean.shape, dtype=bool)
         np.put_along_axis(hit, self.rank[:, :k].argsort(axis=1)[:, : self.count], True, axis=1)
-        return np.where(hit, self.spoilt, clean)
+        return np.where(hit, self.noisy, clean)
 
     def __getitem__(self, rows: slice) -> "Placement":
-        return replace(self, spoilt=self.spoilt[rows], rank=self.rank[rows])
+        return replace(self, noisy=self.noisy[rows], rank=self.rank[rows])
 
 
 class Positional(CountedNoise):
@@ -176,12 +176,12 @@ class Positional(CountedNoise):
     def place(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> Placement:
-        shown, spoilt = self.kind.corrupt_both(xs, clean, sigma, label_std, rng)
+        shown, noisy = self.kind.corrupt_both(xs, clean, sigma, label_std, rng)
         if not np.array_equal(shown, xs):
             raise UserError(f"positional noise is for labels, and {self.kind.name} changes inputs")
         order = np.broadcast_to(np.arange(clean.shape[1], dtype=np.float64), clean.shape)
         rank = {"first": order, "last": -order, "random": rng.random(clean.shape)}[self.where]
-        return Placement(spoilt, rank, self.count)
+        return Placement(noisy, rank, self.count)
 
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator

@@ -10,7 +10,7 @@ import numpy as np
 
 from icl_noise.data.curricula import Stage
 from icl_noise.data.function_classes import Derived
-from icl_noise.data.inputs import STANDARD, Inputs, asks_elsewhere
+from icl_noise.data.inputs import STANDARD, Inputs, has_separate_queries
 from icl_noise.data.noises import Noise
 from icl_noise.data.prompts import BLOCK, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
@@ -136,7 +136,7 @@ def noise_mean_square(noise: Noise, sigma: float, task: Task, inputs: Inputs, po
     stated = noise.mean_square(sigma, math.sqrt(task.mean_square_under(inputs, task.dim)), points)
     if math.isinf(stated):  # no sample could show otherwise
         return stated
-    if noise.is_known_to_leave_inputs and (inputs.built_in or not asks_elsewhere(inputs)):
+    if noise.is_known_to_leave_inputs and (inputs.built_in or not has_separate_queries(inputs)):
         return stated
     if type(noise) is InputDependent and inputs.built_in and inputs.variance:
         return stated * (1 if noise.follows == "half_space" else inputs.variance)

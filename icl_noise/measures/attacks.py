@@ -12,7 +12,13 @@ import numpy as np
 
 from icl_noise.data import Prompts, WorstCase
 from icl_noise.data.streams import Array, Mask
-from icl_noise.measures.errors import answer_many, blocks_of, in_cell, predict_at, up_to
+from icl_noise.measures.errors import (
+    answer_many,
+    bind_to_cell,
+    draw_blocks,
+    predict_at,
+    truncate_prompts,
+)
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.predictors.defences import Defended
@@ -28,7 +34,7 @@ Gradients = Callable[[Array], tuple[Array, Array]]
 
 
 def _gradient_function(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradients:
-    bound = in_cell(predictor, cell)
+    bound = bind_to_cell(predictor, cell)
     if not isinstance(bound, LinearBaseline):
         return lambda ys: bound.label_gradients(xs, ys)  # type: ignore[attr-defined]
     each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
@@ -80,7 +86,7 @@ def _candidates_for_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) 
 
     They are the model's own worst case, and `steps` sets of the labels that influence it most.
     """
-    noise, (xs, labels) = _worst_case(cell), up_to(prompts, cell.points - 1)
+    noise, (xs, labels) = _worst_case(cell), truncate_prompts(prompts, cell.points - 1)
     gradient, k = _gradient_function(model, cell, xs)(labels)[1], cell.points - 1
     influence, change = np.abs(gradient), cell.sigma * np.sign(gradient)
     if cell.task.classifies:
@@ -98,7 +104,7 @@ def _candidates_for_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) 
 
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """Return what to add to the labels of clean `prompts`: the worst change that was tried."""
-    noise, (xs, labels) = _worst_case(cell), up_to(prompts, cell.points - 1)
+    noise, (xs, labels) = _worst_case(cell), truncate_prompts(prompts, cell.points - 1)
     truth, last = prompts.clean[:, -1:], cell.points - 1
     if isinstance(predictor, Defended):
         each = _candidates_for_defence(predictor.undefended, cell, prompts)
@@ -121,6 +127,6 @@ def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Arr
 def find_attacks(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Store each cell's changes, for every subject to be tested on. The caller holds the lock."""
     for cell in cells:
-        clean = blocks_of([cell.model_copy(update={"noise": None, "sigma": 0.0})])
+        clean = draw_blocks([cell.model_copy(update={"noise": None, "sigma": 0.0})])
         changes = np.concatenate([worst_changes(predictor, cell, block) for (block,) in clean])
         write_table(folder.attack(cell.id), {f"k{k}": by for k, by in enumerate(changes.T)})

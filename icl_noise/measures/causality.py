@@ -5,7 +5,7 @@ import numpy as np
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import answer, answer_many, chosen_ks, in_cell, is_costly
+from icl_noise.measures.errors import answer, answer_many, bind_to_cell, chosen_ks, is_costly
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, LinearBaseline
 from icl_noise.predictors.defences import Defended
@@ -36,7 +36,7 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
     For each k, this changes the labels from k on and the inputs after k, on a few of `prompts`. No
     prediction up to k may then move or, if the predictor is random, change its distribution.
     """
-    bound = in_cell(predictor, cell)
+    bound = bind_to_cell(predictor, cell)
     if getattr(bound, "built_in", type(bound).__module__.startswith("icl_noise.")):
         return
     name = (

@@ -15,9 +15,9 @@ from icl_noise.errors import UserError
 from icl_noise.measures.errors import (
     Scores,
     answer_cells,
-    blocks_of,
+    bind_to_cell,
     chosen_ks,
-    in_cell,
+    draw_blocks,
     is_costly,
     score,
 )
@@ -106,7 +106,7 @@ class Journal:
 def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
     """Return the chosen ks, without those where a sampled floor's Monte Carlo error is large."""
     ks = chosen_ks(predictor, cell)
-    if not isinstance(in_cell(predictor, cell), MCMCPosterior):
+    if not isinstance(bind_to_cell(predictor, cell), MCMCPosterior):
         return ks
     errors = scores.errors[:, ks, column].astype(np.float64)
     loose = exceeds_tolerance(scores.diagnostics[MONTE_CARLO_ERROR][:, ks, column], errors)
@@ -119,7 +119,7 @@ def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: i
     return [k for k in ks if k not in withheld]
 
 
-def summaries(
+def summarise_cells(
     predictor: Predictor, name: str, cells: Sequence[EvalSpec], scores: Scores
 ) -> list[dict[str, Array]]:
     """Return each cell's statistics by k."""
@@ -154,15 +154,15 @@ def _describe_tails(table: Table) -> dict[str, float]:
 def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Store each cell's errors and their statistics, at each k that has any."""
     journal = Journal(predictor, folder, cells[0]) if is_costly(predictor) else None
-    scores = score(predictor, cells, blocks_of(cells, folder.store), journal or answer_cells)
-    for i, summary in enumerate(summaries(predictor, folder.id, cells, scores)):
+    scores = score(predictor, cells, draw_blocks(cells, folder.store), journal or answer_cells)
+    for i, summary in enumerate(summarise_cells(predictor, folder.id, cells, scores)):
         cell, ks = cells[i], published_ks(predictor, cells[i], scores, i)
         errors = np.where(np.isin(range(cell.points), ks), scores.errors[..., i], np.nan)
         chosen = chosen_ks(predictor, cell)
         write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in chosen})
         by_k = {name: values[ks].tolist() for name, values in summary.items()}
         by_k |= {"k": ks} if len(ks) < cell.points else {}
-        record: dict[str, Any] = {"columns": labels.names_of(cell), "by_k": by_k}
+        record: dict[str, Any] = {"columns": labels.name_spec(cell), "by_k": by_k}
         if cell.folds:
             means = {
                 name: compute_batch_means(values[..., i], cell.folds)

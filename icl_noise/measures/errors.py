@@ -23,7 +23,7 @@ from icl_noise.store.layout import Store
 from icl_noise.store.records import read_attack
 
 
-def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
+def draw_blocks(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
     """Yield each cell's prompts, a block at a time. Worst cases are read from `store`."""
     if len({(c.task, c.prompts, c.points, c.seed, c.inputs) for c in cells}) != 1:
         raise ValueError("cells evaluated together must differ in their noise and target alone")
@@ -41,7 +41,7 @@ def blocks_of(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator
         done += used
 
 
-def in_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
+def bind_to_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
     """Return the predictor as it runs in `cell`, since some are told the task or the noise."""
     return predictor.for_cell(cell) if isinstance(predictor, PerCell) else predictor
 
@@ -69,7 +69,7 @@ def check_shape(predictions: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(predictions)
 
 
-def up_to(prompts: Prompts, k: int) -> tuple[Array, Array]:
+def truncate_prompts(prompts: Prompts, k: int) -> tuple[Array, Array]:
     """Return copies of the inputs and seen labels, as query `k` gets them."""
     end = max(k + 1, 2)
     xs = prompts.xs[:, :end].copy()
@@ -105,7 +105,7 @@ def _answer_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: in
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
     """Predict point `k` alone, even if a baseline has not chosen that k."""
-    return _answer_at(in_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
+    return _answer_at(bind_to_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
 
 
 def _rows_needing_own_pass(
@@ -132,7 +132,7 @@ def answer_cells(
     answers: Answers = defaultdict(lambda: np.full(seen.shape, np.nan))
     shape = (*seen.shape[:2], *cells[0].task.prediction_shape, len(cells))
     answers[PREDICTION] = np.full(shape, np.nan)
-    predictors = [in_cell(predictor, cell) for cell in cells]
+    predictors = [bind_to_cell(predictor, cell) for cell in cells]
     alone = list(map(_rows_needing_own_pass, predictors, cells, prompts))
     same_inputs: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
     for i, (bound, cell, block) in enumerate(zip(predictors, cells, prompts, strict=True)):
@@ -149,7 +149,7 @@ def answer_cells(
     for i, (bound, cell, block) in enumerate(zip(predictors, cells, prompts, strict=True)):
         for k, rows in alone[i].items():
             if rows.any():
-                xs, ys = up_to(block, k)
+                xs, ys = truncate_prompts(block, k)
                 for name, values in _answer_at(bound, cell, xs[rows], ys[rows], k).items():
                     answers[name][rows, k, ..., i] = values
     return dict(answers)
@@ -204,4 +204,4 @@ def score(
 
 
 def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
-    return score(predictor, cells, blocks_of(cells)).errors
+    return score(predictor, cells, draw_blocks(cells)).errors

@@ -9,7 +9,7 @@ from icl_noise.data import Prompts, RandomSigma
 from icl_noise.data.prompts import BLOCK, draw_test_blocks
 from icl_noise.data.streams import Array, Part
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import blocks_of, in_cell, predict_at, up_to
+from icl_noise.measures.errors import bind_to_cell, draw_blocks, predict_at, truncate_prompts
 from icl_noise.models.activations import HasActivations
 from icl_noise.predictors import Predictor
 from icl_noise.predictors.solvers import Spectrum
@@ -33,7 +33,7 @@ def _jackknife_means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Arr
     sizes = batch_sizes(cell.prompts, cell.folds)
     batches, done = assign_batches(cell.prompts, cell.folds), 0
     sums = np.zeros(())
-    for (block,) in blocks_of([cell]):
+    for (block,) in draw_blocks([cell]):
         values = measure(block)
         members = batches[done : done + len(values)] == np.arange(len(sizes))[:, None]
         sums = sums + members @ values.reshape(len(values), -1)
@@ -70,7 +70,7 @@ def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
 
     def distances(prompts: Prompts) -> Iterator[Array]:
         for k in ks:
-            xs, ys = up_to(prompts, k)
+            xs, ys = truncate_prompts(prompts, k)
             ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
             yield ((ridge - predict_at(predictor, cell, xs, ys, k)[:, None]) / cell.label_std) ** 2
 
@@ -88,7 +88,7 @@ def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
     k = cell.points - 1
 
     def moves(prompts: Prompts) -> Array:
-        xs, ys = up_to(prompts, k)
+        xs, ys = truncate_prompts(prompts, k)
         # Each position in turn, since a model need not treat them alike.
         pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
         weights = _spectrum(cell, xs).label_weights(np.zeros(1))[:, 0][pushed[:, :k]]
@@ -113,11 +113,11 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
             raise UserError(
                 "measurements=position: is for labels, and this test_noise changes inputs"
             )
-        xs, original = up_to(prompts, k)[0], prompts.before_noise
-        spoilt = prompts.placement.spoilt if prompts.placement else prompts.seen
+        xs, original = truncate_prompts(prompts, k)[0], prompts.before_noise
+        noisy = prompts.placement.noisy if prompts.placement else prompts.seen
         labellings = [
             original,
-            *(np.where(np.arange(k + 1) == j, spoilt, original) for j in range(k)[::-1]),
+            *(np.where(np.arange(k + 1) == j, noisy, original) for j in range(k)[::-1]),
         ]
         predictions = np.stack(
             [predict_at(predictor, cell, xs, ys, k) for ys in labellings], axis=1
@@ -135,11 +135,11 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     Both are means over heads and over the prompts that have labels of each kind. Uniform attention
     would give 1.
     """
-    bound, k = in_cell(predictor, cell), cell.points - 1
+    bound, k = bind_to_cell(predictor, cell), cell.points - 1
     assert isinstance(bound, HasActivations)
 
     def measure_prompt(prompt: Prompts) -> Array:
-        activations = bound.activations(*up_to(prompt, k))
+        activations = bound.activations(*truncate_prompts(prompt, k))
         if activations.attention is None:
             raise UserError("measurements=attention: this model has no attention")
         query = activations.token_of_query[0, k]
@@ -182,7 +182,7 @@ def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
     )
 
     def loss(prompts: Prompts) -> Array:
-        xs, ys = up_to(prompts, k)
+        xs, ys = truncate_prompts(prompts, k)
         oracle = _spectrum(cell, xs).ridge_each(
             ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2
         )

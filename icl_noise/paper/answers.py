@@ -17,7 +17,7 @@ from icl_noise.report.labels import Caption
 from icl_noise.report.options import View
 from icl_noise.report.sweeps import FigureWriter, PageItem
 from icl_noise.report.whole_store import ReportExtras, Section
-from icl_noise.specs.settings import text
+from icl_noise.specs.settings import format_setting
 
 _CONVERGED_BELOW = 0.05
 """An error on clean prompts at k = d. Garg et al.'s model, which the paper tests, has 0.02."""
@@ -48,7 +48,7 @@ class Answer(NamedTuple):
 
 
 def _join_with_and(values: Sequence[object]) -> str:
-    *first, last = map(text, values)
+    *first, last = map(format_setting, values)
     return f"{', '.join(first)} and {last}" if first else last
 
 

@@ -16,7 +16,7 @@ from icl_noise.report import labels, style
 from icl_noise.report.options import LOSS, View
 from icl_noise.report.style import Style, escape_for_figure, wrap_label
 from icl_noise.report.views import VALUES
-from icl_noise.specs.settings import text
+from icl_noise.specs.settings import format_setting
 
 BEST_POSSIBLE = " (best possible)"
 _LOWEST = 1e-5
@@ -168,7 +168,7 @@ def _add_positions(rows: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[s
         return rows.assign(position=first.astype(float), is_name=False), []
     names = labels.describe_rows(rows, view.x)
     if len(view.x) == 1:  # the axis says what they are the names of
-        names = first.map(text).map(labels.display_name)
+        names = first.map(format_setting).map(labels.display_name)
     positions, order = pd.factorize(names)
     # Side by side, so that no interval hides another.
     line = rows.groupby(["is_model", "predictor", "predictor_options", "hue"], sort=False)

@@ -13,7 +13,7 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.report.intervals import SMALLEST, ThresholdEstimate, jackknife
 from icl_noise.report.options import LOSS, View, describe_unknown
-from icl_noise.specs.settings import Settings, distinguishing, section, text
+from icl_noise.specs.settings import Settings, distinguishing_keys, format_setting, section
 from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -89,7 +89,7 @@ class ResultGrid:
         jobs = self.jobs
         for key, value in wanted.items():
             if not (jobs := tuple(job for job in jobs if job.settings.get(key) == value)):
-                raise MissingResults(f"no job has {key}={text(value)}")
+                raise MissingResults(f"no job has {key}={format_setting(value)}")
         return replace(self, jobs=jobs)
 
     def select_jobs_of(self, rows: pd.DataFrame) -> Self:
@@ -235,14 +235,14 @@ class ResultGrid:
     def by_seed(self) -> list[JobRecord]:
         """Sort the jobs by seed, or raise if they differ in anything else."""
         if len(self.jobs) != len(self.values("seed")):
-            swept = distinguishing([job.settings for job in self.jobs], ["seed"])
+            swept = distinguishing_keys([job.settings for job in self.jobs], ["seed"])
             raise MissingResults(f"it can test only one value of {', '.join(swept)}")
         return sorted(self.jobs, key=lambda job: job.settings["seed"])
 
     def errors(self, sigma: float, predictor: str | None = MODEL) -> Array:
         """Return errors as `(seeds, 1 + batches, k)`, for jobs that differ only by seed."""
         if sigma not in self.settings["sigma_test"]:
-            raise MissingResults(f"no job has sigma_test={text(sigma)}")
+            raise MissingResults(f"no job has sigma_test={format_setting(sigma)}")
         by_seed = [self.batch_means(job, predictor, sigma) for job in self.by_seed()]
         sizes = batch_sizes(self.settings["eval.prompts"], len(by_seed[0]))
         return np.array([leave_one_out(means, sizes) for means in by_seed]).clip(min=SMALLEST)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from icl_noise.report.grid import ResultGrid, loss_window
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.settings import differing, section, text
+from icl_noise.specs.settings import differing_keys, format_setting, section
 from icl_noise.store.files import read_json
 
 _NAMES = {
@@ -135,14 +135,18 @@ def _describe_value(key: str, value: Any) -> str:
     if key.endswith("_options"):
         return str(value)
     if key in _VALUES:
-        return _VALUES[key].format(display_name(text(value))).replace("outliers noise", "outliers")
-    return text(value) if key == "model" else f"{key} = {text(value)}"
+        return (
+            _VALUES[key]
+            .format(display_name(format_setting(value)))
+            .replace("outliers noise", "outliers")
+        )
+    return format_setting(value) if key == "model" else f"{key} = {format_setting(value)}"
 
 
 def _describe_condition(
     verb: str, sigma: Any, noise: Mapping[str, Any], data: Mapping[str, Any]
 ) -> str:
-    is_clean = text(sigma) in ("0", "0.0") or "none" in (
+    is_clean = format_setting(sigma) in ("0", "0.0") or "none" in (
         noise.get("noise"),
         noise.get("test_noise"),
     )
@@ -150,13 +154,15 @@ def _describe_condition(
     parts = list(filter(None, [*parts, "clean labels" if is_clean else ""]))
     words = f" on {', '.join(parts)}" if parts else ""
     if not is_clean and sigma is not None:
-        words += f" at σ = {text(sigma)}"
+        words += f" at σ = {format_setting(sigma)}"
     return words and verb + words
 
 
 def describe_settings(settings: Mapping[Any, Any]) -> list[str]:
     """Put settings into phrases, with the training apart from the test."""
-    remaining = {key: value for key, value in settings.items() if text(value) not in _EMPTY}
+    remaining = {
+        key: value for key, value in settings.items() if format_setting(value) not in _EMPTY
+    }
 
     def pop_sections(*sections: str) -> dict[str, Any]:
         return {key: remaining.pop(key) for key in list(remaining) if section(key) in sections}
@@ -212,7 +218,7 @@ def _list_settings(grid: ResultGrid) -> Iterator[str]:
             continue
         if key != "noise" or any(grid.values("sigma_train")):
             options = "; ".join(filter(None, grid.values(f"{key}_options")))
-            yield with_options(f"{key}={text(grid.values(key))}", options)
+            yield with_options(f"{key}={format_setting(grid.values(key))}", options)
 
 
 def _describe_hardware(done: Mapping[str, Any]) -> str:
@@ -221,7 +227,7 @@ def _describe_hardware(done: Mapping[str, Any]) -> str:
 
 def _describe_training(grid: ResultGrid) -> str:
     if all("imported" in job.settings for job in grid.jobs):
-        return f"imported model {text(grid.values('imported'))}"
+        return f"imported model {format_setting(grid.values('imported'))}"
     if not (trained := [job for job in grid.jobs if job.settings["train.steps"]]):
         return "nothing trained"
     machines = sorted(
@@ -230,7 +236,7 @@ def _describe_training(grid: ResultGrid) -> str:
     seeds = sorted({job.settings["seed"] for job in trained})
     how = "fine-tuned" if all(job.settings.get("train.init_from") for job in trained) else "trained"
     noun = "seeds" if len(seeds) > 1 else "seed"
-    return f"{noun} {text(seeds)}; {how} on {' and '.join(machines)}"
+    return f"{noun} {format_setting(seeds)}; {how} on {' and '.join(machines)}"
 
 
 def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str] = ()) -> Caption:
@@ -241,7 +247,7 @@ def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str]
     source = f"From sweep {grid.sweep_name}"
     for key, words in (("train.init_from", "fine-tuned from"), ("model.revision", "revision")):
         if ids := {job.settings.get(key) for job in grid.jobs} - {None}:
-            source += f"; {words} {text(sorted(ids))}"
+            source += f"; {words} {format_setting(sorted(ids))}"
     ended = (s if s.endswith((".", "?", "!")) else f"{s}." for s in sentences if s)
     return Caption(" ".join(ended), settings, f"{source}.")
 
@@ -250,7 +256,7 @@ def _find_hidden_keys(grid: ResultGrid, axes: Sequence[str]) -> list[str]:
     """Find the settings that differ among the jobs, and that no axis names."""
     settings = [{key: job.settings.get(key) for key in axes} | job.settings for job in grid.jobs]
     shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, axes))
-    hidden = [key for key in differing(settings) if section(key) not in shown]
+    hidden = [key for key in differing_keys(settings) if section(key) not in shown]
     return hidden if len(hidden) <= MAX_LISTED_KEYS else list(dict.fromkeys(map(section, hidden)))
 
 
@@ -295,7 +301,7 @@ def median_notes(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _loss_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
-    windows = text(sorted({loss_window(steps) for steps in grid.values("train.steps")}))
+    windows = format_setting(sorted({loss_window(steps) for steps in grid.values("train.steps")}))
     targets = " or ".join(grid.values("train.target"))
     yield f"The loss is against the {targets} label, and is the mean over k and {windows} steps."
     if any(job.median_loss for job in grid.jobs):
@@ -318,9 +324,9 @@ def _describe_view(rows: pd.DataFrame, view: View) -> str:
         ks = rows.ks.iloc[0]
         words += f", averaged over {len(ks)} values of k from {ks[0]} to {ks[-1]}"
     elif "k" not in view.keys and view.measure != LOSS:
-        words += f", at k = {text(sorted(rows.k.unique()))}"
+        words += f", at k = {format_setting(sorted(rows.k.unique()))}"
     if "sigma_test" not in view.keys and view.measure != LOSS:
-        words += f", tested at σ = {text(sorted(rows.sigma_test.unique()))}"
+        words += f", tested at σ = {format_setting(sorted(rows.sigma_test.unique()))}"
     layout = {"a colour": view.hue, "a panel": (*view.row, *view.col)}
     parts = [f"{mark} for each {describe_keys(keys)}" for mark, keys in layout.items() if keys]
     marks = ", and ".join(parts).replace("demonstrations k", "k")

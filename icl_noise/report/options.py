@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from icl_noise.errors import UserError
 from icl_noise.specs.labels import SHORT_NAMES
-from icl_noise.specs.measurements import PROBED_ALONG
-from icl_noise.specs.settings import Settings, text
+from icl_noise.specs.measurements import PROBE_AXES
+from icl_noise.specs.settings import Settings, format_setting
 
 LOSS = "training_loss"
 AXES = ("x", "hue", "col", "row")
@@ -151,7 +151,7 @@ class View(BaseModel):
     @property
     def along(self) -> str:
         """What its measure has a value for each of, such as k."""
-        return "step" if self.measure == LOSS else PROBED_ALONG.get(self.probe, "k")
+        return "step" if self.measure == LOSS else PROBE_AXES.get(self.probe, "k")
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -164,7 +164,7 @@ def describe_unknown(name: str, kind: str, known: Collection[str]) -> str:
 
 def _passes_filter(job: Settings, view: View) -> bool:
     filters = ((job[key], values) for key, values in view.where.items() if key in job)
-    return all(text(value) in map(text, values) for value, values in filters)
+    return all(format_setting(value) in map(format_setting, values) for value, values in filters)
 
 
 def find_figure_problems(

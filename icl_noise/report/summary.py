@@ -20,11 +20,11 @@ from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.settings import (
     Settings,
     describe,
-    differing,
-    distinguishing,
+    differing_keys,
+    distinguishing_keys,
+    format_setting,
     is_about_the_test,
     section,
-    text,
 )
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells
@@ -63,17 +63,17 @@ def _find_varying_keys(rows: pd.DataFrame) -> list[str]:
     test_keys = [key for key in columns if is_about_the_test(key, columns)]
     model_keys = [key for key in columns if key not in (*test_keys, *baseline_keys)]
     is_model = rows.run_id.notna()
-    keys = differing(_distinct_rows(rows, test_keys)) + differing(
+    keys = differing_keys(_distinct_rows(rows, test_keys)) + differing_keys(
         _distinct_rows(rows[is_model], model_keys)
     )
     # At sigma 0 a noise is called none, which the sigma already says.
     for noise, sigma in (("noise", "sigma_train"), ("test_noise", "sigma_test")):
         noise_keys = [key for key in columns if section(key) == noise]
         noisy = rows[(rows[sigma] > 0) & (is_model | (noise == "test_noise"))]
-        if len(noisy) and not differing(_distinct_rows(noisy, noise_keys)):
+        if len(noisy) and not differing_keys(_distinct_rows(noisy, noise_keys)):
             keys = [key for key in keys if key not in noise_keys]
     for _, same in rows[~is_model].groupby(_PREDICTOR):
-        keys += differing(_distinct_rows(same, baseline_keys))
+        keys += differing_keys(_distinct_rows(same, baseline_keys))
     return keys
 
 
@@ -208,10 +208,10 @@ def summarise_each_k(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
 
 def _choose_label_keys(models: Sequence[Settings]) -> list[str]:
     """Choose every key that differs, or if those are many, enough to tell the models apart."""
-    if len(keys := differing(models)) <= labels.MAX_LISTED_KEYS:
+    if len(keys := differing_keys(models)) <= labels.MAX_LISTED_KEYS:
         return keys
     first = dict.fromkeys(key for key in ("noise", "sigma_train", "defence") if key in keys)
-    needed = distinguishing([first | dict(model) for model in models])
+    needed = distinguishing_keys([first | dict(model) for model in models])
     return list(dict.fromkeys([*first, *needed]))
 
 
@@ -255,7 +255,7 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
         sigmas = sorted(rows.sigma_test.unique())
         block = pd.DataFrame(lines.values(), columns=["predictor", *sigmas], dtype=object)
         prefix = "tested at σ = " if in_words else ""
-        block.columns = ["predictor", *(prefix + text(sigma) for sigma in sigmas)]
+        block.columns = ["predictor", *(prefix + format_setting(sigma) for sigma in sigmas)]
         measure = labels.describe_measure(View(measure=value))
         title = f"{statistic.capitalize()} {measure} at k = {test['k']}"
         yield labels.with_options(title, spell(test, tests)), block.fillna("")
@@ -303,7 +303,7 @@ def _format_block(block: pd.DataFrame) -> str:
 def _explain_ks(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
     """Say which k is d, and why a table lacks a predictor."""
     if is_d.any():
-        ks = text(sorted(rows.k[is_d].unique()))
+        ks = format_setting(sorted(rows.k[is_d].unique()))
         yield f"At k = {ks} there are as many demonstrations as a linear fit has weights."
     ks_of_cell = rows.groupby("cell_id").k.transform("nunique")
     if (rows.groupby(["subject", "cell_id"]).k.transform("nunique") < ks_of_cell).any():
@@ -328,7 +328,9 @@ def format_summary(jobs: Sequence[JobRecord], store: Store) -> str:
 
 def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     """Format a row for each job and a column for each criterion. Seeds are not combined."""
-    keys = distinguishing([job.settings for job in jobs], ignore=["sigma_test"]) or ["test_noise"]
+    keys = distinguishing_keys([job.settings for job in jobs], ignore=["sigma_test"]) or [
+        "test_noise"
+    ]
     rows = {}
     for job in jobs:
         line = ResultGrid("", (job,), store)

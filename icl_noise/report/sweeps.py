@@ -17,8 +17,8 @@ from icl_noise.report import facets, labels, statistics, style, summary, tables,
 from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
 from icl_noise.report.labels import Caption
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.measurements import PROBED_ALONG
-from icl_noise.specs.settings import describe, distinguishing, text, with_underscores
+from icl_noise.specs.measurements import PROBE_AXES
+from icl_noise.specs.settings import describe, distinguishing_keys, format_setting, with_underscores
 from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import JobRecord, SweepRecord
@@ -189,7 +189,7 @@ def group_finished_jobs(sweep: SweepRecord, store: Store) -> dict[str, ResultGri
     """
     grid = ResultGrid.from_jobs(sweep.name, sweep.jobs, store)
     ignored = [*POOLED_SECTIONS, "sigma_train", "sigma_test", "step"]
-    keys = distinguishing([job.settings for job in grid.jobs], ignored)
+    keys = distinguishing_keys([job.settings for job in grid.jobs], ignored)
     members: dict[str, list[JobRecord]] = defaultdict(list)
     for job in grid.jobs:
         members[describe(job.settings, keys)].append(job)
@@ -215,7 +215,7 @@ def _default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
         yield f"{measure}_by_k", view.replace(col=("sigma_test",), measure=measure)
     yield "error_by_sigma", view.replace(x=("sigma_test",), col=("k",), k=ks)
     for kind in {probe.partition("-")[0] for probe in grid.jobs[0].probe_ids} & _PROBES.keys():
-        x = ("sigma_test",) if PROBED_ALONG[kind] == "k" else ()
+        x = ("sigma_test",) if PROBE_AXES[kind] == "k" else ()
         yield kind, View(x=x, hue=hue, measure=f"{kind}.{_PROBES[kind]}")
     yield "training_curves", View(hue=hue, measure=LOSS)
 
@@ -223,8 +223,12 @@ def _default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
 def _comparison_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     """Yield views of all groups together. A key with too many values for a legend becomes x."""
     settings = [job.settings for job in grid.without_snapshots().jobs]
-    swept = distinguishing(settings, [*POOLED_SECTIONS, "sigma_test"])
-    many = [key for key in swept if len({text(job.get(key)) for job in settings}) > _MOST_COLOURS]
+    swept = distinguishing_keys(settings, [*POOLED_SECTIONS, "sigma_test"])
+    many = [
+        key
+        for key in swept
+        if len({format_setting(job.get(key)) for job in settings}) > _MOST_COLOURS
+    ]
     for measure in statistics.list_default_measures(grid.rows):
         yield f"compare_{measure}", View(x=tuple(many[:1]), measure=measure)
     training_keys = tuple(key for key in swept if not key.startswith(("test_", "eval.")))
@@ -270,7 +274,9 @@ def write_custom_view(sweep: SweepRecord, store: Store, writer: FigureWriter, vi
     unnamed = {"measure", "note", "rename", "width"}
     for name, value in view.model_dump(exclude_defaults=True, exclude=unnamed).items():
         pairs = value.items() if isinstance(value, dict) else [("", value)]
-        asked |= {f"{name}_{key}".rstrip("_"): text(v).replace(",", "_") for key, v in pairs}
+        asked |= {
+            f"{name}_{key}".rstrip("_"): format_setting(v).replace(",", "_") for key, v in pairs
+        }
     stem = with_underscores(re.sub(r"[^\w.]", "_", _measure_name(view)))
     stem += _file_suffix(describe(asked, asked))
     grid = select_finished_jobs(sweep, store)

@@ -16,7 +16,13 @@ from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
 from icl_noise.report.intervals import average_seeds, jackknife, log_ratio_of_medians, ratio
 from icl_noise.report.options import AXES, LOSS, View, describe_unknown
 from icl_noise.specs.labels import SHORT_NAMES
-from icl_noise.specs.settings import TEST_SECTIONS, describe, distinguishing, section, text
+from icl_noise.specs.settings import (
+    TEST_SECTIONS,
+    describe,
+    distinguishing_keys,
+    format_setting,
+    section,
+)
 from icl_noise.store.tails import EXACT
 
 PREDICTOR = ["predictor", "predictor_options", "is_model"]
@@ -32,15 +38,18 @@ def resolve_key(key: str, rows: pd.DataFrame) -> str:
 
 def _has_value(rows: pd.DataFrame, key: str, values: Sequence[Any], each: bool) -> pd.Series:
     """Mark the rows with one of `values`, where 0, 0.0 and "0" are equal. `each` must occur."""
-    texts, matches = rows[key].astype(object).fillna("null").map(text), pd.Series(False, rows.index)
+    texts, matches = (
+        rows[key].astype(object).fillna("null").map(format_setting),
+        pd.Series(False, rows.index),
+    )
     for value in values:
-        equal = texts.str.lower() == text(value).lower()
+        equal = texts.str.lower() == format_setting(value).lower()
         equal |= pd.to_numeric(texts, errors="coerce") == pd.to_numeric(
-            text(value), errors="coerce"
+            format_setting(value), errors="coerce"
         )
         if each and not equal.any():
             raise MissingResults(
-                f"{key}={text(value)}: the results have {', '.join(texts.unique())}"
+                f"{key}={format_setting(value)}: the results have {', '.join(texts.unique())}"
             )
         matches |= equal
     return matches
@@ -112,7 +121,7 @@ def _select_ks(rows: pd.DataFrame, grid: ResultGrid, view: View) -> pd.DataFrame
     matches = pd.concat([rows.k == named.get(str(k), k) for k in view.k or ["last"]], axis=1)
     if not matches.any().all():
         ks = f"k runs from {rows.k.min()} to {rows.k.max()}"
-        raise MissingResults(f"no result is at k={text(view.k or 'last')}: {ks}")
+        raise MissingResults(f"no result is at k={format_setting(view.k or 'last')}: {ks}")
     return rows[matches.any(axis=1)]
 
 
@@ -122,7 +131,7 @@ def _find_unplaced_keys(rows: pd.DataFrame, grid: ResultGrid, placed: Sequence[s
     first = dict.fromkeys([*placed, "sigma_test", "sigma_train"])
     settings = [first | grid.jobs[job].settings | {"sigma_test": sigma} for job, sigma in tests]
     ignored = (*POOLED_SECTIONS, *TEST_SECTIONS) if LOSS in rows else POOLED_SECTIONS
-    return [key for key in distinguishing(settings, ignored) if key not in placed]
+    return [key for key in distinguishing_keys(settings, ignored) if key not in placed]
 
 
 def _fill_free_axes(rows: pd.DataFrame, grid: ResultGrid, view: View) -> tuple[View, list[str]]:
@@ -169,7 +178,9 @@ def select_rows(
     view, unplaced = _fill_free_axes(rows, grid, view)
     # Empty, as `noise.df` is under Gaussian noise, a value would pass for a baseline's.
     partial = [key for key in (*view.keys, *unplaced) if rows[key].isna().any()]
-    rows = rows.assign(**{k: rows[k].astype(object).fillna("null").map(text) for k in partial})
+    rows = rows.assign(
+        **{k: rows[k].astype(object).fillna("null").map(format_setting) for k in partial}
+    )
     for values, part in rows.groupby(unplaced, sort=False) if unplaced else [((), rows)]:
         yield describe(dict(zip(unplaced, values, strict=True)), unplaced), grid, view, part
 
@@ -201,7 +212,7 @@ def _join_references(
     )
     if reference_rows.duplicated(alike).any():
         raise MissingResults(
-            f"{key}={text(value)} stands for several results; narrow it with a filter"
+            f"{key}={format_setting(value)} stands for several results; narrow it with a filter"
         )
     pairs = compared.merge(reference_rows, on=alike)
     if not is_ratio:
@@ -213,8 +224,8 @@ def _join_references(
         is_compared &= pairs.has_mean & pairs.reference_has_mean
     if not is_compared.any():
         raise MissingResults(
-            f"{key}={text(value)}: no other result has the sigma_test and number of prompts of "
-            "this reference, with a reliable mean above 0 for both"
+            f"{key}={format_setting(value)}: no other result has the sigma_test and number of "
+            "prompts of this reference, with a reliable mean above 0 for both"
         )
     return pairs.assign(statistic=statistic, is_compared=is_compared)
 

@@ -17,7 +17,7 @@ from icl_noise.report.grid import MissingResults, ResultGrid
 from icl_noise.report.labels import Caption, make_one_line
 from icl_noise.report.options import View, find_figure_problems
 from icl_noise.report.sweeps import FigureWriter, PageItem, write_defaults
-from icl_noise.specs.measurements import PROBED_ALONG
+from icl_noise.specs.measurements import PROBE_AXES
 from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
@@ -100,7 +100,7 @@ class _SectionWriter:
         grid, title = ResultGrid.from_jobs(sweep.name, sweep.jobs, self.store), sweep.title or ""
         # A record may come from someone else's store, and its stems become paths.
         if problems := find_figure_problems(
-            sweep.figures, [j.settings for j in grid.jobs], PROBED_ALONG
+            sweep.figures, [j.settings for j in grid.jobs], PROBE_AXES
         ):
             raise UserError(problems[0])
         writers = {

@@ -65,7 +65,7 @@ def _is_a_library(name: str, place: str, own_package: str = "") -> bool:
 
 
 def _is_edited_since_import(module: ModuleType, file: Path) -> bool:
-    """An import leaves its source's time and size in the header of a .pyc, if it can write one."""
+    """Compare a file's time and size with those that its import left in the .pyc header."""
     cached = (
         module.__spec__ and type(module.__loader__) is SourceFileLoader and module.__spec__.cached
     )
@@ -75,8 +75,8 @@ def _is_edited_since_import(module: ModuleType, file: Path) -> bool:
     return not is_hashed and stamp != [int(file.stat().st_mtime), file.stat().st_size]
 
 
-def _source(name: str, file: str) -> bytes:
-    """Of an imported module, the source that runs, though its file may have been edited since."""
+def _read_source(name: str, file: str) -> bytes:
+    """Return a module's source as it was imported, though its file may have been edited since."""
     if (module := sys.modules.get(name)) is None:
         return Path(file).read_bytes()
     this_import = module.__spec__ or module  # a reload keeps the module and replaces its spec
@@ -94,10 +94,10 @@ def remember_sources() -> None:
                 # Asking a lazy module for an attribute would import it.
                 file = object.__getattribute__(sys.modules.get(name), "__file__")
                 if not _is_a_library(name, file):
-                    _source(name, file)
+                    _read_source(name, file)
 
 
-def _find(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
+def _find_module(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
     if (module := sys.modules.get(name)) is not None:
         file = getattr(module, "__file__", None)
         return getattr(module, "__spec__", None) or ModuleSpec(name, None, origin=file)
@@ -107,11 +107,13 @@ def _find(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
     return next(filter(None, (finder.find_spec(name) for finder in finders)), None)
 
 
-def _modules_along(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
-    """The user's modules that importing `path` runs. `own_package` may be an installed one."""
+def _user_modules(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
+    """Yield the user's modules that importing `path` runs. `own_package` may be installed."""
     parts, spec = re.split("[.:]", path), None
     for length in range(1, len(parts) + 1):
-        if parts[0] in _LIBRARIES or not (spec := _find(name := ".".join(parts[:length]), spec)):
+        if parts[0] in _LIBRARIES or not (
+            spec := _find_module(name := ".".join(parts[:length]), spec)
+        ):
             return
         place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
         if _is_a_library(name, place, own_package):
@@ -120,8 +122,8 @@ def _modules_along(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpe
 
 
 @cache
-def _parsed(source: bytes, package: str) -> tuple[str, set[str]]:
-    """A module's hash, and the paths that it imports, in functions too."""
+def _parse_module(source: bytes, package: str) -> tuple[str, set[str]]:
+    """Return a module's hash, and the paths that it imports, also inside functions."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # compiled
@@ -143,17 +145,19 @@ def _parsed(source: bytes, package: str) -> tuple[str, set[str]]:
                 if ast.unparse(function).endswith(("import_module", "__import__", "resolve_name")):
                     imported.add(absolute(path))
             case ast.Module() | ast.ClassDef() | ast.FunctionDef():
-                node.body = [statement for statement in node.body if not _is_idle(statement)]
+                node.body = [
+                    statement for statement in node.body if not _is_docstring_or_pass(statement)
+                ]
     return digest(ast.unparse(tree)), imported
 
 
-def _is_idle(statement: ast.stmt) -> bool:
+def _is_docstring_or_pass(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_text or isinstance(statement, ast.Pass)
 
 
 class _Description:
-    """`of` gives JSON for a value and for all in `__main__` that it refers to, at any depth."""
+    """Describes a value as JSON, with all in `__main__` that it refers to, at any depth."""
 
     def __init__(self) -> None:
         self.imported: set[str] = set()
@@ -161,21 +165,21 @@ class _Description:
         self._seen: dict[int, tuple[int, object]] = {}
         """By id, in which turn each was described. Keeping the value keeps its id from reuse."""
 
-    def of(self, value: Any) -> Any:
+    def describe(self, value: Any) -> Any:
         if isinstance(value, _PLAIN):
             return repr(value)
         if isinstance(value, Mapping):
-            return [self.of(pair) for pair in value.items()]
+            return [self.describe(pair) for pair in value.items()]
         if isinstance(value, tuple | list):
-            return [type(value).__name__, *map(self.of, value)]
+            return [type(value).__name__, *map(self.describe, value)]
         if isinstance(value, set | frozenset):
-            return [self.of(entry) for entry in sorted(value, key=repr)]
+            return [self.describe(entry) for entry in sorted(value, key=repr)]
         if inspect.ismodule(value):
             self.imported.add(value.__name__)
             return value.__name__
         if id(value) not in self._seen:
             self._seen[id(value)] = len(self._seen), value
-            return self.of(self._parts(value))
+            return self.describe(self._parts(value))
         return self._seen[id(value)][0]
 
     def _parts(self, value: Any) -> Any:
@@ -184,10 +188,12 @@ class _Description:
             code = self._code(value.__code__, value.__globals__)
             return code, value.__defaults__, value.__kwdefaults__, enclosed
         if inspect.isclass(value) and value.__module__ == MAIN:
-            return value.__name__, value.__bases__, _members(value)
+            return value.__name__, value.__bases__, _class_members(value)
         if not inspect.isclass(value) and hasattr(value, "__wrapped__"):  # as by a decorator
             return type(value), value.__wrapped__
-        if names := next((own for kind, own in _HOLDERS.items() if isinstance(value, kind)), ()):
+        if names := next(
+            (parts for kind, parts in _HOLDERS.items() if isinstance(value, kind)), ()
+        ):
             return [getattr(value, name) for name in names]
         if callable(value) and hasattr(value, "__name__"):
             self.imported.add(path := f"{getattr(value, '__module__', '')}.{value.__name__}")
@@ -227,8 +233,8 @@ class _Description:
         return inspect.getargs(code), code.co_names, code.co_exceptiontable, steps
 
 
-def _members(kind: type) -> dict[str, Any]:
-    """Less the notes that Python and pydantic keep in a class, such as its first line."""
+def _class_members(kind: type) -> dict[str, Any]:
+    """Return a class's members, without Python's and pydantic's bookkeeping."""
     members = {
         name: value
         for name, value in vars(kind).items()
@@ -236,11 +242,11 @@ def _members(kind: type) -> dict[str, Any]:
     }
     if issubclass(kind, BaseModel):
         fields = kind.model_fields | kind.__private_attributes__
-        members |= {name: (own.default, own.default_factory) for name, own in fields.items()}
+        members |= {name: (field.default, field.default_factory) for name, field in fields.items()}
     return dict(sorted(members.items()))
 
 
-def _in_main(path: str) -> object:
+def _resolve_in_main(path: str) -> object:
     with suppress(AttributeError, ValueError):
         return pkgutil.resolve_name(path.partition(".<locals>")[0])
     return None
@@ -252,34 +258,34 @@ def ignore_changes_by(paths: Iterable[str]) -> Iterator[None]:
 
     A class that counts its calls in a global would otherwise seem edited after every call.
     """
-    classes = {path: _in_main(path) for path in paths}
+    classes = {path: _resolve_in_main(path) for path in paths}
     for path, value in classes.items():
-        now = digest(_Description().of(value))
+        now = digest(_Description().describe(value))
         _pinned[path] = _hash_before_sweep.get(now, now)
     try:
         yield
     finally:
         for path, value in classes.items():
-            _hash_before_sweep[digest(_Description().of(value))] = _pinned.pop(path)
+            _hash_before_sweep[digest(_Description().describe(value))] = _pinned.pop(path)
 
 
-def _hash(path: str) -> str | None:
-    """None if `path` is in no module of the user's that can be found."""
+def _hash_code(path: str) -> str | None:
+    """Hash the code behind an import path, or return None if no module of the user's has it."""
     own_package = re.split("[.:]", path)[0]
     hashes: dict[str, str] = {}
     waiting = [path]
     if own_package == MAIN:
-        if (value := _in_main(path)) is None:
+        if (value := _resolve_in_main(path)) is None:
             return None
-        now = digest((description := _Description()).of(value))
+        now = digest((description := _Description()).describe(value))
         hashes[MAIN] = _pinned.get(path) or _hash_before_sweep.get(now, now)
         waiting = sorted(description.imported)
     while waiting:
-        for name, spec in _modules_along(waiting.pop(), own_package):
+        for name, spec in _user_modules(waiting.pop(), own_package):
             if name in hashes:
                 continue
             if spec.origin and (name in _loaded or Path(spec.origin).is_file()):
-                hashes[name], imported = _parsed(_source(name, spec.origin), spec.parent)
+                hashes[name], imported = _parse_module(_read_source(name, spec.origin), spec.parent)
                 waiting += imported
             elif spec.submodule_search_locations is None and name in sys.modules:
                 # A module that was made without a file: each new definition counts as an edit.
@@ -287,45 +293,47 @@ def _hash(path: str) -> str | None:
     return digest(hashes) if hashes else None
 
 
-def _names_code(text: str) -> bool:
-    """Whether an option such as `helpers.clip` is an import path, as `train.csv` is not."""
+def _is_import_path(text: str) -> bool:
+    """Say whether an option is an import path, as `helpers.clip` is and `train.csv` is not."""
     if text.startswith((f"{MAIN}.", f"{MAIN}:")):
-        return _in_main(text) is not None
-    if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_modules_along(text, ""))):
+        return _resolve_in_main(text) is not None
+    if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_user_modules(text, ""))):
         return False
     name, spec = modules[-1]
     member = re.split("[.:]", f"{text[len(name) :]}.")[1]
     is_a_file = spec.origin and Path(spec.origin).is_file()
-    return bool(is_a_file) and member.encode() in _source(name, str(spec.origin))
+    return bool(is_a_file) and member.encode() in _read_source(name, str(spec.origin))
 
 
-def _paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
-    """Each import path in a value, with the version of what it names."""
+def _import_paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    """Yield each import path in a value, with the version of what it names."""
     if isinstance(value, Component) and not value.built_in:
         yield value.import_path(), getattr(value, "version", "")
     if isinstance(value, Module):
         yield value.module, value.arguments.get("version", "")
-    elif isinstance(value, str) and (key.endswith("_target_") or _names_code(value)):
+    elif isinstance(value, str) and (key.endswith("_target_") or _is_import_path(value)):
         yield value, ""
     elif inspect.isfunction(value) or inspect.isclass(value):
         yield f"{value.__module__}.{value.__qualname__}", ""
     if isinstance(value, Value | Mapping):
         for name, field in dict(value).items():
-            yield from _paths(field, str(name))
+            yield from _import_paths(field, str(name))
     elif isinstance(value, tuple | list):
         for entry in value:
-            yield from _paths(entry)
+            yield from _import_paths(entry)
 
 
 def fingerprints(*values: object) -> Fingerprints:
-    """For each class or function of the user's that `values` are, hold or name."""
-    versions = dict(reversed(list(_paths(values))))
-    hashes = {path: _hash(path) for path in sorted(versions)}
-    return {path: f"{versions[path]}:{own}" for path, own in hashes.items() if own}
+    """Fingerprint each class or function of the user's that `values` are, hold or name."""
+    versions = dict(reversed(list(_import_paths(values))))
+    hashes = {path: _hash_code(path) for path in sorted(versions)}
+    return {
+        path: f"{versions[path]}:{code_hash}" for path, code_hash in hashes.items() if code_hash
+    }
 
 
 def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
-    """The classes that have other code under one version."""
+    """Return the classes whose code has changed while their version has not."""
     return [
         path
         for path, old in stored.items()
@@ -334,5 +342,7 @@ def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
 
 
 def edited_since(stored: Fingerprints) -> list[str]:
-    """The classes that are at hand, and no longer have the code of `stored`."""
-    return [path for path, old in stored.items() if _hash(path) not in (None, old.split(":")[-1])]
+    """Return the classes that can be found, and no longer have the code of `stored`."""
+    return [
+        path for path, old in stored.items() if _hash_code(path) not in (None, old.split(":")[-1])
+    ]

@@ -1,10 +1,10 @@
 """The labels of a subject, a result and a job: the columns of results, and W&B's config.
 
 A label is a value that an id hashes, under its config key such as `recipe.lr`, or else a name.
-Names come from classes, so `names_of` gives them once and they are stored beside the spec. All
+Names come from classes, so `name_spec` gives them once and they are stored beside the spec. All
 else here reads stored JSON, so results open without the code of a user's classes.
 
-A new kind of subject needs a case in `names_of`, and one in `of_subject`.
+A new kind of subject needs a case in `name_spec`, and one in `label_subject`.
 """
 
 from typing import Any
@@ -13,13 +13,13 @@ from icl_noise.models import GPT2
 from icl_noise.specs.estimators import EstimatorSpec, format_options, is_estimator
 from icl_noise.specs.language_models import LanguageModelSpec, is_language_model
 from icl_noise.specs.measurements import EvalSpec
-from icl_noise.specs.settings import Settings, flat, of_training, section
+from icl_noise.specs.settings import Settings, flatten, flatten_training, section
 from icl_noise.specs.subjects import (
     BaselineSpec,
     DefendedSpec,
     ImportedSpec,
     TrainSpec,
-    kind_of,
+    stored_spec_class,
     without_defence,
 )
 from icl_noise.values import Component, Value
@@ -37,7 +37,7 @@ SHORT_NAMES = {
 _CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inputs", "noise")}}
 
 
-def named(column: str, component: Component | None) -> dict[str, str]:
+def name_component(column: str, component: Component | None) -> dict[str, str]:
     """Return a component's name, and its options that are not defaults as `COLUMN_options`."""
     if component is None:
         return {column: NO_NOISE, f"{column}_options": ""}
@@ -45,7 +45,7 @@ def named(column: str, component: Component | None) -> dict[str, str]:
     return {column: component.name, f"{column}_options": format_options(options)}
 
 
-def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
+def name_spec(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
     """Return the names of a subject or a cell. `recipe` and `scale` are a training's choices."""
     match spec:
         case TrainSpec():
@@ -55,10 +55,10 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
                 "predictor": spec.architecture.predictor,
                 "predictor_options": "" if is_gpt2 else f"{spec.recipe.read_in} tokens",
                 "run_id": spec.id,
-                **named("task", spec.task),
-                **named("inputs", spec.inputs),
+                **name_component("task", spec.task),
+                **name_component("inputs", spec.inputs),
                 "model": spec.model_name,
-                **named("train_noise", spec.noise),
+                **name_component("train_noise", spec.noise),
                 "sigma_train": spec.sigma,
                 **(dict.fromkeys(chosen, spec.origin) if type(spec) is ImportedSpec else chosen),
             }
@@ -68,50 +68,54 @@ def names_of(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
                 "predictor_options": "",
                 "model": spec.short_name,
             }
-            return names | {"run_id": spec.id, **named("train_noise", None), "sigma_train": 0.0}
+            return names | {
+                "run_id": spec.id,
+                **name_component("train_noise", None),
+                "sigma_train": 0.0,
+            }
         case DefendedSpec():
-            defence = {"run_id": spec.id, **named("defence", spec.defence)}
-            return names_of(spec.model, recipe, scale) | defence
+            defence = {"run_id": spec.id, **name_component("defence", spec.defence)}
+            return name_spec(spec.model, recipe, scale) | defence
         case BaselineSpec():
-            return named("predictor", spec.predictor)
+            return name_component("predictor", spec.predictor)
         case EvalSpec():
             return {
                 "cell_id": spec.id,
-                **named("task", spec.task),
-                **named("test_inputs", spec.inputs),
-                **named("test_noise", spec.noise),
+                **name_component("task", spec.task),
+                **name_component("test_inputs", spec.inputs),
+                **name_component("test_noise", spec.noise),
                 "infinite_variance": spec.infinite_variance,
             }
     raise TypeError(f"{type(spec).__name__} has no names")
 
 
-def of_subject(record: Settings, subject_id: str) -> dict[str, Any]:
+def label_subject(record: Settings, subject_id: str) -> dict[str, Any]:
     """Return a model's or a baseline's labels, from its stored `spec` and `columns`."""
     spec, names = record["spec"], dict(record["columns"])
     if "run_id" not in names:
         prefix = f"baseline.{names['predictor']}."
-        options = flat(spec["predictor"], prefix)
+        options = flatten(spec["predictor"], prefix)
         identity = {"baseline._target_": options.pop(f"{prefix}_target_")}
         identity |= {"baseline.version": spec["version"]}
         return names | {"baseline_id": subject_id} | identity | options
     names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
-    names = named("defence", None) | names | flat(spec.get("defence", {}), "defence.")
+    names = name_component("defence", None) | names | flatten(spec.get("defence", {}), "defence.")
     spec = without_defence(spec)
     if is_language_model(spec):
-        return names | flat({"words": "own", "chat": False} | spec, "model.")
+        return names | flatten({"words": "own", "chat": False} | spec, "model.")
     if is_estimator(spec):
-        return names | flat(spec, "model.")
-    unknown = {"seed": None} if kind_of(spec) is ImportedSpec else {}
-    return {"step": spec["steps"]} | names | of_training(spec) | unknown
+        return names | flatten(spec, "model.")
+    unknown = {"seed": None} if stored_spec_class(spec) is ImportedSpec else {}
+    return {"step": spec["steps"]} | names | flatten_training(spec) | unknown
 
 
 def label_cell(spec: Settings) -> dict[str, Any]:
     """Return the values that a cell's id hashes, by config key."""
-    values = flat({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
+    values = flatten({_CELL_RENAMED.get(key, f"eval.{key}"): value for key, value in spec.items()})
     return {"test_inputs._target_": "icl_noise.data.Standard"} | values
 
 
-def of_result(subject: Settings, cell: Settings) -> dict[str, Any]:
+def label_result(subject: Settings, cell: Settings) -> dict[str, Any]:
     """Join a subject's labels with those of a cell's record.
 
     `task` is the one that a model was trained on, and for any other predictor the test's.
@@ -119,7 +123,7 @@ def of_result(subject: Settings, cell: Settings) -> dict[str, Any]:
     names = cell["columns"]
     test = names | {"test_task": names["task"], "test_task_options": names["task_options"]}
     if "task._target_" not in subject:
-        test |= flat(cell["spec"]["task"], "task.")
+        test |= flatten(cell["spec"]["task"], "task.")
     labels = {**subject, **test, **label_cell(cell["spec"]), **subject}
     return labels | {short: labels[key] for short, key in SHORT_NAMES.items() if key in labels}
 
@@ -139,13 +143,13 @@ _RESULT_ONLY_KEYS |= {"train.version", "curriculum_options"}
 _UNTRAINED = {
     **dict.fromkeys(("noise", "inputs", "architecture", "model", "recipe", "curriculum"), "none"),
     **dict.fromkeys(("noise_options", "inputs_options", "architecture_options"), ""),
-    **named("defence", None),
+    **name_component("defence", None),
     **{"sigma_train": 0.0, "seed": 0, "train.steps": 0, "train.target": "clean"},
 }
 """The labels of every job that trains nothing, so that a language model is one line in a sweep."""
 
 
-def of_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
+def label_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
     """Return the labels of a job's `model`, a spec or None, updated with all that was `asked`.
 
     `asked` has values by config key: the test, and what a spec drops where it makes no difference,
@@ -153,12 +157,14 @@ def of_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
     """
     labels: dict[str, Any] = dict(_UNTRAINED)
     if model:
-        record = {"spec": model.as_json(), "columns": names_of(model, recipe)}
-        labels |= of_subject(record, model.id)
+        record = {"spec": model.as_json(), "columns": name_spec(model, recipe)}
+        labels |= label_subject(record, model.id)
     for key, value in asked.items():
         if isinstance(value, Component):
-            labels = {k: v for k, v in labels.items() if section(k) != key} | named(key, value)
-        labels |= flat({key: value.as_json() if isinstance(value, Value) else value})
+            labels = {k: v for k, v in labels.items() if section(k) != key} | name_component(
+                key, value
+            )
+        labels |= flatten({key: value.as_json() if isinstance(value, Value) else value})
     if isinstance(model, ImportedSpec):
         labels |= {"imported": model.id.rsplit("-", 1)[-1], "seed": 0, "curriculum": "fixed"}
     last = sorted(labels, key=lambda key: section(key) in _LAST_IN_A_JOB)

@@ -14,8 +14,8 @@ Target = Literal["clean", "noisy"]
 Points = Annotated[Count, Field(ge=2, le=4_096)]
 PromptCount = Annotated[Count, Field(ge=2, le=10_000_000)]
 Criterion = Literal["satisfactory", "beats_baselines", "comparable", "raw"]
-Probe = Literal["shrinkage", "influence", "position", "attention", "mixed_noise"]
-PROBED_ALONG = {
+ProbeKind = Literal["shrinkage", "influence", "position", "attention", "mixed_noise"]
+PROBE_AXES = {
     "shrinkage": "k",
     "influence": "push",
     "position": "back",
@@ -120,7 +120,7 @@ class EvalSpec(PromptSpec):
         return self.id_from(f"{self.task.name}{self.task.dim}", self.noise_word)
 
 
-def attacked_in(stored: Mapping[str, Any]) -> str | None:
+def stored_victim(stored: Mapping[str, Any]) -> str | None:
     """Return `EvalSpec.victim` of a stored measurement, without importing its classes."""
     noise = stored.get("cell", stored).get("noise") or {}
     return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
@@ -154,7 +154,7 @@ class ProbeSpec(Value):
     """A measurement of how a predictor behaves, on the prompts of a cell."""
 
     version: Literal[1] = 1
-    kind: Probe
+    kind: ProbeKind
     cell: EvalSpec
 
     @property

@@ -31,7 +31,7 @@ _TRAINING_RENAMED = {"sigma": "sigma_train", "seed": "seed", "step": "step"}
 _TRAINING_GROUPS = ("task", "inputs", "noise", "architecture", "model", "curriculum", "recipe")
 
 
-def flat(values: Mapping[str, Any], prefix: str = "", is_users: bool = False) -> dict[str, Any]:
+def flatten(values: Mapping[str, Any], prefix: str = "", is_users: bool = False) -> dict[str, Any]:
     """Return nested values by dotted key, without the nulls of built-in classes.
 
     A user's class may gain a field that is null, which changes ids, so there a null becomes text.
@@ -40,16 +40,16 @@ def flat(values: Mapping[str, Any], prefix: str = "", is_users: bool = False) ->
     flattened: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            flattened |= flat(value, f"{prefix}{key}.", is_users)
+            flattened |= flatten(value, f"{prefix}{key}.", is_users)
         elif value is not None or is_users:
             flattened[f"{prefix}{key}"] = "null" if value is None else value
     return flattened
 
 
-def of_training(spec: Mapping[str, Any]) -> dict[str, Any]:
+def flatten_training(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stored `TrainSpec`'s values by config key."""
     names = _TRAINING_RENAMED | {group: group for group in _TRAINING_GROUPS}
-    values = flat({names.get(key, f"train.{key}"): value for key, value in spec.items()})
+    values = flatten({names.get(key, f"train.{key}"): value for key, value in spec.items()})
     if "recipe.muon.lr" in values:
         values.setdefault("recipe.muon.weight_decay", 0.0)
     return values | {key: value for key, value in ADDED_LATER.items() if key not in values}
@@ -73,10 +73,10 @@ def with_underscores(key: str) -> str:
     return "dim" if key == "task.dim" else key.replace("._target_", "_class").replace(".", "_")
 
 
-def text(value: Any) -> str:
+def format_setting(value: Any) -> str:
     """Format a value as one would type it. Two numbers that differ never read the same."""
     if isinstance(value, list | tuple):
-        return ",".join(map(text, value))
+        return ",".join(map(format_setting, value))
     if isinstance(value, dict):
         return json.dumps(value, separators=(",", ":"))
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
@@ -91,7 +91,7 @@ def _varying_keys(rows: Sequence[Settings]) -> list[str]:
     return [key for key in keys if _count_distinct(rows, [key]) > 1]
 
 
-def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
+def distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
     """Return the earliest keys that tell rows apart as well as all keys would.
 
     So `model` hides the `model.width` that follows from it, and `noise` a `test_noise` that does.
@@ -110,7 +110,7 @@ def distinguishing(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list
     return chosen
 
 
-def differing(rows: Sequence[Settings]) -> list[str]:
+def differing_keys(rows: Sequence[Settings]) -> list[str]:
     """Return every key that varies, but for those that follow from earlier keys of their section.
 
     A `test_task` that is the `task` throughout is left out too.
@@ -128,7 +128,9 @@ def differing(rows: Sequence[Settings]) -> list[str]:
 def describe(settings: Settings, keys: Iterable[str]) -> str:
     """Format settings as in "noise=uniform, form=printed". Options already read as key=value."""
     words = (
-        text(settings[key]) if key.endswith("_options") else f"{key}={text(settings[key])}"
+        format_setting(settings[key])
+        if key.endswith("_options")
+        else f"{key}={format_setting(settings[key])}"
         for key in keys
         if key in settings
     )

@@ -231,7 +231,7 @@ class PretrainedSpec(TrainSpec):
         return f"{self.origin}_packed" if self.recipe.read_in == "packed" else self.origin
 
 
-def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
+def stored_spec_class(stored: Mapping[str, Any]) -> type[TrainSpec]:
     """Return the class of a stored network's spec, without importing the classes that it names."""
     if "tensors_sha256" in stored:
         return ImportedSpec
@@ -240,7 +240,7 @@ def kind_of(stored: Mapping[str, Any]) -> type[TrainSpec]:
     return PretrainedSpec if "weights_sha256" in stored else TrainSpec
 
 
-def of_the_network(stored: Mapping[str, Any]) -> dict[str, Any]:
+def network_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Drop the noise and the curriculum, which loading does not need and may fail to import."""
     return {**stored, **_CLEAN, "curriculum": NoCurriculum()}
 

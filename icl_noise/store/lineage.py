@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import Fingerprints, edited, edited_since
-from icl_noise.specs.measurements import attacked_in
+from icl_noise.specs.measurements import stored_victim
 from icl_noise.store import migrations
 from icl_noise.store.batches import read_batch_means, write_batch_means
 from icl_noise.store.files import copy_file, read_json
@@ -37,7 +37,7 @@ def _parse_record(record: Path, *stamp: int) -> Lineage:
     stored = read_json(record)
     spec = stored["spec"]
     parent = None if "weights_sha256" in spec else spec.get("init_from")  # its id fixes its weights
-    source = spec.get("wraps") or parent or attacked_in(spec)
+    source = spec.get("wraps") or parent or stored_victim(spec)
     return Lineage(migrations.read_fingerprints(stored), source, stored.get(VICTIM_HASH))
 
 

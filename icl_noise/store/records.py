@@ -14,7 +14,7 @@ from icl_noise.errors import UserError
 from icl_noise.package import __version__
 from icl_noise.specs import EvalSpec
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.specs.measurements import attacked_in
+from icl_noise.specs.measurements import stored_victim
 from icl_noise.store.files import atomic, read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.migrations import VERSION
@@ -80,7 +80,7 @@ def write_result(
     """Store a measurement with its spec, and with the weights and users' code that made it."""
     made_by: dict[str, Any] = read_weights_hash(folder) | _describe_code(predictor, spec)
     stored = spec.as_json()
-    victim = attacked_in(stored)
+    victim = stored_victim(stored)
     if victim and (victim_hash := weights_or_code_hash(folder.store.subject(victim))):
         made_by |= {VICTIM_HASH: victim_hash}
     write_json(path, {"spec": stored, **record, **made_by})

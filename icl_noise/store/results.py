@@ -165,12 +165,12 @@ def is_reserved_column(name: str) -> bool:
 def _read_labelled_cells(
     cells: Collection[tuple[Folder, str]],
 ) -> Iterator[tuple[dict[str, Any], Any]]:
-    subjects = cache(lambda folder: labels.of_subject(folder.read_spec(), folder.id))
+    subjects = cache(lambda folder: labels.label_subject(folder.read_spec(), folder.id))
     code: dict[str, str] = {}
     names = disambiguate_model_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
         record = folder.read_cell(cell_id)
-        label, problems = labels.of_result(subjects(folder), record), []
+        label, problems = labels.label_result(subjects(folder), record), []
         label["heavy_cell"] = tails.is_heavy_cell(label, record)
         label[VERSION] = record[VERSION]
         if name := names.get(folder.id):

@@ -9,7 +9,7 @@ from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
-from icl_noise.specs.settings import distinguishing, with_underscores
+from icl_noise.specs.settings import distinguishing_keys, with_underscores
 from icl_noise.store import migrations
 from icl_noise.store.files import read_json, reading, write_json
 from icl_noise.store.layout import Folder, Store
@@ -137,7 +137,7 @@ class SweepRecord(Value):
     @property
     def swept(self) -> list[str]:
         """The keys that tell its jobs apart."""
-        return distinguishing([job.settings for job in self.jobs])
+        return distinguishing_keys([job.settings for job in self.jobs])
 
     @property
     def name(self) -> str:

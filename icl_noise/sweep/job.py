@@ -60,7 +60,7 @@ def _label_job(
         sections |= {key: choices.get(key) for key in ("conventions", "experiment")}
     sections["baseline"] = sorted(baselines)
     sections |= {f"baseline.{key}": baseline.as_json() for key, baseline in baselines.items()}
-    return labels.of_job(model and model.spec, sections, getattr(model, "recipe", ""))
+    return labels.label_job(model and model.spec, sections, getattr(model, "recipe", ""))
 
 
 Work = tuple[Subject, list[Measurement]]

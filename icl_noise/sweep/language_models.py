@@ -11,7 +11,7 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import blocks_of
+from icl_noise.measures.errors import draw_blocks
 from icl_noise.predictors import Predictor
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.language_models import LanguageModelConfig
@@ -143,5 +143,5 @@ class LanguageModelSubject(Subject):
         """Raise `UserError` if the model cannot read some prompt of these cells."""
         from icl_noise.predictors.language_model import check_prompts
 
-        blocks = ((cell, block) for cell in cells for (block,) in blocks_of([cell.drawn]))
+        blocks = ((cell, block) for cell in cells for (block,) in draw_blocks([cell.drawn]))
         check_prompts(self.spec, self.source, blocks)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from icl_noise.config.schema import Config
-from icl_noise.data.prompts import drawn_at_once
+from icl_noise.data.prompts import prompts_to_draw
 from icl_noise.models import GPT2
 from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
@@ -96,7 +96,7 @@ _MOST_ROUNDS_AT_ONCE = 4
 def _size_test_block(config: Config) -> tuple[int, int]:
     """Return the prompts held at once, and the bytes of their inputs and of a predictor's copy."""
     task, test = config.test_task, config.eval
-    rows = drawn_at_once(task, [config.test_noise], test.prompts, config.test_inputs)
+    rows = prompts_to_draw(task, [config.test_noise], test.prompts, config.test_inputs)
     return rows, 8 * rows * test.points * (task.dim + task.unknowns)
 
 
@@ -133,13 +133,13 @@ def check_memory(config: Config, memory: float) -> Iterator[str]:
             yield f"{what} needs at least {needed / 1e9:.1f} GB; there are {memory / 1e9:.1f}"
 
 
-class Share(NamedTuple):
+class Allocation(NamedTuple):
     workers: int
     threads: int | None
     """For each job. None leaves them to torch."""
 
 
-IN_TURN = Share(1, None)
+IN_TURN = Allocation(1, None)
 
 
 def _count_models(jobs: Sequence[Job]) -> int:
@@ -184,7 +184,7 @@ def _count_cpu_workers(models: int, places: int) -> int:
     return places
 
 
-def share_machine(jobs: Sequence[Job], store: Store, n_jobs: int, is_chosen: bool) -> Share:
+def share_machine(jobs: Sequence[Job], store: Store, n_jobs: int, is_chosen: bool) -> Allocation:
     """Return the workers and threads for joblib's `n_jobs`. `is_chosen`: the user named joblib.
 
     On a CPU the threads do not depend on what is stored, since a training resumes exactly only on
@@ -213,7 +213,7 @@ def share_machine(jobs: Sequence[Job], store: Store, n_jobs: int, is_chosen: boo
             places = _count_cpu_workers(models, places)
         workers = int(min(places, get_free_memory() / peak, models))
     workers = max(1, min(workers, len(left)))
-    return Share(workers, max(1, cores // workers) if gpu_places else 1)
+    return Allocation(workers, max(1, cores // workers) if gpu_places else 1)
 
 
 def order_jobs(jobs: Sequence[Job], store: Store) -> list[int]:

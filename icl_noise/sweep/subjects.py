@@ -15,7 +15,7 @@ import numpy as np
 
 from icl_noise.config.stored_models import parent_weights
 from icl_noise.measures.causality import check_causal
-from icl_noise.measures.errors import blocks_of
+from icl_noise.measures.errors import draw_blocks
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import WithKs
@@ -62,7 +62,7 @@ class Subject(ABC):
 
 def register_untrained(run: Folder, spec: LanguageModelSpec | EstimatorSpec, **facts: str) -> None:
     """Store a model that needs no training as a finished run with an empty history."""
-    write_spec(run, spec, labels.names_of(spec))
+    write_spec(run, spec, labels.name_spec(spec))
     done = {"device": None, **facts}
     if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
         write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))
@@ -90,9 +90,9 @@ class BaselineSubject(Subject):
             code_hash = digest(fingerprints(self.baseline, cell))
             mark = folder.path / "causal" / f"{cell.id}-{code_hash}.json"
             if not mark.exists():
-                check_causal(self.baseline, cell, next(blocks_of([cell.drawn]))[0])
+                check_causal(self.baseline, cell, next(draw_blocks([cell.drawn]))[0])
                 marks.append(mark)
-        write_spec(folder, self.spec, labels.names_of(self.spec))
+        write_spec(folder, self.spec, labels.name_spec(self.spec))
         for mark in marks:
             write_json(mark, {})
 
@@ -145,7 +145,7 @@ class NetworkSubject(Subject):
 
     def _register(self, store: Store) -> None:
         write_spec(
-            self.folder(store), self.spec, labels.names_of(self.spec, self.recipe, self.scale)
+            self.folder(store), self.spec, labels.name_spec(self.spec, self.recipe, self.scale)
         )
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
@@ -259,10 +259,10 @@ class DefendedSubject(Subject):
         if needed and not self.defence.built_in:
             predictor = self.load(store)
             for cell in self.cells:
-                check_causal(predictor, cell, next(blocks_of([cell.drawn]))[0])
+                check_causal(predictor, cell, next(draw_blocks([cell.drawn]))[0])
         run, inner = self.folder(store), self.model.folder(store)
         columns = inner.read_spec()["columns"]
-        names = labels.names_of(self.spec, columns.get("recipe"), columns.get("scale"))
+        names = labels.name_spec(self.spec, columns.get("recipe"), columns.get("scale"))
         write_spec(run, self.spec, names)
         done = read_json(inner.done)
         done["parent_sha256"] = done.pop("weights_sha256", None)

@@ -15,7 +15,7 @@ from icl_noise.report.statistics import (
     select_measure,
     substitute_medians,
 )
-from icl_noise.specs.measurements import PROBED_ALONG
+from icl_noise.specs.measurements import PROBE_AXES
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_cells, read_history
@@ -123,7 +123,7 @@ class MetricLogger:
 
     def _log_probe(self, record: Mapping[str, Any]) -> None:
         kind, sigma = record["spec"]["kind"], record["spec"]["cell"]["sigma"]
-        axis, section = PROBED_ALONG[kind], section_name(sigma, kind)
+        axis, section = PROBE_AXES[kind], section_name(sigma, kind)
         self._run.define_metric(f"{section}/*", step_metric=axis)
         for i, at in enumerate(record["at"]):
             values = {f"{section}/{key}": rows[0][i] for key, rows in record["measures"].items()}

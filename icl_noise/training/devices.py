@@ -119,7 +119,7 @@ def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> 
     return torch.device("cpu")
 
 
-def products_in(precision: str, device: torch.device) -> AbstractContextManager[None]:
+def matmul_precision(precision: str, device: torch.device) -> AbstractContextManager[None]:
     """Allow TF32 while a model trains in it, and at no other time."""
     asked = precision == "tf32"
     if asked and (device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0)):
@@ -128,8 +128,8 @@ def products_in(precision: str, device: torch.device) -> AbstractContextManager[
 
 
 @contextmanager
-def flushing_denormals() -> Iterator[None]:
-    """Sharp attention makes numbers under 1e-38, which many CPUs multiply far more slowly."""
+def flush_denormals() -> Iterator[None]:
+    """Flush numbers under 1e-38 to 0. Sharp attention makes them, and they slow many CPUs."""
     was_flushing = torch.tensor(1e-40, dtype=torch.float32).item() == 0  # torch has no getter
     torch.set_flush_denormal(True)
     try:
@@ -139,6 +139,7 @@ def flushing_denormals() -> Iterator[None]:
 
 
 def provenance(device: torch.device) -> dict[str, Any]:
+    """Return the date, the hardware and the software versions, for a run's record."""
     libraries = {name: version(name) for name in ("torch", "transformers", "numpy")}
     return {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),

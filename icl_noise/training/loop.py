@@ -27,7 +27,12 @@ from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_table
 from icl_noise.training.batches import batches
 from icl_noise.training.checkpoints import History, State, load_tensors, save_tensors
-from icl_noise.training.devices import flushing_denormals, products_in, provenance, training_device
+from icl_noise.training.devices import (
+    flush_denormals,
+    matmul_precision,
+    provenance,
+    training_device,
+)
 from icl_noise.training.growth import zero_later_blocks
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.training.step import Optimiser, Stepper
@@ -40,7 +45,7 @@ _SECONDS_BETWEEN_LINES = 15
 _BAR_FORMAT = "  training: {bar} {n}/{total}{postfix}"
 _STEPS_SAMPLED = 40
 # Losses stay on the device for this many steps, so that a step never waits for it.
-STEPS_A_REPORT = 10
+STEPS_PER_REPORT = 10
 
 Snapshots = Mapping[int, Callable[[], AbstractContextManager[Folder]]]
 """By the steps done: opens the folder in which the weights are then to be kept."""
@@ -93,7 +98,7 @@ def progress(spec: TrainSpec, start: int) -> Iterator[Callable[[int, float], Non
         yield update
 
 
-def _diverged(what: str, run: Folder, saved: int) -> UserError:
+def _divergence_error(what: str, run: Folder, saved: int) -> UserError:
     kept = "no checkpoint had been written yet"
     if saved:
         kept = f"the last good checkpoint, from step {saved}, is kept at {run.checkpoint}"
@@ -172,14 +177,16 @@ def train(
         nonlocal fastest
         while True:
             first, began = history.steps, time.perf_counter()
-            stop = min(first + STEPS_A_REPORT, end, *(n for n in snapshots if n > first))
+            stop = min(first + STEPS_PER_REPORT, end, *(n for n in snapshots if n > first))
             losses = _some_steps(range(first, stop), lambda n: stepper(n, next(supply)), signals)
             is_whole = spec.live_layers(first) == spec.model.layers
             if is_whole and spec.stage(first).points == spec.points:
                 fastest = min(fastest, (time.perf_counter() - began) / len(losses))
             if not np.isfinite(losses).all():
                 bad = int(np.isfinite(losses).argmin())
-                raise _diverged(f"the loss was {losses[bad]} at step {first + bad + 1}", run, saved)
+                raise _divergence_error(
+                    f"the loss was {losses[bad]} at step {first + bad + 1}", run, saved
+                )
             history.extend(losses)
             show(history.steps, float(losses.mean()))
             on_history(history.columns())
@@ -190,8 +197,8 @@ def train(
 
     keep_snapshot()
     with (
-        products_in(spec.precision, device),
-        flushing_denormals(),
+        matmul_precision(spec.precision, device),
+        flush_denormals(),
         progress(spec, history.steps) as show,
     ):
         while history.steps < end:
@@ -200,7 +207,9 @@ def train(
                 until_a_save_is_due(signals)
                 # A loss comes before its update, so it cannot vouch for these weights.
                 if not all(weight.isfinite().all() for weight in model.parameters()):
-                    raise _diverged(f"weights were not finite at step {history.steps}", run, saved)
+                    raise _divergence_error(
+                        f"weights were not finite at step {history.steps}", run, saved
+                    )
                 if history.steps < end or as_checkpoint:
                     state.save(run.checkpoint)
                 else:

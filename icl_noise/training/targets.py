@@ -24,7 +24,7 @@ _JITTER = 1e-12
 _SMALL = 0.1
 
 
-def why_invalid(spec: TrainSpec) -> str | None:
+def check_target(spec: TrainSpec) -> str | None:
     """Return why `recipe.target` would change the best predictor, or None if it would not."""
     noise, target = spec.noise, spec.recipe.target
     if noise is None or target == "label":
@@ -143,7 +143,7 @@ def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Arr
     return residuals
 
 
-def why_not_stretched(spec: TrainSpec) -> str | None:
+def check_stretch(spec: TrainSpec) -> str | None:
     """Return why `recipe.stretch` cannot be used, or None if it can."""
     if spec.recipe.stretch is None:
         return None

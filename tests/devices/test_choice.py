@@ -109,11 +109,11 @@ def test_tf32_is_allowed_while_a_model_trains_in_it_and_nowhere_else(tmp_path, m
     run(tmp_path, *SPECK, "architecture=lstm")
     assert seen == {(False, False)}
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    with devices.products_in("tf32", torch.device("cuda")):
+    with devices.matmul_precision("tf32", torch.device("cuda")):
         assert flags() == (True, True)
     assert flags() == usual
     with pytest.raises(UserError, match="needs a CUDA GPU"):
-        devices.products_in("tf32", CPU)
+        devices.matmul_precision("tf32", CPU)
 
 
 def test_mambas_memory_is_linear_in_the_length():

@@ -84,12 +84,15 @@ def test_two_models_with_different_ids_never_share_their_labels(draws):
     specs = [TrainSpec(**base | {"noise": draws.draw(NOISES)}) for _ in range(4)]
     specs += [TrainSpec(**base | {key: v}) for key, values in CHANGES.items() for v in values]
     specs += [TrainSpec(**base | {"recipe": spec.recipe}) for spec in plain]
-    assert_told_apart(specs, [settings.of_training(spec.as_json()) for spec in specs])
+    assert_told_apart(specs, [settings.flatten_training(spec.as_json()) for spec in specs])
 
 
 def test_every_hashed_value_has_a_column():
     noisy = job("recipe=precise", "noise=student_t", "sigma_train=1", "sigma_test=1")
-    for spec, label in [(noisy.train, settings.of_training), (noisy.cells[0], labels.label_cell)]:
+    for spec, label in [
+        (noisy.train, settings.flatten_training),
+        (noisy.cells[0], labels.label_cell),
+    ]:
         for *path, last in leaves(spec.as_json()):
             node = changed = spec.as_json()
             for key in path:
@@ -118,8 +121,8 @@ BASELINES = st.one_of(
 @given(st.lists(BASELINES, min_size=2))
 def test_two_baselines_with_different_ids_never_share_their_labels(baselines):
     specs = [BaselineSpec(predictor=baseline) for baseline in baselines]
-    records = [{"spec": spec.as_json(), "columns": labels.names_of(spec)} for spec in specs]
-    assert_told_apart(specs, [labels.of_subject(record, "") for record in records])
+    records = [{"spec": spec.as_json(), "columns": labels.name_spec(spec)} for spec in specs]
+    assert_told_apart(specs, [labels.label_subject(record, "") for record in records])
 
 
 def test_a_sweep_of_learning_rates_says_so_everywhere(tmp_path, capsys):

@@ -10,7 +10,7 @@ from icl_noise.models.network import Network
 from icl_noise.predictors import LeastSquares, Ridge
 from icl_noise.specs import TrainSpec
 from icl_noise.training.batches import Batch, make_batch
-from icl_noise.training.targets import why_invalid
+from icl_noise.training.targets import check_target
 from tests.helpers import NOISES, job, noise_named
 
 SMALL = ("recipe=precise", "task.dim=2", "train.points=6", "model.layers=1", "model.width=8")
@@ -79,7 +79,7 @@ def test_a_mixture_of_such_noises_may_use_the_tighter_target():
         sigma=1,
         recipe={"target": "given_seen", "batch_size": 4_000},
     )
-    assert why_invalid(spec) is None
+    assert check_target(spec) is None
     assert largest_bias(spec) < 4
 
 
@@ -140,7 +140,7 @@ def test_a_networks_gradient_has_the_same_mean_and_less_noise():
 @pytest.mark.parametrize("noise", sorted(set(NOISES) - set(EXACT)))
 def test_the_tighter_target_is_refused_where_it_would_teach_ridge(noise):
     spec = spec_of(noise=noise_named(noise), sigma=0.5, recipe={"target": "given_seen"})
-    assert "it would teach ridge" in why_invalid(spec)
+    assert "it would teach ridge" in check_target(spec)
 
 
 def test_a_job_with_such_a_target_is_refused():
@@ -159,6 +159,6 @@ class Signs(data.Linear):
 
 
 def test_a_noise_that_shows_later_labels_is_refused_and_another_prior_uses_the_label():
-    assert "shows later labels" in why_invalid(spec_of(noise=Shuffled(), sigma=1))
+    assert "shows later labels" in check_target(spec_of(noise=Shuffled(), sigma=1))
     batch = make_batch(spec_of(task=Signs(dim=2)), 0)
     assert batch.targets.equal(batch.labels)
