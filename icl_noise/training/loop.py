@@ -40,7 +40,7 @@ from icl_noise.training.step import Optimiser, Stepper
 log = logging.getLogger(__name__)
 
 # Ctrl-C, a plain kill, and the warning on which submitit requeues a Slurm job.
-_HELD = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR2")]
+_DEFERRED = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR2")]
 _SECONDS_BETWEEN_LINES = 15
 _BAR_FORMAT = "  training: {bar} {n}/{total}{postfix}"
 _STEPS_SAMPLED = 40
@@ -48,21 +48,21 @@ _STEPS_SAMPLED = 40
 STEPS_PER_REPORT = 10
 
 Snapshots = Mapping[int, Callable[[], AbstractContextManager[Folder]]]
-"""By the steps done: opens the folder in which the weights are then to be kept."""
+"""For each step that gets a snapshot, a function that locks and opens its folder."""
 
 
 @contextmanager
-def held_back() -> Iterator[list[int]]:
-    """Collect the signals that stop a job in a list. They take their usual course on leaving."""
+def defer_signals() -> Iterator[list[int]]:
+    """Collect the signals that stop a job in a list, and raise them again on leaving."""
     caught: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield caught
         return
-    usual = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in _HELD}
+    previous = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in _DEFERRED}
     try:
         yield caught
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
         for arrived in dict.fromkeys(caught):
             signal.raise_signal(arrived)
@@ -124,14 +124,15 @@ def _new_network(spec: TrainSpec, device: torch.device, parent: Path | None) -> 
     if spec.live_layers(0) < spec.model.layers:
         zero_later_blocks(model.backbone, spec.live_layers(0))
     if parent:
-        model.load_weights(weights := load_tensors(parent), repeat_last=True)
+        weights = load_tensors(parent)
+        model.load_weights(weights, repeat_last=True)
         if spec.recipe.trains == "new_positions":
             model.freeze(weights)
     return model
 
 
-def _some_steps(steps: range, take: Callable[[int], torch.Tensor], signals: list[int]) -> Array:
-    """The losses of these steps, or of those up to the first signal."""
+def _take_steps(steps: range, take: Callable[[int], torch.Tensor], signals: list[int]) -> Array:
+    """Take these steps, or those up to the first signal, and return their losses."""
     taken = []
     for step in steps:
         taken.append(take(step))
@@ -150,13 +151,15 @@ def train(
     snapshots: Snapshots | None = None,
     as_checkpoint: bool = False,
 ) -> None:
-    """`parent` has the weights of `spec.init_from`. The caller holds the run's lock.
+    """Train a model to its last step, resuming from its checkpoint if there is one.
 
-    With `as_checkpoint` it ends in a checkpoint, from which other trainings can go on.
+    `parent` has the weights of `spec.init_from`. With `as_checkpoint` the training ends in a
+    checkpoint, from which others can go on. The caller holds the run's lock.
     """
     device = training_device(spec, device, runtime)
     model, snapshots, end = _new_network(spec, device, parent), snapshots or {}, spec.last_step
-    state = State(model, Optimiser(model, spec), history := History(spec))
+    history = History(spec)
+    state = State(model, Optimiser(model, spec), history)
     if run.checkpoint.exists():
         state.restore(run.checkpoint)
         log.info("  resuming %s from step %d", run.id, history.steps)
@@ -164,21 +167,23 @@ def train(
         log.info("  training %s on %s", run.id, device)
     saved, saved_at = history.steps, time.monotonic()
     stepper = Stepper(spec, model, state.optimiser, runtime.compile)
-    supply = batches(spec, history.steps, device)
+    batch_stream = batches(spec, history.steps, device)
     finish, fastest = partial(_finish, state, parent), math.inf
 
-    def keep_snapshot() -> None:
+    def save_snapshot() -> None:
         if history.steps in snapshots:
             with snapshots[history.steps]() as folder:
                 if not folder.done.exists():
                     finish(folder, {})
 
-    def until_a_save_is_due(signals: list[int]) -> None:
+    def train_until_save(signals: list[int]) -> None:
         nonlocal fastest
         while True:
             first, began = history.steps, time.perf_counter()
             stop = min(first + STEPS_PER_REPORT, end, *(n for n in snapshots if n > first))
-            losses = _some_steps(range(first, stop), lambda n: stepper(n, next(supply)), signals)
+            losses = _take_steps(
+                range(first, stop), lambda n: stepper(n, next(batch_stream)), signals
+            )
             is_whole = spec.live_layers(first) == spec.model.layers
             if is_whole and spec.stage(first).points == spec.points:
                 fastest = min(fastest, (time.perf_counter() - began) / len(losses))
@@ -190,22 +195,22 @@ def train(
             history.extend(losses)
             show(history.steps, float(losses.mean()))
             on_history(history.columns())
-            keep_snapshot()
+            save_snapshot()
             is_due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
             if history.steps == end or signals or is_due:
                 return
 
-    keep_snapshot()
+    save_snapshot()
     with (
         matmul_precision(spec.precision, device),
         flush_denormals(),
         progress(spec, history.steps) as show,
     ):
         while history.steps < end:
-            # A signal takes its course after the save. If that does not end the job, it goes on.
-            with held_back() as signals:
-                until_a_save_is_due(signals)
-                # A loss comes before its update, so it cannot vouch for these weights.
+            # A signal is raised after the save. If its handler returns, training goes on.
+            with defer_signals() as signals:
+                train_until_save(signals)
+                # A loss comes before its update, so a finite loss says nothing of these weights.
                 if not all(weight.isfinite().all() for weight in model.parameters()):
                     raise _divergence_error(
                         f"weights were not finite at step {history.steps}", run, saved
