@@ -13,17 +13,19 @@ Decimal = Literal["point", "comma"]
 
 MOST_CLASSES = 20
 _NAMES_SHOWN = 12
-_MISSING = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!")
+_EXCEL_ERRORS = ("#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!")
+_MISSING = ("", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "null", *_EXCEL_ERRORS)
 _BOOLEANS = {"true": "1", "false": "0"}
 _DATE = (
     r"(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ t].*)?|\d{4}-\d\d|\d{1,2}:\d\d.*"
-    r"|(\d{1,2}\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d[\d ,]+)"
+    r"|(\d{1,2}\W+)?(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    r"|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)\W+\d[\d ,]+)"
 )
-_CURRENCY = "[a-z]{0,2}[$€£¥₹₩₽₺₪¢]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr|zł"
-_SPACES = " '\u2019\xa0\u202f"
+_CURRENCY = "[a-z]{0,2}[$€£¥₹₩₽₺₪¢]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|kr|zł"
+_SPACES = " '\u2019\xa0\u2009\u202f"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
-# Such as 1,5 or <3 or 4+: whoever wrote these meant numbers.
-_NEARLY_A_NUMBER = rf"[^\w\s\[]{{0,2}}\s?\d[\d.,{_SPACES}]*[^\w\s]?"
+# Such as 1,5 or <3 or 4+: whoever wrote these meant numbers. #12 and the bin (0, 5] are names.
+_NEARLY_A_NUMBER = rf"[^\w\s\[#]{{0,2}}\s?\d[\d.,{_SPACES}]*[^\w\s\]]?"
 _THOUSANDS_OR_DECIMALS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -100,11 +102,11 @@ def _refuse_cell(cells: "pd.Series[str]", is_bad: "pd.Series[bool]", why: str) -
 
 
 def _refuse_unclear_marks(
-    cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: Decimal | None
+    cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: Decimal, is_settled: bool
 ) -> None:
     """1.309 may be 1309. If all cells are like that, both readings are one once standardised."""
     is_unclear, is_whole = bare.str.fullmatch(_THOUSANDS_OR_DECIMALS), bare.str.fullmatch(r"-?\d+")
-    if decimal is None and not bare.str.fullmatch(r"[^.,]+\.\d{3}").all():
+    if not is_settled and not is_unclear.all():
         _refuse_cell(
             cells,
             is_unclear,
@@ -121,11 +123,10 @@ def _refuse_unclear_marks(
         )
 
 
-def _parse_column(cells: "pd.Series[str]", decimal: Decimal | None) -> Array:
+def _parse_column(cells: "pd.Series[str]", decimal: Decimal, is_settled: bool) -> Array:
     written = _written(cells)
     bare = _strip_units(written)
-    _refuse_unclear_marks(cells, bare, decimal)
-    decimal = decimal or "point"
+    _refuse_unclear_marks(cells, bare, decimal, is_settled)
     _refuse_cell(
         cells,
         ~bare.str.fullmatch(_NUMBER[decimal]),
@@ -147,7 +148,8 @@ def _parse_column(cells: "pd.Series[str]", decimal: Decimal | None) -> Array:
 def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> dict[str, Array]:
     """Return each column as floats, with NaN for a missing cell. A stray cell is refused.
 
-    Without `decimal`, a column has the mark that its own cells prove, or else the file's.
+    Without `decimal`, a column has the mark that its own cells prove, or else the file's. The
+    file's mark can show that 1,309 has thousands, but not that 1.309 beside 85 has decimals.
     """
     distinct = {name: c.drop_duplicates() for name, c in columns.items() if c.dtype.kind != "f"}
     marks = {name: _marks_shown(cells) for name, cells in distinct.items()}
@@ -156,8 +158,10 @@ def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> 
     for name, cells in columns.items():
         if name in marks:
             shown = marks[name] or marks_of_file
-            mark = decimal or (min(shown) if len(shown) == 1 else None)
-            values = _parse_column(distinct[name], mark)[pd.factorize(cells)[0]]
+            mark = decimal or ("comma" if shown == {"comma"} else "point")
+            has_decimals = distinct[name].str.contains(r"\.\d" if mark == "point" else r",\d").any()
+            is_settled = bool(decimal or marks[name] or (len(shown) == 1 and not has_decimals))
+            values = _parse_column(distinct[name], mark, is_settled)[pd.factorize(cells)[0]]
         else:
             values = cells.to_numpy(np.float64)
         if (np.abs(values) > 1e150).any():
@@ -180,16 +184,18 @@ def _natural_order(name: str) -> tuple[float, list[str | int]]:
 
 
 def encode_classes(cells: pd.Series) -> tuple[Array, tuple[str, ...]]:
-    """Return each label's class, numbered from 0, and the classes' names. 1 and 1.0 are one."""
+    """Return each label's class, from 0, and the classes' names. 1, 1.0 and True are one."""
     codes, spellings = pd.factorize(to_text(cells))
     names = [_name_class(spelling) for spelling in spellings]
+    if {"0", "1"} & set(names):
+        names = [_BOOLEANS.get(name, name) for name in names]
     classes = pd.Index(sorted(dict.fromkeys(names), key=_natural_order))
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise ValueError(
             f"should have 2 to {MOST_CLASSES} classes, and {cells.name!r} has {len(classes)}: "
             + list_names(classes)
         )
-    bare = classes.str.normalize("NFKC").str.lower().str.rstrip(".")
+    bare = classes.str.normalize("NFKC").str.lower().str.rstrip(".").str.strip('"')
     if len(alike := classes[bare.duplicated(keep=False)]):
         raise ValueError(f"has one class that is spelt in several ways: {list_names(alike)}")
     return classes.get_indexer(pd.Index(names))[codes].astype(np.float64), tuple(classes)

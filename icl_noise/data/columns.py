@@ -13,13 +13,15 @@ COUNTER = "a row counter or an id"
 _NESTED = r"\[.*\]|\{.*\}"
 _NAME_OF_AN_ID = r"(.*[ _.-])?id|index|idx|level_0"
 # These count only if no value repeats. "customerid" is one, and "paid" and "bid" are not.
-_NAME_OF_A_KEY = r".*[^ab]id|(.*[ _.-])?(row|key|no\.?|nr\.?|number)|row_?num(ber)?|#"
+_NAME_OF_A_KEY = r".*[^ab]id|(.*[ _.-])?(row|key|no\.?|nr\.?|number)|row_?(num|name).*|obs|#"
+_NAME_OF_A_DATE = r"date|time|_at$"
+_MILLISECONDS_A_DAY = 86_400_000
 
 
 def to_categories(cells: pd.Series) -> "pd.Series[str]":
     """Case and typographic marks make no difference, and missing cells are one more category."""
     text = to_text(cells).str.casefold().str.replace("\u2019", "'").str.replace("\u2013", "-")
-    return text.mask(is_missing(cells), "")
+    return text.str.strip('"').mask(is_missing(cells), "")
 
 
 def _counts_rows(name: str, values: pd.Series) -> bool:
@@ -31,11 +33,18 @@ def _counts_rows(name: str, values: pd.Series) -> bool:
     if not ((values == values.round()) & (values.abs() < 2**62)).all():
         return False
     distinct = np.unique(values.to_numpy(np.int64))
-    steps = (distinct[-1] - distinct[0]) / np.gcd.reduce(np.diff(distinct)) + 1
-    repeats, by_chance = len(values) - len(distinct), len(values) ** 2 / (2 * steps)
-    hardly_repeats = 10 * repeats < len(values) and 10 * (repeats + 1) < by_chance
+    gaps = np.diff(distinct)
+    usual_gap = np.median(gaps) / np.gcd.reduce(gaps)
+    repeats, by_chance = len(values) - len(distinct), len(values) / (2 * usual_gap)
+    hardly_repeats = 10 * repeats < len(values) and 7 * (repeats + 1) < by_chance
     is_a_key = repeats == 0 and re.fullmatch(_NAME_OF_A_KEY, name)
     return bool(hardly_repeats or is_a_key or re.fullmatch(_NAME_OF_AN_ID, name))
+
+
+def _numbers_are_dates(name: str, values: pd.Series) -> bool:
+    """Such as 20240131, or the milliseconds since 1970 that pandas writes to JSON."""
+    are_days = (values.dropna() % _MILLISECONDS_A_DAY == 0).all()
+    return bool(values.abs().min() > 1e7 and (are_days or re.search(_NAME_OF_A_DATE, name)))
 
 
 def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
@@ -44,7 +53,11 @@ def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
     if distinct < 2:
         return "one value"
     if values.dtype.kind == "f":
-        return None if is_chosen or not _counts_rows(str(values.name), values) else COUNTER
+        if is_chosen:
+            return None
+        if _numbers_are_dates(str(values.name), values):
+            return "dates"
+        return COUNTER if _counts_rows(str(values.name), values) else None
     if holds_dates(values):
         return "dates"
     written = values[values != ""]

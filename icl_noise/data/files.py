@@ -19,7 +19,7 @@ from typing import IO, NamedTuple
 
 import pandas as pd
 
-from icl_noise.data.cells import is_missing, list_names
+from icl_noise.data.cells import MOST_CLASSES, is_missing, list_names
 from icl_noise.values import BadOption
 
 MAX_BYTES, MAX_CELLS, MAX_ROW_BYTES = 1_000_000_000, 100_000_000, 10_000_000
@@ -82,14 +82,15 @@ def from_frame(frame: pd.DataFrame) -> Sheet:
 
 
 def _find_header(grid: pd.DataFrame, label: str) -> int:
-    """Return the first row that names the label and another column, so that titles are skipped.
+    """Return the first full row that names the label, so that titles are skipped.
 
-    If there is none, the first of the fullest rows stands in, for the message that follows.
+    One name may be blank, as a saved index's is. If no row names the label, another stands in, for
+    the message that follows.
     """
     rows = [list(map(plain_name, row)) for row in grid.head(_HEADER_ROWS).fillna("").to_numpy()]
     filled = [sum(map(bool, row)) for row in rows]
-    with_label = (i for i, row in enumerate(rows) if label in row and filled[i] > 1)
-    return next(with_label, filled.index(max(filled)))
+    full = max(2, max(filled) - 1)
+    return max(range(len(rows)), key=lambda i: (label in rows[i], min(filled[i], full)))
 
 
 def _under_header(grid: pd.DataFrame, header: int) -> Sheet:
@@ -120,24 +121,36 @@ def _decode(file: File) -> str:
 
 
 def _separator_beside(label: str, text: str) -> str | None:
-    """DuckDB would choose the commonest mark, which may be a decimal comma."""
-    name, mark = '[ "]*' + r"\s+".join(map(re.escape, label.split())) + '[ "]*', "([,;|\t])"
+    """DuckDB would choose the commonest mark, which may be a decimal comma.
+
+    A comma before a space is not taken for the separator, since a title may have one.
+    """
+    name = '[ "]*' + r"\s+".join(map(re.escape, label.split())) + '[ "]*'
+    mark = "(,(?! )|[;|\t])"
     match = re.search(f"(?im)^{name}{mark}|{mark}{name}(?:\\2|$)", text[:MAX_ROW_BYTES])
     return match[1] or match[2] if match else None
 
 
-def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str) -> None:
+def _mention_open_quote(text: str) -> str:
+    """If a quote stays open, DuckDB reads all quotes as text, so other rows seem to be bad."""
+    if text.count('"') % 2 == 0:
+        return ""
+    line = next(i for i, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
+    return f". A quote never closes, in line {line} or later"
+
+
+def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str, text: str) -> None:
     """A cell too many or too few may have moved the others. A note has no label, and may stay."""
     names = cells.columns
     is_long = lines.iloc[:, len(names) :].fillna("").ne("").any(axis=1)
-    has_label = cells[[label]].ne("").any(axis=1)
-    is_short = has_label & lines.iloc[:, max(i for i, name in enumerate(names) if name)].isna()
+    has_label = cells[[label]].ne("").any(axis=1).to_numpy()
+    is_short = lines.iloc[:, max(i for i, name in enumerate(names) if name)].isna() & has_label
     for is_ragged, how in ((is_long, "more"), (is_short, "fewer")):
         if is_ragged.any():
             raise ValueError(
                 f"has {how} cells in row {is_ragged.argmax() + 1} under the header than the "
-                "header has names. Quote a cell that holds the separator or a line break, and "
-                "close every quote"
+                "header has names. Quote a cell that holds the separator or a line break"
+                + _mention_open_quote(text)
             )
 
 
@@ -150,16 +163,17 @@ def _refuse_swallowed_rows(cells: pd.DataFrame, label: str, separator: str) -> N
         fields = [field.strip() for field in line.split(separator)]
         if len(fields) != cells.shape[1]:
             return False
-        return fields[place] in labels or fields[place].replace(".", "").lstrip("-").isdigit()
+        is_a_number = fields[place].replace(".", "").lstrip("-").isdigit()
+        return fields[place] in labels or (is_a_number and len(labels) > MOST_CLASSES)
 
-    for _, column in cells.items():
-        for row in column.index[column.str.contains("\n", regex=False)]:
-            lines = column[row].split("\n")
-            if sum(map(is_a_row, lines)) >= max(2, len(lines) - 2):
-                raise ValueError(
-                    f"has a quote in row {row + 1} under the header that seems to "
-                    f"swallow the next {len(lines) - 1} rows. Close it, or save the file as Parquet"
-                )
+    has_break = cells.apply(lambda column: column.str.contains("\n", regex=False)).any(axis=1)
+    for row in cells.index[has_break]:
+        lines = separator.join(cells.loc[row]).split("\n")
+        if sum(map(is_a_row, lines)) > len(lines) / 2:
+            raise ValueError(
+                f"has a quote in row {row + 1} under the header that seems to join "
+                f"{len(lines)} rows. Close it, or save the file as Parquet"
+            )
 
 
 def _read_csv(file: File, label: str) -> Sheet:
@@ -185,8 +199,8 @@ def _read_csv(file: File, label: str) -> Sheet:
             ).to_arrow_table()
     except duckdb.Error as error:
         raise ValueError(
-            "should be CSV with one separator, matching quotes, and rows of at most "
-            f"{MAX_ROW_BYTES:,} bytes ({_first_line(error)})"
+            "should be CSV with matching quotes, no more separators in a row than in the header, "
+            f"and rows of at most {MAX_ROW_BYTES:,} bytes ({_first_line(error)})"
         ) from error
     grid = grid.to_pandas().apply(lambda cells: cells.str.replace(_APOSTROPHE, "'"))
     if grid.empty:
@@ -194,8 +208,10 @@ def _read_csv(file: File, label: str) -> Sheet:
     header = _find_header(grid, label)
     width = grid.iloc[header].count()
     sheet = _under_header(grid.iloc[:, :width], header)
+    if f'"{label}"' in sheet.cells:
+        raise ValueError("has quotes that do not match" + _mention_open_quote(text))
     if label in sheet.cells:
-        _refuse_ragged_rows(grid.iloc[header + 1 :].reset_index(drop=True), sheet.cells, label)
+        _refuse_ragged_rows(grid.iloc[header + 1 :], sheet.cells, label, text)
         _refuse_swallowed_rows(sheet.cells, label, separator or ",")
     return sheet
 

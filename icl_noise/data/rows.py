@@ -11,9 +11,11 @@ from icl_noise.data.files import plain_name
 
 Repeats = Literal["drop", "keep"]
 
-_SUMMARY = r"((sub|grand ?)?totals?|sum|average|avg|mean|median)\W?"
-_SUMMARY_ROWS = 4
-"""Totals and averages are looked for among this many last rows."""
+_SUBTOTAL = r"(?i:sub.?total)(\W+\w*)?"
+_SUMMARY = r"(?i:(grand ?)?totals?|sum|average|avg|mean|median|overall)\W?(\(.*\))?"
+_STATISTIC = r"(?i:count|n|min|minimum|max|maximum|sd|std?\W*(dev)?|\d\d%)\W?"
+_SUMMARY_ROWS, _UNNAMED_ROWS = 10, 4
+"""Averages are looked for among this many last rows, by their names and by their values."""
 _FEW_REPEATS = 0.05
 
 
@@ -30,12 +32,20 @@ def drop_rows(
 
 
 def _named_summaries(text: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark the last rows that have a word such as Total, unless other rows have that word too."""
+    """Mark subtotals, and a first or last row such as Mean with its neighbours such as Max.
+
+    A word that several rows have is a category, unless it is Subtotal.
+    """
     is_summary = pd.Series(False, index=text.index)
+    at_ends = text.index[:1].union(text.index[-_SUMMARY_ROWS:])
     for _, cells in text.items():
-        last = cells.tail(_SUMMARY_ROWS)
-        for row in last.index[last.str.lower().str.fullmatch(_SUMMARY)]:
-            is_summary.loc[[row]] |= (cells == cells[row]).sum() == 1
+        is_summary |= cells.str.fullmatch(_SUBTOTAL)
+        # Excel calls the subtotal of North "North Total".
+        totals = cells[cells.str.endswith(" Total")].drop_duplicates(keep=False)
+        is_summary.loc[totals.index[totals.str.removesuffix(" Total").isin(cells.unique())]] = True
+        words = cells[~cells.duplicated(keep=False) & cells.index.isin(at_ends)]
+        if words.str.fullmatch(_SUMMARY).any():
+            is_summary.loc[words.index[words.str.fullmatch(f"({_SUMMARY}|{_STATISTIC})")]] = True
     return is_summary
 
 
@@ -55,19 +65,21 @@ def labelled_rows(cells: pd.DataFrame, label: str, notes: list[str]) -> pd.DataF
     return drop_rows(cells, is_missing(cells[label]), "without a label", notes)
 
 
-def _is_summary(values: pd.Series, above: pd.DataFrame) -> bool:
-    """Return whether most of `values` are sums or means of the rows above, up to rounding."""
-    is_alone = values.count() == 1 < len(values)  # as where only the label is totalled
+def _is_summary(values: pd.Series, above: pd.DataFrame, label: str) -> bool:
+    """Return whether the label is the sum of those above, or most values are sums or means."""
+    is_alone = values.count() == 1 < len(values)  # as where only the label is averaged
     is_sum = (values - above.sum()).abs() < 0.001 * values.abs()
     is_mean = (values - above.mean()).abs() < (0.1 if is_alone else 0.005) * above.std()
+    if is_sum.get(label) and abs(values[label]) > 2 * above[label].abs().max():
+        return True
     return bool((is_sum | is_mean).sum() >= (1 if is_alone else max(2, values.count() / 2)))
 
 
-def unnamed_summaries(numbers: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark the first of the last rows that sums or averages most columns, and all after it."""
+def unnamed_summaries(numbers: pd.DataFrame, label: str) -> "pd.Series[bool]":
+    """Mark the first of the last rows that sums or averages those above, and all after it."""
     is_summary = pd.Series(False, index=numbers.index)
-    for row in range(max(3, len(numbers) - _SUMMARY_ROWS), len(numbers)):
-        if _is_summary(numbers.iloc[row], numbers.iloc[:row]):
+    for row in range(max(3, len(numbers) - _UNNAMED_ROWS), len(numbers)):
+        if _is_summary(numbers.iloc[row], numbers.iloc[:row], label):
             is_summary.iloc[row:] = True
     return is_summary
 

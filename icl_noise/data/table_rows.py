@@ -64,7 +64,7 @@ def _parse_columns(
 def _kind_of(values: pd.Series) -> Kind:
     if values.dtype.kind != "f" or (count := values.nunique()) <= 2:
         return "classes"
-    is_few = count <= MOST_CLASSES and values.max() <= 2 * count
+    is_few = count <= MOST_CLASSES and (values.max() <= 2 * count or 2 * count <= len(values))
     if is_few and values.min() in (-1, 0, 1) and (values == values.round()).all():
         raise ValueError(
             f"has {count} whole numbers from {values.min():g} to {values.max():g} as its label "
@@ -136,7 +136,7 @@ def read_table(source: Source) -> Rows:
     parsed = _parse_columns(cells, names, label, source)
     for name in parsed.select_dtypes("float").columns:
         parsed[name] = parsed[name].fillna(np.nan) + 0.0  # one NaN and one zero: bits are hashed
-    is_summary = unnamed_summaries(parsed.select_dtypes("float"))
+    is_summary = unnamed_summaries(parsed.select_dtypes("float"), label)
     parsed = drop_rows(parsed, is_summary, "of totals or averages", notes)
     inputs = _choose_inputs(parsed, label, source, unused)
 

@@ -28,6 +28,8 @@ def with_column(cells, name="b"):
         "sep=|\n" + PLAIN.replace(",", "|"),
         "My data, 2024\n\n" + PLAIN + "\nSource: a survey\n",
         "Label,,\n,,\n" + PLAIN,
+        "Label, by town\n" + FRAME.to_csv(sep="\t"),
+        "Target,label,,\n" + FRAME.to_csv(),
         PLAIN + HEADER + BODY,
         PLAIN + "10,9,20.5\n",
         PLAIN + "2.5,2.25,5.13\n10,9,20.5\n",
@@ -35,7 +37,12 @@ def with_column(cells, name="b"):
         PLAIN + ",,20.5\n",
         PLAIN + ",,5.1\n",
         with_column([1042, 7730, 90211, 90587], "CustomerID"),
-        PLAIN + "9,9,NA\n8,8,\n",
+        PLAIN + "9,9,NA\n8,8,\n7,7,.\n6,6,#NUM!\n",
+        PLAIN + "7,7,20.5\n",
+        PLAIN + "Min,0.5,1\nMean (n=4),2,5\nSD,2,4\n25%,1,2\nMax,4.5,9.5\n",
+        HEADER + "Total,9,20.5\n" + BODY.replace("\n", "\nSubtotal,8,8\n", 2),
+        with_column(["#1", "#2", "#3", "#4"], "order"),
+        with_column([20240131, 20231201, 20240131, 20220704], "sale date"),
         FRAME[::-1].to_csv(),
         FRAME.assign(**{"Unnamed: 0": range(4), "Row ID": [9, 3, 50, 7], "same": 1}).to_csv(),
         with_column(["1 Jan 2020", "1 Jan 2020", "2.1.2020", "2.1.2020"], "day"),
@@ -124,7 +131,11 @@ def test_thousands_marks_are_read_once_something_settles_them(saved, cells, deci
         ("a;label\n1.309;3\n855;50\n", {}, "'1.309' in row 1 .* thousands or .* task.decimal="),
         ('a,label\n"1,309",3\n855,50\n', {}, "'1,309' in row 1 .* thousands or"),
         ('a,label\n"1,309",3\n855,50\n', {"decimal": "comma"}, "Set task.decimal=point"),
-        ("a;label\n1.309;3.5\n855;50\n", {}, "Set task.decimal=comma"),
+        ("a;label\n1.309;3.5\n85;50\n", {}, "'1.309' in row 1 .* thousands or"),
+        ("a;label\n1.309;3\n855;50\n", {"decimal": "point"}, "Set task.decimal=comma"),
+        ('"a","label"\n"x",1\n"y,2\n"x",3\n', {}, "quote never closes, in line 3"),
+        ('a,label\n"x, y",1\n"y, z,2\n"x, y",3\n', {}, "quote never closes, in line 3"),
+        ('a,label\n1.5,no\n2.5,"no\n3.5,yes\n', {}, "spelt in several ways"),
         (PLAIN, {"decimal": "comma"}, "'2.5' in row 1"),
         (with_column(["1.5", "2.5", "3,5", "4"]), {}, "'3,5' in row 3"),
         (with_column(["1%", "2%", "0.03", "0"]), {}, "'0.03' in row 3 .* percentages"),
@@ -136,6 +147,7 @@ def test_thousands_marks_are_read_once_something_settles_them(saved, cells, deci
             "no column 'y'; set task.label. Its header names 'a', 'b', 'label'",
         ),
         (PLAIN, {"columns": ["a", "label"]}, "leave that out"),
+        (PLAIN + "1,2,3,\n", {}, "no more separators in a row than in the header"),
         (PLAIN + "1,2,3,4\n", {}, "more cells in row 5"),
         (PLAIN + "1,2\n", {"label": "b"}, "fewer cells in row 5"),
         (PLAIN.encode("utf-16"), {}, "Save it again as UTF-8"),
@@ -197,12 +209,14 @@ def test_no_quote_swallows_rows(saved, written, meant):
 
 
 @pytest.mark.parametrize("separator", ",\t")
-def test_rows_between_two_stray_quotes_are_named(saved, separator):
-    texts = TEXTS.text.replace({"note 2": '"never closed', "note 6": 'a disk of 5"'})
+@pytest.mark.parametrize("last", [3, 6])
+def test_rows_between_two_stray_quotes_are_named(saved, separator, last):
+    texts = TEXTS.text.replace({"note 2": '"never closed', f"note {last}": 'a disk of 5"'})
     lines = "".join(f"{text}{separator}{i % 2}\n" for i, text in enumerate(texts))
-    with pytest.raises(ValueError, match=r"in row 3 .* swallow the next 4 rows"):
+    with pytest.raises(ValueError, match=f"in row 3 .* join {last - 1} rows"):
         Text(path=saved(f"text{separator}label\n{lines}"))
     poem = TEXTS.replace("note 2", separator.join(["so", "much\ndepends", "upon\na", "barrow"]))
+    poem.loc[5, "text"] = f"3 March{separator}2020\nA good day"
     assert Text(path=saved(poem.to_csv(sep=separator, index=False))).rows == 8
 
 
@@ -218,6 +232,8 @@ def test_a_quote_counts_however_late_it_comes(saved):
         (["1", "1.0", " 1", "10", "2", "-0.0"], ("0", "1", "2", "10"), 6),
         (["grade 10", "grade 2", "5", "grade 2"], ("5", "grade 2", "grade 10"), 4),
         (["TRUE", "False", "true"], ("false", "true"), 3),
+        (["True", "1", "FALSE", "0.0"], ("0", "1"), 4),
+        (["1", "True", "FALSE", "0.0"], ("0", "1"), 4),
     ],
 )
 def test_tables_and_texts_have_one_rule_for_classes(saved, labels, classes, rows):
@@ -225,6 +241,14 @@ def test_tables_and_texts_have_one_rule_for_classes(saved, labels, classes, rows
     path = saved(pd.DataFrame({"text": [f"t{x}" for x in numbers], "x": numbers, "label": labels}))
     for task in (Text(path=path), Table(path=path, kind="classes")):
         assert (task.data.classes, task.rows) == (classes, rows)
+
+
+def test_a_groups_total_is_left_out_and_a_name_with_that_word_is_not():
+    shops = ["North", "Total", "Colgate Total", "North", "North Total", *["South", "Max"] * 6]
+    values = np.random.default_rng(0).standard_normal((len(shops), 2))
+    frame = pd.DataFrame(values, columns=["x", "label"]).assign(shop=shops)
+    table = Table(path=frame)
+    assert (table.rows, table.contents) == (16, Table(path=frame.drop(4)).contents)
 
 
 def test_texts_lose_copies_and_a_last_row_of_totals(saved):

@@ -83,6 +83,8 @@ RANDOM = np.random.default_rng(0)
         (np.arange(200), False),
         (RANDOM.permutation(200) * 10 + 5000, False),
         (RANDOM.permutation(900)[:200], False),
+        (np.r_[1000:1100, 200_000:200_100], False),
+        (np.r_[1:200, 99_999], False),
         (RANDOM.integers(0, 900, 200), True),
         (RANDOM.integers(0, 5, 200), True),
         (np.sort(RANDOM.integers(0, 10**6, 200)), True),
@@ -95,10 +97,20 @@ def test_a_row_counter_is_no_input_unless_it_is_named(values, is_input):
     assert Table(path=frame.set_index("n"), columns=["x0", "x1", "n"]).width == 3
 
 
+def test_bins_and_numbered_names_are_categories_and_dates_in_json_are_not(saved):
+    frame = linear(60).assign(shop=["Market 10", "Market 11", "Max"] * 20)
+    assert Table(path=frame.assign(band=pd.qcut(frame.x0, 4))).width == 2 + 3 + 4
+    days = pd.date_range("2020", periods=9).as_unit("ms").astype("int64")
+    lines = frame.round(3).assign(sold=np.resize(days, 60)).to_json(orient="records", lines=True)
+    assert Table(path=saved(lines, "a.jsonl")).describe()[-1] == "left out: 'sold' (dates)"
+
+
 def test_a_few_whole_numbers_may_be_classes_or_not():
     frame = linear(30).assign(label=[1, 2, 3] * 10)
     with pytest.raises(ValueError, match=r"3 whole numbers from 1 to 3 .* task\.kind=classes"):
         Table(path=frame)
+    with pytest.raises(ValueError, match="3 whole numbers from 0 to 9"):
+        Table(path=frame.assign(label=[0, 1, 9] * 10))
     classes, number = (Table(path=frame, kind=kind) for kind in ("classes", "number"))
     assert (classes.classes, number.classes) == (3, 0)
     np.testing.assert_allclose(number.data.labels, scale(classes.data.labels))
