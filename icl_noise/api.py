@@ -18,9 +18,9 @@ from icl_noise.config.command import Command
 from icl_noise.config.composer import Composer
 from icl_noise.config.conflicts import (
     can_be_tested_on,
-    label_problems,
-    noise_problems,
-    why_rows_were_seen,
+    check_class_labels,
+    check_noise,
+    explain_seen_rows,
 )
 from icl_noise.config.files import ConfigFiles, add_to_import_path
 from icl_noise.config.overrides import format_value, get_key
@@ -193,7 +193,7 @@ class Model(PerCell):
     _tables_trained_on: Callable[[], Iterable[Table]] = field(default=tuple, repr=False)
 
     def for_cell(self, cell: EvalSpec) -> "Model":
-        if why := why_rows_were_seen(cell.task, self._tables_trained_on()):
+        if why := explain_seen_rows(cell.task, self._tables_trained_on()):
             raise UserError(f"the prompts' table {why}")
         return replace(self, _network=self._network.for_cell(cell))
 
@@ -335,8 +335,8 @@ def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
     if cell.prompts * cell.points * cell.task.dim > MAX_VALUES:
         raise UserError(f"prompts times points times dim should be at most {MAX_VALUES:,}")
     if noise := cell.noise:
-        bad = noise_problems(("noise", "sigma"), noise, cell.sigma, cell.points)
-        if bad := bad or label_problems("noise", cell.task, noise, cell.sigma, cell.points):
+        bad = check_noise(("noise", "sigma"), noise, cell.sigma, cell.points)
+        if bad := bad or check_class_labels("noise", cell.task, noise, cell.sigma, cell.points):
             raise UserError(bad[0])
         if cell.target == "noisy" and (noise.is_aimed or has_separate_queries(cell.inputs)):
             raise UserError("target: with this noise and these inputs a query has no noisy label")

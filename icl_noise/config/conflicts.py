@@ -1,4 +1,7 @@
-"""What is wrong with a config whose values are each fine alone."""
+"""Find the conflicts between a config's values, each of which is valid alone.
+
+Each `check_` function gives a line for each conflict, which starts with the key to change.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +30,7 @@ from icl_noise.training.targets import check_target
 MAX_ERRORS = 500_000_000
 
 
-def noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
+def check_noise(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
     noise_key, sigma_key = keys
     if sigma > noise.max_sigma:
         return [f"{sigma_key}={sigma:g}: {noise.name} allows at most {noise.max_sigma:.6g}"]
@@ -39,11 +42,11 @@ def noise_problems(keys: tuple[str, str], noise: Noise, sigma: float, points: in
     return []
 
 
-def highest_threshold(config: Config) -> float:
+def get_highest_threshold(config: Config) -> float:
     return min(config.threshold.high, config.test_noise.max_sigma)
 
 
-def _baseline_problems(config: Config) -> Iterator[str]:
+def _check_baselines(config: Config) -> Iterator[str]:
     chosen = {baseline: key for key, baseline in config.baseline.items() if baseline is not None}
     for baseline, key in chosen.items():
         ks = baseline.ks if isinstance(baseline, WithKs) else None
@@ -59,13 +62,13 @@ def _baseline_problems(config: Config) -> Iterator[str]:
 
 
 def can_be_tested_on(trained: Task, tested: Task) -> bool:
-    """A model of numbers may regress on a table's two classes, as -1 and 1."""
+    """Return whether the tasks' labels agree. A table's two classes also pass as -1 and 1."""
     if isinstance(tested, FromFile) and tested.prediction_shape:
         return False
     return trained.classifies == tested.classifies or (tested.classifies and type(tested) is Table)
 
 
-def _text_problems(config: Config) -> Iterator[str]:
+def _check_text(config: Config) -> Iterator[str]:
     if config.trains:
         yield "task=text: needs a language model, such as model=smollm2_360m, or model=none"
     for key, baseline in config.baseline.items():
@@ -76,7 +79,7 @@ def _text_problems(config: Config) -> Iterator[str]:
         yield "task=text: has neither test_noise=worst_case nor the criterion beats_baselines"
 
 
-def _several_classes_problems(config: Config, table: Table) -> Iterator[str]:
+def _check_several_classes(config: Config, table: Table) -> Iterator[str]:
     has = f"the table's label has {table.classes} classes"
     if config.trains or config.language_model:
         model = config.language_model.name if config.language_model else config.model.label
@@ -89,7 +92,7 @@ def _several_classes_problems(config: Config, table: Table) -> Iterator[str]:
         yield f"test_noise=worst_case: is for numbers or two classes, and {has}"
 
 
-def why_rows_were_seen(tested: Task, trained_on: Iterable[Table]) -> str | None:
+def explain_seen_rows(tested: Task, trained_on: Iterable[Table]) -> str | None:
     """Say why a test may use a model's training rows. `trained_on` is read only for a table."""
     if isinstance(tested, Table):
         for table in trained_on:
@@ -98,13 +101,13 @@ def why_rows_were_seen(tested: Task, trained_on: Iterable[Table]) -> str | None:
     return None
 
 
-def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
-    """No prompt can be drawn until these are solved."""
+def _check_data_files(config: Config, train: TrainSpec | None) -> Iterator[str]:
+    """Check the tasks that come from files. No prompt can be drawn until they pass."""
     task, tested = config.task, config.test_task
     if isinstance(task, Text) or isinstance(tested, Text):
-        yield from _text_problems(config)
+        yield from _check_text(config)
     elif several := [t for t in (task, tested) if isinstance(t, Table) and t.prediction_shape]:
-        yield from _several_classes_problems(config, several[-1])
+        yield from _check_several_classes(config, several[-1])
     elif train and isinstance(task, Table) and (why := task.why_too_few(train.points, Split.TRAIN)):
         yield f"task=table: {why}"
     if isinstance(tested, FromFile) and (why := tested.why_too_few(config.eval.points, Split.TEST)):
@@ -113,11 +116,11 @@ def _file_problems(config: Config, train: TrainSpec | None) -> Iterator[str]:
         yield f"test_task: has {tested.dim} inputs and task {task.dim}; set task.dim to the larger"
     if train:
         trained_on = tables_trained_on(task, train.as_json(), Path(config.store))
-        if why := why_rows_were_seen(tested, trained_on):
+        if why := explain_seen_rows(tested, trained_on):
             yield f"{'task' if tested == task else 'test_task'}=table: {why}"
 
 
-def ks_problems(config: Config, tested: ChoosesKs, key: str) -> Iterator[str]:
+def check_ks(config: Config, tested: ChoosesKs, key: str) -> Iterator[str]:
     """Yield what is wrong with the ks of a defence or an estimator, which `key` sets."""
     last = config.eval.points - 1
     if isinstance(tested.ks, tuple) and tested.ks[-1] > last:
@@ -128,17 +131,17 @@ def ks_problems(config: Config, tested: ChoosesKs, key: str) -> Iterator[str]:
         yield f"threshold.criteria: reads the error at every k, so {tested.name} needs {key}=all"
 
 
-def _defence_problems(config: Config) -> Iterator[str]:
+def _check_defence(config: Config) -> Iterator[str]:
     if (defence := config.defence) is None:
         return
     if not config.has_model:
         yield f"defence={defence.name}: wraps a model, and this job has model=none"
-    yield from ks_problems(config, defence, "defence.ks" if config.eval.ks is None else "eval.ks")
+    yield from check_ks(config, defence, "defence.ks" if config.eval.ks is None else "eval.ks")
     if "attention" in config.measurements:
         yield "measurements=attention: looks into one pass, and a defence makes several"
 
 
-def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
+def _check_training(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
     test, noise = config.eval, train.noise
     if isinstance(noise, Positional) and noise.where != "first":
         yield (
@@ -199,8 +202,8 @@ def _training_problems(config: Config, train: TrainSpec, can_draw: bool) -> Iter
         )
 
 
-def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
-    """A class must stay a class."""
+def check_class_labels(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
+    """Check that the noise turns a class into a class."""
     if (classes := task.class_labels) is None or not sigma:
         return []
     if noise.victim:
@@ -216,7 +219,7 @@ def label_problems(key: str, task: Task, noise: Noise, sigma: float, points: int
     return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
 
 
-def _test_problems(config: Config) -> Iterator[str]:
+def _check_test(config: Config) -> Iterator[str]:
     test, noise, is_noisy = config.eval, config.test_noise, any(config.sigma_test)
     if (
         test.target == "noisy"
@@ -239,11 +242,11 @@ def _test_problems(config: Config) -> Iterator[str]:
             ):
                 yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
     for kind in config.measurements:
-        if why := _why_not_measured(kind, config):
+        if why := _explain_unfit_probe(kind, config):
             yield f"measurements={kind}: {why}"
 
 
-def _why_not_measured(kind: ProbeKind, config: Config) -> str | None:
+def _explain_unfit_probe(kind: ProbeKind, config: Config) -> str | None:
     task, architecture = config.test_task, config.architecture
     if kind in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
         return "follows corrupted labels, so leave 0 out of sigma_test"
@@ -257,9 +260,9 @@ def _why_not_measured(kind: ProbeKind, config: Config) -> str | None:
     return None
 
 
-def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
+def check_config(config: Config, train: TrainSpec | None) -> list[str]:
     test = config.eval
-    if problems := list(_file_problems(config, train)):
+    if problems := list(_check_data_files(config, train)):
         return problems
     noises = [
         (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
@@ -270,14 +273,14 @@ def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
             0, (("noise", "sigma_train"), config.noise, train.sigma, train.task, train.points)
         )
     if config.threshold.criteria:
-        low, high = config.threshold.low, highest_threshold(config)
+        low, high = config.threshold.low, get_highest_threshold(config)
         if low >= high:
             problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
         keys = ("test_noise", "threshold.high")
         uses.append((keys, config.test_noise, high, config.test_task, test.points))
     for keys, noise, sigma, task, points in uses:
-        found = noise_problems(keys, noise, sigma, points)
-        problems += found or label_problems(keys[0], task, noise, sigma, points)
+        faults = check_noise(keys, noise, sigma, points)
+        problems += faults or check_class_labels(keys[0], task, noise, sigma, points)
     for task, key in {config.test_task: "test_task", config.task: "task"}.items():
         if why := why_wrong_unit(task, test.points):
             problems.append(f"{key}={task.name}: {why}")
@@ -285,20 +288,20 @@ def config_problems(config: Config, train: TrainSpec | None) -> list[str]:
         problems.append(
             f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
         )
-    problems += [*_baseline_problems(config), *_defence_problems(config), *_test_problems(config)]
-    return problems + list(_training_problems(config, train, not problems) if train else ())
+    problems += [*_check_baselines(config), *_check_defence(config), *_check_test(config)]
+    return problems + list(_check_training(config, train, not problems) if train else ())
 
 
-def tail_problems(
+def check_tails(
     config: Config, cells: Sequence[EvalSpec], thresholds: Sequence[ThresholdSpec]
 ) -> Iterator[str]:
-    """These rest on means, and under a noise of infinite variance the means do not exist."""
+    """Check that nothing needs a mean under a noise of infinite variance, where none exists."""
     reason = f"has no meaning under {config.test_noise.name} noise, whose variance is infinite"
     for spec in thresholds:
         has_no_mean = spec.criterion == "beats_baselines" or spec.target == "noisy"
         has_no_mean |= config.estimator is not None  # unlike a network's, its output is unbounded
         if has_no_mean and spec.cell(spec.high).infinite_variance:
-            against = " against the noisy label" * (spec.target == "noisy")
+            against = " against the noisy label" if spec.target == "noisy" else ""
             yield f"threshold.criteria={spec.criterion}: its mean error{against} {reason}"
     if "shrinkage" in config.measurements and any(cell.infinite_variance for cell in cells):
         yield f"test_noise: the mean distance from ridge {reason}"

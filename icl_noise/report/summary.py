@@ -341,15 +341,6 @@ def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 
 
-def final_error(job: JobRecord, store: Store) -> float:
-    """Average the model's error, or else the first baseline's, over `sigma_test` at the last k."""
-    cells = list(job.cells(store))
-    rows = read_cells([pair for pair in cells if pair[0] == cells[0][0]])
-    last = rows[rows.k == rows.k.max()]
-    medians = bool((last.heavy_tails | ~last.finite_mean).any())
-    return float(statistics.substitute_medians(last, medians).error.mean())
-
-
 def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
     """Return the least clean error at k = d on the paper's task, if it is surely large."""
     rows = read_cells(

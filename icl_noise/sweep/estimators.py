@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from icl_noise.config.conflicts import ks_problems
+from icl_noise.config.conflicts import check_ks
 from icl_noise.config.schema import Config
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import EvalSpec
@@ -40,6 +40,6 @@ def estimator_problems(
     if any(baseline and baseline.name == estimator.name for baseline in config.baseline.values()):
         yield f"model.name={estimator.name}: a baseline has this name too; choose another"
     if not config.defence:  # a defence chooses its own ks
-        yield from ks_problems(config, estimator, "eval.ks")
+        yield from check_ks(config, estimator, "eval.ks")
     if "attention" in config.measurements:
         yield "measurements=attention: an estimator does not show its attention"

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from icl_noise.config.conflicts import config_problems, highest_threshold, tail_problems
+from icl_noise.config.conflicts import check_config, check_tails, get_highest_threshold
 from icl_noise.config.experiments import Experiment
 from icl_noise.config.schema import Config
 from icl_noise.data import Gaussian, Task
@@ -133,7 +133,7 @@ class Job:
     def from_config(cls, config: Config, choices: Mapping[str, Any]) -> Self:
         """Build the job, or raise `UserError` with a line for each conflict in its config."""
         train = _make_train_spec(config) if config.trains else None
-        if problems := config_problems(config, train):
+        if problems := check_config(config, train):
             raise UserError("\n".join(problems))
         model: Subject | None = _make_network_subject(config, train, choices) if train else None
         if config.language_model:
@@ -153,12 +153,12 @@ class Job:
         test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
         cells = tuple(EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test)))
-        low, high = config.threshold.low, highest_threshold(config)
+        low, high = config.threshold.low, get_highest_threshold(config)
         thresholds = tuple(
             ThresholdSpec(criterion=criterion, low=low, high=high, **test)
             for criterion in dict.fromkeys(config.threshold.criteria)
         )
-        problems = list(tail_problems(config, cells, thresholds))
+        problems = list(check_tails(config, cells, thresholds))
         if isinstance(model, EstimatorSubject):
             problems += estimator_problems(model, config, cells)
         if problems:

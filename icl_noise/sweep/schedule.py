@@ -59,9 +59,8 @@ def _list_memory_limits() -> Iterator[tuple[float, float]]:
         available = 1024 * _parse_number(_read_or_empty(_ROOT / "proc/meminfo"), "MemAvailable:")
         yield physical, min(physical, available)
     for folder in _list_cgroups("memory"):
-        limit = min(
-            _parse_number(_read_or_empty(folder / f"memory.{n}")) for n in ("max", "limit_in_bytes")
-        )
+        files = (folder / "memory.max", folder / "memory.limit_in_bytes")
+        limit = min(_parse_number(_read_or_empty(path)) for path in files)
         used = _parse_number(_read_or_empty(folder / "memory.stat"), "(?:anon|total_rss) ")
         yield limit, limit - (used if used < math.inf else 0)
 
@@ -113,11 +112,8 @@ def _estimate_peak_memory(config: Config, on_gpu: bool) -> float:
     """Return a generous estimate of a worker's bytes."""
     errors = 8 * config.eval.prompts * config.eval.points * len(config.sigma_test)
     testing = 4 * _size_test_block(config)[1] + errors
-    return (
-        _BYTES_OF_A_WORKER
-        + _STEP_OVER_ITS_BOUND * _estimate_step_bytes(config, not on_gpu)
-        + testing
-    )
+    training = _STEP_OVER_ITS_BOUND * _estimate_step_bytes(config, on_cpu=not on_gpu)
+    return _BYTES_OF_A_WORKER + training + testing
 
 
 def check_memory(config: Config, memory: float) -> Iterator[str]:

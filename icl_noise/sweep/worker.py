@@ -191,6 +191,8 @@ def _log_to(handler: logging.Handler) -> Iterator[None]:
     """Send the package's log to `handler`, and none of it to the handlers of the caller."""
     logger = logging.getLogger("icl_noise")
     level, propagate = logger.level, logger.propagate
+    # On a full disk or a closed pipe, every line would otherwise print a traceback.
+    handler.handleError = lambda record: None  # type: ignore[method-assign]
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
@@ -204,18 +206,13 @@ def _log_to(handler: logging.Handler) -> Iterator[None]:
             handler.close()
 
 
-class _LogFile(logging.FileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:
-        """Drop the line. On a full disk, every line would otherwise print a traceback."""
-
-
 def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
     """Run a saved job with its logs and its W&B run. Return a line if it fails, and else ""."""
     settings, folder = launch.load_job(number), launch.get_job_folder(number)
     title, log_file = f"job {number} of {launch.jobs}", folder / "train.log"
     shown = " ".join(o for o in settings.overrides if not o.startswith(("store=", "hydra")))
     console = logging.StreamHandler(sys.stdout)
-    with _log_to(console), _log_to(_LogFile(log_file, encoding="utf-8")):
+    with _log_to(console), _log_to(logging.FileHandler(log_file, encoding="utf-8")):
         log.info("%s: %s", title, shown := shown or "the defaults")
         if launch.joblib_parent:  # jobs side by side share a terminal
             console.setFormatter(logging.Formatter(f"job {number}: %(message)s"))

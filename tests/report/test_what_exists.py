@@ -116,7 +116,6 @@ def test_the_closing_table_marks_the_median_and_never_stars_it(spiking):
     assert table.best[table.best].index.tolist() == ["ridge"]
     lines = summary.format_summary(record.jobs, store).splitlines()
     assert [line.split("  ")[0] for line in lines if "(median)" in line] == ["least squares"]
-    assert summary.final_error(record.jobs[0], store) < 10
 
 
 def test_wandb_gets_a_median_in_the_place_of_an_infinite_mean(spiking):
