@@ -11,6 +11,7 @@ from icl_noise.errors import UserError
 _WELL_CONDITIONED = 1e6
 _GAP, _OVERSHOOT, _TO_BOUNDARY = 1e-10, 1e-8, 0.99
 _MAX_STEPS, _MAX_HALVINGS, _FLAT = 200, 30, 1e-14
+_JITTER = 1e-14
 _MAX_NESTEROV_STEPS, _SMALL_GRADIENT = 50_000, 1e-6
 
 
@@ -142,6 +143,8 @@ def _newton_step(
     matrix, wanted = weighted @ design, weighted @ force[..., None]
     matrix[:, -1, -1] += 1 / ratios[:, -1]
     matrix[:, range(rank), range(rank)] += ~basis.any(axis=1)
+    # A category with two rows may have no one best fit, which would leave the matrix singular.
+    matrix[:, range(rank), range(rank)] *= 1 + _JITTER
     wanted += np.concatenate([basis.mT @ a[..., None], overshoot[..., None]], axis=1)
     solution = np.linalg.solve(matrix, wanted)
     da = (force - (design @ solution)[..., 0]) / stiffness

@@ -18,6 +18,7 @@ from icl_noise.predictors import (
     Sklearn,
 )
 from icl_noise.predictors.baselines import PENALTIES
+from icl_noise.predictors.solvers import Spectrum, robust_fit
 
 ROBUST = [RidgeCV(ks="all"), Huber(ks="all"), LeastAbsoluteDeviations(ks="all")]
 
@@ -124,3 +125,16 @@ def test_a_random_regressor_gives_the_same_numbers_twice():
 def test_what_is_no_regressor_is_refused():
     with pytest.raises(ValueError, match="should have a scikit-learn regressor"):
         Sklearn(estimator={"_target_": "sklearn.decomposition.PCA"})
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 1.35])
+def test_a_robust_fit_copes_with_rare_categories(epsilon):
+    rng = np.random.default_rng(2)
+    categories = np.eye(4)[rng.choice(4, (256, 20), p=[0.1, 0.1, 0.3, 0.5])]
+    xs = np.concatenate([categories, rng.integers(0, 2, (256, 20, 4))], axis=2)
+    ys = np.round(rng.standard_normal((256, 20)))
+    fitted = robust_fit(Spectrum.of(xs, xs[:, 0]).left, ys, epsilon)
+    for x, y, fit in zip(xs[:8], ys, fitted, strict=False):
+        # By duality, this is the least sum of absolute residuals.
+        least = -linprog(-y, A_eq=x.T, b_eq=np.zeros(8), bounds=(-1, 1)).fun
+        assert least - 1e-6 <= np.abs(y - fit).sum() <= least * (1.2 if epsilon > 1 else 1) + 1e-6
