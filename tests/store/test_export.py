@@ -98,7 +98,7 @@ def test_a_rounded_export_is_within_its_stated_error(store, tmp_path):
 
 @pytest.mark.parametrize("step", ["shutil.copytree", "icl_noise.store.export.write_pack"])
 def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise OSError("No space left on device")
 
     export(store, packed := tmp_path / "packed", "--pack")

@@ -114,6 +114,6 @@ def test_a_large_table_is_compact_and_has_the_same_values(monkeypatch):
 def test_a_sweep_is_read_alone(monkeypatch):
     read, read_bytes = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
-    results = load_results(REFERENCE, "influence")
+    results = load_results(REFERENCE, "defences")  # cells of older formats need every sweep
     assert len([path for path in read if path.parent.name == "sweeps"]) == 1
     assert {path.stem for path in read if path.parent.name == "cells"} == set(results.cell_id)

@@ -43,7 +43,7 @@ def test_it_ends_with_the_errors_and_the_next_command(sweep):
         "sigma_train == 0.6 and train_noise == 'uniform' and k == 40"
     )
     table = sweep.out.split("k = 40 (test_noise=uniform)")[1]
-    line = table.split("sigma_train=0.6")[1].splitlines()[0]
+    line = "".join(re.findall(r"sigma_train=0\.6(.*)", table.split("Intervals are")[0]))
     assert re.findall(r"(\S+) [±[]", line) == [
         f"{e:.2f}" for e in rows.sort_values("sigma_test").error
     ]
