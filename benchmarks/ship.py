@@ -1,4 +1,4 @@
-"""Make the last model of some commands, which a store has, the one inside the package.
+"""Make the last model of some commands, which a store has, a model inside the package.
 
 python -m benchmarks.ship STORE 'icl-train ...' 'icl-train train.init_from=... ...'
 """
@@ -24,8 +24,8 @@ def main(root: str, *commands: str) -> None:
     whole = {"steps": sum(stage.steps for stage in stages), "points": stages[-1].points}
     spec = PretrainedSpec(**dict(stages[0]) | whole, weights_sha256=provenance["weights_sha256"])
     record = {"id": spec.id, "commands": commands, "spec": spec.as_json(), "provenance": provenance}
-    copy_file(run.weights, pretrained.FOLDER / "pretrained.safetensors")
-    write_text(pretrained.FOLDER / "pretrained.json", json.dumps(record, indent=2) + "\n")
+    copy_file(run.weights, pretrained.FOLDER / f"{spec.model_name}.safetensors")
+    write_text(pretrained.FOLDER / f"{spec.model_name}.json", json.dumps(record, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
-from icl_noise.data import Curriculum, Growing, NoCurriculum
+from icl_noise.data import Curriculum, Growing, NoCurriculum, TablePrior
 from icl_noise.data.curricula import Stage
 from icl_noise.models import GPT2, Architecture, Layout, ModelSize
 from icl_noise.specs.estimators import EstimatorSpec
@@ -228,6 +228,8 @@ class PretrainedSpec(TrainSpec):
 
     @property
     def model_name(self) -> str:
+        if isinstance(self.task, TablePrior):
+            return f"{self.origin}_tables"
         return f"{self.origin}_packed" if self.recipe.read_in == "packed" else self.origin
 
 

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from icl_noise import UserError, data, evaluate, load_model, load_results, plot, sample_prompts
 from icl_noise.cli.runs import main as icl_runs
 from icl_noise.models.pretrained import shipped
+from icl_noise.predictors import RidgeCV
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -131,6 +132,24 @@ def test_a_shipped_model_is_small_and_is_what_its_record_says(name):
     assert (spec.id, spec.weights_sha256) == (model.id, hashlib.sha256(weights).hexdigest())
     assert len(weights) < 5e6
     assert grid(*shlex.split(model.commands[0])[1:]).jobs[0].train.id in model.commands[1]
+
+
+def test_the_model_for_tables_is_small_and_its_command_gives_its_spec():
+    model = shipped()["pretrained_tables"]
+    weights, (command,) = model.weights.read_bytes(), model.commands
+    trained = grid(*shlex.split(command)[1:]).jobs[0].train
+    spec = PretrainedSpec(**dict(trained), weights_sha256=hashlib.sha256(weights).hexdigest())
+    assert spec.id == model.id
+    assert len(weights) < 2e6
+
+
+def test_the_model_for_tables_beats_ridge_under_noise_and_gains_from_long_prompts():
+    table = data.Table(name="diabetes", dim=20, train_share=0)
+    prompts = sample_prompts(table, 101, data.Gaussian(), 1, prompts=64)
+    errors = evaluate(load_model("pretrained_tables"), prompts).error
+    ridge = evaluate(RidgeCV(ks=tuple(range(10, 21))), prompts).error
+    assert errors[10:21].mean() < 0.85 * ridge.mean()
+    assert errors[81:].mean() < errors[41:61].mean() < errors[21:41].mean()
 
 
 def test_the_shipped_model_has_converged_and_has_the_papers_weakness():
