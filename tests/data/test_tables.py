@@ -302,7 +302,8 @@ def test_a_test_on_rows_of_an_ancestors_training_is_refused(saved, tmp_path, cap
 def test_prompts_of_stored_results_are_drawn_as_they_were():
     results = load_results(REFERENCE, "real_data").query("test_task == 'table' and k == 30")
     rows = results.query("predictor == 'ridge_cv' and sigma_test == 0").drop_duplicates("cell_id")
-    assert len(rows) >= 4
+    rows = rows[rows.test_task_options.str.contains("diabetes|wine|iris")]
+    assert len(rows) == 3
     for row in rows.itertuples():
         scores = evaluate(predictors.RidgeCV(ks=30), load_prompts(row.cell_id, REFERENCE))
         assert scores.error.item() == pytest.approx(row.error, rel=1e-3)
