@@ -105,6 +105,7 @@ def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step
     monkeypatch.setattr(step, fail)
     with pytest.raises(SystemExit, match="No space"):
         export(store, packed)
+    monkeypatch.undo()
     pd.testing.assert_frame_equal(load_results(packed), load_results(store))
 
 
