@@ -29,7 +29,7 @@ def _name_predictor(row: pd.Series) -> str:
 def read_errors(store: str, column: str) -> pd.DataFrame:
     """Return the mean or median errors on the held-out tables, by predictor."""
     rows = load_results(store, "real_data")
-    rows = rows.assign(table=rows.test_task_options.str.extract(r"name=(\w+)"))
+    rows = rows.assign(table=rows.test_task_options.str.extract(r"name=(\w+)", expand=False))
     rows = rows[rows.k.isin(KS) & ~rows.table.isin(TUNED_ON)]
     rows = rows.assign(name=rows.apply(_name_predictor, axis=1))
     return rows.pivot_table(column, _CONDITION, "name")
