@@ -30,7 +30,10 @@ _THOUSANDS_OR_DECIMALS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
-    """Thousands come in groups of three digits, or in India of two before the last three."""
+    """Return the regular expression for a number with these decimal and thousands marks.
+
+    Thousands come in groups of three digits, or in India of two before the last three.
+    """
     mark = f"[{thousands}{_SPACES}]"
     whole = rf"\d+|[1-9]\d{{0,2}}({mark}\d{{3}})+|[1-9]\d?({mark}\d\d)+{mark}\d{{3}}"
     return rf"[+-]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
@@ -104,7 +107,10 @@ def _refuse_cell(cells: "pd.Series[str]", is_bad: "pd.Series[bool]", why: str) -
 def _refuse_unclear_marks(
     cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: Decimal, is_settled: bool
 ) -> None:
-    """1.309 may be 1309. If all cells are like that, both readings are one once standardised."""
+    """Refuse a cell such as 1.309, whose mark may stand for decimals or for thousands.
+
+    A column of only such cells is allowed, since both readings are equal once standardised.
+    """
     is_unclear, is_whole = bare.str.fullmatch(_THOUSANDS_OR_DECIMALS), bare.str.fullmatch(r"-?\d+")
     if not is_settled and not is_unclear.all():
         _refuse_cell(

@@ -19,15 +19,16 @@ _MILLISECONDS_A_DAY = 86_400_000
 
 
 def to_categories(cells: pd.Series) -> "pd.Series[str]":
-    """Case and typographic marks make no difference, and missing cells are one more category."""
+    """Return each cell's category, ignoring case and typographic marks. A missing cell gets ""."""
     text = to_text(cells).str.casefold().str.replace("\u2019", "'").str.replace("\u2013", "-")
     return text.str.strip('"').mask(is_missing(cells), "")
 
 
 def _counts_rows(name: str, values: pd.Series) -> bool:
-    """Whole numbers that are called an id, or that repeat far less than measurements would.
+    """Return whether a column is a row counter or an id.
 
-    That holds for a counter in any order and with gaps.
+    Such a column has whole numbers, and is called an id or repeats far less than measurements
+    would. That holds for a counter in any order and with gaps.
     """
     values = values.dropna()
     if not ((values == values.round()) & (values.abs() < 2**62)).all():
@@ -42,13 +43,16 @@ def _counts_rows(name: str, values: pd.Series) -> bool:
 
 
 def _numbers_are_dates(name: str, values: pd.Series) -> bool:
-    """Such as 20240131, or the milliseconds since 1970 that pandas writes to JSON."""
+    """Return whether numbers are dates, such as 20240131 or pandas' milliseconds since 1970."""
     are_days = (values.dropna() % _MILLISECONDS_A_DAY == 0).all()
     return bool(values.abs().min() > 1e7 and (are_days or re.search(_NAME_OF_A_DATE, name)))
 
 
 def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
-    """`values` are floats or categories. `is_chosen` says that `task.columns` names them."""
+    """Return why a column cannot be an input, or None if it can.
+
+    `values` are floats or categories. `is_chosen` says that `task.columns` names them.
+    """
     distinct = values.nunique()
     if distinct < 2:
         return "one value"
@@ -74,7 +78,7 @@ def width_of(values: pd.Series) -> int:
 
 
 def standardise(values: Array) -> Array:
-    """An empty cell gets the mean."""
+    """Scale values to mean 0 and variance 1. An empty cell gets the mean."""
     centred = values - np.nanmean(values)
     centred /= np.nanmax(np.abs(centred))  # or the squares of tiny numbers would vanish
     return np.asarray(np.nan_to_num(centred / np.nanstd(centred)))

@@ -1,4 +1,4 @@
-"""Reading a file or a DataFrame as named columns of cells: one library call for each format.
+"""Read a file or a DataFrame as named columns of cells, with one library call for each format.
 
 A column holds floats if its source has typed it as numbers, and otherwise text.
 """
@@ -32,18 +32,18 @@ File = IO[bytes] | gzip.GzipFile
 
 class Sheet(NamedTuple):
     cells: pd.DataFrame
-    """Its index counts the rows under the header from 0. A column without a name is called ""."""
+    """The rows under the header, indexed from 0. A column without a name is called ""."""
     saved_index: tuple[str, ...] = ()
     """The columns that were a DataFrame's index."""
 
 
 def plain_name(name: object) -> str:
-    """Columns are matched whatever their case, and the spaces around and within their names."""
+    """Return a column's name in lower case and with single spaces, the form used for matching."""
     return " ".join(str(name).split()).casefold()
 
 
 def get_column(cells: pd.DataFrame, name: str, key: str) -> pd.Series:
-    """`key` is the option that chose `name`."""
+    """Return the one column called `name`. A message names `key`, the option that chose it."""
     if name not in cells:
         header = list_names(cells.columns)
         raise ValueError(f"has no column {name!r}; set task.{key}. Its header names {header}")
@@ -121,9 +121,10 @@ def _decode(file: File) -> str:
 
 
 def _separator_beside(label: str, text: str) -> str | None:
-    """DuckDB would choose the commonest mark, which may be a decimal comma.
+    """Return the separator that stands beside the label's name, if there is one.
 
-    A comma before a space is not taken for the separator, since a title may have one.
+    DuckDB would choose the commonest mark, which may be a decimal comma. A comma before a space is
+    not taken for the separator, since a title may have one.
     """
     name = '[ "]*' + r"\s+".join(map(re.escape, label.split())) + '[ "]*'
     mark = "(,(?! )|[;|\t])"
@@ -132,7 +133,10 @@ def _separator_beside(label: str, text: str) -> str | None:
 
 
 def _mention_open_quote(text: str) -> str:
-    """If a quote stays open, DuckDB reads all quotes as text, so other rows seem to be bad."""
+    """Return a sentence that locates a quote which never closes, or "" if all quotes close.
+
+    If a quote stays open, DuckDB reads all quotes as text, so other rows seem to be bad.
+    """
     if text.count('"') % 2 == 0:
         return ""
     line = next(i for i, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
@@ -140,7 +144,10 @@ def _mention_open_quote(text: str) -> str:
 
 
 def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str, text: str) -> None:
-    """A cell too many or too few may have moved the others. A note has no label, and may stay."""
+    """Refuse a row with too many or too few cells, since its cells may be in the wrong columns.
+
+    A short row without a label, such as a note, is allowed.
+    """
     names = cells.columns
     is_long = lines.iloc[:, len(names) :].fillna("").ne("").any(axis=1)
     has_label = cells[[label]].ne("").any(axis=1).to_numpy()
@@ -155,7 +162,10 @@ def _refuse_ragged_rows(lines: pd.DataFrame, cells: pd.DataFrame, label: str, te
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, label: str, separator: str) -> None:
-    """A stray quote and a later one make valid CSV of the rows between them, as a single cell."""
+    """Refuse a cell that holds whole rows.
+
+    A stray quote and a later one make valid CSV of the rows between them, as a single cell.
+    """
     place = list(cells.columns).index(label)
     labels = set(cells.iloc[:, place].unique())
 
@@ -232,7 +242,7 @@ def _read_parquet(file: File, label: str) -> Sheet:
 
 
 def _read_workbook(file: File, label: str) -> Sheet:
-    """A formula counts as the value that was saved with it."""
+    """Read an Excel workbook. A formula counts as the value that was saved with it."""
     # The warnings are about styles and other parts that are not read. A damaged workbook raises
     # whatever its archive or its XML does.
     with _reading("an Excel workbook", Exception), warnings.catch_warnings(action="ignore"):
@@ -282,7 +292,7 @@ def read_sheet(path: Path, label: str) -> Sheet:
 
 @cache
 def _folder_for_frames() -> TemporaryDirectory[str]:
-    """Only its owner can open it, and it is removed when the process ends."""
+    """Return a private temporary folder, which is removed when the process ends."""
     return TemporaryDirectory(prefix="icl_noise_")
 
 

@@ -42,13 +42,13 @@ class Rows(NamedTuple):
     """`(rows, columns)`: standardised numbers, or one column of texts."""
     labels: Array
     classes: tuple[str, ...]
-    """Their names, in the order of their labels. Empty for numbers."""
+    """The classes' names, in the order of their labels. Empty for numbers."""
     contents: str
     """A hash of all that decides the prompts."""
     columns: tuple[tuple[str, int, bool], ...] = ()
-    """In the order of `inputs`: a column's name, its width, and whether it may be left out."""
+    """Each column's name, its width, and whether it may be left out, in the order of `inputs`."""
     left_out: tuple[str, ...] = ()
-    """Rows and columns of the file, with the reasons."""
+    """Notes on the rows and columns that were left out, with the reasons."""
     keys: Array = np.empty(0)
     """A table's rows are sorted by these hashes of their contents, which lie between 0 and 1."""
     fingerprints: str = ""
@@ -69,7 +69,7 @@ class Source(Value):
 
 
 ROWS_READ: dict[str, Rows] = {}
-"""By `contents`."""
+"""The rows that this process has read, by their hash `contents`."""
 
 
 @lru_cache(maxsize=32)
@@ -111,7 +111,7 @@ def _split_rows(
 
 
 class FromFile(Task):
-    """A prompt is distinct rows.
+    """A task whose prompts are distinct rows of a file.
 
     A test's rows are dealt into folds, and each prompt keeps to one. Folds share no row, so an
     interval over them stays as wide as the file is small, however many prompts there are.
@@ -120,7 +120,7 @@ class FromFile(Task):
     model_config = ConfigDict(serialize_by_alias=True)
 
     path: Word | None = Field(None, exclude=True)
-    """A DataFrame may be given in its place."""
+    """The file to read. A DataFrame may be given in its place."""
     dataset: Word | None = Field(None, alias="name")
     """A bundled table, or what results call a file."""
     label: Column | None = None
@@ -128,12 +128,12 @@ class FromFile(Task):
     contents: str
     rows: Count
     classes: Whole
-    """These three are found in the file."""
+    """The number of classes. Like `contents` and `rows`, it is found in the file."""
 
     @classmethod
     @abstractmethod
     def read(cls, source: Source) -> Rows:
-        """Raises `ValueError` with what is wrong with the file."""
+        """Read the rows of `source`. Raises `ValueError` with what is wrong with the file."""
 
     @classmethod
     def check_source(cls, source: Source) -> None:
@@ -199,7 +199,7 @@ class FromFile(Task):
 
     @property
     def is_sorted_by_hash(self) -> bool:
-        """If so its first rows are those for training, and otherwise a fixed sample is."""
+        """Whether the rows are sorted by hash. Training takes the first if so, or else a sample."""
         return False
 
     def folds(self, points: int) -> int:
@@ -219,7 +219,10 @@ class FromFile(Task):
         return None
 
     def choose_rows(self, count: int, points: int, streams: Streams) -> NDArray[np.int64]:
-        """`(count, points)`: row numbers. Test prompt `i` is from fold `i` modulo their number."""
+        """Return the prompts' row numbers, `(count, points)`.
+
+        Test prompt `i` is from fold `i` modulo the number of folds.
+        """
         if why := self.why_too_few(points, streams.split):
             raise UserError(f"task={self.name}: {why}")
         shuffle = not self.is_sorted_by_hash
@@ -239,7 +242,7 @@ class FromFile(Task):
 
     @property
     def prediction_shape(self) -> tuple[int, ...]:
-        """Over two classes are numbered from 0, and a prediction is a chance for each."""
+        """The shape of one prediction: a chance for each class if there are more than two."""
         return (self.classes,) if self.classes > 2 else ()
 
     @property
@@ -254,14 +257,14 @@ class FromFile(Task):
         return super().likeliest(predictions)
 
     def squared_errors(self, predictions: Array, labels: Array) -> Array:
-        """For chances, the Brier score over that of equal chances."""
+        """Return the squared errors, or for chances the Brier score over that of equal chances."""
         if not self.prediction_shape:
             return super().squared_errors(predictions, labels)
         misses = predictions - np.eye(self.classes)[labels.astype(int)]
         return np.asarray((misses**2).sum(axis=-1) / (1 - 1 / self.classes))
 
     def further_measures(self, predictions: Array, targets: Array) -> dict[str, Array]:
-        """Classes that tie share the credit."""
+        """Return the accuracy and the log loss, for classes. Classes that tie share the credit."""
         if not self.prediction_shape:
             return _TWO_CLASSES.further_measures(predictions, targets) if self.classifies else {}
         chance = np.take_along_axis(predictions, targets.astype(int)[..., None], axis=-1)
@@ -281,6 +284,6 @@ class FromFile(Task):
 
 
 def is_from_a_file(section: Any) -> bool:
-    """For a task as a config has it."""
+    """Return whether a config's task section is a table or a text."""
     paths = ("icl_noise.data.Table", "icl_noise.data.Text")
     return isinstance(section, dict) and section.get("_target_") in paths

@@ -1,4 +1,4 @@
-"""From a table's cells to its inputs and labels, in an order that their contents decide."""
+"""Turn a table's cells into inputs and labels, in an order that their contents decide."""
 
 from pathlib import Path
 
@@ -95,7 +95,10 @@ def _hash_rows(used: pd.DataFrame) -> Array:
 
 
 def _fingerprints(used: pd.DataFrame, keys: Array) -> str:
-    """A column of few values is left out, since another table may have it too by chance."""
+    """Return hashes of the row keys and of each column, by which a table is recognised again.
+
+    A column of few values is left out, since another table may have it too by chance.
+    """
     varied = [values for _, values in used.items() if values.nunique() > MOST_CLASSES]
     hashed = [np.sort(pd.util.hash_array(values.to_numpy())) for values in varied]
     return " ".join(sorted(hash_parts(part)[:8] for part in (keys, *hashed)))
@@ -124,7 +127,7 @@ def _describe_unused(unused: dict[str, list[str]]) -> list[str]:
 
 
 def read_table(source: Source) -> Rows:
-    """Raises `ValueError` with what is wrong with the file."""
+    """Read a table's inputs and labels. Raises `ValueError` with what is wrong with the file."""
     (cells, saved_index), label = _open_table(source)
     notes, unused = list[str](), dict[str, list[str]]()
     cells = labelled_rows(cells, label, notes)

@@ -28,7 +28,7 @@ def _split_small_table(keys: Array, share: Any) -> float | None:
 
 
 class Table(FromFile):
-    """Standardised inputs, and a label that is a standardised number or a class.
+    """A task that predicts a table's label, a standardised number or a class, from its columns.
 
     A row is for training if the hash of its contents is below `train_share`, so it is on the same
     side in every file that has it, in any order. A small table has its own bound, `split_at`.
@@ -39,16 +39,16 @@ class Table(FromFile):
     decimal: Decimal | None = Field(None, exclude=True)
     kind: Kind | None = Field(None, exclude=True)
     width: Count
-    """The inputs that are used. They are padded with zeros from these to `dim`."""
+    """The number of inputs that are used. They are padded with zeros up to `dim`."""
     version: Literal[1, 2] = added_later(1)
-    """1 in stores of 0.2.0, which split the rows by position and fitted no intercepts."""
+    """How the table is read. Stores of 0.2.0 have 1: a split by position, and no intercepts."""
     split_at: Share | None = added_later(None)
     """The bound that gives a small table its exact share, or chance could leave a side too few."""
     fingerprints: str = added_later("")
     """Hashes of whole columns, whatever their order. Two readings of one table share some."""
 
     _sources_read: ClassVar[dict[Source, None]] = {}
-    """The rows of version 1 are looked for in these."""
+    """The sources that this process has read, among which the rows of version 1 are looked for."""
 
     @classmethod
     def check_source(cls, source: Source) -> None:
@@ -159,7 +159,7 @@ class Table(FromFile):
 
     @property
     def demonstrations_needed(self) -> int:
-        """Forty, or as many as leave four folds."""
+        """Return 40, or fewer if the test rows would otherwise not fill four folds."""
         return min(40, (self.rows - self.training_rows) // 4 - 1)
 
     def features(self, xs: Array) -> Array:

@@ -17,7 +17,7 @@ from icl_noise.data.streams import Array, Streams
 
 
 class Text(FromFile):
-    """Texts in 2 to 20 classes, which are numbered from 0 in the order of their names.
+    """A task that sorts texts into 2 to 20 classes, numbered from 0 in the order of their names.
 
     An input is its row's number, and a prediction is a chance for each class.
     """
@@ -62,7 +62,7 @@ class Text(FromFile):
         return (self.classes,)
 
     def features(self, xs: Array) -> NDArray[Any]:
-        """The texts themselves, shaped like `xs`."""
+        """Return the texts whose row numbers are `xs`, in the same shape."""
         return np.asarray(self.data.inputs[xs[..., 0].astype(int)])
 
     def draw(
