@@ -1,5 +1,5 @@
 # @package _global_
-# For linear functions depth pays and width does not.
+# For linear functions depth helps and width does not.
 model:
   layers: 12
   heads: 2
