@@ -331,7 +331,8 @@ def test_a_model_that_two_jobs_share_is_in_the_figures_of_both(store):
     assert len({each.key for each in record.jobs}) == len(group_finished_jobs(record, store)) == 2
 
 
-def test_the_table_gives_every_setting_its_own_row(store):
+def test_the_table_gives_every_setting_its_own_row(store, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")  # on a narrow terminal the rows repeat below
     table = summary.format_summary(by_hand(store, SEEDS + OTHERS).jobs, store)
     assert table.count("transformer") == 2 * 4  # at k = d and at the last k
     assert table.count("least squares") == 2 * 2
