@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from icl_noise.data import Growing
 from icl_noise.data.streams import Part, Split, Streams
-from icl_noise.models import Matrices
+from icl_noise.models import GPT2, Matrices
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
 from icl_noise.specs.subjects import Muon
@@ -149,7 +149,8 @@ class Stepper:
         self._spec, self._model, self._optimiser, self._compiled = spec, model, optimiser, compiled
         self._dtype = torch.bfloat16 if spec.precision == "bfloat16" else torch.float32
         is_plain_cpu = model.device.type == "cpu" and spec.precision == "float32" and not compiled
-        self._uses_cpu_pass = is_plain_cpu and isinstance(spec.curriculum, Growing)
+        is_growing_gpt2 = type(spec.architecture) is GPT2 and isinstance(spec.curriculum, Growing)
+        self._uses_cpu_pass = is_plain_cpu and is_growing_gpt2
         if compiled:
             # A process runs many jobs, and past a few recompilations torch gives up on a function.
             torch.compiler.reset()

@@ -154,6 +154,16 @@ def test_a_network_that_cannot_grow_is_refused(words):
         job("curriculum=growing", *words.split())
 
 
+@pytest.mark.parametrize("architecture", ["lstm", "looped"])
+def test_another_architecture_trains_as_itself_on_short_prompts(tmp_path, architecture):
+    words = (*SPECK, "model.layers=2", "curriculum=growing", "curriculum.double_at=[]")
+    words += (f"architecture={architecture}", "train.steps=2", "eval.prompts=4")
+    spec = job(*words).train
+    batch = make_batch(spec, 0)
+    loss = (Network(spec.layout())(batch.xs, batch.seen) - batch.labels).square().mean().item()
+    assert read_history(run(tmp_path, *words)).loss[0] == pytest.approx(loss, rel=1e-5)
+
+
 def test_a_grown_model_is_remade_from_its_spec():
     spec = job(*GROWING).train
     assert compose_job(*overrides_for(spec.as_json())).train.id == spec.id
