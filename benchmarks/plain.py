@@ -13,7 +13,7 @@ BATCH = 64
 class PlainModel(nn.Module):
     """Hugging Face GPT-2 in eager float32 on interleaved tokens, with Adam at 1e-4."""
 
-    def __init__(self, dim: int, points: int, size: tuple[int, int, int], device: str) -> None:
+    def __init__(self, dim: int, points: int, size: tuple[int, int, int]) -> None:
         super().__init__()
         layers, heads, width = size
         self.shape = (BATCH, points, dim)
@@ -29,8 +29,7 @@ class PlainModel(nn.Module):
             use_cache=False,
         )
         self.gpt2 = GPT2Model(config)
-        self.device = device
-        self.adam = torch.optim.Adam(self.to(device).parameters(), lr=1e-4)
+        self.adam = torch.optim.Adam(self.parameters(), lr=1e-4)
 
     def forward(self, xs: Tensor, ys: Tensor) -> Tensor:
         tokens = xs.new_zeros(len(xs), 2 * xs.shape[1], xs.shape[2])
@@ -41,7 +40,6 @@ class PlainModel(nn.Module):
     def step(self) -> float:
         xs = torch.randn(self.shape)
         ys = (xs @ torch.randn(BATCH, xs.shape[2], 1))[..., 0]
-        xs, ys = xs.to(self.device), ys.to(self.device)
         loss = (self(xs, ys) - ys).square().mean()
         self.adam.zero_grad()
         loss.backward()
@@ -50,7 +48,7 @@ class PlainModel(nn.Module):
 
     @torch.no_grad()
     def predict(self, xs: Array, ys: Array) -> Array:
-        tensors = (torch.tensor(a, dtype=torch.float32, device=self.device) for a in (xs, ys))
+        tensors = (torch.tensor(a, dtype=torch.float32) for a in (xs, ys))
         return np.asarray(self(*tensors).cpu(), dtype=np.float64)
 
 

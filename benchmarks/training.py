@@ -35,7 +35,7 @@ _PLAIN_CHECKS, _LENGTHENING = 5, 1.25
 def _train_plain(dim: int) -> tuple[int, float, float]:
     """Return the steps, seconds and error when plain GPT-2 meets the goal or ends its budget."""
     torch.manual_seed(0)
-    model, steps, seconds = PlainModel(dim, 2 * dim + 1, PLAIN_SIZE, "cpu"), 0, 0.0
+    model, steps, seconds = PlainModel(dim, 2 * dim + 1, PLAIN_SIZE), 0, 0.0
     for check in range(1, _PLAIN_CHECKS + 1):
         while seconds < PLAIN_BUDGET_SECONDS * check / _PLAIN_CHECKS:
             seconds += timed(model.step)[1]
