@@ -14,8 +14,9 @@ from benchmarks.common import Row, timed
 from benchmarks.plain import plain_baselines
 from icl_noise.config.command import Command
 from icl_noise.data.streams import Array
-from icl_noise.measures.errors import draw_blocks, predict_cells
-from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Zero
+from icl_noise.measures.errors import answer_cells, draw_blocks
+from icl_noise.predictors import Averaging, Baseline, LeastSquares, NearestNeighbours, Zero
+from icl_noise.predictors.base import PREDICTION
 from icl_noise.specs import EvalSpec
 from icl_noise.sweep.compose import compose_grids, compose_job
 
@@ -32,11 +33,12 @@ def baselines(prompts: int = 1_280) -> Iterator[Row]:
     cells = noise_cells("sigma_test=[0.2,0.5,1]", "train.points=101", f"eval.prompts={prompts}")
     blocks = list(draw_blocks(cells))
 
+    def predict(baseline: Baseline) -> Array:
+        return np.concatenate([answer_cells(baseline, cells, b)[PREDICTION] for b in blocks])
+
     def ours() -> dict[str, Array]:
-        return {
-            baseline.name: np.concatenate([predict_cells(baseline, cells, b) for b in blocks])
-            for baseline in (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
-        }
+        baselines = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
+        return {baseline.name: predict(baseline) for baseline in baselines}
 
     xs = np.concatenate([block[0].xs for block in blocks])
     seen = np.concatenate(

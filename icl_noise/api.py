@@ -36,7 +36,7 @@ from icl_noise.errors import UserError
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.cells import published_ks, summarise_cells
 from icl_noise.measures.errors import (
-    answer_cells,
+    answer_blocks,
     bind_to_cell,
     draw_blocks,
     score,
@@ -45,7 +45,7 @@ from icl_noise.measures.errors import (
 from icl_noise.models.activations import Activations, HasActivations
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
-from icl_noise.predictors.base import PREDICTION, Answers, PerCell
+from icl_noise.predictors.base import PREDICTION, PerCell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.estimators import EstimatorSpec, is_estimator
 from icl_noise.specs.fingerprints import edited_since, fingerprints, ignore_changes_by
@@ -413,23 +413,18 @@ def _split_into_blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[lis
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
     """Return predictions `(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
-    blocks, parts = _split_into_blocks(predictor, prompts), []
-
-    def ask(predictor: Predictor, cells: Sequence[EvalSpec], block: Sequence[Prompts]) -> Answers:
-        answers = answer_cells(predictor, cells, block)
-        parts.append(answers[PREDICTION][..., 0])
-        return answers
-
-    ks = published_ks(predictor, prompts.cell, score(predictor, [prompts.cell], blocks, ask), 0)
-    predictions = np.concatenate(parts)
-    predictions[:, ~np.isin(range(prompts.cell.points), ks)] = np.nan
+    blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
+    answered = list(answer_blocks(predictor, [cell], blocks))
+    ks = published_ks(predictor, cell, score([cell], answered), 0)
+    predictions = np.concatenate([answers[PREDICTION][..., 0] for _, answers in answered])
+    predictions[:, ~np.isin(range(cell.points), ks)] = np.nan
     return predictions
 
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """Return a row for each k, with the statistics that `load_results` has under those names."""
     blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
-    scores = score(predictor, [cell], blocks)
+    scores = score([cell], answer_blocks(predictor, [cell], blocks))
     (summary,) = summarise_cells(predictor, type(predictor).__name__, [cell], scores)
     ks = published_ks(predictor, cell, scores, 0)
     return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()

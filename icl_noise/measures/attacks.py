@@ -11,7 +11,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from icl_noise.data import Prompts, WorstCase
-from icl_noise.data.streams import Array, Mask
+from icl_noise.data.streams import Array
 from icl_noise.measures.errors import (
     answer_many,
     bind_to_cell,
@@ -31,6 +31,8 @@ _LARGE, _SMALL = [1.0, -1.0, 0.5, -0.5], [0.25, -0.25, 0.125, -0.125]
 
 Gradients = Callable[[Array], tuple[Array, Array]]
 """Maps labels to the last prediction, and to its gradient by each label."""
+Tries = Iterator[tuple[Array, Array]]
+"""The changes to the labels that a search tries, each with the last prediction after it."""
 
 
 def _gradient_function(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradients:
@@ -42,83 +44,74 @@ def _gradient_function(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradi
     return lambda ys: ((weights * ys).sum(axis=1), weights)
 
 
-def _mark_largest(scores: Array, count: int) -> Mask:
-    """Mark the `count` highest scores of each prompt, but never the query's, which is last."""
+def _rank(scores: Array) -> Array:
+    """Rank each prompt's labels from the highest score down. The query's own label stays last."""
     ranks = (-scores[:, :-1]).argsort(axis=1, kind="stable").argsort(axis=1)
-    return np.pad(ranks < count, ((0, 0), (0, 1)))
+    return np.pad(ranks.astype(float), ((0, 0), (0, 1)), constant_values=np.inf)
 
 
-def _ascend_gradient(
-    gradients: Gradients, labels: Array, noise: WorstCase, budget: float, direction: Array
-) -> list[tuple[Array, Array]]:
-    """Run projected ascent on `direction` times the prediction, and return each step's try."""
-    gradient, tried = direction * gradients(labels)[1], []
-    changes = budget * np.sign(gradient) * _mark_largest(np.abs(gradient), noise.count)
-    for step in range(noise.steps):
-        prediction, gradient = gradients(labels + changes)
-        tried.append((changes, prediction))
-        steepest = np.abs(gradient).max(axis=1, keepdims=True).clip(1e-300)
-        moved = changes + budget * (1 - step / noise.steps) * direction * gradient / steepest
-        changes = moved.clip(-budget, budget) * _mark_largest(np.abs(moved), noise.count)
-    return tried
+def _ascend_gradient(gradients: Gradients, labels: Array, noise: WorstCase, budget: float) -> Tries:
+    """Run projected gradient ascent on the prediction, and then on its negative."""
+    for direction in (1.0, -1.0):
+        gradient = direction * gradients(labels)[1]
+        changes = budget * np.sign(gradient) * (_rank(np.abs(gradient)) < noise.count)
+        for step in range(noise.steps):
+            prediction, gradient = gradients(labels + changes)
+            yield changes, prediction
+            steepest = np.abs(gradient).max(axis=1, keepdims=True).clip(1e-300)
+            moved = changes + budget * (1 - step / noise.steps) * direction * gradient / steepest
+            changes = moved.clip(-budget, budget) * (_rank(np.abs(moved)) < noise.count)
 
 
-def _flip_greedily(
-    gradients: Gradients, labels: Array, noise: WorstCase, direction: Array
-) -> list[tuple[Array, Array]]:
-    """Flip one more label at a time, as the gradient favours, and return each try."""
-    gradient, tried = gradients(labels)[1], []
-    flips = np.zeros(labels.shape, dtype=bool)
+def _flip_greedily(gradients: Gradients, labels: Array, noise: WorstCase, truth: Array) -> Tries:
+    """Flip one more label at a time: the one that most supports the true class."""
+    gradient, flips = gradients(labels)[1], np.zeros(labels.shape, dtype=bool)
     for _ in range(noise.count):
-        flips = flips | _mark_largest(np.where(flips, -np.inf, -direction * gradient * labels), 1)
-        prediction, gradient = gradients(labels - 2 * labels * flips)
-        tried.append((-2 * labels * flips, prediction))
-    return tried
+        flips |= _rank(np.where(flips, -np.inf, truth * gradient * labels)) == 0
+        changes = -2 * labels * flips
+        prediction, gradient = gradients(labels + changes)
+        yield changes, prediction
 
 
-def _worst_case(cell: EvalSpec) -> WorstCase:
-    assert isinstance(cell.noise, WorstCase)
-    return cell.noise
-
-
-def _candidates_for_defence(model: Predictor, cell: EvalSpec, prompts: Prompts) -> Iterator[Array]:
-    """Yield changes to try on `model` behind a defence, which has no gradient.
+def _list_candidates(
+    model: Predictor, cell: EvalSpec, noise: WorstCase, prompts: Prompts
+) -> list[Array]:
+    """Return changes to try on `model` behind a defence, which has no gradient.
 
     They are the model's own worst case, and `steps` sets of the labels that influence it most.
     """
-    noise, (xs, labels) = _worst_case(cell), truncate_prompts(prompts, cell.points - 1)
-    gradient, k = _gradient_function(model, cell, xs)(labels)[1], cell.points - 1
-    influence, change = np.abs(gradient), cell.sigma * np.sign(gradient)
+    k = cell.points - 1
+    xs, labels = truncate_prompts(prompts, k)
+    gradient = _gradient_function(model, cell, xs)(labels)[1]
     if cell.task.classifies:
-        influence, change = prompts.clean[:, -1:] * gradient * labels, -2 * labels
-    large, small = ([1.0], []) if cell.task.classifies else (_LARGE, _SMALL)
+        ranks, change = _rank(prompts.clean[:, -1:] * gradient * labels), -2 * labels
+        large, small = [1.0], []
+    else:
+        ranks, change = _rank(np.abs(gradient)), cell.sigma * np.sign(gradient)
+        large, small = _LARGE, _SMALL
     worst = worst_changes(model, cell, prompts)
-    yield from (size * worst for size in (0, *large, *small))
-    candidates = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
-    for ranks in islice(combinations(range(candidates), noise.count), noise.steps):
-        chosen = sum(
-            _mark_largest(influence, rank + 1) & ~_mark_largest(influence, rank) for rank in ranks
-        )
-        yield from (size * change * chosen for size in large)
+    candidates = [size * worst for size in (0, *large, *small)]
+    top = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
+    for chosen in islice(combinations(range(top), noise.count), noise.steps):
+        candidates += [size * change * np.isin(ranks, chosen) for size in large]
+    return candidates
 
 
 def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """Return what to add to the labels of clean `prompts`: the worst change that was tried."""
-    noise, (xs, labels) = _worst_case(cell), truncate_prompts(prompts, cell.points - 1)
-    truth, last = prompts.clean[:, -1:], cell.points - 1
+    noise, k, truth = cell.noise, cell.points - 1, prompts.clean[:, -1:]
+    assert isinstance(noise, WorstCase)
+    xs, labels = truncate_prompts(prompts, k)
     if isinstance(predictor, Defended):
-        each = _candidates_for_defence(predictor.undefended, cell, prompts)
-        tried = [(by, predict_at(predictor, cell, xs, labels + by, last)) for by in each]
+        candidates = _list_candidates(predictor.undefended, cell, noise, prompts)
+        tried = [(by, predict_at(predictor, cell, xs, labels + by, k)) for by in candidates]
     else:
         gradients = _gradient_function(predictor, cell, xs)
         tried = [(np.zeros(labels.shape), gradients(labels)[0])]
         if cell.task.classifies:
-            tried += _flip_greedily(gradients, labels, noise, -truth)
+            tried += _flip_greedily(gradients, labels, noise, truth)
         else:
-            for direction in (1.0, -1.0):
-                tried += _ascend_gradient(
-                    gradients, labels, noise, cell.sigma, np.full(truth.shape, direction)
-                )
+            tried += _ascend_gradient(gradients, labels, noise, cell.sigma)
     changes, predictions = (np.stack(part, axis=1) for part in zip(*tried, strict=True))
     harm = -truth * predictions if cell.task.classifies else np.abs(predictions - truth)
     return np.asarray(changes[np.arange(len(xs)), harm.argmax(axis=1)])

@@ -39,9 +39,6 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
     bound = bind_to_cell(predictor, cell)
     if getattr(bound, "built_in", type(bound).__module__.startswith("icl_noise.")):
         return
-    name = (
-        f"defence={bound.defence.name}" if isinstance(bound, Defended) else type(predictor).__name__
-    )
     few = prompts[: _PROMPTS_IF_COSTLY if is_costly(predictor) else len(_SHIFTS)]
     labels = -few.seen + _SHIFTS[: len(few.xs)] * cell.label_std
     if (classes := cell.task.class_labels) is not None:
@@ -53,13 +50,10 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
         return _predict_each_way(bound, cell, xs, ys)
 
     before, again = predict_changed_from(cell.points), predict_changed_from(cell.points)
-    jitter = np.abs(again - before).mean(axis=0)
-    moves = {
-        k: (np.abs(predict_changed_from(k) - before).mean(axis=0) / (jitter + _ROUNDING))[
-            : k + 1
-        ].max()
-        for k in chosen_ks(predictor, cell)
-    }
+    jitter, moves = np.abs(again - before).mean(axis=0) + _ROUNDING, {}
+    for k in chosen_ks(predictor, cell):
+        move = np.abs(predict_changed_from(k) - before).mean(axis=0) / jitter
+        moves[k] = move[: k + 1].max()
     if max(moves.values(), default=0) < 1 / len(few.xs):
         return
     from scipy.stats import mannwhitneyu
@@ -70,6 +64,9 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
         changed = np.array([predict_changed_from(k) for _ in range(_REPEATS)])
         differs = mannwhitneyu(unchanged, changed, method="asymptotic").pvalue < _P_VALUE
         if (differs & (np.abs(changed - unchanged).mean(axis=0) > _ROUNDING))[:, : k + 1].any():
+            name = type(predictor).__name__
+            if isinstance(bound, Defended):
+                name = f"defence={bound.defence.name}"
             raise UserError(
                 f"{name} is not causal at sigma {cell.sigma:g}: its "
                 f"predictions up to k = {k} depend on ys[:, {k}:] or xs[:, {k + 1}:]. "

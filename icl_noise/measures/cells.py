@@ -1,19 +1,23 @@
 """Evaluating cells and storing their results. A costly predictor resumes within a cell."""
 
 import logging
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
 from tqdm import tqdm
 
-from icl_noise.data import Prompts, Table
+from icl_noise.data import Table
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import (
+    Answered,
     Scores,
+    answer_blocks,
     answer_cells,
     bind_to_cell,
     chosen_ks,
@@ -22,14 +26,14 @@ from icl_noise.measures.errors import (
     score,
 )
 from icl_noise.measures.statistics import summarise
-from icl_noise.predictors import Predictor
-from icl_noise.predictors.base import PREDICTION, Answers, WithKs
+from icl_noise.predictors import PosteriorMean, Predictor
+from icl_noise.predictors.base import Answers, WithKs
 from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, exceeds_tolerance
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
-from icl_noise.store.batches import Means, compute_batch_means
+from icl_noise.store.batches import compute_batch_means
 from icl_noise.store.checksums import check_tensor_file, checksum_metadata
-from icl_noise.store.files import atomic, remove_partial_files
+from icl_noise.store.files import atomic
 from icl_noise.store.layout import Folder
 from icl_noise.store.records import write_result, write_table
 from icl_noise.store.results import TOLERANCE, is_reserved_column
@@ -38,69 +42,46 @@ from icl_noise.values import digest
 
 log = logging.getLogger(__name__)
 
-# It divides a block, so a resumed cell is cut into the same batches as an unbroken one.
-PROMPTS_AT_ONCE = 16
-_SECONDS_BETWEEN_SAVES = 15
+_PROMPTS_AT_ONCE = 16
+_SECONDS_BETWEEN_LINES = 15
 _ROWS_FOR_A_RANK = 4_096
 # Cells share one pass over the prompts until their errors would fill 256 MB.
 _ERRORS_AT_ONCE = 2**26
 
 
-class Journal:
-    """Wraps `answer_cells` for one cell, and saves the answers so far, so that it can resume."""
+def _load_answers(path: Path) -> Answers | None:
+    """Return the answers that a stopped job saved, unless they are missing or damaged."""
+    if not path.exists():
+        return None
+    try:
+        check_tensor_file(path)
+    except UserError as error:
+        log.warning("  %s is damaged (%s); answering its prompts again", path, error.__cause__)
+        return None
+    return load_file(path)
 
-    def __init__(self, predictor: Predictor, folder: Folder, cell: EvalSpec) -> None:
-        # Answers from other source code of a user's class must not be continued.
-        self._path = folder.journal(f"{cell.id}-{digest(fingerprints(predictor, cell))}")
-        self._total, self._asked = cell.prompts, 0
-        self._answers: Answers = {}
-        remove_partial_files(self._path.parent)
-        if self._path.exists():
-            try:
-                check_tensor_file(self._path)
-                self._answers = load_file(self._path)
-                log.info("  resuming from prompt %d", self._answered)
-            except UserError as error:
-                cause = error.__cause__
-                log.warning("  %s is damaged (%s); starting the cell again", self._path, cause)
-        self._began = self._saved_at = time.monotonic()
-        self._answered_at_start = self._answered
 
-    @property
-    def _answered(self) -> int:
-        return len(self._answers.get(PREDICTION, ()))
-
-    def _save(self) -> None:
-        if self._answered > self._answered_at_start:
-            with atomic(self._path) as temporary:
-                temporary.write_bytes(save(self._answers, checksum_metadata(save(self._answers))))
-        self._saved_at = time.monotonic()
-
-    def _add(self, answers: Answers) -> None:
-        self._answers = {
-            name: np.concatenate([self._answers.get(name, values[:0]), values])
-            for name, values in answers.items()
-        }
-        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
-            self._save()
-            pace = (self._saved_at - self._began) / (self._answered - self._answered_at_start)
-            left = tqdm.format_interval(pace * (self._total - self._answered))
-            log.info("  prompt %d of %d, %s left", self._answered, self._total, left)
-
-    def __call__(
-        self, predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
-    ) -> Answers:
-        (block,), first = prompts, self._asked
-        self._asked += len(block.xs)
-        try:
-            for start in range(self._answered - first, len(block.xs), PROMPTS_AT_ONCE):
-                self._add(answer_cells(predictor, cells, [block[start : start + PROMPTS_AT_ONCE]]))
-        finally:
-            self._save()
-        return {name: values[first : self._asked] for name, values in self._answers.items()}
-
-    def discard(self) -> None:
-        self._path.unlink(missing_ok=True)
+def _answer_resumably(predictor: Predictor, folder: Folder, cell: EvalSpec) -> Iterator[Answered]:
+    """Answer a few prompts at a time, and save each batch, so that a stopped job can resume."""
+    # Answers from other source code of a user's class must not be continued.
+    code, done, computed = digest(fingerprints(predictor, cell)), 0, 0
+    began = last_line = time.monotonic()
+    for (block,) in draw_blocks([cell], folder.store):
+        for start in range(0, len(block.xs), _PROMPTS_AT_ONCE):
+            batch = block[start : start + _PROMPTS_AT_ONCE]
+            path = folder.journal(cell.id) / f"{code}-{done}.safetensors"
+            answers = _load_answers(path)
+            if answers is None:
+                answers = answer_cells(predictor, [cell], [batch])
+                with atomic(path) as temporary:
+                    temporary.write_bytes(save(answers, checksum_metadata(save(answers))))
+                computed += len(batch.xs)
+            yield [batch], answers
+            done += len(batch.xs)
+            if computed and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                left = tqdm.format_interval((last_line - began) / computed * (cell.prompts - done))
+                log.info("  prompt %d of %d, %s left", done, cell.prompts, left)
 
 
 def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
@@ -135,11 +116,18 @@ def summarise_cells(
         summary |= {measure: statistics["error"]}
         summary |= {f"{measure}_{end}": statistics[f"ci_{end}"] for end in ("low", "high")}
     summary |= {key: values.mean(axis=0) for key, values in scores.diagnostics.items()}
+    if type(predictor) is PosteriorMean:  # where it is exact, it reports no Monte Carlo error
+        summary.setdefault(MONTE_CARLO_ERROR, np.zeros(summary["error"].shape))
     return [{key: values[:, i] for key, values in summary.items()} for i in range(len(cells))]
 
 
-def _round_means(means: Means) -> list[list[float | None]]:
-    return [[None if np.isnan(mean) else float(f"{mean:.6g}") for mean in row] for row in means]
+def _describe_folds(scores: Scores, column: int, folds: int) -> dict[str, Any]:
+    """Return each fold's mean of the task's own measures, which paired comparisons need."""
+    rounded = {}
+    for name, values in scores.further.items():
+        means = compute_batch_means(values[..., column], folds)
+        rounded[name] = [[None if np.isnan(m) else float(f"{m:.6g}") for m in row] for row in means]
+    return {"folds": folds, "batch_means": rounded}
 
 
 def _describe_tails(table: Table) -> dict[str, float]:
@@ -151,10 +139,10 @@ def _describe_tails(table: Table) -> dict[str, float]:
     return {UNKNOWNS: int(rank) + table.needs_intercept, LABEL_KURTOSIS: kurtosis}
 
 
-def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+def _store_cells(
+    predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec], scores: Scores
+) -> None:
     """Store each cell's errors and their statistics, at each k that has any."""
-    journal = Journal(predictor, folder, cells[0]) if is_costly(predictor) else None
-    scores = score(predictor, cells, draw_blocks(cells, folder.store), journal or answer_cells)
     for i, summary in enumerate(summarise_cells(predictor, folder.id, cells, scores)):
         cell, ks = cells[i], published_ks(predictor, cells[i], scores, i)
         errors = np.where(np.isin(range(cell.points), ks), scores.errors[..., i], np.nan)
@@ -164,19 +152,10 @@ def _evaluate_together(predictor: Predictor, folder: Folder, cells: Sequence[Eva
         by_k |= {"k": ks} if len(ks) < cell.points else {}
         record: dict[str, Any] = {"columns": labels.name_spec(cell), "by_k": by_k}
         if cell.folds:
-            means = {
-                name: compute_batch_means(values[..., i], cell.folds)
-                for name, values in scores.further.items()
-            }
-            record |= {
-                "folds": cell.folds,
-                "batch_means": {n: _round_means(m) for n, m in means.items()},
-            }
+            record |= _describe_folds(scores, i, cell.folds)
         if isinstance(cell.task, Table):
             record |= _describe_tails(cell.task)
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
-    if journal:
-        journal.discard()
 
 
 def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
@@ -185,4 +164,10 @@ def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) ->
     if isinstance(predictor, WithKs) or is_costly(predictor):
         at_once = 1  # it shares no work among cells, and a kill should lose little
     for start in range(0, len(cells), at_once):
-        _evaluate_together(predictor, folder, cells[start : start + at_once])
+        group = cells[start : start + at_once]
+        if is_costly(predictor):
+            answered = _answer_resumably(predictor, folder, group[0])
+        else:
+            answered = answer_blocks(predictor, group, draw_blocks(group, folder.store))
+        _store_cells(predictor, folder, group, score(group, answered))
+        shutil.rmtree(folder.journal(group[0].id), ignore_errors=True)

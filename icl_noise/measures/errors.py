@@ -1,11 +1,11 @@
 """Running a predictor on a cell's prompts, and scoring its predictions.
 
-`draw_blocks` draws the prompts, `answer_cells` runs the predictor so that it sees no more than it
+`draw_blocks` draws the prompts, `answer_blocks` runs the predictor so that it sees no more than it
 may, and `score` compares its answers with the labels.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
-from icl_noise.predictors import Baseline, PosteriorMean, Predictor
+from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, PerCell, WithDiagnostics
-from icl_noise.predictors.sampled import MONTE_CARLO_ERROR
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.records import read_attack
+
+Answered = tuple[Sequence[Prompts], Answers]
+"""A block of each cell's prompts, and a predictor's answers to them."""
 
 
 def draw_blocks(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterator[list[Prompts]]:
@@ -83,9 +85,8 @@ def answer(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answer
     xs, ys = prepare_inputs(predictor, cell, xs), ys.copy()
     if isinstance(predictor, WithDiagnostics):
         return predictor.answer(xs, ys)
-    return {
-        PREDICTION: check_shape(predictor.predict(xs, ys), ys.shape + cell.task.prediction_shape)
-    }
+    shape = ys.shape + cell.task.prediction_shape
+    return {PREDICTION: check_shape(predictor.predict(xs, ys), shape)}
 
 
 def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array) -> Array:
@@ -97,9 +98,8 @@ def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array
 
 def _answer_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
     if isinstance(predictor, FittedAtEachK):
-        return predictor.answer_last(
-            prepare_inputs(predictor, cell, xs[:, : k + 1]), ys[:, : k + 1]
-        )
+        inputs = prepare_inputs(predictor, cell, xs[:, : k + 1])
+        return predictor.answer_last(inputs, ys[:, : k + 1])
     return {name: values[:, k] for name, values in answer(predictor, cell, xs, ys).items()}
 
 
@@ -155,13 +155,10 @@ def answer_cells(
     return dict(answers)
 
 
-def predict_cells(
-    predictor: Predictor, cells: Sequence[EvalSpec], prompts: Sequence[Prompts]
-) -> Array:
-    return answer_cells(predictor, cells, prompts)[PREDICTION]
-
-
-AnswerCells = Callable[[Predictor, Sequence[EvalSpec], Sequence[Prompts]], Answers]
+def answer_blocks(
+    predictor: Predictor, cells: Sequence[EvalSpec], blocks: Iterable[Sequence[Prompts]]
+) -> Iterator[Answered]:
+    return ((block, answer_cells(predictor, cells, block)) for block in blocks)
 
 
 class Scores(NamedTuple):
@@ -175,21 +172,15 @@ class Scores(NamedTuple):
     """The predictor's diagnostics, in the same shape."""
 
 
-def score(
-    predictor: Predictor,
-    cells: Sequence[EvalSpec],
-    blocks: Iterable[Sequence[Prompts]],
-    ask: AnswerCells = answer_cells,
-) -> Scores:
-    """Run a predictor on `blocks` of prompts, and compare its predictions with the targets."""
+def score(cells: Sequence[EvalSpec], answered: Iterable[Answered]) -> Scores:
+    """Compare the predictions for each block of prompts with their targets."""
     first, done = cells[0], 0
     errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
     further: dict[str, NDArray[np.float32]] = defaultdict(lambda: np.empty_like(errors))
     diagnostics: dict[str, Array] = defaultdict(lambda: np.zeros(errors.shape))
-    for block in blocks:
-        pairs = list(zip(cells, block, strict=True))
-        answers = ask(predictor, cells, block)
-        predictions = np.moveaxis(answers.pop(PREDICTION), -1, 2)
+    for block, answers in answered:
+        pairs = zip(cells, block, strict=True)
+        predictions = np.moveaxis(answers[PREDICTION], -1, 2)
         rows = slice(done, done + len(block[0].xs))
         done = rows.stop
         targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
@@ -197,11 +188,10 @@ def score(
         for name, values in first.task.further_measures(predictions, targets).items():
             further[name][rows] = np.where(np.isnan(errors[rows]), np.nan, values)
         for name, values in answers.items():
-            diagnostics[name][rows] = values
-    if type(predictor) is PosteriorMean and MONTE_CARLO_ERROR not in diagnostics:  # it is exact
-        diagnostics[MONTE_CARLO_ERROR] = np.broadcast_to(0.0, errors.shape)
+            if name != PREDICTION:
+                diagnostics[name][rows] = values
     return Scores(errors, dict(further), dict(diagnostics))
 
 
 def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
-    return score(predictor, cells, draw_blocks(cells)).errors
+    return score(cells, answer_blocks(predictor, cells, draw_blocks(cells))).errors

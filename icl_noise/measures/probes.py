@@ -1,6 +1,6 @@
 """How a predictor treats labels: whether it shrinks all, rejects bad ones or favours the last."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -68,15 +68,15 @@ def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
     """
     ks = sorted({-(-(cell.points - 1) // share) for share in (4, 2, 1)})
 
-    def distances(prompts: Prompts) -> Iterator[Array]:
+    def distances(prompts: Prompts) -> Array:
+        gaps = []
         for k in ks:
             xs, ys = truncate_prompts(prompts, k)
             ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
-            yield ((ridge - predict_at(predictor, cell, xs, ys, k)[:, None]) / cell.label_std) ** 2
+            gaps.append(ridge - predict_at(predictor, cell, xs, ys, k)[:, None])
+        return (np.stack(gaps, axis=1) / cell.label_std) ** 2
 
-    place, height = _find_minimum(
-        _jackknife_means(cell, lambda prompts: np.stack([*distances(prompts)], axis=1))
-    )
+    place, height = _find_minimum(_jackknife_means(cell, distances))
     return ks, {"penalty": 10**place, "distance": height}
 
 
@@ -110,19 +110,13 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
 
     def errors(prompts: Prompts) -> Array:
         if prompts.displaced is not None:
-            raise UserError(
-                "measurements=position: is for labels, and this test_noise changes inputs"
-            )
+            raise UserError("measurements=position: is for labels, not for a noise on the inputs")
         xs, original = truncate_prompts(prompts, k)[0], prompts.before_noise
         noisy = prompts.placement.noisy if prompts.placement else prompts.seen
-        labellings = [
-            original,
-            *(np.where(np.arange(k + 1) == j, noisy, original) for j in range(k)[::-1]),
-        ]
-        predictions = np.stack(
-            [predict_at(predictor, cell, xs, ys, k) for ys in labellings], axis=1
-        )
-        squares = cell.task.squared_errors(predictions, prompts.clean[:, -1:]) / cell.unit()
+        one_noisy = [np.where(np.arange(k + 1) == j, noisy, original) for j in reversed(range(k))]
+        predictions = [predict_at(predictor, cell, xs, ys, k) for ys in (original, *one_noisy)]
+        squares = cell.task.squared_errors(np.stack(predictions, axis=1), prompts.clean[:, -1:])
+        squares = squares / cell.unit()
         return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
 
     means = _jackknife_means(cell, errors)
@@ -147,21 +141,19 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
         shares = (weights / weights.mean(axis=-1, keepdims=True).clip(min=1e-300)).mean(axis=1)
         # A packed query's own token holds the last label, and is attended to for other reasons.
         label_index = activations.label_in[0, :query]
-        kinds = [
-            (label_index >= 0) & (prompt.corrupted[0, label_index] == bad) for bad in (True, False)
-        ]
+        is_label, is_corrupted = label_index >= 0, prompt.corrupted[0, label_index]
+        kinds = (is_label & is_corrupted, is_label & ~is_corrupted)
         if not all(kind.any() for kind in kinds):
             return np.zeros((3, len(shares)))
         by_kind = [shares[:, :query][:, kind].mean(axis=1) for kind in kinds]
         return np.stack([*by_kind, np.ones(len(shares))])
 
-    means = _jackknife_means(
-        cell, lambda p: np.array([measure_prompt(p[i : i + 1]) for i in range(len(p.xs))])
-    )
+    def measure_each(prompts: Prompts) -> Array:
+        return np.array([measure_prompt(prompts[i : i + 1]) for i in range(len(prompts.xs))])
+
+    means = _jackknife_means(cell, measure_each)
     if not means[:, 2].all():
-        raise UserError(
-            "measurements=attention: too few prompts have both corrupted and clean labels"
-        )
+        raise UserError("measurements=attention: too few prompts mix corrupted and clean labels")
     corrupted, clean = means[:, 0] / means[:, 2], means[:, 1] / means[:, 2]
     measures = {"corrupted": corrupted, "clean": clean, "ratio": corrupted / clean}
     return range(1, means.shape[-1] + 1), measures
@@ -183,9 +175,8 @@ def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
 
     def loss(prompts: Prompts) -> Array:
         xs, ys = truncate_prompts(prompts, k)
-        oracle = _spectrum(cell, xs).ridge_each(
-            ys[:, :-1], np.fromiter(sigmas, float, len(xs)) ** 2
-        )
+        penalties = np.fromiter(sigmas, float, len(xs)) ** 2
+        oracle = _spectrum(cell, xs).ridge_each(ys[:, :-1], penalties)
         return np.asarray((predict_at(predictor, cell, xs, ys, k) - oracle)[:, None] ** 2 / 2)
 
     return [k], {"loss": _jackknife_means(cell, loss)}

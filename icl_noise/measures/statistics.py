@@ -12,8 +12,9 @@ from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_
 
 DRAWS = 1_000
 LEVEL = 0.9
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 _ROWS = 1_024
-_NORMAL_QUANTILE = NormalDist().inv_cdf((1 + LEVEL) / 2)
+_NORMAL_QUANTILE = NormalDist().inv_cdf(TAILS[1])
 
 
 def bootstrap_means(errors: NDArray[Any]) -> Array:
@@ -34,16 +35,6 @@ def bootstrap_means(errors: NDArray[Any]) -> Array:
     return sums.reshape(DRAWS, *errors.shape[1:]) / len(errors)
 
 
-def _median_and_interval(errors: NDArray[Any]) -> list[Array]:
-    """Return the median and its interval, whose ends are order statistics and suit any tails."""
-    count = len(errors)
-    # How many values lie below the true median is binomial.
-    rank = max(0, math.floor((count - 1 - _NORMAL_QUANTILE * math.sqrt(count)) / 2))
-    ranks = [(count - 1) // 2, count // 2, rank, count - 1 - rank]
-    picked = np.partition(errors, ranks, axis=0)[ranks]
-    return [part.astype(np.float64) for part in (picked[:2].mean(axis=0), *picked[2:])]
-
-
 def _jackknife_deviations(values: NDArray[Any], folds: int) -> Array:
     """Return `(folds, ...)` jackknife deviations, whose squares sum to the mean's variance."""
     means = compute_batch_means(values.reshape(len(values), -1), folds)
@@ -56,7 +47,7 @@ def _half_width(values: NDArray[Any], folds: int) -> Array:
     from scipy.special import stdtrit
 
     error = np.linalg.norm(_jackknife_deviations(values, folds), axis=0)
-    return np.asarray(stdtrit(folds - 1, (1 + LEVEL) / 2) * error)
+    return np.asarray(stdtrit(folds - 1, TAILS[1]) * error)
 
 
 def resampled_means(errors: Array, folds: int | None) -> Array:
@@ -69,30 +60,29 @@ def resampled_means(errors: Array, folds: int | None) -> Array:
     return np.asarray(errors.mean(axis=0) + moves)
 
 
-def _intervals_over_folds(errors: NDArray[Any], median: Array, folds: int) -> list[Array]:
-    """Return the ends of the mean's and the median's intervals, by a jackknife over folds.
-
-    The median's interval follows from that of the share of errors below the median.
-    """
-    mean, half = errors.mean(axis=0, dtype=np.float64), _half_width(errors, folds)
-    ordered, share = np.sort(errors, axis=0), _half_width(errors <= median, folds)
-    rank = np.floor((0.5 - share).clip(min=0) * (len(errors) - 1)).astype(int)[None]
-    ends = [np.take_along_axis(ordered, at, axis=0)[0] for at in (rank, len(errors) - 1 - rank)]
-    return [*np.clip([mean - half, mean + half], ordered[0], ordered[-1]), *ends]
-
-
 def summarise(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array]:
-    """Return the mean and the median over the first axis, each with its interval."""
-    median, median_low, median_high = _median_and_interval(errors)
+    """Return the mean and the median over the first axis, each with its interval.
+
+    The ends of the median's interval are order statistics, which suit any tails. Their ranks follow
+    from the share of errors below the median: it is binomial, or gets a jackknife over the folds.
+    """
+    ordered, last = np.sort(errors, axis=0), len(errors) - 1
+    mean = errors.mean(axis=0, dtype=np.float64)
+    median = ordered[[last // 2, (last + 1) // 2]].mean(axis=0).astype(np.float64)
     if folds:
-        low, high, median_low, median_high = _intervals_over_folds(errors, median, folds)
+        half = _half_width(errors, folds)
+        low, high = np.clip([mean - half, mean + half], ordered[0], ordered[-1])
+        rank = (0.5 - _half_width(errors <= median, folds)) * last
     else:
-        low, high = np.quantile(bootstrap_means(errors), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+        low, high = np.quantile(bootstrap_means(errors), TAILS, axis=0)
+        rank = np.full(mean.shape, (last - _NORMAL_QUANTILE * math.sqrt(len(errors))) / 2)
+    rank = rank.clip(min=0).astype(int)
+    ends = np.take_along_axis(ordered, np.stack([rank, last - rank]), axis=0).astype(np.float64)
     return {
-        "error": errors.mean(axis=0, dtype=np.float64),
+        "error": mean,
         "median": median,
         "ci_low": low,
         "ci_high": high,
-        "median_low": median_low,
-        "median_high": median_high,
+        "median_low": ends[0],
+        "median_high": ends[1],
     }

@@ -10,7 +10,7 @@ import numpy as np
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import prompt_errors
-from icl_noise.measures.statistics import LEVEL, resampled_means
+from icl_noise.measures.statistics import TAILS, resampled_means
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
 from icl_noise.specs import EvalSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
@@ -56,8 +56,7 @@ def _last_crossings(sigmas: Array, margins: Array) -> Array:
 
 def _next_bisection(sigmas: Array, crossings: Array, low: float) -> float | None:
     """Return the next sigma to try, or None once the estimate and its interval are bracketed."""
-    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-    ends = np.quantile(crossings[1:], tails, method="nearest")
+    ends = np.quantile(crossings[1:], TAILS, method="nearest")
     for target, widest in zip([crossings[0], *ends], _GAPS, strict=True):
         right = int(np.searchsorted(sigmas, target, side="right"))
         if right == 0 and sigmas[0] > low:
@@ -99,9 +98,6 @@ def search(margin: Margin, low: float, high: float) -> SearchResult:
     return SearchResult(float(crossings[0]), crossings[1:], ratios)
 
 
-Means = Callable[[Predictor, EvalSpec], Array]
-
-
 def _mean_errors(predictor: Predictor, cell: EvalSpec) -> Array:
     """Return the error at the last k and its mean over k, for the prompts and each resample."""
     errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
@@ -111,26 +107,26 @@ def _mean_errors(predictor: Predictor, cell: EvalSpec) -> Array:
     return np.vstack([both.mean(axis=0), resampled_means(both, cell.folds)]).T.clip(min=1e-300)
 
 
-def _margin(means: Means, model: Predictor, spec: ThresholdSpec, sigma: float) -> Array:
-    cell = spec.cell(sigma)
-    last, mean = means(model, cell)
-    match spec.criterion:
-        case "satisfactory":
-            ratio = last / SATISFACTORY
-        case "raw":
-            ratio = last * cell.unit() / SATISFACTORY
-        case "comparable":
-            ratio = mean / (COMPARABLE * means(model, spec.cell(0.0))[1])
-        case "beats_baselines":
-            ratio = last / np.min([means(baseline, cell)[0] for baseline in _BASELINES], axis=0)
-    return np.asarray(np.log(ratio))
-
-
 def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
     """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
     means: Any = cache(_mean_errors)  # several criteria ask for the same sigmas
+
+    def margin(spec: ThresholdSpec, sigma: float) -> Array:
+        cell = spec.cell(sigma)
+        last, mean = means(predictor, cell)
+        match spec.criterion:
+            case "satisfactory":
+                ratio = last / SATISFACTORY
+            case "raw":
+                ratio = last * cell.unit() / SATISFACTORY
+            case "comparable":
+                ratio = mean / (COMPARABLE * means(predictor, spec.cell(0.0))[1])
+            case "beats_baselines":
+                ratio = last / np.min([means(baseline, cell)[0] for baseline in _BASELINES], axis=0)
+        return np.asarray(np.log(ratio))
+
     for spec in specs:
-        sigma, draws, tried = search(partial(_margin, means, predictor, spec), spec.low, spec.high)
+        sigma, draws, tried = search(partial(margin, spec), spec.low, spec.high)
         # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
         rounded = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
         record = {"sigma": sigma, "probes": list(tried.items()), "draws": rounded}

@@ -92,9 +92,9 @@ class Folder:
         """The changes of labels that were found to hurt this predictor most."""
         return self.path / "attacks" / f"{cell_id}.parquet"
 
-    def journal(self, name: str) -> Path:
-        """A costly predictor's answers so far, in a cell that is not finished."""
-        return self.path / "unfinished" / f"{name}.safetensors"
+    def journal(self, cell_id: str) -> Path:
+        """The folder of a costly predictor's answers so far, in a cell that is not finished."""
+        return self.path / "unfinished" / cell_id
 
     def logged(self, key: str) -> Path:
         """The file that marks a job of this model as logged to W&B."""

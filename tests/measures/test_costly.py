@@ -45,13 +45,14 @@ def test_a_costly_one_is_asked_once_a_prompt_even_across_a_stop(tmp_path, damage
     with pytest.raises(KeyboardInterrupt):
         evaluate(Costly(), folder, [spec])
     Counted.fails_at.clear()
-    (journal,) = folder.path.glob("unfinished/*")
+    saved = list(folder.path.glob("unfinished/*/*"))
     if damaged:
-        journal.write_bytes(journal.read_bytes()[:-9])
+        saved[0].write_bytes(saved[0].read_bytes()[:-9])
     evaluate(Costly(), folder, [spec])
     asked = np.concatenate(Counted.calls)
-    assert (len(set(asked)), len(asked)) == (300, 300 + 17 * 16 * damaged)
-    assert ("is damaged" in caplog.text, journal.exists()) == (damaged, False)
+    assert (len(set(asked)), len(asked)) == (300, 300 + 16 * damaged)
+    assert ("is damaged" in caplog.text) == damaged
+    assert not list(folder.path.glob("unfinished/*"))
 
     evaluate(Averaging(), plain := Store(tmp_path).baseline("plain"), [spec])
     assert read_json(folder.summary(spec.id))["by_k"] == read_json(plain.summary(spec.id))["by_k"]
