@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,9 +11,6 @@ from icl_noise.sweep.measurements import ThresholdMeasurement
 from icl_noise.sweep.subjects import BaselineSubject, NetworkSubject, SnapshotSubject
 from icl_noise.sweep.worker import find_outdated
 
-if TYPE_CHECKING:  # a plan with nothing to train never imports torch
-    from icl_noise.training.timing import StepTimes
-
 _COLUMNS = ("trainings", "model cells", "baseline cells", "thresholds")
 
 
@@ -22,11 +18,11 @@ class TrainingTimer:
     """Estimates training times. Steps that several models share count for the first one only."""
 
     def __init__(self, store: Store) -> None:
-        self.step_times: dict[object, StepTimes] = {}
+        self.step_times: dict[object, tuple[float, str]] = {}
         self._store = store
         self._counted: set[str] = set()
 
-    def _time_steps(self, model: NetworkSubject) -> "StepTimes":
+    def _time_step(self, model: NetworkSubject) -> float:
         """Time each shape of network once. The task, noise and learning rates hardly matter."""
         from icl_noise.training import devices, timing
 
@@ -34,28 +30,29 @@ class TrainingTimer:
         network = (spec.architecture, spec.model, spec.precision, spec.points, recipe.read_in)
         shape = (network, recipe.batch_size, recipe.muon and recipe.muon.iterations, model.runtime)
         if shape not in self.step_times:
-            self.step_times[shape] = timing.time_steps(spec, devices.prepare(model.runtime))
-        return self.step_times[shape]
+            self.step_times[shape] = timing.time_step(spec, devices.prepare(model.runtime))
+        return self.step_times[shape][0]
 
     def seconds_left(self, model: NetworkSubject) -> float:
         from icl_noise.training.checkpoints import steps_done
+        from icl_noise.training.timing import estimate_work
 
         if model.spec.origin or model.id in self._counted:
             return 0
         self._counted.add(model.id)
-        times, spec = self._time_steps(model), model.spec
+        step_seconds, spec = self._time_step(model), model.spec
         if isinstance(model, SnapshotSubject):
             # A finished training is repeated once, and passes all of its missing snapshots.
             if not self._store.run(model.spec.whole.id).done.exists():
                 return 0
             previous = max(model.at_steps, default=0)
-            return times.seconds_left(spec, previous) - times.seconds_left(spec, model.spec.step)
+            return step_seconds * estimate_work(spec, previous, model.spec.step)
         done = steps_done(model.folder(self._store))
         if model.trunk and not done:
             trunk = model.trunk_folder(self._store)
             done = model.clean_steps if trunk.id in self._counted else steps_done(trunk)
             self._counted.add(trunk.id)
-        return times.seconds_left(spec, done)
+        return step_seconds * estimate_work(spec, done, spec.steps)
 
 
 def _list_results(job: Job, store: Store, timer: TrainingTimer) -> Iterator[tuple[object, ...]]:
@@ -105,6 +102,6 @@ def forecast(grids: Sequence[Sequence[Job]]) -> str:
     if len(grids) > 1:
         rows["all"] = _summarise(sum(map(len, grids)), pd.concat(tables))
         notes.append("A training that several experiments share is timed under the first.")
-    if hardware := {times.hardware for times in timer.step_times.values()}:
-        notes.append(f"Timed one job at a time, on {' and '.join(sorted(hardware))}.")
+    if machines := {hardware for _, hardware in timer.step_times.values()}:
+        notes.append(f"Timed one job at a time, on {' and '.join(sorted(machines))}.")
     return "\n".join([pd.DataFrame(rows).T.to_string(), "", *notes])

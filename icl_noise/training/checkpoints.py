@@ -1,6 +1,5 @@
 """A training's history and state, and its finished weights, as safetensors files."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -67,28 +66,19 @@ def _select_prefix(prefix: str, tensors: Tensors) -> Tensors:
     return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 
-@dataclass
-class State:
-    """The state that resuming needs. Prompts and learning rates follow from the step."""
+def save_checkpoint(path: Path, model: Network, optimiser: Optimiser, history: History) -> None:
+    """Save all that resuming needs. Prompts and learning rates follow from the step."""
+    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    tensors |= {f"optimiser/{name}": tensor for name, tensor in optimiser.tensors().items()}
+    tensors["history/loss"] = torch.tensor(history.columns()["loss"])
+    save_tensors(path, tensors, with_checksum=True)
 
-    model: Network
-    optimiser: Optimiser
-    history: History
 
-    def save(self, path: Path) -> None:
-        parts = {
-            "model": self.model.state_dict(),
-            "optimiser": self.optimiser.tensors(),
-            "history": {"loss": torch.tensor(self.history.columns()["loss"])},
-        }
-        tensors = {f"{p}/{name}": t for p in parts for name, t in parts[p].items()}
-        save_tensors(path, tensors, with_checksum=True)
-
-    def restore(self, path: Path) -> None:
-        tensors = load_tensors(path)
-        self.model.load_state_dict(_select_prefix("model/", tensors))
-        self.optimiser.restore(_select_prefix("optimiser/", tensors))
-        self.history.extend(np.asarray(tensors["history/loss"]))
+def load_checkpoint(path: Path, model: Network, optimiser: Optimiser, history: History) -> None:
+    tensors = load_tensors(path)
+    model.load_state_dict(_select_prefix("model/", tensors))
+    optimiser.restore(_select_prefix("optimiser/", tensors))
+    history.extend(np.asarray(tensors["history/loss"]))
 
 
 def steps_done(run: Folder) -> int:

@@ -1,7 +1,6 @@
-"""Estimating a training's time on this machine, from a few steps on throw-away weights."""
+"""Estimating how long a training takes, for the progress line and for `--plan`."""
 
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,43 +12,32 @@ from icl_noise.training.batches import Batch, make_batch
 from icl_noise.training.step import Optimiser, Stepper
 
 _SECONDS_TIMED = 0.2
-_STEPS_SAMPLED = 200
+_STEPS_SAMPLED = 100
 
 
-@dataclass(frozen=True)
-class StepTimes:
-    """The seconds that a step takes on prompts of two points, and on prompts of full length."""
-
-    hardware: str
-    shortest: float
-    longest: float
-
-    def seconds_left(self, spec: TrainSpec, done: int) -> float:
-        """Estimate the seconds for the steps after `done`, from their lengths and depths."""
-        steps = np.linspace(done, spec.steps - 1, _STEPS_SAMPLED).round().astype(int).tolist()
-        points = [spec.stage(step).points for step in steps]
-        depths = np.array([spec.live_layers(step) for step in steps]) / spec.model.layers
-        seconds = np.interp(points, [2, spec.points], [self.shortest, self.longest])
-        return float(np.mean(seconds * depths)) * (spec.steps - done)
+def estimate_work(spec: TrainSpec, start: int, stop: int) -> float:
+    """Return about how many whole steps these are worth, given their prompts' length and depth."""
+    sampled = np.linspace(start, stop, _STEPS_SAMPLED, endpoint=False).astype(int).tolist()
+    sizes = [spec.stage(step).points * spec.live_layers(step) for step in sampled]
+    return float(np.mean(sizes)) / (spec.points * spec.model.layers) * (stop - start)
 
 
-def time_steps(spec: TrainSpec, device: torch.device) -> StepTimes:
-    """Time training steps, without `runtime.compile`, whose first step alone can take minutes."""
-    model = Network(spec.layout(spec.points)).to(device)
+def time_step(spec: TrainSpec, device: torch.device) -> tuple[float, str]:
+    """Return the seconds of a whole step on throw-away weights, and the hardware that took it.
+
+    It leaves out `runtime.compile`, whose first step alone can take minutes.
+    """
+    spec = spec.model_copy(update={"curriculum": NoCurriculum()})
+    model = Network(spec.layout()).to(device)
     stepper = Stepper(spec, model, Optimiser(model, spec), compiled=False)
 
-    def take_step(fixed_length: TrainSpec) -> None:
-        stepper(0, Batch(*(part.to(device) for part in make_batch(fixed_length, 0))))
+    def take_step() -> None:
+        stepper(0, Batch(*(part.to(device) for part in make_batch(spec, 0))))
         model.read_out.bias.item()  # waits for the device
 
-    def time_step(points: int) -> float:
-        fixed_length = spec.model_copy(update={"points": points, "curriculum": NoCurriculum()})
-        take_step(fixed_length)  # to warm up
-        start, steps = time.perf_counter(), 0
-        while not steps or time.perf_counter() - start < _SECONDS_TIMED:
-            take_step(fixed_length)
-            steps += 1
-        return (time.perf_counter() - start) / steps
-
-    hardware = f"{device} with {torch.get_num_threads()} threads"
-    return StepTimes(hardware, time_step(2), time_step(spec.points))
+    take_step()  # to warm up
+    start, steps = time.perf_counter(), 0
+    while not steps or time.perf_counter() - start < _SECONDS_TIMED:
+        take_step()
+        steps += 1
+    return (time.perf_counter() - start) / steps, f"{device} with {torch.get_num_threads()} threads"

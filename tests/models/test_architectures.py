@@ -102,7 +102,6 @@ def test_it_learns(tmp_path, name):
     folder = run(tmp_path, *SMALL, f"architecture={name}", *words, "eval.prompts=256")
     (cell_id,) = folder.cell_ids()
     assert read_json(folder.summary(cell_id))["by_k"]["error"][-1] < 0.45
-    assert read_json(folder.done)["step_seconds"] > 0
 
 
 def test_mamba_on_a_cpu_is_hugging_faces():

@@ -73,7 +73,7 @@ def test_an_early_snapshot_is_kept_on_the_way(tmp_path, steps_taken):
 
 
 def test_a_plan_charges_for_a_trunk_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "time_steps", lambda *_: timing.StepTimes("", 1, 1))
+    monkeypatch.setattr(timing, "time_step", lambda *_: (1, ""))
     jobs, timer = (
         grid("-m", *QUIET, *LATE, "sigma_train=0,0.5,1").jobs,
         TrainingTimer(Store(tmp_path)),

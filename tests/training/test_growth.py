@@ -18,7 +18,7 @@ from icl_noise.sweep.compose import compose_job
 from icl_noise.training import loop
 from icl_noise.training.batches import make_batch
 from icl_noise.training.growth import repeat_blocks, zero_later_blocks
-from icl_noise.training.timing import StepTimes
+from icl_noise.training.timing import estimate_work
 from tests.helpers import CPU, SPECK, job, run, sweep
 
 # 4 layers until step 10, 8 until step 20, and then 16.
@@ -170,5 +170,5 @@ def test_a_grown_model_is_remade_from_its_spec():
 
 
 def test_a_plan_charges_for_the_live_layers():
-    seconds = StepTimes("", 1, 1).seconds_left(job(*GROWING).train, done=0)
-    assert seconds == pytest.approx(10 / 4 + 10 / 2 + 5, rel=0.03)
+    work = estimate_work(job(*GROWING, "curriculum.short_until=0").train, 0, 25)
+    assert work == pytest.approx(10 / 4 + 10 / 2 + 5, rel=0.03)

@@ -2,7 +2,8 @@ import sys
 
 import pytest
 
-from icl_noise.training.loop import estimate_work, progress
+from icl_noise.training.loop import progress
+from icl_noise.training.timing import estimate_work
 from tests.helpers import job
 
 
@@ -32,5 +33,5 @@ def test_plain_lines_in_a_log_and_on_a_shared_terminal(capsys, caplog, monkeypat
 def test_the_work_that_is_left_follows_the_depth_and_the_prompts():
     spec = job("model=deeper", "train.steps=1000").train
     exact = sum(spec.stage(step).points * spec.live_layers(step) for step in range(100, 1000))
-    assert estimate_work(spec, 100, 1000) == pytest.approx(exact, rel=0.05)
-    assert estimate_work(spec, 900, 1000) == 100 * 41 * 16
+    assert estimate_work(spec, 100, 1000) == pytest.approx(exact / (41 * 16), rel=0.05)
+    assert estimate_work(spec, 900, 1000) == 100
