@@ -88,7 +88,6 @@ class Llama(Architecture):
             num_attention_heads=size.heads,
             max_position_embeddings=layout.tokens,
             initializer_range=layout.init_std,
-            pad_token_id=None,
             **NO_VOCABULARY,
         )
         backbone = LlamaModel(config)
@@ -107,10 +106,8 @@ class Llama(Architecture):
         return normalised
 
     def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
-        previous, backbone.config._attn_implementation = (
-            backbone.config._attn_implementation,
-            "eager",
-        )
+        previous = backbone.config._attn_implementation
+        backbone.config._attn_implementation = "eager"
         try:
             hidden: Tensor = backbone(inputs_embeds=tokens).last_hidden_state
             return hidden
@@ -147,7 +144,6 @@ class Mamba(Architecture):
             num_hidden_layers=layout.size.layers,
             state_size=self.state,
             initializer_range=layout.init_std,
-            pad_token_id=None,
             **NO_VOCABULARY,
         )
         backbone = MambaModel(config)
@@ -166,27 +162,28 @@ class Mamba(Architecture):
 
     def matrices(self, backbone: Any) -> list[Matrices]:
         mixers = [block.mixer for block in backbone.layers]
+        inner = mixers[0].intermediate_size
         return [
-            _linear_matrices(
-                (mixer.in_proj.weight for mixer in mixers), mixers[0].intermediate_size
-            ),
+            _linear_matrices((mixer.in_proj.weight for mixer in mixers), inner),
             _linear_matrices(mixer.out_proj.weight for mixer in mixers),
         ]
 
 
-def _stack_matrices(backbone: Any, mixing: Iterable[Any]) -> list[Matrices]:
-    """Return the matrices of a `backbones.Stack`, whose mixers have the weights `mixing`."""
-    blocks = backbone.blocks
-    return [
-        _linear_matrices(
-            [*mixing, *(block.mixed.weight for block in blocks)], len(blocks[0].mixed.weight)
-        ),
-        _linear_matrices((block.up.weight for block in blocks), in_mlp=True),
-        _linear_matrices((block.down.weight for block in blocks), in_mlp=True),
-    ]
+class _Stacked(Architecture):
+    """An architecture whose backbone is a `backbones.Stack`."""
+
+    def matrices(self, backbone: Any) -> list[Matrices]:
+        blocks = backbone.blocks
+        mixing = [w for block in blocks for w in block.mixer.parameters() if w.ndim == 2]
+        mixed = [block.mixed.weight for block in blocks]
+        return [
+            _linear_matrices(mixing + mixed, columns=len(mixed[0])),
+            _linear_matrices((block.up.weight for block in blocks), in_mlp=True),
+            _linear_matrices((block.down.weight for block in blocks), in_mlp=True),
+        ]
 
 
-class Lstm(Architecture):
+class Lstm(_Stacked):
     """GPT-2's blocks, with torch's `LSTM` in the place of attention."""
 
     ignores: ClassVar[tuple[str, ...]] = ("model.heads",)
@@ -197,14 +194,8 @@ class Lstm(Architecture):
         width = layout.size.width
         return Stack(layout, lambda: Float32Lstm(width, width, batch_first=True))
 
-    def matrices(self, backbone: Any) -> list[Matrices]:
-        mixers = [block.mixer for block in backbone.blocks]
-        return _stack_matrices(
-            backbone, (w for m in mixers for w in (m.weight_ih_l0, m.weight_hh_l0))
-        )
 
-
-class LinearAttention(Architecture):
+class LinearAttention(_Stacked):
     """GPT-2's blocks, with no softmax in their attention."""
 
     name: ClassVar[str] = "linear_attention"
@@ -217,9 +208,6 @@ class LinearAttention(Architecture):
 
     def layers(self, backbone: Any) -> Layers:
         return super().layers(backbone)._replace(attention=[b.mixer for b in backbone.blocks])
-
-    def matrices(self, backbone: Any) -> list[Matrices]:
-        return _stack_matrices(backbone, (block.mixer.project.weight for block in backbone.blocks))
 
 
 class Looped(GPT2):
@@ -274,13 +262,8 @@ class Module(Architecture):
         return arguments
 
     @property
-    def module_class(self) -> type:
-        module_class: type = resolve_name(self.module)
-        return module_class
-
-    @property
     def ignores(self) -> tuple[str, ...]:  # type: ignore[override]
-        named = inspect.signature(self.module_class).parameters
+        named = inspect.signature(resolve_name(self.module)).parameters
         sizes = [f"model.{size}" for size in ("layers", "heads", "expansion") if size not in named]
         return (*sizes, "recipe.init_std", "recipe.position_std")
 
@@ -296,7 +279,8 @@ class Module(Architecture):
         return dict(sorted(self.arguments.items()))
 
     def build(self, layout: Layout) -> "nn.Module":
-        sizes, named = dict(layout.size, tokens=layout.tokens), inspect.signature(self.module_class)
+        module_class = resolve_name(self.module)
+        sizes, named = dict(layout.size, tokens=layout.tokens), inspect.signature(module_class)
         given = {name: size for name, size in sizes.items() if name in named.parameters}
-        backbone: nn.Module = self.module_class(**given, **self.arguments)
+        backbone: nn.Module = module_class(**given, **self.arguments)
         return backbone

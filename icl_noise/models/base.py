@@ -21,6 +21,7 @@ _SIZE_NAMES = {
 NO_VOCABULARY: Any = {
     "vocab_size": 1,
     "use_cache": False,
+    "pad_token_id": None,
     "bos_token_id": None,
     "eos_token_id": None,
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad, scaled_dot_product_attention
 from transformers import GPT2Config, GPT2Model
 
 from icl_noise.models.base import NO_VOCABULARY, Layout, ModelSize
@@ -71,6 +71,35 @@ def run(
     return normalised
 
 
+def _run_block(block: Any, hidden: Tensor, stride: int) -> Tensor:
+    """Return the block's output at every `stride`-th token."""
+    parts = block.attn.c_attn(block.ln_1(hidden)).chunk(3, dim=-1)
+    by_head = (part.unflatten(-1, (block.attn.num_heads, -1)).transpose(1, 2) for part in parts)
+    query, key, value = by_head
+    attended = scaled_dot_product_attention(query, key, value, is_causal=True)
+    attended = attended.transpose(1, 2).flatten(2)[:, ::stride].contiguous()
+    hidden = hidden[:, ::stride] + block.attn.c_proj(attended)
+    output: Tensor = hidden + block.mlp(block.ln_2(hidden))
+    return output
+
+
+def run_to_queries(backbone: Any, tokens: Tensor, layers: int, stride: int) -> Tensor:
+    """Return every `stride`-th token of `run`, more quickly for a training on a CPU in float32.
+
+    The last block leaves out the labels' tokens, since nothing reads them. This rounds differently,
+    so only `curriculum=growing` uses it, and other trainings keep the numbers of their ids.
+    """
+    hidden = tokens + backbone.wpe.weight[: tokens.shape[1]]
+    # Attention is up to a third quicker on whole vectors of 16 tokens. No token sees the padding.
+    if hidden.shape[1] % 16 == 15:
+        hidden = pad(hidden, (0, 0, 0, 1))
+    for block in backbone.h[: layers - 1]:
+        hidden = _run_block(block, hidden, stride=1)
+    queries = _run_block(backbone.h[layers - 1], hidden, stride)
+    normalised: Tensor = backbone.ln_f(queries[:, : math.ceil(tokens.shape[1] / stride)])
+    return normalised
+
+
 def code_width(size: ModelSize) -> int:
     """Return how many of a token's first entries hold its code. A head must fit one more."""
     return min(16, size.width // 4, size.width // size.heads - 1)
@@ -81,7 +110,7 @@ def _draw_directions(count: int, layout: Layout) -> Tensor:
     coded = code_width(layout.size)
     room = layout.size.width - coded
     rows = nn.init.orthogonal_(torch.empty(count, room))
-    return nn.functional.pad(normalize(rows - rows.mean(1, keepdim=True)) * room**0.5, (coded, 0))
+    return pad(normalize(rows - rows.mean(1, keepdim=True)) * room**0.5, (coded, 0))
 
 
 def _draw_positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -17,7 +16,6 @@ from icl_noise.data.streams import Array
 from icl_noise.models import gpt2
 from icl_noise.models.activations import Activations, record_outputs, stack_layers
 from icl_noise.models.base import Layout
-from icl_noise.models.gpt2_cpu import run_to_queries
 
 # A weight's gradient sums over all tokens of a batch. Past this many, torch 2.13 sums them wrongly
 # on MPS (pytorch issue 177116).
@@ -146,7 +144,7 @@ class Network(nn.Module):
     def forward_on_cpu(self, xs: Tensor, ys: Tensor, layers: int) -> Tensor:
         """Return what `forward` does for a GPT-2 in float32, in less time."""
         tokens, stride = self._embed(xs, ys), self.layout.tokens_per_point
-        return self._read_queries(run_to_queries(self.backbone, tokens, layers, stride), xs)
+        return self._read_queries(gpt2.run_to_queries(self.backbone, tokens, layers, stride), xs)
 
     def _split_batches(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
         most_tokens = _TOKENS_IN_CACHE if self.device.type == "cpu" else MAX_TOKENS_ON_MPS
@@ -182,33 +180,24 @@ class Network(nn.Module):
     @tf32(False)
     def activations(self, xs: Array, ys: Array) -> Activations:
         """Return each layer's hidden states, attention weights and predictions."""
-        architecture, parts = self.layout.architecture, []
-        layers = architecture.layers(self.backbone)
-        for x, y in self._split_batches(xs, ys):
-            tokens = self._embed(x, y)
-            with (
-                record_outputs(layers.blocks) as blocks,
-                record_outputs(layers.attention, 1) as attention,
-            ):
-                last = architecture.run_watched(self.backbone, tokens)
-            read = [layers.last_norm(states) for states in blocks[:-1]] + [last]
-            predictions = [self._predictions(self._outputs(states, x)) for states in read]
-            hidden = stack_layers([tokens, *(blocks or [last])])
-            weights, places = (
-                stack_layers(attention) if attention else None,
-                self._token_indices(*x.shape[:2]),
-            )
-            parts.append(Activations(hidden, weights, np.stack(predictions, axis=1), *places))
-        return Activations.concatenate(parts)
+        batches = self._split_batches(xs, ys)
+        return Activations.concatenate([self._record_batch(x, y) for x, y in batches])
 
-    def _token_indices(
-        self, prompts: int, points: int
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Return `label_in` and `token_of_query` of the activations."""
-        step = self.layout.tokens_per_point
-        tokens = np.arange(points * step - step + 1)
-        labels = tokens - 1 if self.layout.packed else np.where(tokens % 2, tokens // 2, -1)
-        return np.tile(labels, (prompts, 1)), np.tile(tokens[::step], (prompts, 1))
+    def _record_batch(self, xs: Tensor, ys: Tensor) -> Activations:
+        architecture, tokens = self.layout.architecture, self._embed(xs, ys)
+        layers = architecture.layers(self.backbone)
+        with record_outputs(layers.blocks) as blocks, record_outputs(layers.attention, 1) as maps:
+            last = architecture.run_watched(self.backbone, tokens)
+        read = [layers.last_norm(states) for states in blocks[:-1]] + [last]
+        predictions = [self._predictions(self._outputs(states, xs)) for states in read]
+        places = np.tile(np.arange(tokens.shape[1]), (len(xs), 1))
+        return Activations(
+            hidden=stack_layers([tokens, *(blocks or [last])]),
+            attention=stack_layers(maps) if maps else None,
+            predictions=np.stack(predictions, axis=1),
+            label_in=places - 1 if self.layout.packed else np.where(places % 2, places // 2, -1),
+            token_of_query=places[:, :: self.layout.tokens_per_point],
+        )
 
     @tf32(False)
     def why_not_causal(self) -> str | None:
