@@ -39,6 +39,7 @@ from icl_noise.data.noises import (
     Uniform,
 )
 from icl_noise.data.prompts import Prompts
+from icl_noise.data.real import Table, Text
 from icl_noise.data.streams import Part, Split, Streams
 from icl_noise.data.structured_noises import (
     InputDependent,
@@ -49,9 +50,7 @@ from icl_noise.data.structured_noises import (
     WorstCase,
 )
 from icl_noise.data.table_prior import TablePrior, Varied
-from icl_noise.data.tables import Table
 from icl_noise.data.tasks import Linear, Polynomial, Task
-from icl_noise.data.texts import Text
 
 __all__ = [
     "STANDARD",

@@ -61,8 +61,14 @@ def to_text(cells: pd.Series) -> "pd.Series[str]":
     return text.str.replace(r"\s+", " ", regex=True).str.normalize("NFC")
 
 
+def to_categories(cells: pd.Series) -> "pd.Series[str]":
+    """Return each cell's category, ignoring case and typographic marks. A missing cell gets ""."""
+    text = to_text(cells).str.casefold().str.replace("\u2019", "'").str.replace("\u2013", "-")
+    return text.str.strip('"').mask(is_missing(cells), "")
+
+
 def holds_dates(cells: "pd.Series[str]") -> bool:
-    return bool(_written(cells).str.fullmatch(_DATE).mean() > 0.5)
+    return bool(_drop_missing(cells).str.fullmatch(_DATE).mean() > 0.5)
 
 
 def _strip_units(cells: "pd.Series[str]") -> "pd.Series[str]":
@@ -73,26 +79,27 @@ def _strip_units(cells: "pd.Series[str]") -> "pd.Series[str]":
     return bare.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
-def _written(cells: "pd.Series[str]") -> "pd.Series[str]":
+def _drop_missing(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Return the other cells, in lower case and with 1 and 0 for true and false."""
     return cells[~is_missing(cells)].str.lower().replace(_BOOLEANS)
 
 
 def holds_plain_numbers(cells: pd.Series) -> bool:
     """Return whether all cells that are not missing are numbers without any sign of a unit."""
-    return cells.dtype.kind == "f" or bool(_written(cells).str.fullmatch(_PLAIN).all())
+    return cells.dtype.kind == "f" or bool(_drop_missing(cells).str.fullmatch(_PLAIN).all())
 
 
 def holds_numbers(cells: pd.Series) -> bool:
     """Return whether at least half of the cells that are not missing look like numbers."""
     if holds_plain_numbers(cells.drop_duplicates()):
         return True
-    looks_right = _strip_units(_written(cells)).str.fullmatch(f"({_PLAIN}|{_NEARLY_A_NUMBER})")
-    return bool(looks_right.mean() >= 0.5) and not holds_dates(cells)
+    is_number = _strip_units(_drop_missing(cells)).str.fullmatch(f"({_PLAIN}|{_NEARLY_A_NUMBER})")
+    return bool(is_number.mean() >= 0.5) and not holds_dates(cells)
 
 
-def _marks_shown(cells: "pd.Series[str]") -> set[Decimal]:
+def _find_decimal_mark(cells: "pd.Series[str]") -> set[Decimal]:
     """Return the decimal mark that most cells prove, as 2.5 and 1,000,000 prove the point."""
-    bare = _strip_units(_written(cells))
+    bare = _strip_units(_drop_missing(cells))
     excess = bare.str.fullmatch(_NUMBER["point"]).sum() - bare.str.fullmatch(_NUMBER["comma"]).sum()
     return set() if excess == 0 else {"point" if excess > 0 else "comma"}
 
@@ -130,7 +137,7 @@ def _refuse_unclear_marks(
 
 
 def _parse_column(cells: "pd.Series[str]", decimal: Decimal, is_settled: bool) -> Array:
-    written = _written(cells)
+    written = _drop_missing(cells)
     bare = _strip_units(written)
     _refuse_unclear_marks(cells, bare, decimal, is_settled)
     _refuse_cell(
@@ -158,7 +165,7 @@ def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> 
     file's mark can show that 1,309 has thousands, but not that 1.309 beside 85 has decimals.
     """
     distinct = {name: c.drop_duplicates() for name, c in columns.items() if c.dtype.kind != "f"}
-    marks = {name: _marks_shown(cells) for name, cells in distinct.items()}
+    marks = {name: _find_decimal_mark(cells) for name, cells in distinct.items()}
     marks_of_file = set().union(*marks.values())
     numbers = {}
     for name, cells in columns.items():

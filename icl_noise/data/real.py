@@ -1,113 +1,54 @@
-"""What tables and texts share: prompts of distinct rows of a file, and labels that are classes.
+"""The tasks whose prompts are distinct rows of a file: tables and labelled texts.
 
 A spec holds a hash of the rows, and never the path or the rows. Those stay in the process that read
 them, so a stored spec opens anywhere, and draws prompts wherever its file has been read.
 """
 
-import hashlib
+import math
 from abc import abstractmethod
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from icl_noise.data import files
+from icl_noise.data import reading
 from icl_noise.data.cells import Decimal, list_names
+from icl_noise.data.cleaning import MOST_INPUTS, Repeats
+from icl_noise.data.curricula import Stage
+from icl_noise.data.files import save_frame
 from icl_noise.data.function_classes import LEAST_PROBABILITY, Classification
+from icl_noise.data.inputs import Inputs
 from icl_noise.data.prompts import BLOCK
-from icl_noise.data.rows import Repeats
+from icl_noise.data.reading import BUNDLED, Column, Columns, Kind, Rows, Source, Word
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
 from icl_noise.errors import UserError
-from icl_noise.values import Count, Value, Whole, added_later
+from icl_noise.values import Count, Share, Whole, added_later
 
 _MOST_FOLDS = 32
-_SHOWN = ("label", "text", "train_share")
+_TRAIN_SHARE, _FEW_ROWS = 0.25, 300
 _TWO_CLASSES = Classification(dim=1)
 
-Word = Annotated[str, Field(coerce_numbers_to_str=True)]
-Column = Annotated[Word, AfterValidator(files.plain_name)]
-Columns = Annotated[
-    tuple[Column, ...] | None, BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
-]
-Kind = Literal["classes", "number"]
+_readings: dict[tuple[Callable[[Source], Rows], Source, object], Rows] = {}
+"""All that this process has read, by the function, the source and the file's state at that time."""
 
 
-class Rows(NamedTuple):
-    inputs: NDArray[Any]
-    """`(rows, columns)`: standardised numbers, or one column of texts."""
-    labels: Array
-    classes: tuple[str, ...]
-    """The classes' names, in the order of their labels. Empty for numbers."""
-    contents: str
-    """A hash of all that decides the prompts."""
-    columns: tuple[tuple[str, int, bool], ...] = ()
-    """Each column's name, its width, and whether it may be left out, in the order of `inputs`."""
-    left_out: tuple[str, ...] = ()
-    """Notes on the rows and columns that were left out, with the reasons."""
-    keys: Array = np.empty(0)
-    """A table's rows are sorted by these hashes of their contents, which lie between 0 and 1."""
-    fingerprints: str = ""
-    """See `Table.fingerprints`."""
-
-
-class Source(Value):
-    """What to read. Jobs that ask for the same share one reading."""
-
-    path: Word | None = None
-    name: Word | None = None
-    label: Column | None = None
-    text: Column = "text"
-    columns: Columns = None
-    decimal: Decimal | None = None
-    kind: Kind | None = None
-    repeats: Repeats | None = None
-
-
-ROWS_READ: dict[str, Rows] = {}
-"""The rows that this process has read, by their hash `contents`."""
-
-
-@lru_cache(maxsize=32)
-def _read_once(task: type["FromFile"], source: Source, version_of_the_file: object) -> Rows:
-    try:
-        rows = task.read(source)
-    except ValueError as error:
-        raise ValueError(f"{source.path or source.name} {error}") from error
-    ROWS_READ[rows.contents] = rows
-    return rows
-
-
-def read_rows(task: type["FromFile"], source: Source) -> Rows:
+def _read_once(read: Callable[[Source], Rows], source: Source) -> Rows:
     """Read `source`, unless this process has read it and the file has not changed since."""
     file = Path(source.path or "").expanduser().absolute()
     is_there = source.path is not None and file.exists()
-    version = (file, file.stat().st_mtime_ns, file.stat().st_size) if is_there else None
-    return _read_once(task, source, version)
-
-
-def hash_parts(*parts: Any) -> str:
-    """Hash bytes and arrays."""
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(hashlib.sha256(part).digest())
-    return digest.hexdigest()[:16]
-
-
-@lru_cache(maxsize=8)
-def _split_rows(
-    rows: int, for_training: int, seed: int, shuffle: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the rows for training, which no seed changes, and the rest in the order of `seed`."""
-    order = (
-        Streams(0, Split.POOL, 0).open(Part.ROWS).permutation(rows) if shuffle else np.arange(rows)
-    )
-    rng = Streams(seed, Split.TEST, 0).open(Part.ROWS)
-    return order[:for_training], rng.permutation(order[for_training:])
+    state = (file, file.stat().st_mtime_ns, file.stat().st_size) if is_there else None
+    if (read, source, state) not in _readings:
+        try:
+            _readings[read, source, state] = read(source)
+        except ValueError as error:
+            raise ValueError(f"{source.path or source.name} {error}") from error
+    return _readings[read, source, state]
 
 
 class FromFile(Task):
@@ -136,11 +77,6 @@ class FromFile(Task):
         """Read the rows of `source`. Raises `ValueError` with what is wrong with the file."""
 
     @classmethod
-    def check_source(cls, source: Source) -> None:
-        if source.path is None:
-            raise ValueError("needs task.path=FILE")
-
-    @classmethod
     def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
         """Return the fields that follow from the rows and from the `given` options."""
         return {"contents": rows.contents, "rows": len(rows.labels), "classes": len(rows.classes)}
@@ -152,12 +88,11 @@ class FromFile(Task):
             return given
         given = {"name" if key == "dataset" else key: value for key, value in given.items()}
         if (path := given.get("path")) is not None:
-            given["path"] = files.save_frame(path) if isinstance(path, pd.DataFrame) else str(path)
+            given["path"] = save_frame(path) if isinstance(path, pd.DataFrame) else str(path)
         elif "contents" in given:  # a stored spec
             return given
         source = Source(**{key: given[key] for key in given.keys() & Source.model_fields})
-        cls.check_source(source)
-        return given | cls.fields_from(read_rows(cls, source), given)
+        return given | cls.fields_from(cls.read(source), given)
 
     @property
     def source(self) -> Source:
@@ -166,41 +101,49 @@ class FromFile(Task):
 
     @property
     def data(self) -> Rows:
-        if self.contents not in ROWS_READ:
-            raise UserError(
-                f"a store has neither the rows of this {self.name} nor their path: add task.path, "
-                f"or in Python first make icl_noise.data.{type(self).__name__}(path=...) as it was"
-            )
-        return ROWS_READ[self.contents]
+        """The rows whose hash is `contents`."""
+        for rows in reversed(_readings.values()):
+            if rows.contents == self.contents:
+                return rows
+        raise UserError(
+            f"a store has neither the rows of this {self.name} nor their path: add task.path, "
+            f"or in Python first make icl_noise.data.{type(self).__name__}(path=...) as it was"
+        )
 
     def describe(self) -> list[str]:
         """Say what was read: the rows, the label and its kind, the inputs, and what is left out."""
         # Files that differ only in what is left out share their `data`.
-        rows = read_rows(type(self), self.source) if self.path else self.data
+        rows = self.read(self.source) if self.path else self.data
+        inputs, without_room, end = [], [], 0
+        for name, width in rows.widths.items():
+            end += width
+            if end <= self.dim:
+                inputs.append(repr(name) if width == 1 else f"{name!r} ({width} categories)")
+            else:
+                without_room.append(name)
+        left_out = list(rows.left_out)
+        if without_room:
+            why = f"categories with no room among {self.dim} inputs"
+            left_out.append(f"{list_names(without_room)} ({why})")
         kind = f"{self.classes} classes: {list_names(rows.classes)}" if self.classes else "a number"
-        label = self.label or ("label" if self.path else "target")
-        inputs, without_room = self.describe_inputs(rows)
-        lines = [f"read {self.rows} rows; the label {label!r} is {kind}", f"inputs: {inputs}"]
-        if left_out := [*rows.left_out, *without_room]:
-            lines.append(f"left out: {'; '.join(left_out)}")
-        return lines
-
-    @abstractmethod
-    def describe_inputs(self, rows: Rows) -> tuple[str, list[str]]:
-        """Return the inputs' names, and notes on any that this task has no room for."""
+        lines = [
+            f"read {self.rows} rows; the label {self.source.label_column!r} is {kind}",
+            f"inputs: {', '.join(inputs)}",
+        ]
+        return [*lines, f"left out: {'; '.join(left_out)}"] if left_out else lines
 
     def options(self) -> dict[str, Any]:
-        typed = {k: v for k, v in super().options().items() if k in _SHOWN}
+        shown = ("label", "text", "train_share")
+        typed = {key: value for key, value in super().options().items() if key in shown}
         return ({"name": self.dataset} if self.dataset else {"contents": self.contents[:8]}) | typed
 
     @property
     def training_rows(self) -> int:
         return 0
 
-    @property
-    def is_sorted_by_hash(self) -> bool:
-        """Whether the rows are sorted by hash. Training takes the first if so, or else a sample."""
-        return False
+    def _order_rows(self) -> NDArray[np.int64]:
+        """Return all row numbers, in an order that no seed changes. Training takes the first."""
+        return Streams(0, Split.POOL, 0).open(Part.ROWS).permutation(self.rows)
 
     def folds(self, points: int) -> int:
         return min(_MOST_FOLDS, (self.rows - self.training_rows) // points)
@@ -225,11 +168,12 @@ class FromFile(Task):
         """
         if why := self.why_too_few(points, streams.split):
             raise UserError(f"task={self.name}: {why}")
-        shuffle = not self.is_sorted_by_hash
-        training, test = _split_rows(self.rows, self.training_rows, streams.seed, shuffle)
-        folds = (
-            [training] if streams.split == Split.TRAIN else np.array_split(test, self.folds(points))
-        )
+        training, test = np.split(self._order_rows(), [self.training_rows])
+        if streams.split == Split.TRAIN:
+            folds = [training]
+        else:
+            shuffled = Streams(streams.seed, Split.TEST, 0).open(Part.ROWS).permutation(test)
+            folds = np.array_split(shuffled, self.folds(points))
         rng, numbers = streams.open(Part.INPUTS), streams.step * BLOCK + np.arange(count)
         return np.array([rng.choice(folds[i % len(folds)], points, replace=False) for i in numbers])
 
@@ -281,6 +225,182 @@ class FromFile(Task):
 
     def predicted_label(self, outputs: Any) -> Any:
         return _TWO_CLASSES.predicted_label(outputs) if self.classifies else outputs
+
+
+class Table(FromFile):
+    """A task that predicts a table's label, a standardised number or a class, from its columns.
+
+    A row is for training if the hash of its contents is below `train_share`, so it is on the same
+    side in every file that has it, in any order. A small table has its own bound, `split_at`.
+    """
+
+    train_share: Annotated[Share, Field(lt=1)] = _TRAIN_SHARE
+    columns: Columns = None
+    decimal: Decimal | None = Field(None, exclude=True)
+    kind: Kind | None = Field(None, exclude=True)
+    width: Count
+    """The number of inputs that are used. They are padded with zeros up to `dim`."""
+    version: Literal[1, 2] = added_later(1)
+    """How the table is read. Stores of 0.2.0 have 1: a split by position, and no intercepts."""
+    split_at: Share | None = added_later(None)
+    """The bound that gives a small table its exact share, or chance could leave a side too few."""
+    fingerprints: str = added_later("")
+    """Hashes of whole columns, whatever their order. Two readings of one table share some."""
+
+    @classmethod
+    def read(cls, source: Source) -> Rows:
+        if source.path is None and source.name not in BUNDLED:
+            raise ValueError(f"needs task.path=FILE, or task.name as one of {', '.join(BUNDLED)}")
+        return _read_once(reading.read_table, source)
+
+    @classmethod
+    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+        dim = given.get("dim")
+        room = dim if isinstance(dim, int | float) else MOST_INPUTS  # the field checks `dim`
+        ends = np.cumsum(list(rows.widths.values()))
+        width = int(ends[ends <= room].max(initial=rows.least_width))
+        return super().fields_from(rows, given) | {
+            "width": width,
+            "dim": min(width, MOST_INPUTS) if dim is None else dim,
+            "version": 2,
+            "split_at": _split_small_table(rows.keys, given.get("train_share", _TRAIN_SHARE)),
+            "fingerprints": rows.fingerprints,
+        }
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.width > self.dim:
+            raise ValueError(
+                f"the table's columns make {self.width} inputs, and at most {self.dim} fit; "
+                "choose them with task.columns=[A,B,...]"
+            )
+        return self
+
+    @property
+    def _is_bundled(self) -> bool:
+        return self.path is None and self.dataset in BUNDLED
+
+    @property
+    def data(self) -> Rows:
+        """The rows whose hash is `contents`. A stored spec's are read here if they can be."""
+        with suppress(UserError):
+            return super().data
+        if self.version == 1:
+            tables_read = [source for read, source, _ in _readings if read is reading.read_table]
+            for source in [self.source] if self._is_bundled else tables_read:
+                with suppress(ValueError):
+                    _read_once(reading.read_table_as_version_1, source)
+        elif self._is_bundled:
+            kind = "classes" if self.classifies else "number"
+            self.read(self.source.model_copy(update={"kind": kind}))
+        return super().data
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | ({"columns": "+".join(self.columns)} if self.columns else {})
+
+    def _order_rows(self) -> NDArray[np.int64]:
+        return super()._order_rows() if self.version == 1 else np.arange(self.rows)
+
+    @property
+    def needs_intercept(self) -> bool:
+        return self.version > 1
+
+    @property
+    def training_rows(self) -> int:
+        if self.version == 1:
+            return int(self.train_share * self.rows)
+        return int(self.data.keys.searchsorted(self._bound))
+
+    @property
+    def _bound(self) -> float:
+        return self.train_share if self.split_at is None else self.split_at
+
+    def why_seen_in(self, tested: "Table") -> str | None:
+        """Say why a test on `tested` may use rows that training on this table does, if it may."""
+        if self._is_bundled and tested._is_bundled and self.dataset != tested.dataset:
+            return None
+        if 1 in (self.version, tested.version):
+            if self.contents == tested.contents and self.train_share <= tested.train_share:
+                return None
+            return "release 0.2.0 chose those by their place in the file; train the model again"
+        ours, theirs = set(self.fingerprints.split()), set(tested.fingerprints.split())
+        is_one_file = self.path == tested.path and (self.path or self._is_bundled)
+        if ours != theirs and (ours & theirs or is_one_file):
+            return "it is the same data with other columns; use the same columns, in one order"
+        at_risk = int(tested.data.keys.searchsorted(self._bound))
+        if at_risk <= tested.training_rows:
+            return None
+        if self.path or self._is_bundled:
+            trained_on = self.data.keys[: self.training_rows]
+            if not np.isin(tested.data.keys[tested.training_rows :], trained_on).any():
+                return None
+        share = at_risk / tested.rows if tested.rows < _FEW_ROWS else self._bound
+        return f"give it a train_share of {math.ceil(round(100 * share, 6)) / 100:g} or more"
+
+    @property
+    def demonstrations_needed(self) -> int:
+        """Return 40, or fewer if the test rows would otherwise not fill four folds."""
+        return min(40, (self.rows - self.training_rows) // 4 - 1)
+
+    def features(self, xs: Array) -> Array:
+        return xs[..., : self.width]
+
+    def draw(
+        self, count: int, stage: Stage, streams: Streams, inputs: Inputs
+    ) -> tuple[Array, Array]:
+        chosen = self.choose_rows(count, stage.points, streams)
+        xs = self.data.inputs[chosen, : min(stage.dims, self.width)]
+        return np.pad(xs, ((0, 0), (0, 0), (0, self.dim - xs.shape[-1]))), self.data.labels[chosen]
+
+
+def _split_small_table(keys: Array, share: Any) -> float | None:
+    """Return a bound with `share` of the sorted `keys` below it. The field refuses a bad share."""
+    if len(keys) >= _FEW_ROWS or not (isinstance(share, float) and 0 < share < 1):
+        return None
+    count = round(share * len(keys))
+    return float(np.pad(keys, 1, constant_values=(0, 1))[count : count + 2].mean())
+
+
+class Text(FromFile):
+    """A task that sorts texts into 2 to 20 classes, numbered from 0 in the order of their names.
+
+    An input is its row's number, and a prediction is a chance for each class.
+    """
+
+    label: Column = "label"
+    text: Column = "text"
+
+    @classmethod
+    def read(cls, source: Source) -> Rows:
+        if source.path is None:
+            raise ValueError("needs task.path=FILE")
+        return _read_once(reading.read_texts, source)
+
+    @classmethod
+    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+        return super().fields_from(rows, given) | {"dim": 1}
+
+    @property
+    def demonstrations_needed(self) -> int:
+        return min(max(16, 2 * self.classes), self.rows // 4 - 1)
+
+    @property
+    def unknowns(self) -> int:
+        return self.classes
+
+    @property
+    def prediction_shape(self) -> tuple[int, ...]:
+        return (self.classes,)
+
+    def features(self, xs: Array) -> NDArray[Any]:
+        """Return the texts whose row numbers are `xs`, in the same shape."""
+        return np.asarray(self.data.inputs[xs[..., 0].astype(int)])
+
+    def draw(
+        self, count: int, stage: Stage, streams: Streams, inputs: Inputs
+    ) -> tuple[Array, Array]:
+        chosen = self.choose_rows(count, stage.points, streams)
+        return chosen[..., None].astype(np.float64), self.data.labels[chosen]
 
 
 def is_from_a_file(section: Any) -> bool:

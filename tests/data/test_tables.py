@@ -20,7 +20,7 @@ from icl_noise import (
     sample_prompts,
 )
 from icl_noise.config.command import Command
-from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table, real
+from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table
 from icl_noise.data.prompts import draw
 from icl_noise.measures.errors import prompt_errors
 from icl_noise.measures.statistics import resampled_means, summarise
@@ -192,7 +192,7 @@ def test_intervals_cover_the_population_however_many_prompts_a_small_table_gives
     for seed in range(60):
         x, noise = np.random.default_rng(seed).standard_normal((2, table.rows))
         rows = table.data._replace(inputs=x[:, None], labels=(x + noise) / 2**0.5)
-        monkeypatch.setitem(real.ROWS_READ, table.contents, rows)
+        monkeypatch.setattr(Table, "data", rows)
         spec = cell(task=table, points=k + 1, prompts=512)
         errors = prompt_errors(Averaging(), [spec])[:, k]
         found = summarise(errors, spec.folds)
