@@ -16,13 +16,8 @@ from pydantic import ValidationError
 
 from icl_noise.config.command import Command
 from icl_noise.config.composer import Composer
-from icl_noise.config.conflicts import (
-    can_be_tested_on,
-    check_class_labels,
-    check_noise,
-    explain_seen_rows,
-)
-from icl_noise.config.files import ConfigFiles, add_to_import_path
+from icl_noise.config.conflicts import can_be_tested_on, check_noise, explain_seen_rows
+from icl_noise.config.files import add_to_import_path
 from icl_noise.config.overrides import format_value, get_key
 from icl_noise.config.schema import parse_config
 from icl_noise.config.stored_models import stored_model, tables_trained_on
@@ -56,8 +51,8 @@ from icl_noise.store.files import read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import refuse_if_edited
 from icl_noise.store.sweeps import load_sweeps
-from icl_noise.sweep.estimators import EstimatorSubject
 from icl_noise.sweep.language_models import hash_model_folder, resolve_language_model
+from icl_noise.sweep.subjects import UntrainedSubject
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Value, explained
 
@@ -239,15 +234,15 @@ def _find_named_language_model(
     name: str, store: str | Path, config_dir: Path | None
 ) -> tuple[LanguageModelSpec, str] | None:
     """Return a spec and a source, if `name` is a choice of `model`, on the hub, or a folder."""
-    files = ConfigFiles(config_dir)
+    composer = Composer(config_dir)
     is_stored = (Store(Path(store).expanduser()).run(Path(name).name)).spec.exists()
-    if name in files.list_choices("model"):
+    if name in composer.files.list_choices("model"):
         overrides = [f"model={name}"]
     elif not is_stored and ("/" in name or Path(name).is_dir()):
         overrides = ["model=language_model", f"model.name={format_value(name)}"]
     else:
         return None
-    config = parse_config(Composer(files).compose(overrides).values)
+    config = parse_config(composer.compose(overrides).values)
     if not config.language_model:
         raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
     return resolve_language_model(config.language_model)
@@ -284,7 +279,7 @@ def load_model(
             if points is not None:
                 raise UserError("points: an estimator takes prompts of any length")
             refuse_if_edited(stored_run)
-            return EstimatorSubject(EstimatorSpec(**stored)).load()
+            return UntrainedSubject(EstimatorSpec(**stored), None, Runtime()).load()
         if is_language_model(stored):
             reader = _find_stored_language_model(stored_run)
     if reader:
@@ -335,8 +330,7 @@ def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
     if cell.prompts * cell.points * cell.task.dim > MAX_VALUES:
         raise UserError(f"prompts times points times dim should be at most {MAX_VALUES:,}")
     if noise := cell.noise:
-        bad = check_noise(("noise", "sigma"), noise, cell.sigma, cell.points)
-        if bad := bad or check_class_labels("noise", cell.task, noise, cell.sigma, cell.points):
+        if bad := check_noise("noise", "sigma", noise, cell.sigma, cell.task, cell.points):
             raise UserError(bad[0])
         if cell.target == "noisy" and (noise.is_aimed or has_separate_queries(cell.inputs)):
             raise UserError("target: with this noise and these inputs a query has no noisy label")

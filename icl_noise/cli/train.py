@@ -1,20 +1,19 @@
 """`icl-train`: run a job or a sweep from the command line."""
 
+import os
 import signal
 import sys
-from dataclasses import replace
 from types import FrameType
 
 import yaml
 
 from icl_noise.config.command import Command
 from icl_noise.config.composer import Composer
-from icl_noise.config.experiments import split_by_experiment
+from icl_noise.config.experiments import expand_command, split_command
 from icl_noise.config.files import ConfigFiles
 from icl_noise.config.overrides import check_override, list_choices
 from icl_noise.errors import UserError
 from icl_noise.package import CONF
-from icl_noise.sweep.compose import expand_command
 
 _HELP = """\
 Train GPT-2 models on in-context regression, test them under label noise, and store the results.
@@ -52,11 +51,11 @@ def _print_help(files: ConfigFiles) -> None:
     print(f"hydra/launcher: {', '.join(list_choices('hydra/launcher', files))}")
 
 
-def _print_first_job(command: Command, files: ConfigFiles) -> None:
-    if problems := [line for o in command.overrides for line in check_override(o, files)]:
+def _print_first_job(command: Command) -> None:
+    composer = Composer(command.config_dir)
+    if problems := [line for o in command.overrides for line in check_override(o, composer.files)]:
         raise UserError("\n".join(problems))
-    composer, overrides = Composer(files), split_by_experiment(command.overrides, files)[0]
-    _, jobs = expand_command(replace(command, overrides=tuple(overrides)), composer)
+    _, jobs = expand_command(split_command(command, composer.files)[0], composer)
     print(yaml.safe_dump(composer.compose(jobs[0]).values, sort_keys=False, allow_unicode=True))
 
 
@@ -64,7 +63,7 @@ def _dispatch(command: Command) -> None:
     if command.prints == "help":
         _print_help(ConfigFiles(command.config_dir))
     elif command.prints == "job":
-        _print_first_job(command, ConfigFiles(command.config_dir))
+        _print_first_job(command)
     elif command.prints == "plan":
         from icl_noise.sweep.forecast import forecast
         from icl_noise.sweep.launch import check_command
@@ -80,6 +79,11 @@ def main() -> None:
     handlers = {n: signal.signal(n, _interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         _dispatch(Command.parse(sys.argv[1:]))
+        sys.stdout.flush()
+    except BrokenPipeError:  # the output's reader has left, as `head` does
+        # Python flushes the output again as it exits, and would report that failure too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except UserError as error:
         print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
         sys.exit(1)

@@ -7,7 +7,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from icl_noise.config.files import ConfigFiles
+from icl_noise.config.files import ConfigFiles, Values
 from icl_noise.config.stored_models import find_parent
 from icl_noise.data import Task
 from icl_noise.errors import UserError
@@ -18,8 +18,6 @@ GROUPS = ("task", "noise", "curriculum", "recipe", "baseline")
 """The config groups whose default is `auto`."""
 TASK_DEFAULTS = "_usual_"
 """Under this key a task's file may name its own `baseline`, `noise` and `sigma_test`."""
-
-Values = dict[str, Any]
 
 
 def _read_section(draft: DictConfig, key: str) -> Values:

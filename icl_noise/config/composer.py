@@ -5,10 +5,11 @@ second, so jobs that choose the same files share the result. OmegaConf then sets
 values, such as `seed=3`.
 """
 
-import copy
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import hydra
@@ -19,8 +20,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from icl_noise.config import auto
-from icl_noise.config.auto import AUTO, Values
-from icl_noise.config.files import ConfigFiles, FolderSource, initialize_hydra, load_yaml
+from icl_noise.config.auto import AUTO
+from icl_noise.config.files import ConfigFiles, FolderSource, Values, initialize_hydra, load_yaml
 from icl_noise.config.overrides import REFERENCE_GROUPS, chooses_file, parse_override, suggest
 from icl_noise.errors import UserError
 from icl_noise.package import CONF
@@ -59,9 +60,10 @@ def _resolve(cfg: DictConfig) -> Values:
 class Composer:
     """Composes jobs from one set of config files, which it takes to stay as they are."""
 
-    def __init__(self, files: ConfigFiles) -> None:
-        self.files = files
-        self._merged: dict[str, tuple[DictConfig, Values, Values]] = {}
+    def __init__(self, config_dir: Path | None = None) -> None:
+        self.files = ConfigFiles(config_dir)
+        self._merged: dict[str, bytes] = {}
+        """Hydra's results, pickled, since that copies a config far faster than `deepcopy`."""
         self._mappings: dict[str, Values] = {}
         """Each mapping that an override gave in place of a file's name, as a file in memory."""
 
@@ -93,16 +95,16 @@ class Composer:
         defaults = auto.choose_defaults(draft, self.files)
         defaults["task"] = inherited or defaults["task"]
 
-        cfg, chosen, launcher = self._merge_files(choices, defaults)
+        cfg, hydra_cfg = self._merge_files(choices, defaults)
         for override in values:
             self._set_value(cfg, override)
         if not OmegaConf.is_interpolation(cfg, "sigma_test") and cfg.get("sigma_test") == AUTO:
             cfg.sigma_test = defaults["sigma_test"]
-        chosen = chosen | {"experiment": experiment}
+        chosen = hydra_cfg["runtime"]["choices"] | {"experiment": experiment}
         for group in auto.GROUPS:
             if chosen.get(group) == AUTO and isinstance(defaults[group], str):
                 chosen[group] = defaults[group]
-        return JobSettings(list(overrides), _resolve(cfg), chosen, launcher)
+        return JobSettings(list(overrides), _resolve(cfg), chosen, hydra_cfg["launcher"])
 
     def _name_mappings(self, override: Override) -> str:
         """Return the override, with each mapping in it replaced by a file that holds it."""
@@ -130,21 +132,18 @@ class Composer:
                     OmegaConf.update(draft, override.key_or_group, override.value(), force_add=True)
         return draft
 
-    def _merge_files(
-        self, choices: list[str], defaults: Values
-    ) -> tuple[DictConfig, Values, Values]:
-        """Return a copy of the merged files, each group's choice and the launcher's config."""
+    def _merge_files(self, choices: list[str], defaults: Values) -> tuple[DictConfig, Values]:
+        """Return a copy of the merged files, and Hydra's own config."""
         autos = {group: defaults.get(group, {}) for group in auto.GROUPS}
         key = repr((choices, autos))
         if key not in self._merged:
-            self._merged[key] = self._call_hydra(choices, autos)
-        cfg, chosen, launcher = self._merged[key]
-        return copy.deepcopy(cfg), chosen, launcher
+            self._merged[key] = pickle.dumps(self._call_hydra(choices, autos))
+        cfg, hydra_cfg = pickle.loads(self._merged[key])
+        return cfg, hydra_cfg
 
-    def _call_hydra(self, choices: list[str], autos: Values) -> tuple[DictConfig, Values, Values]:
-        primary = load_yaml(CONF / "config.yaml")[0]
+    def _call_hydra(self, choices: list[str], autos: Values) -> tuple[DictConfig, Any]:
         folders = [f"{FolderSource.scheme()}://{folder}" for folder in self.files.folders]
-        primary.hydra = {"searchpath": folders}
+        primary = load_yaml(CONF / "config.yaml")[0] | {"hydra": {"searchpath": folders}}
         with initialize_hydra():
             store = ConfigStore.instance()
             store.store("primary", primary)
@@ -161,8 +160,7 @@ class Composer:
                 reason = str(error) or str(error.__cause__)
                 raise UserError(" ".join(reason.split("\nConfig search")[0].split())) from error
         with open_dict(cfg):
-            hydra_cfg: Any = OmegaConf.to_container(cfg.pop("hydra"))
-        return cfg, hydra_cfg["runtime"]["choices"], hydra_cfg["launcher"]
+            return cfg, OmegaConf.to_container(cfg.pop("hydra"))
 
     def _set_value(self, cfg: DictConfig, override: Override) -> None:
         key = override.key_or_group
@@ -188,4 +186,4 @@ class Composer:
 @cache
 def get_built_in_composer() -> Composer:
     """Return a composer of the built-in files alone, which a process keeps."""
-    return Composer(ConfigFiles())
+    return Composer()

@@ -18,47 +18,48 @@ from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
+from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.predictors import Majority, NaiveBayes, Sklearn
-from icl_noise.predictors.base import ChoosesKs, WithKs
+from icl_noise.predictors.base import ChoosesKs
+from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
-from icl_noise.specs.measurements import ProbeKind
-from icl_noise.training import targets
-from icl_noise.training.targets import check_target
+from icl_noise.training.targets import check_stretch, check_target
 
 # One cell's per-prompt errors are held in memory: 2 GB of float32 at this size.
 MAX_ERRORS = 500_000_000
 
 
-def check_noise(keys: tuple[str, str], noise: Noise, sigma: float, points: int) -> list[str]:
-    noise_key, sigma_key = keys
+def raise_problems(problems: Iterable[str]) -> None:
+    """Raise `UserError` with each distinct line, if there is any."""
+    if lines := dict.fromkeys(problems):
+        raise UserError("\n".join(lines))
+
+
+def check_noise(
+    key: str, sigma_key: str, noise: Noise, sigma: float, task: Task, points: int
+) -> list[str]:
+    """Check that a noise allows this sigma and prompt length, and turns a class into a class."""
+    if not sigma:
+        return []
     if sigma > noise.max_sigma:
         return [f"{sigma_key}={sigma:g}: {noise.name} allows at most {noise.max_sigma:.6g}"]
     try:
-        if sigma:
-            noise.check_length(points)
+        noise.check_length(points)
     except ValueError as error:
-        return [f"{noise_key}={noise.name}: {error}"]
-    return []
-
-
-def get_highest_threshold(config: Config) -> float:
-    return min(config.threshold.high, config.test_noise.max_sigma)
-
-
-def _check_baselines(config: Config) -> Iterator[str]:
-    chosen = {baseline: key for key, baseline in config.baseline.items() if baseline is not None}
-    for baseline, key in chosen.items():
-        ks = baseline.ks if isinstance(baseline, WithKs) else None
-        if isinstance(ks, tuple) and ks[-1] >= config.eval.points:
-            where = f"baseline.{key}.ks" if config.eval.ks is None else "eval.ks"
-            yield f"{where}: {ks[-1]} is past the last k, which is {config.eval.points - 1}"
-    names = Counter(
-        tuple(labels.name_component("predictor", baseline).values()) for baseline in chosen
-    )
-    for (name, _), count in names.items():
-        if count > 1:
-            yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
+        return [f"{key}={noise.name}: {error}"]
+    if (classes := task.class_labels) is None:
+        return []
+    if noise.victim:
+        return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
+    drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
+    noisy = drawn.with_noise(noise, sigma)
+    if np.isin(noisy.seen, classes).all() and not (isinstance(task, Text) and noisy.moved.any()):
+        return []
+    flips = f"{key}.kind" if isinstance(noise, Positional) else key
+    if task.prediction_shape:
+        return [f"{key}={noise.name}: does not turn a class into another, as {flips}=flip does"]
+    return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
 
 
 def can_be_tested_on(trained: Task, tested: Task) -> bool:
@@ -120,25 +121,33 @@ def _check_data_files(config: Config, train: TrainSpec | None) -> Iterator[str]:
             yield f"{'task' if tested == task else 'test_task'}=table: {why}"
 
 
-def check_ks(config: Config, tested: ChoosesKs, key: str) -> Iterator[str]:
-    """Yield what is wrong with the ks of a defence or an estimator, which `key` sets."""
-    last = config.eval.points - 1
+def _check_ks(config: Config, tested: ChoosesKs, own_key: str) -> Iterator[str]:
+    """Check the ks of a baseline, a defence or an estimator, which `eval.ks` or `own_key` sets."""
+    last, key = config.eval.points - 1, own_key if config.eval.ks is None else "eval.ks"
     if isinstance(tested.ks, tuple) and tested.ks[-1] > last:
         yield f"{key}: {tested.ks[-1]} is past the last k, which is {last}"
     elif config.test_noise.victim and last not in tested.chosen_ks(last + 1):
         yield f"{key}: should hold the last k, which a worst case is found for"
-    if config.threshold.criteria and tested.ks != "all":
+    is_the_model = tested not in config.baseline.values()
+    if is_the_model and config.threshold.criteria and tested.ks != "all":
         yield f"threshold.criteria: reads the error at every k, so {tested.name} needs {key}=all"
 
 
-def _check_defence(config: Config) -> Iterator[str]:
-    if (defence := config.defence) is None:
-        return
-    if not config.has_model:
-        yield f"defence={defence.name}: wraps a model, and this job has model=none"
-    yield from check_ks(config, defence, "defence.ks" if config.eval.ks is None else "eval.ks")
-    if "attention" in config.measurements:
-        yield "measurements=attention: looks into one pass, and a defence makes several"
+def _check_predictors(config: Config) -> Iterator[str]:
+    baselines = config.distinct_baselines
+    for key, baseline in baselines.items():
+        if isinstance(baseline, ChoosesKs):
+            yield from _check_ks(config, baseline, f"baseline.{key}.ks")
+    names = (tuple(labels.name_component("predictor", b).values()) for b in baselines.values())
+    for (name, _), count in Counter(names).items():
+        if count > 1:
+            yield f"baseline: results could not tell {count} classes named {name} apart; set `name`"
+    if not (config.has_model or baselines):
+        yield "model=none: there is no baseline either, so nothing would be tested"
+    if defence := config.defence:
+        yield from _check_ks(config, defence, "defence.ks")
+        if not config.has_model:
+            yield f"defence={defence.name}: wraps a model, and this job has model=none"
 
 
 def _check_training(config: Config, train: TrainSpec, can_draw: bool) -> Iterator[str]:
@@ -152,7 +161,7 @@ def _check_training(config: Config, train: TrainSpec, can_draw: bool) -> Iterato
         yield "noise=worst_case: is found for a finished model; use it as test_noise"
     elif can_draw and (why := check_target(train)):
         yield f"recipe.target={train.recipe.target}: {why}"
-    if why := targets.check_stretch(train):
+    if why := check_stretch(train):
         yield f"recipe.stretch={train.recipe.stretch:g}: {why}"
     is_new_gpt2 = type(train.architecture) is GPT2 and train.init_from is None
     if train.live_layers(0) < train.model.layers and not is_new_gpt2:
@@ -202,100 +211,74 @@ def _check_training(config: Config, train: TrainSpec, can_draw: bool) -> Iterato
         )
 
 
-def check_class_labels(key: str, task: Task, noise: Noise, sigma: float, points: int) -> list[str]:
-    """Check that the noise turns a class into a class."""
-    if (classes := task.class_labels) is None or not sigma:
-        return []
-    if noise.victim:
-        return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
-    drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
-    noisy = drawn.with_noise(noise, sigma)
-    is_text = isinstance(task, Text)
-    if np.isin(noisy.seen, classes).all() and not (is_text and noisy.moved.any()):
-        return []
-    flips = f"{key}.kind" if isinstance(noise, Positional) else key
-    if task.prediction_shape:
-        return [f"{key}={noise.name}: does not turn a class into another, as {flips}=flip does"]
-    return [f"{key}={noise.name}: gives labels that are not -1 or 1; {flips}=sign_flip flips them"]
-
-
-def _check_test(config: Config) -> Iterator[str]:
-    test, noise, is_noisy = config.eval, config.test_noise, any(config.sigma_test)
-    if (
-        test.target == "noisy"
-        and is_noisy
-        and (noise.is_aimed or has_separate_queries(config.test_inputs))
-    ):
-        yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
-    if not (config.has_model or any(config.baseline.values())):
-        yield "model=none: there is no baseline either, so nothing would be tested"
+def _check_measurements(config: Config) -> Iterator[str]:
+    """Check the probes and the thresholds."""
+    task, noise, architecture = config.test_task, config.test_noise, config.architecture
     measured = "measurements" if config.measurements else "threshold.criteria"
-    is_measured = bool(config.measurements or config.threshold.criteria)
-    if is_measured and not config.has_model:
-        yield f"model=none: {measured} is about a model"
-    if noise.victim:
-        if is_measured:
+    if config.measurements or config.threshold.criteria:
+        if not config.has_model:
+            yield f"model=none: {measured} is about a model"
+        if noise.victim:
             yield f"test_noise=worst_case: {measured} needs a noise that is drawn"
-        for key, baseline in config.baseline.items():
-            if isinstance(baseline, WithKs) and test.points - 1 not in baseline.chosen_ks(
-                test.points
-            ):
-                yield f"baseline.{key}.ks: should hold the last k, which a worst case is found for"
+    if config.threshold.criteria and (low := config.threshold.low) >= config.top_sigma:
+        yield f"threshold.low={low:g}: should be below the range's top, {config.top_sigma:g}"
+    is_plain = type(task) is Linear and type(noise) is RandomSigma and config.eval.target == "clean"
     for kind in config.measurements:
-        if why := _explain_unfit_probe(kind, config):
-            yield f"measurements={kind}: {why}"
+        key = f"measurements={kind}"
+        if kind in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
+            yield f"{key}: follows corrupted labels, so leave 0 out of sigma_test"
+        if kind in ("shrinkage", "influence") and task.classifies:
+            yield f"{key}: compares with least squares, and is not for classes"
+        if kind == "mixed_noise" and not is_plain:
+            yield f"{key}: needs task=linear, test_noise=random_sigma and eval.target=clean"
+        if kind == "attention" and architecture.built_in and not architecture.has_attention:
+            yield f"{key}: the architecture {architecture.name} has none"
+        if kind == "attention" and config.defence:
+            yield f"{key}: looks into one pass, and a defence makes several"
+        if kind == "attention" and config.estimator:
+            yield f"{key}: an estimator does not show its attention"
 
 
-def _explain_unfit_probe(kind: ProbeKind, config: Config) -> str | None:
-    task, architecture = config.test_task, config.architecture
-    if kind in ("position", "attention", "mixed_noise") and 0 in config.sigma_test:
-        return "follows corrupted labels, so leave 0 out of sigma_test"
-    if kind == "attention" and architecture.built_in and not architecture.has_attention:
-        return f"the architecture {architecture.name} has none"
-    if kind in ("shrinkage", "influence") and task.classifies:
-        return "compares with least squares, and is not for classes"
-    is_plain = type(task) is Linear and type(config.test_noise) is RandomSigma
-    if kind == "mixed_noise" and not (is_plain and config.eval.target == "clean"):
-        return "needs task=linear, test_noise=random_sigma and eval.target=clean"
-    return None
-
-
-def check_config(config: Config, train: TrainSpec | None) -> list[str]:
-    test = config.eval
-    if problems := list(_check_data_files(config, train)):
-        return problems
-    noises = [
-        (("test_noise", "sigma_test"), config.test_noise, sigma) for sigma in config.sigma_test
-    ]
-    uses = [(*use, config.test_task, test.points) for use in noises]
-    if train:
-        uses.insert(
-            0, (("noise", "sigma_train"), config.noise, train.sigma, train.task, train.points)
-        )
+def _check_prompts(config: Config) -> Iterator[str]:
+    """Check that the prompts of the training and of the tests can be drawn and scored."""
+    test, noise, on_test = config.eval, config.test_noise, (config.test_task, config.eval.points)
+    if config.trains:
+        trained = config.noise, config.sigma_train, config.task, config.train.points
+        yield from check_noise("noise", "sigma_train", *trained)
+    for sigma in config.sigma_test:
+        yield from check_noise("test_noise", "sigma_test", noise, sigma, *on_test)
     if config.threshold.criteria:
-        low, high = config.threshold.low, get_highest_threshold(config)
-        if low >= high:
-            problems.append(f"threshold.low={low:g}: should be below the range's top, {high:g}")
-        keys = ("test_noise", "threshold.high")
-        uses.append((keys, config.test_noise, high, config.test_task, test.points))
-    for keys, noise, sigma, task, points in uses:
-        faults = check_noise(keys, noise, sigma, points)
-        problems += faults or check_class_labels(keys[0], task, noise, sigma, points)
+        yield from check_noise("test_noise", "threshold.high", noise, config.top_sigma, *on_test)
     for task, key in {config.test_task: "test_task", config.task: "task"}.items():
         if why := why_wrong_unit(task, test.points):
-            problems.append(f"{key}={task.name}: {why}")
+            yield f"{key}={task.name}: {why}"
     if test.prompts * test.points > MAX_ERRORS:
-        problems.append(
-            f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
-        )
-    problems += [*_check_baselines(config), *_check_defence(config), *_check_test(config)]
+        yield f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
+    is_undefined = noise.is_aimed or has_separate_queries(config.test_inputs)
+    if test.target == "noisy" and any(config.sigma_test) and is_undefined:
+        yield "eval.target=noisy: with this test_noise and test_inputs a query has no noisy label"
+
+
+def check_config(config: Config) -> list[str]:
+    train = config.make_train_spec() if config.trains else None
+    if problems := list(_check_data_files(config, train)):
+        return problems
+    problems = [*_check_prompts(config), *_check_predictors(config), *_check_measurements(config)]
     return problems + list(_check_training(config, train, not problems) if train else ())
 
 
-def check_tails(
+def check_cells(
     config: Config, cells: Sequence[EvalSpec], thresholds: Sequence[ThresholdSpec]
 ) -> Iterator[str]:
-    """Check that nothing needs a mean under a noise of infinite variance, where none exists."""
+    """Check that an estimator suits the cells, and that nothing needs a mean where none exists."""
+    if chosen := config.estimator:
+        model = SklearnModel(estimator=chosen.estimator, name=chosen.given_name, ks=config.eval.ks)
+        if why := model.why_left_out(cells[0]):
+            yield f"model={model.name}: {why}"
+        if any(baseline.name == model.name for baseline in config.distinct_baselines.values()):
+            yield f"model.name={model.name}: a baseline has this name too; choose another"
+        if not config.defence:  # a defence chooses its own ks
+            yield from _check_ks(config, model, "eval.ks")
     reason = f"has no meaning under {config.test_noise.name} noise, whose variance is infinite"
     for spec in thresholds:
         has_no_mean = spec.criterion == "beats_baselines" or spec.target == "noisy"

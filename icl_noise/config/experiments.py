@@ -4,9 +4,10 @@ import itertools
 import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from icl_noise.config.command import Command
 from icl_noise.config.composer import Composer
 from icl_noise.config.files import ConfigFiles, load_yaml
 from icl_noise.config.overrides import (
@@ -68,7 +69,7 @@ class Experiment:
     def add_file(self, name: str, files: ConfigFiles, within: tuple[str, ...] = ()) -> None:
         """Add the experiments that a file's `defaults` name, and then the file's own values."""
         path = f"experiment/{name}"
-        content, is_global = files.read(path), load_yaml(files.find(path))[1] == "_global_"
+        content, package = load_yaml(files.find(path))
         try:
             if name in within or not isinstance(content, dict):
                 raise ValueError("should be a mapping, and not among its own defaults")
@@ -82,7 +83,7 @@ class Experiment:
                 elif default != "_self_":
                     self.add_file(default.removeprefix("/experiment/"), files, (*within, name))
             others = {key: value for key, value in content.items() if key not in _KEYS}
-            if others and not is_global:
+            if others and package != "_global_":
                 raise ValueError(
                     f"{next(iter(others))}: should be one of {', '.join(_KEYS)}. Put settings in "
                     "the grid, or start the file with `# @package _global_`"
@@ -131,12 +132,13 @@ class Experiment:
             value = _DEFAULT_SCALE
         return value in list_values(condition, files)
 
-    def _split_grid(
+    def split_grid(
         self, typed: Sequence[str], composer: Composer, fixed: dict[str, str]
     ) -> Iterator[list[list[str]]]:
         """Yield the axes of each set of jobs that meet the same conditions.
 
-        `fixed` has an override for each key that this part of the grid is already split by.
+        What is `typed` replaces the file's values. `fixed` has an override for each key that this
+        part of the grid is already split by.
         """
         files, overrides, undecided = composer.files, [], []
         for conditions, override in self.rules:
@@ -163,17 +165,24 @@ class Experiment:
             first_job = composer.compose([axis[0] for axis in axes])
             cases = [f"{key}={format_value(first_job.choices.get(key))}"]
         for case in cases:
-            yield from self._split_grid(typed, composer, fixed | {key: case})
+            yield from self.split_grid(typed, composer, fixed | {key: case})
 
-    def list_jobs(self, typed: Sequence[str], composer: Composer) -> list[list[str]]:
-        """Return each job's overrides. What is `typed` replaces the file's values."""
-        parts = list(self._split_grid(typed, composer, {}))
-        swept = dict.fromkeys(get_key(axis[0]) for axes in parts for axis in axes if len(axis) > 1)
-        if "store" in swept:
-            raise UserError("store: a sweep has one store, not a list of them")
-        if sum(math.prod(map(len, axes)) for axes in parts) > MAX_JOBS:
-            raise UserError(f"{', '.join(swept)}: a sweep should have at most {MAX_JOBS:,} jobs")
-        return [list(job) for axes in parts for job in itertools.product(*axes)]
+
+def expand_command(command: Command, composer: Composer) -> tuple[Experiment, list[list[str]]]:
+    """Return the experiment of a command that has at most one, and each job's overrides."""
+    experiment = Experiment()
+    for override in map(parse_override, command.overrides):
+        if override.key_or_group == "experiment":
+            experiment.add_file(str(override.value()), composer.files)
+        elif override.is_sweep_override() and not command.is_sweep:
+            raise UserError(f"{override.input_line}: several values make a sweep, which needs -m")
+    parts = list(experiment.split_grid(command.overrides, composer, {}))
+    swept = dict.fromkeys(get_key(axis[0]) for axes in parts for axis in axes if len(axis) > 1)
+    if "store" in swept:
+        raise UserError("store: a sweep has one store, not a list of them")
+    if sum(math.prod(map(len, axes)) for axes in parts) > MAX_JOBS:
+        raise UserError(f"{', '.join(swept)}: a sweep should have at most {MAX_JOBS:,} jobs")
+    return experiment, [list(job) for axes in parts for job in itertools.product(*axes)]
 
 
 def list_included(name: str, files: ConfigFiles) -> list[str]:
@@ -183,13 +192,11 @@ def list_included(name: str, files: ConfigFiles) -> list[str]:
     return list(map(str, included if isinstance(included, list) else [included]))
 
 
-def split_by_experiment(overrides: Sequence[str], files: ConfigFiles) -> list[list[str]]:
-    """Return a command's overrides once for each experiment, with that experiment first."""
-    chosen = [override for override in overrides if override.startswith("experiment=")]
+def split_command(command: Command, files: ConfigFiles) -> list[Command]:
+    """Return a command once for each of its experiments, with that experiment first."""
+    chosen = [override for override in command.overrides if override.startswith("experiment=")]
     if not chosen:
-        return [list(overrides)]
-    if problems := check_override(chosen[-1], files):
-        raise UserError("\n".join(problems))
-    others = [override for override in overrides if override not in chosen]
+        return [command]
+    others = [override for override in command.overrides if override not in chosen]
     names = [n for typed in list_values(chosen[-1], files) for n in list_included(typed, files)]
-    return [[f"experiment={name}", *others] for name in dict.fromkeys(names)]
+    return [replace(command, overrides=(f"experiment={n}", *others)) for n in dict.fromkeys(names)]

@@ -24,6 +24,8 @@ from yaml.reader import Reader
 from icl_noise.errors import UserError
 from icl_noise.package import CONF
 
+Values = dict[str, Any]
+
 _MODEL_ID = re.compile(r"(\b(?:init_from|imported): +)([0-9a-f]+)(?=\s*(?:[#}]|,\s|$))", re.M)
 _PACKAGE_HEADER = re.compile(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)")
 
@@ -42,11 +44,12 @@ def _parse_yaml(saved: bytes) -> tuple[Any, str | None]:
     text = Reader(saved).buffer.strip("\ufeff\0")
     header = _PACKAGE_HEADER.match(text)
     # Unquoted, YAML would read an id such as 0123 or 12e4 as a number.
-    return OmegaConf.create(_MODEL_ID.sub(r"\1'\2'", text)), header[1] if header else None
+    config = OmegaConf.create(_MODEL_ID.sub(r"\1'\2'", text))
+    return OmegaConf.to_container(config), header[1] if header else None
 
 
 def load_yaml(path: Path) -> tuple[Any, str | None]:
-    """Return a file's config, and the package that its `# @package` line names."""
+    """Return a file's unresolved content, and the package that its `# @package` line names."""
     try:
         return copy.deepcopy(_parse_yaml(path.read_bytes()))
     except YAMLError as error:
@@ -77,8 +80,7 @@ class ConfigFiles:
         raise UserError(f"{name}: no such config file")
 
     def read(self, name: str) -> Any:
-        """Return the plain, unresolved content of a file such as `baseline/ridge`."""
-        return OmegaConf.to_container(load_yaml(self.find(name))[0])
+        return load_yaml(self.find(name))[0]
 
     def find_by_target(self, group: str, target: str) -> str | None:
         """Return the name of a group's first file whose `_target_` is `target`."""
@@ -109,7 +111,8 @@ class FolderSource(ConfigSource):
         return sorted(path.stem for path in Path(self.path, config_path).glob("*.yaml"))
 
     def load_config(self, config_path: str) -> ConfigResult:
-        config, package = load_yaml(self._locate(config_path))
+        content, package = load_yaml(self._locate(config_path))
+        config = OmegaConf.create(content)
         return ConfigResult(self.provider, self.full_path(), config, {"package": package})
 
 

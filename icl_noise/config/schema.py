@@ -1,7 +1,7 @@
 """The shape of a composed config, so that every bad value is reported under its own key."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from icl_noise.config import stored_models
+from icl_noise.config.files import Values
 from icl_noise.data import Curriculum, Inputs, Noise, NoNoise, Pool, ScaledWeights, Task
 from icl_noise.data.inputs import STANDARD
 from icl_noise.data.real import FromFile, is_from_a_file
@@ -23,14 +24,16 @@ from icl_noise.errors import UserError
 from icl_noise.models import GPT2, Architecture, ModelSize
 from icl_noise.predictors import Baseline, Defence, PoolPosterior, Sklearn
 from icl_noise.predictors.base import Ks
-from icl_noise.specs import ImportedSpec, PretrainedSpec
+from icl_noise.specs import ImportedSpec, PretrainedSpec, TrainSpec
 from icl_noise.specs.language_models import LanguageModelConfig
 from icl_noise.specs.measurements import Criterion, Points, ProbeKind, PromptCount, Target
 from icl_noise.specs.subjects import Inheritance, Precision, Recipe, Steps
 from icl_noise.training.runtime import Runtime
 from icl_noise.values import Positive, Seed, Sigma, Value, Whole
 
-Values = dict[str, Any]
+_UNTRAINED = "_untrained_"
+_PRETRAINED = "_pretrained_"
+_FEWEST_DEFAULT_POINTS = 11
 
 
 def _get_section(values: Values, key: str) -> Values:
@@ -43,10 +46,9 @@ def _get_section(values: Values, key: str) -> Values:
 def _copy_to_test(values: Values, group: str) -> Values:
     """Replace `test_noise=same` by `noise` with any options of its own, and so for other groups."""
     test = _get_section(values, f"test_{group}")
-    if test.pop(f"_same_as_{group}_", False) or f"test_{group}" not in values:
-        return values | (
-            {f"test_{group}": _get_section(values, group) | test} if group in values else {}
-        )
+    is_same = test.pop(f"_same_as_{group}_", False) or f"test_{group}" not in values
+    if is_same and group in values:
+        return values | {f"test_{group}": _get_section(values, group) | test}
     return values
 
 
@@ -55,29 +57,19 @@ def _complete_tasks(values: Values) -> Values:
     values = _copy_to_test(values, "task")
     task, test = _get_section(values, "task"), _get_section(values, "test_task")
     test |= {"dim": task["dim"]} if task.get("dim") is not None else {}
-    for section, scaled in ((task, "linear"), (test, task)):
-        if section.get("_target_") == ScaledWeights.import_path() and section.get("of") is None:
-            section["of"] = (
-                scaled["of"]
-                if isinstance(scaled, dict) and scaled["_target_"] == section["_target_"]
-                else scaled
-            )
+    scaled = ScaledWeights.import_path()
+    if task.get("_target_") == scaled and task.get("of") is None:
+        task["of"] = "linear"
+    if test.get("_target_") == scaled and test.get("of") is None:
+        test["of"] = task["of"] if task.get("_target_") == scaled else task
     baselines = _get_section(values, "baseline")
     for key, baseline in baselines.items():
-        if isinstance(baseline, dict) and baseline == {
-            "_target_": PoolPosterior.import_path(),
-            "pool": None,
-        }:
+        if baseline == {"_target_": PoolPosterior.import_path(), "pool": None}:
             if not (pools := [t for t in (task, test) if t.get("_target_") == Pool.import_path()]):
                 raise UserError(f"baseline={key}: needs task=pool or test_task=pool")
             baselines[key] = baseline | {"pool": pools[0]}
     changed = {"task": task, "test_task": test, "baseline": baselines}
     return values | {key: value for key, value in changed.items() if value}
-
-
-_UNTRAINED = "_untrained_"
-_PRETRAINED = "_pretrained_"
-_FEWEST_DEFAULT_POINTS = 11
 
 
 def _wrap_in_list(value: Any) -> Any:
@@ -154,7 +146,6 @@ class Config(Value):
     estimator: Sklearn | None = None
     trains: bool = True
     """False for a language model, an estimator or none: `model` and `train` then mean nothing."""
-    points_are_default: bool = False
     imported: ImportedSpec | PretrainedSpec | None = None
     runtime: Runtime
     wandb: WandbConfig
@@ -163,6 +154,22 @@ class Config(Value):
     @property
     def has_model(self) -> bool:
         return bool(self.trains or self.language_model or self.estimator)
+
+    @property
+    def distinct_baselines(self) -> dict[str, Baseline]:
+        """The baselines, each once, by the key under `baseline` that chose it."""
+        keys = {baseline: key for key, baseline in self.baseline.items() if baseline is not None}
+        return {key: baseline for baseline, key in keys.items()}
+
+    @property
+    def top_sigma(self) -> float:
+        """The largest sigma at which a threshold is searched for."""
+        return min(self.threshold.high, self.test_noise.max_sigma)
+
+    def make_train_spec(self) -> TrainSpec:
+        keys = ("task", "inputs", "noise", "seed", "architecture", "model", "recipe", "curriculum")
+        values = {key: getattr(self, key) for key in keys}
+        return self.imported or TrainSpec(sigma=self.sigma_train, **values, **dict(self.train))
 
     @field_validator("estimator")
     @classmethod
@@ -218,26 +225,19 @@ def _format_error(error: ErrorDetails) -> str:
     return f"{key}={error['input']!r}: {reason}"
 
 
-def _drop_repeated_errors(errors: Iterable[ErrorDetails]) -> Iterable[ErrorDetails]:
-    """Leave out an error that only repeats another, as with a key that follows a bad one."""
-    seen = set()
-    for error in errors:
-        first, *rest = error["loc"]
-        if rest[1:2] == ["pool"]:  # the task's own pool, as `pool_posterior` gets it
-            first, rest = "task", rest[2:]
-        fault = (
-            *(["ks"] if rest[-1:] == ["ks"] else [str(first).removeprefix("test_"), *rest]),
-            error["type"],
-            repr(error["input"]),
-        )
-        if fault not in seen and not (error["type"] == "too_short" and error["input"]):
-            yield error
-        seen.add(fault)
+def _list_errors(error: ValidationError) -> list[str]:
+    """Return a line for each bad value, once, though other keys such as `test_task.dim` copy it."""
+    lines: dict[object, str] = {}
+    for fault in error.errors():
+        name = str(fault["loc"][-1]).removeprefix("test_")
+        if not (fault["type"] == "too_short" and fault["input"]):  # a list that lost bad items
+            lines.setdefault((name, fault["type"], repr(fault["input"])), _format_error(fault))
+    return list(lines.values())
 
 
 def parse_config(values: dict[str, Any], store: Path | None = None) -> Config:
     """Validate the values, with a line of error for each bad one. `store` replaces that key."""
-    if internal := values.keys() & {"language_model", "estimator", "trains", "points_are_default"}:
+    if internal := values.keys() & {"language_model", "estimator", "trains"}:
         raise UserError(f"{min(internal)}: no such key")
     values = _copy_to_test(values, "noise")
     model = _get_section(values, "model")
@@ -265,10 +265,7 @@ def parse_config(values: dict[str, Any], store: Path | None = None) -> Config:
     elif parent is not None and _get_section(values, "task") and _get_section(values, "recipe"):
         values = values | stored_models.inherit_network(values, root)
     values = _complete_tasks(_copy_to_test(values, "inputs"))
-    values["points_are_default"] = _get_section(values, "train").get("points") is None
     try:
         return Config.model_validate(values)
     except ValidationError as error:
-        raise UserError(
-            "\n".join(map(_format_error, _drop_repeated_errors(error.errors())))
-        ) from error
+        raise UserError("\n".join(_list_errors(error))) from error

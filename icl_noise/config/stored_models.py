@@ -46,10 +46,6 @@ def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
     return run_id, spec, (run or shipped()[name]).weights
 
 
-def parent_weights(name: str, store: Store) -> Path:
-    return stored_model(name, store.root)[2]
-
-
 def describe_imported(name: str, root: Path) -> dict[str, Any]:
     """Return the config values that describe an imported or a pretrained model."""
     try:

@@ -1,1 +1,1 @@
-"""`icl-train`: `command` reads the command line, `jobs` runs its jobs, `tracking` tells W&B."""
+"""Check a command's jobs, launch them, run each one, and report their results."""

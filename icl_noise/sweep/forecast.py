@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from icl_noise.store.layout import Store
-from icl_noise.sweep.job import Job
-from icl_noise.sweep.measurements import ThresholdMeasurement
+from icl_noise.sweep.job import THRESHOLD, Job
 from icl_noise.sweep.subjects import BaselineSubject, NetworkSubject, SnapshotSubject
 from icl_noise.sweep.worker import find_outdated
 
@@ -69,7 +68,7 @@ def _list_results(job: Job, store: Store, timer: TrainingTimer) -> Iterator[tupl
         for measurement in measurements:
             path = measurement.files(folder)[0]
             stored = is_current and path.exists() and path.with_suffix(".json") not in stale
-            column = "thresholds" if isinstance(measurement, ThresholdMeasurement) else cells
+            column = "thresholds" if measurement.kind is THRESHOLD else cells
             yield column, path, stored, 0
 
 

@@ -1,169 +1,132 @@
-"""Turn a parsed config into one job: its subjects, their measurements, and its record."""
+"""One job: its subjects, the measurements to take of each, and its record in the store."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
-from icl_noise.config.conflicts import check_config, check_tails, get_highest_threshold
+from icl_noise.config.composer import JobSettings
+from icl_noise.config.conflicts import check_cells, check_config, raise_problems
 from icl_noise.config.experiments import Experiment
-from icl_noise.config.schema import Config
-from icl_noise.data import Gaussian, Task
+from icl_noise.config.schema import Config, parse_config
+from icl_noise.data import Gaussian
 from icl_noise.errors import UserError
-from icl_noise.predictors import Baseline
+from icl_noise.measures.attacks import find_attacks
+from icl_noise.measures.cells import evaluate
+from icl_noise.measures.probes import run_probes
+from icl_noise.measures.thresholds import find_thresholds
+from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec, labels
-from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.settings import with_underscores
+from icl_noise.store.layout import Folder
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
-from icl_noise.sweep.estimators import EstimatorSubject, estimator_problems
-from icl_noise.sweep.language_models import LanguageModelSubject, resolve_language_model
-from icl_noise.sweep.measurements import (
-    AttackMeasurement,
-    ErrorMeasurement,
-    Measurement,
-    ProbeMeasurement,
-    ThresholdMeasurement,
-)
-from icl_noise.sweep.subjects import (
-    NETWORK_SUBJECTS,
-    BaselineSubject,
-    DefendedSubject,
-    NetworkSubject,
-    Subject,
-)
+from icl_noise.sweep import subjects
+from icl_noise.sweep.subjects import BaselineSubject, DefendedSubject, NetworkSubject, Subject
 from icl_noise.values import digest
 
+_TEST_KEYS = {"prompts", "points", "target", "seed"}
 _TRAINING_SECTIONS = ("inputs", "noise", "architecture", "curriculum", "recipe", "train")
 _TEST_SECTIONS = ("test_task", "test_inputs", "test_noise")
 
 
-def _label_job(
-    config: Config,
-    choices: Mapping[str, Any],
-    model: Subject | None,
-    baselines: Mapping[str, Baseline],
-) -> dict[str, Any]:
-    """Return the labels of a job's model, and of whatever else the job asks for."""
-    trained = _TRAINING_SECTIONS if isinstance(model, NetworkSubject) else ()
-    sections = {key: getattr(config, key) for key in ("task", *trained, *_TEST_SECTIONS)}
-    sections |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
-    sections["eval"] = config.eval.model_dump(include={"prompts", "points", "target", "seed"})
-    if config.defence:
-        sections["defence"] = config.defence
-    if config.threshold.criteria:
-        sections["threshold"] = config.threshold
-    if choices.get("experiment"):
-        sections |= {key: choices.get(key) for key in ("conventions", "experiment")}
-    sections["baseline"] = sorted(baselines)
-    sections |= {f"baseline.{key}": baseline.as_json() for key, baseline in baselines.items()}
-    return labels.label_job(model and model.spec, sections, getattr(model, "recipe", ""))
+class Kind(NamedTuple):
+    """A kind of measurement. Each runs on any predictor."""
+
+    run: Callable[[Predictor, Folder, Sequence[Any]], None]
+    """Measures and stores several specs, which may share work."""
+    files: list[Callable[[Folder, str], Path]]
+    """The files of a spec's id. The first is written last, and marks the measurement as done."""
+    activity: str
+    detail: str
+    """The log says the activity, and then this format of each spec."""
+
+
+ERRORS = Kind(evaluate, [Folder.summary, Folder.errors], "testing at sigma_test", "{.sigma:g}")
+ATTACK = Kind(find_attacks, [Folder.attack], "finding the worst case at sigma_test", "{.sigma:g}")
+THRESHOLD = Kind(find_thresholds, [Folder.threshold], "searching for thresholds:", "{.criterion}")
+PROBE = Kind(run_probes, [Folder.probe], "measuring", "{.kind}")
+
+
+class Measurement(NamedTuple):
+    kind: Kind
+    spec: Any
+    id: str
+
+    def files(self, folder: Folder) -> list[Path]:
+        return [locate(folder, self.id) for locate in self.kind.files]
 
 
 Work = tuple[Subject, list[Measurement]]
 
 
-def _add_wrapped_models(work: Sequence[Work], cells: tuple[EvalSpec, ...]) -> Iterator[Work]:
-    """Put each defended model before its defence, to be made first and not tested alone."""
-    for subject, wanted in work:
-        if isinstance(subject, DefendedSubject):
-            yield from ((subject.model, []), (replace(subject, cells=cells), wanted))
-        else:
-            yield subject, wanted
+def _plan(kind: Kind, specs: Sequence[Any]) -> list[Measurement]:
+    return [Measurement(kind, spec, spec.id) for spec in specs]
 
 
-def _make_train_spec(config: Config) -> TrainSpec:
-    shared = ("task", "inputs", "noise", "seed", "architecture", "model", "recipe", "curriculum")
-    values = {key: getattr(config, key) for key in shared}
-    return config.imported or TrainSpec(sigma=config.sigma_train, **values, **dict(config.train))
+def _can_probe(baseline: Baseline, probe: ProbeSpec) -> bool:
+    if isinstance(baseline, PosteriorMean):  # other probes give labels that it may rule out
+        return probe.kind == "mixed_noise"
+    return probe.kind != "attention"
 
 
-def _make_network_subject(
-    config: Config, train: TrainSpec, choices: Mapping[str, Any]
-) -> NetworkSubject:
-    names = train.origin or str(choices.get("recipe")), str(choices.get("scale"))
-    at_steps = tuple(sorted(set(config.eval.at_steps) - {train.steps}))
-    kind, shared = NETWORK_SUBJECTS[train.origin], config.train.clean_steps
-    return kind(train, config.runtime, config.eval.points, *names, at_steps, shared)
-
-
-def _apply_defence(config: Config, model: Subject) -> Subject:
-    return DefendedSubject.of(model, config.defence) if config.defence else model
-
-
-def _find_victim(config: Config, model: Subject | None, choices: Mapping[str, Any]) -> Subject:
+def _find_victim(config: Config, model: Subject | None) -> Subject:
     """Return the subject that `test_noise=worst_case` is found for."""
-    against, baselines = str(config.test_noise.victim), config.baseline
-    if against == "model" and isinstance(model, NetworkSubject):
-        return _apply_defence(config, model)
-    against = f"seed{int(config.seed == 0)}" if against == "another_seed" else against
-    if (seed := re.fullmatch(r"seed(\d{1,9})", against)) and type(model) is NetworkSubject:
-        other = config.model_copy(update={"seed": int(seed[1])})
-        return _apply_defence(
-            config,
-            replace(_make_network_subject(other, _make_train_spec(other), choices), at_steps=()),
-        )
-    linear = {
-        key: baseline for key, baseline in baselines.items() if isinstance(baseline, LinearBaseline)
-    }
-    if against in linear:
-        return BaselineSubject(BaselineSpec(predictor=linear[against]), linear[against], ())
-    models = ["model"] if isinstance(model, NetworkSubject) else []
+    against, victims = str(config.test_noise.victim), {}
+    if isinstance(model, NetworkSubject):
+        victims["model"] = model.behind(config.defence)
     if type(model) is NetworkSubject:
-        models += ["another_seed", "seedN"]
-    allowed = ", ".join([*models, *linear, "nobody"])
-    typed = config.test_noise.victim
-    raise UserError(f"test_noise.against={typed}: needs a gradient; here it can be {allowed}")
+        seed = re.fullmatch(r"seed(\d{1,9})", against)
+        other = config.model_copy(update={"seed": int(seed[1] if seed else config.seed == 0)})
+        twin = replace(model, spec=other.make_train_spec(), at_steps=())
+        victims[against if seed else "another_seed"] = twin.behind(config.defence)
+    for key, baseline in config.baseline.items():
+        if isinstance(baseline, LinearBaseline):
+            victims[key] = BaselineSubject(BaselineSpec(predictor=baseline), baseline, [])
+    if against not in victims:
+        allowed = ", ".join([*victims, "nobody"])
+        raise UserError(f"test_noise.against={against}: needs a gradient; here it can be {allowed}")
+    return victims[against]
 
 
-@dataclass(frozen=True)
 class Job:
-    config: Config
-    model: Subject | None
-    cells: tuple[EvalSpec, ...]
-    thresholds: tuple[ThresholdSpec, ...]
-    choices: Mapping[str, Any]
-    """The name chosen in each config group."""
-    victim: Subject | None = None
+    """A job whose settings are checked: any fault raises `UserError`, with a line for each."""
 
-    @classmethod
-    def from_config(cls, config: Config, choices: Mapping[str, Any]) -> Self:
-        """Build the job, or raise `UserError` with a line for each conflict in its config."""
-        train = _make_train_spec(config) if config.trains else None
-        if problems := check_config(config, train):
-            raise UserError("\n".join(problems))
-        model: Subject | None = _make_network_subject(config, train, choices) if train else None
-        if config.language_model:
-            model = LanguageModelSubject(
-                *resolve_language_model(config.language_model), config.runtime
-            )
-        if chosen := config.estimator:
-            model = EstimatorSubject(
-                EstimatorSpec(estimator=chosen.estimator, name=chosen.given_name, ks=config.eval.ks)
-            )
-        noise, victim = config.test_noise, None
+    def __init__(self, settings: JobSettings, config: Config | None = None) -> None:
+        self.settings = settings
+        self.config = config = config or parse_config(settings.values)
+        self.experiment: str | None = settings.choices.get("experiment")
+        self.baselines = config.distinct_baselines
+        raise_problems(check_config(config))
+        self.model = subjects.make_model(config, settings.choices)
+
+        noise, self.victim = config.test_noise, None
         if noise.victim == "nobody":
             noise = noise.control(config.test_task.classifies)
         elif noise.victim:
-            victim = _find_victim(config, model, choices)
-            noise = noise.found_for(victim.id)
-        test = {key: getattr(config.eval, key) for key in ("prompts", "points", "target", "seed")}
+            self.victim = _find_victim(config, self.model)
+            noise = noise.found_for(self.victim.id)
+        test = config.eval.model_dump(include=_TEST_KEYS)
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
-        cells = tuple(EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test)))
-        low, high = config.threshold.low, get_highest_threshold(config)
-        thresholds = tuple(
-            ThresholdSpec(criterion=criterion, low=low, high=high, **test)
-            for criterion in dict.fromkeys(config.threshold.criteria)
-        )
-        problems = list(check_tails(config, cells, thresholds))
-        if isinstance(model, EstimatorSubject):
-            problems += estimator_problems(model, config, cells)
-        if problems:
-            raise UserError("\n".join(problems))
-        return cls(config, model, cells, thresholds, choices, victim)
+        self.cells = [EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test))]
+        self.thresholds = [
+            ThresholdSpec(criterion=name, low=config.threshold.low, high=config.top_sigma, **test)
+            for name in dict.fromkeys(config.threshold.criteria)
+        ]
+        raise_problems(check_cells(config, self.cells, self.thresholds))
+
+        kinds = dict.fromkeys(config.measurements)
+        probes = [ProbeSpec(kind=kind, cell=cell) for kind in kinds for cell in self.cells]
+        self._errors, self._probes = _plan(ERRORS, self.cells), _plan(PROBE, probes)
+        self._baseline_work = list(map(self._plan_baseline, self.baselines.values()))
+        self._snapshots: dict[int, Subject] = {}
+        if isinstance(self.model, NetworkSubject):
+            # The latest comes first, since a training up to that step passes all the others.
+            for step in reversed(self.model.at_steps):
+                self._snapshots[step] = self.model.at(step).behind(config.defence)
 
     @property
     def train(self) -> TrainSpec:
@@ -171,166 +134,103 @@ class Job:
         assert isinstance(self.model, NetworkSubject)
         return self.model.spec
 
-    @property
-    def experiment(self) -> str | None:
-        return self.choices.get("experiment")
-
-    def list_warnings(self) -> Iterator[str]:
-        task, config = self.config.task, self.config
-        is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
-        if (
-            is_guessed
-            and config.points_are_default
-            and not (task.gaussian_weights or task.built_in)
-        ):
-            yield (
-                f"the task {task.name} does not say how many demonstrations it needs, so it gets "
-                f"{config.train.points - 1}, as a linear one would. Set train.points, or give its "
-                "class the property demonstrations_needed"
-            )
-
-    @cached_property
-    def baselines(self) -> dict[str, Baseline]:
-        """The distinct baselines, by the key under `baseline` that chose each."""
-        chosen = {
-            baseline: key for key, baseline in self.config.baseline.items() if baseline is not None
-        }
-        return {key: baseline for baseline, key in chosen.items()}
-
-    @cached_property
-    def _errors(self) -> list[Measurement]:
-        return [ErrorMeasurement(cell, cell.id) for cell in self.cells]
-
-    @cached_property
-    def _probes(self) -> list[ProbeMeasurement]:
-        kinds = dict.fromkeys(self.config.measurements)
-        specs = [ProbeSpec(kind=kind, cell=cell) for kind in kinds for cell in self.cells]
-        return [ProbeMeasurement(spec, spec.id) for spec in specs]
-
-    @cached_property
-    def _snapshots(self) -> dict[int, Subject]:
-        """The model at earlier steps, latest first: a training up to that passes all the others."""
-        model = self.model
-        if not isinstance(model, NetworkSubject):
-            return {}
-        return {n: _apply_defence(self.config, model.at(n)) for n in model.at_steps[::-1]}
-
-    @cached_property
-    def _baseline_work(self) -> list[Work]:
-        work: list[Work] = []
-        for baseline in self.baselines.values():
-            wanted = [
-                *self._errors,
-                *(probe for probe in self._probes if probe.applies_to(baseline)),
-            ]
-            exists = [
-                measurement
-                for measurement in wanted
-                if baseline.why_left_out(measurement.cell) is None
-            ]
-            cells = tuple(dict.fromkeys(measurement.cell for measurement in exists))
-            spec = BaselineSpec(predictor=baseline, version=baseline.spec_version_in(self.cells[0]))
-            work.append((BaselineSubject(spec, baseline, cells), exists))
-        return work
+    def _plan_baseline(self, baseline: Baseline) -> tuple[BaselineSubject, list[Measurement]]:
+        """Return a baseline's subject and measurements, in the cells where it exists."""
+        errors = [error for error in self._errors if not baseline.why_left_out(error.spec)]
+        cells = [error.spec for error in errors]
+        probes = [p for p in self._probes if p.spec.cell in cells and _can_probe(baseline, p.spec)]
+        spec = BaselineSpec(predictor=baseline, version=baseline.spec_version_in(self.cells[0]))
+        return BaselineSubject(spec, baseline, cells), errors + probes
 
     @cached_property
     def work(self) -> list[Work]:
         """The (subject, measurements) pairs, in the order in which they run."""
-        attacks: list[Measurement] = [
-            AttackMeasurement(cell, cell.id) for cell in self.cells if cell.sigma
-        ]
-        searches = [ThresholdMeasurement(spec, spec.id) for spec in self.thresholds]
-        # Users' baselines come first, with nothing to measure: one that is refused ends the job.
-        work: list[Work] = [
-            (subject, [])
-            for (subject, _), baseline in zip(
-                self._baseline_work, self.baselines.values(), strict=True
-            )
-            if not baseline.built_in
-        ]
-        work += [(self.victim, attacks)] if self.victim and attacks else []
+        tests: list[Work] = []
+        if self.victim and (noisy_cells := [cell for cell in self.cells if cell.sigma]):
+            tests.append((self.victim, _plan(ATTACK, noisy_cells)))
         if self.model:
-            work.append(
-                (_apply_defence(self.config, self.model), [*self._errors, *searches, *self._probes])
-            )
-        work += [
-            (snapshot, [*self._errors, *self._probes]) for snapshot in self._snapshots.values()
-        ]
-        return [*_add_wrapped_models(work, self.cells), *self._baseline_work]
+            wanted = self._errors + _plan(THRESHOLD, self.thresholds) + self._probes
+            tests.append((self.model.behind(self.config.defence), wanted))
+        tests += [(snapshot, self._errors + self._probes) for snapshot in self._snapshots.values()]
+
+        # Users' baselines come first, with nothing to measure: one that is refused ends the job.
+        work: list[Work] = [(s, []) for s, _ in self._baseline_work if not s.baseline.built_in]
+        for subject, wanted in tests:
+            if isinstance(subject, DefendedSubject):  # its model is made first, and is not tested
+                work += [(subject.model, []), (replace(subject, cells=self.cells), wanted)]
+            else:
+                work.append((subject, wanted))
+        return [*work, *self._baseline_work]
+
+    def _make_labels(self) -> dict[str, Any]:
+        """Return the labels of the job's model, and of whatever else the job asks for."""
+        config, choices = self.config, self.settings.choices
+        trained = _TRAINING_SECTIONS if config.trains else ()
+        asked = {key: getattr(config, key) for key in ("task", *trained, *_TEST_SECTIONS)}
+        asked |= {"scale": str(choices.get("scale")), "sigma_test": sorted(set(config.sigma_test))}
+        asked["eval"] = config.eval.model_dump(include=_TEST_KEYS)
+        if config.defence:
+            asked["defence"] = config.defence
+        if self.thresholds:
+            asked["threshold"] = config.threshold
+        if self.experiment:
+            asked |= {key: choices.get(key) for key in ("conventions", "experiment")}
+        asked["baseline"] = sorted(self.baselines)
+        asked |= {f"baseline.{key}": value.as_json() for key, value in self.baselines.items()}
+        recipe = getattr(self.model, "recipe", "")
+        return labels.label_job(self.model and self.model.spec, asked, recipe)
 
     @cached_property
     def record(self) -> JobRecord:
         """The job's work as ids, which can be read without the code of a user's classes."""
-        cells, baselines = {errors.id: errors.cell for errors in self._errors}, self._baseline_work
+        cells = {error.id: error.spec for error in self._errors}
+        left_out, unprobed = [], []
+        for subject, measurements in self._baseline_work:
+            unprobed += [(subject.id, p.id) for p in self._probes if p not in measurements]
+            for cell_id, cell in cells.items():
+                if why := subject.baseline.why_left_out(cell):
+                    note = f"{subject.baseline.name} is left out: {why}."
+                    left_out.append(LeftOut(baseline_id=subject.id, cell_id=cell_id, note=note))
+        gaussian = [key for key, cell in cells.items() if cell.noise in (None, Gaussian())]
         trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
-            run_id=self.model and _apply_defence(self.config, self.model).id,
+            run_id=self.model and self.model.behind(self.config.defence).id,
             cell_ids=tuple(cells),
-            baseline_ids=tuple(subject.id for subject, _ in baselines),
+            baseline_ids=tuple(subject.id for subject, _ in self._baseline_work),
             threshold_ids=tuple(spec.id for spec in self.thresholds),
-            settings=_label_job(self.config, self.choices, self.model, self.baselines),
-            floor_cell_ids=tuple(
-                cell_id
-                for cell_id, cell in cells.items()
-                if cell.task.gaussian_weights and cell.noise in (None, Gaussian())
-            ),
-            left_out=tuple(
-                LeftOut(
-                    baseline_id=subject.id, cell_id=cell_id, note=f"{b.name} is left out: {why}."
-                )
-                for (subject, _), b in zip(baselines, self.baselines.values(), strict=True)
-                for cell_id, cell in cells.items()
-                if (why := b.why_left_out(cell))
-            ),
+            settings=self._make_labels(),
+            floor_cell_ids=tuple(key for key in gaussian if cells[key].task.gaussian_weights),
+            left_out=tuple(left_out),
             median_cell_ids=tuple(key for key, cell in cells.items() if cell.infinite_variance),
             median_loss=trains_on_noise and self.train.infinite_variance,
             probe_ids=tuple(probe.id for probe in self._probes),
-            unprobed=tuple(
-                (subject.id, probe.id)
-                for subject, measurements in baselines
-                for probe in self._probes
-                if probe not in measurements
-            ),
-            snapshots=tuple(
-                sorted((step, snapshot.id) for step, snapshot in self._snapshots.items())
-            ),
+            unprobed=tuple(unprobed),
+            snapshots=tuple(sorted((step, model.id) for step, model in self._snapshots.items())),
         )
 
 
 # A stored id may not change, so no key can join these. `SweepRecord.name` has the others.
 _KEYS_IN_SWEEP_IDS = (
-    "imported",
-    "task",
-    "task.dim",
-    "model",
-    "noise",
-    "sigma_train",
-    "test_noise",
-    "recipe",
-    "seed",
+    *("imported", "task", "task.dim", "model", "noise"),
+    *("sigma_train", "test_noise", "recipe", "seed"),
 )
-
-
-def _make_sweep_id(jobs: Sequence[JobRecord]) -> str:
-    """Return an id that is the same for the same jobs in any order."""
-    swept = [key for key in _KEYS_IN_SWEEP_IDS if len({job.settings.get(key) for job in jobs}) > 1]
-    if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
-        swept = [key for key in swept if key != "test_noise"]
-    scales = sorted({Path(job.settings["scale"]).name for job in jobs})
-    experiment = jobs[0].settings.get("experiment")
-    named = [*scales, *map(with_underscores, swept)]
-    words = [Path(experiment).name, *scales] if experiment else named
-    return "-".join([*words, digest(sorted({job.key for job in jobs}))[:8]])
 
 
 def make_sweep_record(
     arguments: Sequence[str], jobs: Sequence[JobRecord], experiment: Experiment | None = None
 ) -> SweepRecord:
+    """Return a sweep's record. Its id is the same for the same jobs in any order."""
+    swept = [key for key in _KEYS_IN_SWEEP_IDS if len({job.settings.get(key) for job in jobs}) > 1]
+    if all(job.settings["test_noise"] == job.settings["noise"] for job in jobs):
+        swept = [key for key in swept if key != "test_noise"]
+    scales = sorted({Path(job.settings["scale"]).name for job in jobs})
+    name = jobs[0].settings.get("experiment")
+    words = [Path(name).name, *scales] if name else [*scales, *map(with_underscores, swept)]
     return SweepRecord(
-        id=_make_sweep_id(jobs),
+        id="-".join([*words, digest(sorted({job.key for job in jobs}))[:8]]),
         arguments=tuple(arguments),
         jobs=tuple(jobs),
-        launched=datetime.now(UTC).isoformat() if "experiment" in jobs[0].settings else None,
+        launched=datetime.now(UTC).isoformat() if name else None,
         title=experiment and experiment.title,
         figures=experiment.figures if experiment else {},
     )

@@ -1,24 +1,17 @@
-"""A pretrained language model as a subject, pinned to one revision of its files."""
+"""Find a pretrained language model, and pin it to one revision of its files."""
 
 import hashlib
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import draw_blocks
-from icl_noise.predictors import Predictor
-from icl_noise.specs import EvalSpec, LanguageModelSpec
+from icl_noise.specs import LanguageModelSpec
 from icl_noise.specs.language_models import LanguageModelConfig
 from icl_noise.store.files import reading
-from icl_noise.store.layout import Store
-from icl_noise.sweep.subjects import Subject, register_untrained
-from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import digest
 
 _LOADED_SUFFIXES = (".json", ".safetensors", ".txt", ".model")
@@ -93,55 +86,18 @@ def _download_chat_files(name: str, commit: str) -> list[Path]:
     return [Path(hf_hub_download(name, file, revision=commit)) for file in files]
 
 
-def _template_has_date_or_thinking(source: str, revision: str) -> bool:
-    """Search the template's files, since loading the tokenizer would take seconds."""
-    if Path(source).is_dir():
-        files = [path for path in Path(source).iterdir() if path.name in _CHAT_FILES]
-    else:
-        files = _download_chat_files(source, revision)
-    return any(_DATE_OR_THINKING.search(path.read_bytes()) for path in files)
-
-
 def resolve_language_model(config: LanguageModelConfig) -> tuple[LanguageModelSpec, str]:
     """Return the model's spec, and its folder or its name on the hub."""
-    folder = Path(config.name).expanduser()
+    folder = Path(config.name).expanduser().resolve()
     if folder.is_dir():
         if config.revision is not None:
             raise UserError("model.revision: is for a model on the hub, not for a folder")
-        folder = folder.resolve()
         source, name, revision = str(folder), folder.name, hash_model_folder(folder, config.chat)
+        chat_files = [path for path in folder.iterdir() if config.chat and path.name in _CHAT_FILES]
     else:
         source = name = config.name
         revision = _resolve_commit(name, config.revision)
-    version = 2 if config.chat and _template_has_date_or_thinking(source, revision) else 1
+        chat_files = _download_chat_files(name, revision) if config.chat else []
+    # The template's files are searched, since loading the tokenizer would take seconds.
+    version = 2 if any(_DATE_OR_THINKING.search(path.read_bytes()) for path in chat_files) else 1
     return LanguageModelSpec(**dict(config, name=name, revision=revision, version=version)), source
-
-
-@dataclass(frozen=True)
-class LanguageModelSubject(Subject):
-    """A pretrained language model. Its folder holds its results, and its weights stay elsewhere."""
-
-    spec: LanguageModelSpec
-    source: str
-    """Its name on the hub, or its folder."""
-    runtime: Runtime
-
-    @property
-    def log_name(self) -> str:
-        return self.spec.short_name
-
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
-        register_untrained(self.folder(store), self.spec, source=self.source)
-
-    def load(self, store: Store | None = None) -> Predictor:
-        from icl_noise.predictors.language_model import LanguageModel
-        from icl_noise.training.devices import prepare
-
-        return LanguageModel.load(self.spec, self.source, prepare(self.runtime))
-
-    def check(self, cells: Sequence[EvalSpec]) -> None:
-        """Raise `UserError` if the model cannot read some prompt of these cells."""
-        from icl_noise.predictors.language_model import check_prompts
-
-        blocks = ((cell, block) for cell in cells for (block,) in draw_blocks([cell.drawn]))
-        check_prompts(self.spec, self.source, blocks)

@@ -1,8 +1,10 @@
 """Run a command: check its jobs, hand them to a launcher, and report on each grid."""
 
 import os
+import shlex
 import subprocess
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -14,18 +16,21 @@ from hydra.core.plugins import Plugins
 from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 
-from icl_noise.config.auto import Values
 from icl_noise.config.command import Command
-from icl_noise.config.files import initialize_hydra
+from icl_noise.config.conflicts import raise_problems
+from icl_noise.config.files import Values, initialize_hydra
 from icl_noise.config.overrides import format_value
 from icl_noise.data import Text
 from icl_noise.errors import UserError
+from icl_noise.measures.errors import draw_blocks
+from icl_noise.report.summary import format_summary, format_thresholds, weak_model_error
+from icl_noise.specs.settings import describe
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
 from icl_noise.sweep import schedule
-from icl_noise.sweep.closing import list_failures, print_summary
 from icl_noise.sweep.compose import Grid, compose_grids
-from icl_noise.sweep.language_models import LanguageModelSubject
+from icl_noise.sweep.language_models import resolve_language_model
+from icl_noise.sweep.tracking import OFFLINE_MARK, UNLOGGED_MARK
 from icl_noise.sweep.worker import Launch, attempt_job, run_in_worker
 
 # Or glibc returns a step's tensors to the system, and faults them in again at the next step.
@@ -34,7 +39,7 @@ _WORKERS_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_
 
 def check_command(command: Command) -> list[Grid]:
     """Return a command's grids, unless a job cannot fit in memory or in its model's context."""
-    grids, memory = compose_grids(command), schedule.get_memory_limit()
+    grids, memory = compose_grids(command), schedule.measure_memory()[0]
     problems: list[str] = []
     for grid in grids:
         for job in grid.jobs:
@@ -42,19 +47,22 @@ def check_command(command: Command) -> list[Grid]:
                 continue
             if grid.launcher_class != "SlurmLauncher":
                 problems += schedule.check_memory(job.config, memory)
-            if isinstance(job.model, LanguageModelSubject) and type(job.config.test_task) is Text:
-                job.model.check(job.cells)
-    if problems:
-        raise UserError("\n".join(dict.fromkeys(problems)))
+            if job.config.language_model and type(job.config.test_task) is Text:
+                from icl_noise.predictors.language_model import check_prompts
+
+                blocks = ((cell, b) for cell in job.cells for (b,) in draw_blocks([cell.drawn]))
+                check_prompts(*resolve_language_model(job.config.language_model), blocks)
+    raise_problems(problems)
     return grids
 
 
 def plan_launch(grid: Grid, store: Store) -> tuple[Launch, Values | None]:
     """Return the launch, and the launcher's config unless the jobs run in this process."""
-    launcher, kind, threads = grid.settings[0].launcher, grid.launcher_class, None
+    settings, kind, threads = grid.jobs[0].settings, grid.launcher_class, None
+    launcher = settings.launcher
     in_turn = kind == "BasicLauncher"
     if kind == "JoblibLauncher":
-        is_chosen = grid.settings[0].choices["hydra/launcher"] != "auto"
+        is_chosen = settings.choices["hydra/launcher"] != "auto"
         workers, threads = schedule.share_machine(grid.jobs, store, launcher["n_jobs"], is_chosen)
         # joblib starts no workers from a daemon process, for example.
         launcher, in_turn = launcher | {"n_jobs": workers}, joblib.effective_n_jobs(workers) == 1
@@ -101,24 +109,9 @@ def _run_launcher(launcher: Values, launch: Launch, numbers: Sequence[int]) -> d
     return {number: job.return_value for number, job in zip(numbers, finished, strict=True)}
 
 
-def _cancel_slurm_jobs(logs: Path) -> None:
-    """Cancel the array that submitit has submitted. Its files begin with the array's id."""
-    if arrays := {path.name.split("_")[0] for path in logs.rglob("*_submitted.pkl")}:
-        subprocess.run(["scancel", *arrays], check=False)
-
-
-def _run_grid(grid: Grid) -> tuple[SweepRecord, list[str]]:
-    """Run one grid's jobs, print their results, and return its record and a line a failure."""
-    sweep, root = grid.record, grid.jobs[0].config.store
-    try:
-        store = Store.create(Path(root).expanduser().absolute())
-        sweep.save(store)
-        launch, launcher = plan_launch(grid, store)
-        for number, settings in enumerate(grid.settings, 1):
-            launch.save_job(number, settings)
-    except OSError as error:
-        raise UserError(f"store={root}: {error}") from error
-    failures, outcomes = [], {}
+def _run_jobs(grid: Grid, store: Store, launch: Launch, launcher: Values | None) -> Iterator[str]:
+    """Run a grid's jobs, and yield a line for each that failed or could not say why it stopped."""
+    outcomes = {}
     try:
         if launcher is None:
             outcomes = {number: attempt_job(launch, number) for number in range(1, launch.jobs + 1)}
@@ -126,23 +119,75 @@ def _run_grid(grid: Grid) -> tuple[SweepRecord, list[str]]:
             numbers = [index + 1 for index in schedule.order_jobs(grid.jobs, store)]
             outcomes = _run_launcher(launcher, launch, numbers)
     except KeyboardInterrupt:
-        if grid.launcher_class == "SlurmLauncher":  # joblib ends its own workers
-            _cancel_slurm_jobs(launch.logs)
+        # joblib ends its own workers. The files of submitit begin with the id of Slurm's array.
+        arrays = {path.name.split("_")[0] for path in launch.logs.rglob("*_submitted.pkl")}
+        if arrays and grid.launcher_class == "SlurmLauncher":
+            subprocess.run(["scancel", *arrays], check=False)
         raise
     except Exception as error:  # from outside any job: a worker was killed, or Slurm refused
-        failures.append(f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}")
-    failures += list_failures(sweep, store, outcomes)
+        yield f"the launcher stopped: {' '.join(str(error).split()) or repr(error)}"
+    keys = grid.record.swept
+    for number, job in enumerate(grid.jobs, 1):
+        if outcomes.get(number):
+            yield outcomes[number]
+        elif job.record.missing(store):
+            name = describe(job.record.settings, keys) or job.record.run_id or "baselines"
+            yield f"job {number} of {launch.jobs}: did not finish [{name}]"
+
+
+def _quote_path(path: Path) -> str:
+    here = Path.cwd()
+    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
+
+
+def _print_report(sweep: SweepRecord, store: Store, logs: Path) -> None:
+    """Print the errors of a sweep's finished jobs, what W&B still lacks, and the next command."""
+    finished = [job for job in sweep.jobs if not job.missing(store)]
+    if finished and sweep.experiment != "table1":
+        print(f"\n{format_summary(finished, store)}\n")
+    if searched := [job for job in finished if job.threshold_ids]:
+        print(f"\n{format_thresholds(searched, store)}\n")
+    for folder in {mark.read_text("utf-8") for mark in logs.rglob(OFFLINE_MARK)}:
+        runs = f"{_quote_path(Path(folder))}/offline-run-*"
+        print(f"W&B ran offline. To upload, run `wandb login` and then: wandb sync {runs}")
+    if unlogged := len(list(logs.rglob(UNLOGGED_MARK))):
+        print(f"W&B did not get {unlogged} of the jobs. To log them, repeat the command.")
+    if len(finished) < len(sweep.jobs):
+        return
+    train, figures, store_option = "icl-train", "icl-figures", " --store "
+    if Path(sys.argv[0]).absolute().match("launch/train.py"):  # in a checkout
+        train, figures, store_option = "python launch/train.py", "make figures", " STORE="
+    path = _quote_path(store.root)
+    print(f"Next: {figures}" if path == "outputs" else f"Next: {figures}{store_option}{path}")
+    if not sweep.experiment and (error := weak_model_error(finished, store)) is not None:
+        print(
+            "\nThis model is too weak to show what noise does to a converged one: on clean prompts "
+            f"its error at k = d is {error:.2f}, where Garg et al.'s has 0.02.\n"
+            f"Try instead: {train} -m sigma_train=0,0.6 train.init_from=pretrained"
+        )
+
+
+def _run_grid(grid: Grid) -> list[str]:
+    """Save a grid and its jobs' settings, run the jobs, and report. Return a line a failure."""
+    sweep, root = grid.record, grid.jobs[0].config.store
     try:
-        print_summary(sweep, store, launch.logs)
+        store = Store.create(Path(root).expanduser().absolute())
+        sweep.save(store)
+        launch, launcher = plan_launch(grid, store)
+        for number, job in enumerate(grid.jobs, 1):
+            launch.save_job(number, job.settings)
+    except OSError as error:
+        raise UserError(f"store={root}: {error}") from error
+    failures = list(_run_jobs(grid, store, launch, launcher))
+    try:
+        _print_report(sweep, store, launch.logs)
     except UserError as error:
         failures.append(str(error))
-    experiment = grid.jobs[0].experiment
-    return sweep, [f"{line} ({experiment})" if experiment else line for line in failures]
+    return [f"{line} ({sweep.experiment})" if sweep.experiment else line for line in failures]
 
 
 def run_command(command: Command) -> list[SweepRecord]:
     """Run every grid, also after one with a failed job, and raise `UserError` for the failures."""
-    finished = [_run_grid(grid) for grid in check_command(command)]
-    if failures := [line for _, lines in finished for line in lines]:
-        raise UserError("\n".join(failures))
-    return [sweep for sweep, _ in finished]
+    grids = check_command(command)
+    raise_problems([line for grid in grids for line in _run_grid(grid)])
+    return [grid.record for grid in grids]

@@ -3,10 +3,12 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+import joblib
 
 from icl_noise.config.schema import Config
 from icl_noise.data.prompts import prompts_to_draw
@@ -15,6 +17,15 @@ from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
 
 _ROOT = Path("/")
+# Python with torch, transformers and W&B's service, before any work.
+_BYTES_OF_A_WORKER = 8e8
+# Two tokens a point, the activations that the lower bound leaves out, and the optimiser's state.
+_STEP_OVER_ITS_BOUND = 8
+_BYTES_OF_A_CUDA_CONTEXT = 1e9
+# The rest of a card's memory is left for tests, and for other users of the machine.
+_SHARE_OF_A_CARD = 0.5
+_MOST_JOBS_ON_A_CARD = 8
+_MOST_ROUNDS_AT_ONCE = 4
 
 
 def _read_or_empty(path: Path) -> str:
@@ -23,9 +34,9 @@ def _read_or_empty(path: Path) -> str:
     return ""
 
 
-def _parse_number(text: str, label: str = "") -> float:
-    """Return the number that opens a line or follows its `label`, or else infinity."""
-    match = re.search(rf"^{label}\s*(\d+)", text, re.MULTILINE)
+def _read_number(path: Path, label: str = "") -> float:
+    """Return the number that opens a line of a file or follows its `label`, or else infinity."""
+    match = re.search(rf"^{label}\s*(\d+)", _read_or_empty(path), re.MULTILINE)
     return int(match[1]) if match else math.inf
 
 
@@ -41,9 +52,7 @@ def _list_cgroups(controller: str) -> Iterator[Path]:
 
 def count_cores() -> int:
     # joblib knows the affinity, but the quota of the root cgroup alone.
-    from joblib import cpu_count
-
-    count: float = cpu_count()
+    count: float = joblib.cpu_count()
     for folder in _list_cgroups("cpu"):
         version_1 = [_read_or_empty(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
         quota, period = _read_or_empty(folder / "cpu.max").split() or version_1
@@ -52,44 +61,17 @@ def count_cores() -> int:
     return max(1, int(count))
 
 
-def _list_memory_limits() -> Iterator[tuple[float, float]]:
-    """Yield each limit in bytes, and how much of it is free or only holds cached files."""
+def measure_memory() -> tuple[float, float]:
+    """Return the most bytes that a process could get, and how many are free or only cache files."""
+    total = math.inf
     if os.name == "posix":
-        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        available = 1024 * _parse_number(_read_or_empty(_ROOT / "proc/meminfo"), "MemAvailable:")
-        yield physical, min(physical, available)
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    free = min(total, 1024 * _read_number(_ROOT / "proc/meminfo", "MemAvailable:"))
     for folder in _list_cgroups("memory"):
-        files = (folder / "memory.max", folder / "memory.limit_in_bytes")
-        limit = min(_parse_number(_read_or_empty(path)) for path in files)
-        used = _parse_number(_read_or_empty(folder / "memory.stat"), "(?:anon|total_rss) ")
-        yield limit, limit - (used if used < math.inf else 0)
-
-
-def get_memory_limit() -> float:
-    """Return the most bytes that one process could get."""
-    limits = [limit for limit, _ in _list_memory_limits()]
-    if os.name == "posix":
-        import resource
-
-        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(limit)
-    return min(limits, default=math.inf)
-
-
-def get_free_memory() -> float:
-    """Return the bytes that new processes can share."""
-    return min((free for _, free in _list_memory_limits()), default=math.inf)
-
-
-# Python with torch, transformers and W&B's service, before any work.
-_BYTES_OF_A_WORKER = 8e8
-# Two tokens a point, the activations that the lower bound leaves out, and the optimiser's state.
-_STEP_OVER_ITS_BOUND = 8
-_BYTES_OF_A_CUDA_CONTEXT = 1e9
-# The rest of a card's memory is left for tests, and for other users of the machine.
-_SHARE_OF_A_CARD = 0.5
-_MOST_JOBS_ON_A_CARD = 8
-_MOST_ROUNDS_AT_ONCE = 4
+        limit = min(_read_number(folder / name) for name in ("memory.max", "memory.limit_in_bytes"))
+        used = _read_number(folder / "memory.stat", "(?:anon|total_rss) ")
+        total, free = min(total, limit), min(free, limit - (used if used < math.inf else 0))
+    return total, free
 
 
 def _size_test_block(config: Config) -> tuple[int, int]:
@@ -129,15 +111,6 @@ def check_memory(config: Config, memory: float) -> Iterator[str]:
             yield f"{what} needs at least {needed / 1e9:.1f} GB; there are {memory / 1e9:.1f}"
 
 
-class Allocation(NamedTuple):
-    workers: int
-    threads: int | None
-    """For each job. None leaves them to torch."""
-
-
-IN_TURN = Allocation(1, None)
-
-
 def _count_models(jobs: Sequence[Job]) -> int:
     """Return how many jobs can work at once, since those that share a model take turns."""
     return len({job.model.id if job.model else number for number, job in enumerate(jobs)})
@@ -169,56 +142,48 @@ def _count_gpu_places(jobs: Sequence[Job]) -> int:
     return len(cards) * max(1, min(fitting, _MOST_JOBS_ON_A_CARD))
 
 
-def _count_cpu_workers(models: int, places: int) -> int:
-    """Return the workers for `models` trainings on a CPU that runs `places` of them at full speed.
+def share_machine(
+    jobs: Sequence[Job], store: Store, n_jobs: int, is_chosen: bool
+) -> tuple[int, int | None]:
+    """Return the workers for joblib's `n_jobs`, and a job's threads or None to leave them to torch.
 
-    A few trainings that do not divide evenly all run at once, or cores would idle in the last
-    round: five on two cores then take the time of two and a half, and not of three.
-    """
-    if models % places and models < _MOST_ROUNDS_AT_ONCE * places:
-        return models
-    return places
-
-
-def share_machine(jobs: Sequence[Job], store: Store, n_jobs: int, is_chosen: bool) -> Allocation:
-    """Return the workers and threads for joblib's `n_jobs`. `is_chosen`: the user named joblib.
-
-    On a CPU the threads do not depend on what is stored, since a training resumes exactly only on
-    as many threads as it began with.
+    `is_chosen` says that the user named joblib. On a CPU the threads do not depend on what is
+    stored, since a training resumes exactly only on as many threads as it began with.
     """
     # The size of a language model is not known before it is loaded.
     reads_text = any(job.config.language_model for job in jobs)
-    if n_jobs == -1 and not is_chosen and (reads_text or _count_models(jobs) == 1):
-        return IN_TURN
+    prefers_turns = n_jobs == -1 and not is_chosen and (reads_text or _count_models(jobs) == 1)
     left = [job for job in jobs if job.record.missing(store)]
-    if not left or len(jobs) == 1:
-        return IN_TURN
+    if prefers_turns or not left or len(jobs) == 1:
+        return 1, None
     cores, gpu_places = count_cores(), _count_gpu_places(left)
-    if n_jobs != -1:
-        workers = n_jobs if n_jobs > 0 else cores + 1 + n_jobs
-    else:
+    workers = n_jobs if n_jobs > 0 else cores + 1 + n_jobs
+    if n_jobs == -1:
         peak = max(_estimate_peak_memory(job.config, on_gpu=bool(gpu_places)) for job in jobs)
-        if get_memory_limit() < 2 * peak:
-            return IN_TURN
+        memory, free_memory = measure_memory()
+        if memory < 2 * peak:
+            return 1, None
         threads = max(job.config.runtime.threads or 1 for job in left)
         models, places = _count_models(left), max(1, cores // threads)
+        # A few trainings that do not divide evenly all run at once, or cores would idle in the last
+        # round. Jobs of several threads do not, since they stall when they have to share a core.
+        is_uneven = models % places and models < _MOST_ROUNDS_AT_ONCE * places
         if gpu_places:
             places = min(places, gpu_places)
-        elif threads == 1 and cores > 1 and not reads_text:
-            # Not for jobs of several threads, which stall when they have to share a core.
-            places = _count_cpu_workers(models, places)
-        workers = int(min(places, get_free_memory() / peak, models))
+        elif is_uneven and threads == 1 and not reads_text:
+            places = models
+        workers = int(min(places, free_memory / peak, models))
     workers = max(1, min(workers, len(left)))
-    return Allocation(workers, max(1, cores // workers) if gpu_places else 1)
+    return workers, max(1, cores // workers) if gpu_places else 1
 
 
 def order_jobs(jobs: Sequence[Job], store: Store) -> list[int]:
     """Return the indices of each model's first job, then of each second job, so that few wait."""
-    ahead: dict[str | None, int] = {}
+    ahead: Counter[str | None] = Counter()
     turns = []
     for job in jobs:
         shared = getattr(job.model, "trunk", None) or job.model
-        model = shared.id if shared else None
-        turns.append(ahead.get(model, 0))
-        ahead[model] = turns[-1] + bool(model and job.record.missing(store))
+        turns.append(ahead[shared and shared.id])
+        if shared and job.record.missing(store):
+            ahead[shared.id] += 1
     return sorted(range(len(jobs)), key=turns.__getitem__)

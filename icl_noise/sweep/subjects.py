@@ -1,24 +1,26 @@
-"""What a job tests: a baseline, a network, or a model behind a defence.
+"""What a job tests: a baseline, a network, another model, or a model behind a defence.
 
 Torch is imported inside functions, so that a job whose results are stored never loads it.
 """
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
+from typing import Any
 
 import numpy as np
 
-from icl_noise.config.stored_models import parent_weights
+from icl_noise.config.schema import Config
+from icl_noise.config.stored_models import stored_model
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.errors import draw_blocks
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import WithKs
+from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.fingerprints import fingerprints
@@ -29,6 +31,7 @@ from icl_noise.store.health import check_imported, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.records import write_spec, write_table
 from icl_noise.store.results import read_history
+from icl_noise.sweep.language_models import resolve_language_model
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import digest
 
@@ -52,6 +55,12 @@ class Subject(ABC):
     def folder(self, store: Store) -> Folder:
         return store.run(self.id)
 
+    def behind(self, defence: Defence | None) -> "Subject":
+        """Return this model behind a defence, or with no defence the model itself."""
+        if defence is None:
+            return self
+        return DefendedSubject(DefendedSpec(model=self.spec, defence=defence), self, defence)
+
     @abstractmethod
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         """Make it exist in the store. If `needed`, it must also load. The caller holds its lock."""
@@ -60,20 +69,15 @@ class Subject(ABC):
     def load(self, store: Store) -> Predictor: ...
 
 
-def register_untrained(run: Folder, spec: LanguageModelSpec | EstimatorSpec, **facts: str) -> None:
-    """Store a model that needs no training as a finished run with an empty history."""
-    write_spec(run, spec, labels.name_spec(spec))
-    done = {"device": None, **facts}
-    if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
-        write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))
-        write_json(run.done, done)
+def _is_stored(run: Folder, done: Mapping[str, Any]) -> bool:
+    return run.history.exists() and run.done.exists() and read_json(run.done) == done
 
 
 @dataclass(frozen=True)
 class BaselineSubject(Subject):
     spec: BaselineSpec
     baseline: Baseline
-    cells: tuple[EvalSpec, ...]
+    cells: Sequence[EvalSpec]
 
     @property
     def log_name(self) -> str | None:
@@ -98,6 +102,37 @@ class BaselineSubject(Subject):
 
     def load(self, store: Store) -> Predictor:
         return self.baseline
+
+
+@dataclass(frozen=True)
+class UntrainedSubject(Subject):
+    """A language model or an estimator. Its folder holds its results, and no weights."""
+
+    spec: LanguageModelSpec | EstimatorSpec
+    source: str | None
+    """A language model's name on the hub, or its folder."""
+    runtime: Runtime
+
+    @property
+    def log_name(self) -> str:
+        return self.spec.short_name
+
+    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+        """Store it as a finished run with an empty history."""
+        run = self.folder(store)
+        write_spec(run, self.spec, labels.name_spec(self.spec))
+        done = {"device": None, "source": self.source} if self.source else {"device": None}
+        if not _is_stored(run, done):
+            write_table(run.history, dict.fromkeys(("step", "loss", "error"), np.zeros(0)))
+            write_json(run.done, done)
+
+    def load(self, store: Store | None = None) -> Predictor:
+        if isinstance(spec := self.spec, EstimatorSpec):
+            return SklearnModel(estimator=spec.estimator, name=spec.name, ks=spec.ks)
+        from icl_noise.predictors.language_model import LanguageModel
+        from icl_noise.training.devices import prepare
+
+        return LanguageModel.load(spec, str(self.source), prepare(self.runtime))
 
 
 @dataclass(frozen=True)
@@ -144,9 +179,8 @@ class NetworkSubject(Subject):
             yield snapshot.folder(store)
 
     def _register(self, store: Store) -> None:
-        write_spec(
-            self.folder(store), self.spec, labels.name_spec(self.spec, self.recipe, self.scale)
-        )
+        names = labels.name_spec(self.spec, self.recipe, self.scale)
+        write_spec(self.folder(store), self.spec, names)
 
     def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         run = self.folder(store)
@@ -168,7 +202,7 @@ class NetworkSubject(Subject):
         from icl_noise.training.devices import prepare
         from icl_noise.training.loop import train
 
-        parent = parent_weights(self.spec.init_from, store) if self.spec.init_from else None
+        parent = stored_model(self.spec.init_from, store.root)[2] if self.spec.init_from else None
         snapshots = {step: partial(self._lock_snapshot, store, step) for step in self.at_steps}
         run, device = self.folder(store), prepare(self.runtime)
         if self.trunk and not run.checkpoint.exists():
@@ -244,11 +278,7 @@ class DefendedSubject(Subject):
     spec: DefendedSpec
     model: Subject
     defence: Defence
-    cells: tuple[EvalSpec, ...] = ()
-
-    @classmethod
-    def of(cls, model: Subject, defence: Defence) -> Self:
-        return cls(DefendedSpec(model=model.spec, defence=defence), model, defence)
+    cells: Sequence[EvalSpec] = ()
 
     @property
     def log_name(self) -> str:
@@ -266,7 +296,7 @@ class DefendedSubject(Subject):
         write_spec(run, self.spec, names)
         done = read_json(inner.done)
         done["parent_sha256"] = done.pop("weights_sha256", None)
-        if not (run.history.exists() and run.done.exists() and read_json(run.done) == done):
+        if not _is_stored(run, done):
             copy_file(inner.history, run.history)
             write_json(run.done, done)
 
@@ -274,9 +304,18 @@ class DefendedSubject(Subject):
         return self.defence.around(self.model.load(store))
 
 
-NETWORK_SUBJECTS = {
-    None: NetworkSubject,
-    "pretrained": PretrainedSubject,
-    "imported": ImportedSubject,
-}
-"""By the `origin` of their spec."""
+def make_model(config: Config, choices: Mapping[str, Any]) -> Subject | None:
+    """Return a job's model, without its defence. `choices` has the name chosen in each group."""
+    test = config.eval
+    if config.language_model:
+        return UntrainedSubject(*resolve_language_model(config.language_model), config.runtime)
+    if chosen := config.estimator:
+        estimator = EstimatorSpec(estimator=chosen.estimator, name=chosen.given_name, ks=test.ks)
+        return UntrainedSubject(estimator, None, config.runtime)
+    if not config.trains:
+        return None
+    spec = config.make_train_spec()
+    kinds = {None: NetworkSubject, "pretrained": PretrainedSubject, "imported": ImportedSubject}
+    names = spec.origin or str(choices.get("recipe")), str(choices.get("scale"))
+    steps = tuple(sorted(set(test.at_steps) - {spec.steps})), config.train.clean_steps
+    return kinds[spec.origin](spec, config.runtime, test.points, *names, *steps)

@@ -134,7 +134,7 @@ def _stop_service() -> None:
         wandb.teardown()
 
 
-def _ignore_history(history: Mapping[str, NDArray[Any]]) -> None:
+def ignore_history(history: Mapping[str, NDArray[Any]]) -> None:
     """Log nothing."""
 
 
@@ -166,7 +166,7 @@ def log_to_wandb(
                 else:
                     run = _start_run(modes, _init_options(job, store, config, context), context)
         if run is None:
-            yield _ignore_history
+            yield ignore_history
             return
         metrics, exit_code = MetricLogger(run, job.settings["train.steps"]), 1
 

@@ -20,23 +20,18 @@ from threadpoolctl import threadpool_limits
 from icl_noise.config.composer import JobSettings
 from icl_noise.config.files import add_to_import_path
 from icl_noise.config.schema import parse_config
+from icl_noise.data import Task
 from icl_noise.data.real import FromFile
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import fingerprints, remember_sources
+from icl_noise.store import lineage
 from icl_noise.store.files import os_lock
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import (
-    archive_stale_results,
-    explain_outdated,
-    refuse_if_edited,
-    supersede,
-)
 from icl_noise.store.records import weights_or_code_hash, write_result
-from icl_noise.sweep.job import Job
-from icl_noise.sweep.measurements import AttackMeasurement, Measurement
+from icl_noise.sweep.job import ATTACK, Job, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
-from icl_noise.sweep.tracking import JobContext, log_to_wandb
+from icl_noise.sweep.tracking import JobContext, ignore_history, log_to_wandb
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import Value
 
@@ -58,18 +53,11 @@ class Launch(Value):
     has_gpus: bool = False
     """Whether Slurm was asked for GPUs."""
 
-    def get_job_folder(self, number: int) -> Path:
-        return self.logs / str(number)
-
     def save_job(self, number: int, settings: JobSettings) -> None:
         """Write the settings that were checked, so that a later edit to a file changes no job."""
-        self.get_job_folder(number).mkdir(parents=True)
+        (folder := self.logs / str(number)).mkdir(parents=True)
         text = yaml.safe_dump(settings._asdict(), sort_keys=False)
-        (self.get_job_folder(number) / "job.yaml").write_text(text, "utf-8")
-
-    def load_job(self, number: int) -> JobSettings:
-        text = (self.get_job_folder(number) / "job.yaml").read_text("utf-8")
-        return JobSettings(**yaml.safe_load(text))
+        (folder / "job.yaml").write_text(text, "utf-8")
 
     @contextmanager
     def hold_slot(self) -> Iterator[int]:
@@ -95,69 +83,73 @@ class Launch(Value):
         return runtime.model_copy(update={"threads": threads, "slot": slot, "device": device})
 
 
-def _list_missing(folder: Folder, measurements: Sequence[Measurement]) -> list[Measurement]:
-    return [
-        measurement for measurement in measurements if not measurement.files(folder)[0].exists()
-    ]
+def _list_missing(folder: Folder, wanted: Sequence[Measurement]) -> list[Measurement]:
+    return [measurement for measurement in wanted if not measurement.files(folder)[0].exists()]
 
 
-def find_outdated(
-    folder: Folder, subject: Subject, measurements: Sequence[Measurement]
-) -> dict[Path, str]:
+def find_outdated(folder: Folder, subject: Subject, wanted: list[Measurement]) -> dict[Path, str]:
     """Return the record of each stored result that may not be reused, with the reason."""
-    marks = {measurement.files(folder)[0]: measurement.spec for measurement in measurements}
+    marks = {measurement.files(folder)[0]: measurement.spec for measurement in wanted}
     specs = {mark.with_suffix(".json"): spec for mark, spec in marks.items() if mark.exists()}
     if specs or any(path.exists() for path in (folder.spec, folder.done, folder.checkpoint)):
         specs[folder.spec] = subject.spec
-    reasons = {
-        path: explain_outdated(folder, path, fingerprints(spec)) for path, spec in specs.items()
-    }
+    reasons = {p: lineage.explain_outdated(folder, p, fingerprints(s)) for p, s in specs.items()}
     return {path: why for path, why in reasons.items() if why}
 
 
+def _measure(subject: Subject, measurements: Sequence[Measurement], store: Store) -> None:
+    """Load a subject, and take these measurements of it, those of one kind together."""
+    predictor, folder = subject.load(store), subject.folder(store)
+    for kind, alike in itertools.groupby(measurements, lambda measurement: measurement.kind):
+        specs = [measurement.spec for measurement in alike]
+        if subject.log_name:
+            details = ", ".join(dict.fromkeys(map(kind.detail.format, specs)))
+            log.info("  %s: %s %s", subject.log_name, kind.activity, details)
+        if kind is ATTACK:  # its table cannot record the user's code that it depends on
+            for cell in filter(fingerprints, specs):
+                record = folder.attack(cell.id).with_suffix(".json")
+                write_result(record, folder, predictor, cell, {})
+        kind.run(predictor, folder, specs)
+
+
 def _complete_subject(
-    subject: Subject,
-    measurements: Sequence[Measurement],
-    store: Store,
-    on_history: OnHistory,
-    wrapped: bool,
+    subject: Subject, wanted: list[Measurement], store: Store, on_history: OnHistory, wrapped: bool
 ) -> None:
     """Make a subject and take its missing measurements. A defence will load a `wrapped` one."""
     folder = subject.folder(store)
     with store.lock(folder.id):
-        repair_results(folder, [measurement.files(folder) for measurement in measurements])
+        repair_results(folder, [measurement.files(folder) for measurement in wanted])
         before = weights_or_code_hash(folder)
-        archive_stale_results(folder, find_outdated(folder, subject, measurements))
-        subject.ensure(store, wrapped or bool(_list_missing(folder, measurements)), on_history)
+        lineage.archive_stale_results(folder, find_outdated(folder, subject, wanted))
+        subject.ensure(store, wrapped or bool(_list_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
-        if missing := _list_missing(folder, measurements):
-            predictor = subject.load(store)
-            for measurement in missing:
-                # An attack's table cannot record the user's code that it depends on.
-                if isinstance(measurement, AttackMeasurement) and fingerprints(measurement.spec):
-                    record = folder.attack(measurement.id).with_suffix(".json")
-                    write_result(record, folder, predictor, measurement.spec, {})
-            for kind, alike in itertools.groupby(missing, lambda measurement: type(measurement)):
-                specs = [measurement.spec for measurement in alike]
-                if subject.log_name:
-                    log.info("  %s: %s", subject.log_name, kind.describe(specs))
-                kind.run(predictor, folder, specs)
+        if missing := _list_missing(folder, wanted):
+            _measure(subject, missing, store)
     if before not in (None, weights_or_code_hash(folder)):
-        supersede(store, {}, replaced=[folder.id])
+        lineage.supersede(store, {}, replaced=[folder.id])
 
 
 def _supersede_edited_results(job: Job, store: Store) -> None:
     """Set aside the results of the job's classes whose code has been edited since."""
     remember_sources()
-    for subject, _ in job.work:
+    specs = []
+    for subject, wanted in job.work:
+        specs += [subject.spec, *(measurement.spec for measurement in wanted)]
         if parent := getattr(subject.spec, "init_from", None):
-            refuse_if_edited(store.run(parent))
-    specs = [
-        (subject.spec, [measurement.spec for measurement in measurements])
-        for subject, measurements in job.work
-    ]
+            lineage.refuse_if_edited(store.run(parent))
     if code := fingerprints(specs):
-        supersede(store, code)
+        lineage.supersede(store, code)
+
+
+def _warn_if_length_is_guessed(job: Job) -> None:
+    task, is_default = job.config.task, job.settings.values["train"].get("points") is None
+    is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
+    if is_default and is_guessed and not (task.gaussian_weights or task.built_in):
+        log.warning(
+            f"  warning: the task {task.name} does not say how many demonstrations it needs, so it "
+            f"gets {job.config.train.points - 1}, as a linear one would. Set train.points, or give "
+            "its class the property demonstrations_needed"
+        )
 
 
 def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
@@ -166,22 +158,18 @@ def run_job(job: Job, store: Store, on_history: OnHistory) -> None:
     for task in dict.fromkeys((job.config.task, job.config.test_task)):
         for line in task.describe() if isinstance(task, FromFile) else ():
             log.info("  %s", line)
+    wrapped = {
+        subject.model.id
+        for subject, wanted in job.work
+        if isinstance(subject, DefendedSubject) and _list_missing(subject.folder(store), wanted)
+    }
     # NumPy's threads; torch's are set with its device.
     with threadpool_limits(job.config.runtime.threads, user_api="blas"):
-        wrapped = {
-            subject.model.id
-            for subject, measurements in job.work
-            if isinstance(subject, DefendedSubject)
-            and _list_missing(subject.folder(store), measurements)
-        }
-        for subject, measurements in job.work:
+        for subject, wanted in job.work:
             # W&B gets the curves of the job's own model, and of no other that the job trains.
-            report = (
-                on_history if job.model and subject.id == job.model.id else lambda history: None
-            )
-            _complete_subject(subject, measurements, store, report, subject.id in wrapped)
-    for line in job.list_warnings():
-        log.warning("  warning: %s", line)
+            report = on_history if job.model and subject.id == job.model.id else ignore_history
+            _complete_subject(subject, wanted, store, report, subject.id in wrapped)
+    _warn_if_length_is_guessed(job)
     for note in dict.fromkeys(absent.note for absent in job.record.left_out):
         log.info("  %s", note)
 
@@ -208,7 +196,8 @@ def _log_to(handler: logging.Handler) -> Iterator[None]:
 
 def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
     """Run a saved job with its logs and its W&B run. Return a line if it fails, and else ""."""
-    settings, folder = launch.load_job(number), launch.get_job_folder(number)
+    folder = launch.logs / str(number)
+    settings = JobSettings(**yaml.safe_load((folder / "job.yaml").read_text("utf-8")))
     title, log_file = f"job {number} of {launch.jobs}", folder / "train.log"
     shown = " ".join(o for o in settings.overrides if not o.startswith(("store=", "hydra")))
     console = logging.StreamHandler(sys.stdout)
@@ -221,7 +210,7 @@ def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
                 add_to_import_path(launch.config_dir)
             config, store = parse_config(settings.values, launch.store), Store.open(launch.store)
             runtime = launch.assign_hardware(config.runtime, slot)
-            job = Job.from_config(config.model_copy(update={"runtime": runtime}), settings.choices)
+            job = Job(settings, config.model_copy(update={"runtime": runtime}))
             in_sweep = number if launch.jobs > 1 else None
             context = JobContext(launch.sweep, launch.logs, folder, in_sweep)
             with log_to_wandb(job.record, store, config.wandb, context) as on_history:

@@ -8,7 +8,7 @@ import pytest
 from icl_noise import UserError, data, load_results
 from icl_noise.cli.runs import main as icl_runs
 from icl_noise.config.command import Command
-from icl_noise.config.experiments import split_by_experiment
+from icl_noise.config.experiments import split_command
 from icl_noise.config.files import ConfigFiles
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
@@ -131,8 +131,8 @@ def test_several_experiments_are_a_whole_grid_each(typed):
 
 
 def test_all_is_every_experiment_of_the_paper():
-    each = split_by_experiment(["experiment=all", "seed=1"], ConfigFiles())
-    assert each == [[f"experiment={name}", "seed=1"] for name in PAPERS_AXES]
+    each = split_command(Command.parse(["experiment=all", "seed=1"]), ConfigFiles())
+    assert [one.overrides for one in each] == [(f"experiment={n}", "seed=1") for n in PAPERS_AXES]
 
 
 def test_a_bad_value_in_the_last_grid_stops_the_first(tmp_path):

@@ -56,8 +56,8 @@ def test_a_glob_of_everything_trains():
         ("conventions.uniform=printed", "conventions=NAME has no options"),
         ("+scale.mine=1", "scale=NAME has no options"),
         ("eval.ks=banana", "eval.ks='banana': should be all"),
-        ("eval.ks=[3]", "eval.ks: is for the costly baselines"),
-        ("threshold.high=2", "threshold.high: nothing is searched"),
+        ("eval.ks=[3]", r"eval.ks=\[3\]: is for the costly baselines"),
+        ("threshold.high=2", "threshold.high=2: nothing is searched"),
         ("-m noise=outliers,gaussian noise.count=2", "noise.count: no such key"),
         ("hydra/sweeper=optuna", "only hydra/launcher and its options"),
         ("hydra.job.chdir=true", "only hydra/launcher and its options"),
@@ -172,7 +172,7 @@ def test_memory_follows_the_number_of_prompts():
 
 
 def _six_gigabytes():
-    schedule.get_memory_limit = lambda: 6e9
+    schedule.measure_memory = lambda: (6e9, 6e9)
 
 
 def test_what_cannot_fit_is_refused_first(tmp_path):

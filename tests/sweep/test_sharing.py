@@ -25,8 +25,8 @@ def plan(monkeypatch, tmp_path):
         card = SimpleNamespace(total_memory=card_gb * 1e9)
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
         monkeypatch.setattr(schedule, "count_cores", lambda: cores)
-        monkeypatch.setattr(schedule, "get_free_memory", lambda: gigabytes * 1e9)
-        monkeypatch.setattr(schedule, "get_memory_limit", lambda: (gigabytes + 1) * 1e9)
+        memory = (gigabytes + 1) * 1e9, gigabytes * 1e9
+        monkeypatch.setattr(schedule, "measure_memory", lambda: memory)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
@@ -112,7 +112,7 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, monkeypatch, files):
     monkeypatch.setattr(schedule, "_ROOT", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
     assert schedule.count_cores() == 3
-    assert (schedule.get_memory_limit(), schedule.get_free_memory()) == (4000, 3000)
+    assert schedule.measure_memory() == (4000, 3000)
 
 
 def launch_of(**fields):
