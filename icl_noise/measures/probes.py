@@ -176,7 +176,7 @@ def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
     def loss(prompts: Prompts) -> Array:
         xs, ys = truncate_prompts(prompts, k)
         penalties = np.fromiter(sigmas, float, len(xs)) ** 2
-        oracle = _spectrum(cell, xs).ridge_each(ys[:, :-1], penalties)
+        oracle = _spectrum(cell, xs).ridge(ys[:, :-1], penalties[:, None])[:, 0]
         return np.asarray((predict_at(predictor, cell, xs, ys, k) - oracle)[:, None] ** 2 / 2)
 
     return [k], {"loss": _jackknife_means(cell, loss)}

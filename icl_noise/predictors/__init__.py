@@ -16,9 +16,8 @@ from icl_noise.predictors.baselines import (
 )
 from icl_noise.predictors.bayesian_ridge import BayesianRidge
 from icl_noise.predictors.defences import Average, CountedModel, Defence, Filter
-from icl_noise.predictors.naive_bayes import NaiveBayes
 from icl_noise.predictors.posterior import KernelRidge, PoolPosterior, PosteriorMean
-from icl_noise.predictors.scikit import RandomForest, Sklearn
+from icl_noise.predictors.scikit import NaiveBayes, RandomForest, Sklearn
 from icl_noise.predictors.task_baselines import Boosting, FittedNetwork, GreedyTree, Lasso
 
 __all__ = [

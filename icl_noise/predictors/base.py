@@ -99,23 +99,6 @@ class Baseline(Component, PerCell):
         return range(points)
 
 
-class Oracle(Baseline):
-    """A baseline that is told the task or the noise, and so runs only as `for_cell` returns it."""
-
-    _cell: EvalSpec | None = PrivateAttr(None)
-
-    @property
-    def cell(self) -> EvalSpec:
-        if self._cell is None:
-            raise UserError(f"{self.name} must be told the task and noise: use icl_noise.predict")
-        return self._cell
-
-    def for_cell(self, cell: EvalSpec) -> Self:
-        told = self.model_copy()
-        told._cell = cell
-        return told
-
-
 class LabelAwareBaseline(Baseline):
     """A baseline that is told what form the labels have, and nothing else of the task."""
 
@@ -133,21 +116,35 @@ class LabelAwareBaseline(Baseline):
         """Add a constant input if the task needs one. A penalty treats it like any other."""
         return np.append(xs, np.ones_like(xs[..., :1]), axis=-1) if self._has_intercept else xs
 
-    def one_hot(self, ys: Array) -> Array:
-        return np.asarray(np.eye(self._classes)[ys.astype(int)])
+    def as_predictions(self, labels: Array) -> Array:
+        """Return the prediction that is sure of each label: a one-hot row, or the label itself."""
+        return np.eye(self._classes)[labels.astype(int)] if self._classes else labels
+
+    def first_guess(self, *shape: int) -> Array:
+        """Return the predictions before any demonstration: equal chances, or 0."""
+        if self._classes:
+            return np.full((*shape[:2], self._classes, *shape[2:]), 1 / self._classes)
+        return np.zeros(shape)
 
 
-def why_no_variance(cell: EvalSpec) -> str | None:
-    if cell.noise and cell.infinite_variance:
-        return f"it needs the variance of {cell.noise.name} noise, which is infinite"
-    return None
+class Oracle(LabelAwareBaseline):
+    """A baseline that is told the task or the noise, and so runs only as `for_cell` returns it."""
+
+    _cell: EvalSpec | None = PrivateAttr(None)
+
+    @property
+    def cell(self) -> EvalSpec:
+        if self._cell is None:
+            raise UserError(f"{self.name} must be told the task and noise: use icl_noise.predict")
+        return self._cell
+
+    def for_cell(self, cell: EvalSpec) -> Self:
+        told = super().for_cell(cell)
+        told._cell = cell
+        return told
 
 
-def why_not_classes(cell: EvalSpec) -> str | None:
-    return None if cell.task.classifies else f"the labels of {cell.task.name} are not classes"
-
-
-class LinearBaseline(Baseline):
+class LinearBaseline(LabelAwareBaseline):
     """A baseline that is linear in the labels, so all labellings share the work on the inputs."""
 
     def predict(self, xs: Array, ys: Array) -> Array:
@@ -178,26 +175,24 @@ class WithKs(ChoosesKs, Baseline):
     """A baseline that chooses its ks."""
 
 
-class FittedAtEachK(WithKs):
-    """A baseline that is fitted afresh for each k."""
+class FittedAtEachK(WithKs, LabelAwareBaseline):
+    """A baseline that is fitted afresh for each k.
 
-    @abstractmethod
+    A subclass writes `fit_and_predict`, or `answer_last` if it has diagnostics.
+    """
+
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         """Fit to each prompt's k > 0 demonstrations, and predict its query.
 
         The shapes are `(prompts, k, features)`, `(prompts, k)` and `(prompts, features)`.
         """
-
-    def first_guess(self, prompts: int) -> Array:
-        """Return the predictions at k = 0."""
-        return np.zeros(prompts)
+        raise NotImplementedError
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
         """Predict only the last point of each prompt."""
         if xs.shape[1] == 1:
             return {PREDICTION: self.first_guess(len(xs))}
-        given = xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
-        return {PREDICTION: self.fit_and_predict(*given)}
+        return {PREDICTION: self.fit_and_predict(*split_off_queries(xs, ys))}
 
     def answer(self, xs: Array, ys: Array) -> Answers:
         answers: Answers = {}
@@ -205,7 +200,22 @@ class FittedAtEachK(WithKs):
             for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
                 blank = np.full(ys.shape + values.shape[1:], np.nan)
                 answers.setdefault(name, blank)[:, k] = values
-        return answers or {PREDICTION: np.full(ys.shape + self.first_guess(1).shape[1:], np.nan)}
+        return answers or {PREDICTION: np.full_like(self.first_guess(*ys.shape), np.nan)}
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
+
+
+def split_off_queries(xs: Array, ys: Array) -> tuple[Array, Array, Array]:
+    """Return copies of the demonstrations' inputs, of their labels, and of the last inputs."""
+    return xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
+
+
+def why_no_variance(cell: EvalSpec) -> str | None:
+    if cell.noise and cell.infinite_variance:
+        return f"it needs the variance of {cell.noise.name} noise, which is infinite"
+    return None
+
+
+def why_not_classes(cell: EvalSpec) -> str | None:
+    return None if cell.task.classifies else f"the labels of {cell.task.name} are not classes"

@@ -11,13 +11,8 @@ from icl_noise.predictors.base import (
     FittedAtEachK,
     LabelAwareBaseline,
     LinearBaseline,
+    why_no_variance,
     why_not_classes,
-)
-from icl_noise.predictors.solvers import (
-    Spectrum,
-    logistic_weights,
-    robust_fit,
-    softmax_probabilities,
 )
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -25,15 +20,13 @@ from icl_noise.values import Count, Positive, Real
 PENALTIES = np.logspace(-6, 6, 49)
 
 
-class Zero(LabelAwareBaseline, LinearBaseline):
+class Zero(LinearBaseline):
     """Predicts 0, or equal probabilities for the classes."""
 
     gives_chances: ClassVar[bool] = True
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        if self._classes:
-            return np.full((*ys.shape[:2], self._classes, ys.shape[2]), 1 / self._classes)
-        return np.zeros(ys.shape)
+        return self.first_guess(*ys.shape)
 
 
 class Majority(LabelAwareBaseline):
@@ -47,23 +40,21 @@ class Majority(LabelAwareBaseline):
     def predict(self, xs: Array, ys: Array) -> Array:
         if not self._classes:  # the expected label, of -1 and 1
             return np.asarray((ys.cumsum(axis=1) - ys) / (np.arange(ys.shape[1]) + 2))
-        shown = self.one_hot(ys)
+        shown = self.as_predictions(ys)
         counts = 1 + shown.cumsum(axis=1) - shown
         return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
 
 
-class Averaging(LabelAwareBaseline, LinearBaseline):
+class Averaging(LinearBaseline):
     """Predicts with the weights `w = mean(y_i x_i)`."""
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         xs = self.with_intercept(xs)
         demonstrations = np.arange(xs.shape[1]).clip(min=1)[:, None]
-        sums: Array = np.tril(xs @ xs.mT, -1) @ ys
-        sums /= demonstrations
-        return sums
+        return np.asarray(np.tril(xs @ xs.mT, -1) @ ys / demonstrations)
 
 
-class NearestNeighbours(LabelAwareBaseline, LinearBaseline):
+class NearestNeighbours(LinearBaseline):
     """The mean label of the nearest demonstrations, or of all while there are too few."""
 
     name: ClassVar[str] = "knn"
@@ -72,8 +63,8 @@ class NearestNeighbours(LabelAwareBaseline, LinearBaseline):
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         prompts = np.arange(len(xs))[:, None]
-        ys = self.one_hot(ys).mT if self._classes else ys
-        predictions = np.full(ys.shape, 1 / self._classes if self._classes else 0.0)
+        predictions = self.first_guess(*ys.shape)
+        ys = self.as_predictions(ys).mT if self._classes else ys
         for k in range(1, xs.shape[1]):
             # Differences, not the Gram matrix: high powers of x would cancel catastrophically.
             gaps = xs[:, :k] - xs[:, k, None]
@@ -84,7 +75,7 @@ class NearestNeighbours(LabelAwareBaseline, LinearBaseline):
         return predictions
 
 
-class LeastSquares(LabelAwareBaseline, LinearBaseline):
+class LeastSquares(LinearBaseline):
     """The least-squares solution of smallest norm."""
 
     name: ClassVar[str] = "least_squares"
@@ -93,7 +84,7 @@ class LeastSquares(LabelAwareBaseline, LinearBaseline):
         return solvers.ridge(self.with_intercept(xs), ys, 0.0)
 
 
-class Ridge(LabelAwareBaseline, LinearBaseline):
+class Ridge(LinearBaseline):
     """Ridge regression. Unless set, the penalty is the noise's mean square over the weights'.
 
     That is `sigma^2` under Gaussian noise, where this is the best possible predictor.
@@ -101,27 +92,24 @@ class Ridge(LabelAwareBaseline, LinearBaseline):
 
     penalty: Annotated[Real, Field(ge=0)] | None = None
 
-    def told(self, noise_mean_square: float) -> Self:
-        return type(self)(penalty=noise_mean_square) if self.penalty is None else self
-
     def for_cell(self, cell: EvalSpec) -> Self:
-        told = self.told(cell.noise_mean_square / cell.task.std_of_weights**2)
-        return super(Ridge, told).for_cell(cell)
+        if self.penalty is not None:
+            return super().for_cell(cell)
+        penalty = cell.noise_mean_square / cell.task.std_of_weights**2
+        return type(self)(penalty=penalty).for_cell(cell)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        if self.penalty is None and cell.noise and cell.infinite_variance:
-            return f"its penalty is the variance of {cell.noise.name} noise, which is infinite"
-        return None
+        return why_no_variance(cell) if self.penalty is None else None
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         if self.penalty is None:
-            raise ValueError("ridge needs a penalty: give one, or call told() first")
+            raise ValueError("ridge needs a penalty: give one, or use icl_noise.predict")
         return solvers.ridge(self.with_intercept(xs), ys, self.penalty)
 
 
-class _LinearFit(LabelAwareBaseline, FittedAtEachK):
-    def spectrum(self, xs: Array, queries: Array) -> Spectrum:
-        return Spectrum.of(self.with_intercept(xs), self.with_intercept(queries))
+class _LinearFit(FittedAtEachK):
+    def spectrum(self, xs: Array, queries: Array) -> solvers.Spectrum:
+        return solvers.Spectrum.of(self.with_intercept(xs), self.with_intercept(queries))
 
 
 class RidgeCV(_LinearFit):
@@ -154,11 +142,8 @@ class AdaptiveRidge(_LinearFit):
         if k <= dim:
             return spectrum.ridge(ys, np.zeros(1))[:, 0]
         fitted = (spectrum.left @ (spectrum.left.mT @ ys[..., None]))[..., 0]
-        return spectrum.ridge_each(ys, ((ys - fitted) ** 2).sum(axis=1) / (k - dim))
-
-
-def _robust_prediction(spectrum: Spectrum, ys: Array, epsilon: float) -> Array:
-    return spectrum.ridge(robust_fit(spectrum.left, ys, epsilon), np.zeros(1))[:, 0]
+        variances = ((ys - fitted) ** 2).sum(axis=1, keepdims=True) / (k - dim)
+        return spectrum.ridge(ys, variances)[:, 0]
 
 
 class Huber(_LinearFit):
@@ -167,7 +152,9 @@ class Huber(_LinearFit):
     epsilon: Annotated[Real, Field(gt=1, le=100)] = 1.35
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return _robust_prediction(self.spectrum(xs, queries), ys, self.epsilon)
+        spectrum = self.spectrum(xs, queries)
+        fitted = solvers.robust_fit(spectrum.left, ys, self.epsilon)
+        return spectrum.ridge(fitted, np.zeros(1))[:, 0]
 
 
 class LeastAbsoluteDeviations(_LinearFit):
@@ -176,10 +163,12 @@ class LeastAbsoluteDeviations(_LinearFit):
     name: ClassVar[str] = "lad"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return _robust_prediction(self.spectrum(xs, queries), ys, epsilon=0.5)
+        spectrum = self.spectrum(xs, queries)
+        fitted = solvers.robust_fit(spectrum.left, ys, epsilon=0.5)
+        return spectrum.ridge(fitted, np.zeros(1))[:, 0]
 
 
-class Logistic(LabelAwareBaseline, FittedAtEachK):
+class Logistic(FittedAtEachK):
     """Logistic regression, multinomial for over two classes. `penalty` is scikit-learn's 1 / C."""
 
     gives_chances: ClassVar[bool] = True
@@ -188,14 +177,9 @@ class Logistic(LabelAwareBaseline, FittedAtEachK):
     def why_left_out(self, cell: EvalSpec) -> str | None:
         return why_not_classes(cell)
 
-    def first_guess(self, prompts: int) -> Array:
-        if self._classes:
-            return np.full((prompts, self._classes), 1 / self._classes)
-        return np.zeros(prompts)
-
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         xs, queries = self.with_intercept(xs), self.with_intercept(queries)
         if self._classes:
-            return softmax_probabilities(xs, self.one_hot(ys), queries, self.penalty)
-        log_odds = (logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
+            return solvers.softmax_probabilities(xs, self.as_predictions(ys), queries, self.penalty)
+        log_odds = (solvers.logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
         return np.asarray(np.tanh(log_odds / 2))

@@ -9,6 +9,7 @@ intercept, since the columns and the clean label have mean 0.
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import scipy
 
 from icl_noise.data.streams import Array
 from icl_noise.predictors.base import FittedAtEachK, Oracle
@@ -54,8 +55,6 @@ def _fit_weights(
     Return the weights' mean, and each residual's expected square over the noise's variance.
     `penalties` is `(prompts, grid)`. In the eigenbasis one decomposition serves the whole grid.
     """
-    from scipy.special import softmax
-
     eigenvalues, basis = np.linalg.eigh(xs.mT @ (precisions[..., None] * xs))
     rotated = xs @ basis
     moments = (precisions * ys)[:, None] @ rotated
@@ -66,7 +65,7 @@ def _fit_weights(
     log_determinant = ys.shape[1] * np.log(prior.noise_variance)
     log_determinant = log_determinant - np.log(inverses * penalties[..., None]).sum(axis=2)
     log_evidence = -(log_determinant + misfit / prior.noise_variance) / 2
-    posterior = softmax(prior.log_probability + log_evidence, axis=1)[:, None]
+    posterior = scipy.special.softmax(prior.log_probability + log_evidence, axis=1)[:, None]
 
     # E[(y - w . x)^2 / variance], expanded so that no array has both the grid and k as axes.
     scaled = posterior / prior.noise_variance
@@ -78,12 +77,9 @@ def _fit_weights(
 
 def _expected_precisions(squares: Array, degrees_of_freedom: Array) -> Array:
     """Return each demonstration's relative precision, averaged over the degrees of freedom."""
-    from scipy.special import softmax
-    from scipy.stats import t
-
     degrees, squares = degrees_of_freedom[:, None], squares[:, None]
-    log_density = t.logpdf(0, degrees) - (degrees + 1) / 2 * np.log1p(squares / degrees)
-    posterior = softmax(log_density.sum(axis=2, keepdims=True), axis=1)
+    log_density = scipy.stats.t.logpdf(0, degrees) - (degrees + 1) / 2 * np.log1p(squares / degrees)
+    posterior = scipy.special.softmax(log_density.sum(axis=2, keepdims=True), axis=1)
     return np.asarray((posterior * (degrees + 1) / (degrees + squares)).sum(axis=1))
 
 

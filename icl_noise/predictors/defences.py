@@ -20,19 +20,18 @@ from icl_noise.predictors.base import (
     PerCell,
     Predictor,
     WithDiagnostics,
+    split_off_queries,
 )
+from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Real, Share
-
-PASSES = "passes"
-"""The diagnostic that counts the prompts that a model reads for one defended prediction."""
 
 
 class CountedModel:
     """The model as a defence gets it. It counts the prompts that it reads."""
 
     def __init__(self, predictor: Predictor, task: Task) -> None:
-        self._predictor, self._task = predictor, task
-        self.classifies, self.prompts_read = task.classifies, 0
+        self._predictor, self.task = predictor, task
+        self.prompts_read = 0
 
     def predict(self, xs: Array, ys: Array, needed: Mask | None = None) -> Array:
         """Run one pass over whole prompts. See `Predictor.predict`.
@@ -42,10 +41,10 @@ class CountedModel:
         """
         self.prompts_read += len(xs)
         takes_features = isinstance(self._predictor, Baseline) and self._predictor.takes_features
-        inputs = self._task.features(xs.copy()) if takes_features else xs.copy()
+        inputs = self.task.features(xs.copy()) if takes_features else xs.copy()
         needed = np.broadcast_to(True if needed is None else needed, ys.shape)
         if isinstance(self._predictor, FittedAtEachK):
-            predictions = np.full(ys.shape + self._task.prediction_shape, np.nan)
+            predictions = np.full(ys.shape + self.task.prediction_shape, np.nan)
             for k in np.flatnonzero(needed.any(axis=0)):
                 rows = needed[:, k]
                 answers = self._predictor.answer_last(inputs[rows, : k + 1], ys[rows, : k + 1])
@@ -58,21 +57,13 @@ class CountedModel:
 
     def with_queries(self, xs: Array, ys: Array, queries: Array) -> tuple[Array, Array]:
         """Append each query to its demonstrations, with a dummy label that is never read."""
-        blank = self.likeliest(np.zeros((len(ys), 1, *self._task.prediction_shape)))
+        blank = self.task.likeliest(np.zeros((len(ys), 1, *self.task.prediction_shape)))
         return np.concatenate([xs, queries[:, None]], axis=1), np.hstack([ys, blank])
 
     def ask(self, xs: Array, ys: Array, queries: Array) -> Array:
         """Return the prediction for each query, after these demonstrations."""
         is_query = np.arange(ys.shape[1] + 1) == ys.shape[1]
         return self.predict(*self.with_queries(xs, ys, queries), is_query)[:, -1]
-
-    def misfit(self, predictions: Array, labels: Array) -> Array:
-        """Return the squared error of each prediction, shaped like `labels`."""
-        return self._task.squared_errors(predictions, labels)
-
-    def likeliest(self, predictions: Array) -> Array:
-        """Return the label that each prediction stands for: the number, or the likeliest class."""
-        return self._task.likeliest(predictions)
 
 
 class Defence(ChoosesKs):
@@ -125,20 +116,19 @@ class Filter(Defence):
 
     def _predict_held_out(self, model: CountedModel, xs: Array, ys: Array, suspect: Mask) -> Array:
         """Predict each demonstration with its fold shown after the others, and suspects last."""
-        k = ys.shape[1]
-        fold = _draw_orders(1, k)[0] % self.folds
-        folds = range(min(self.folds, k))
-        passes = np.stack(
-            [_predict_in_order(2 * suspect + (fold == f), model, xs, ys, fold == f) for f in folds],
-            1,
-        )
-        return passes[:, fold, np.arange(k)]
+        folds = _draw_orders(1, ys.shape[1])[0] % self.folds
+        predictions = np.empty(ys.shape + model.task.prediction_shape)
+        for fold in np.unique(folds):
+            held_out = folds == fold
+            in_order = _predict_in_order(2 * suspect + held_out, model, xs, ys, held_out)
+            predictions[:, held_out] = in_order[:, held_out]
+        return predictions
 
     def _find_suspects(self, model: CountedModel, predictions: Array, ys: Array) -> Mask:
-        misfit = model.misfit(predictions, ys)
+        misfit = model.task.squared_errors(predictions, ys)
         worst: Mask = (-misfit).argsort(axis=1).argsort(axis=1) < int(self.share * ys.shape[1])
-        if model.classifies:
-            return np.asarray(worst & (model.likeliest(predictions) != ys))
+        if model.task.classifies:
+            return np.asarray(worst & (model.task.likeliest(predictions) != ys))
         return np.asarray(worst & (misfit > self.cutoff**2 * np.median(misfit, 1, keepdims=True)))
 
     def predict(self, model: CountedModel, xs: Array, ys: Array, queries: Array) -> Array:
@@ -146,7 +136,7 @@ class Filter(Defence):
         for _ in range(self.rounds if self.share * ys.shape[1] >= 1 else 0):
             predictions = self._predict_held_out(model, xs, mended, suspect)
             suspect = self._find_suspects(model, predictions, ys)
-            mended = np.where(suspect, model.likeliest(predictions), ys)
+            mended = np.where(suspect, model.task.likeliest(predictions), ys)
         if self.action == "mend":
             return model.ask(xs, mended, queries)
         # What follows the query is as good as dropped, and all prompts keep one length.
@@ -189,25 +179,18 @@ class Defended(Oracle, FittedAtEachK, WithDiagnostics):
     def costly(self) -> bool:  # type: ignore[override]
         return getattr(self._model, "costly", False)
 
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return self._answer(xs, ys, queries)[PREDICTION]
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        return self._model.why_left_out(cell) if isinstance(self._model, Baseline) else None
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
-        return self._answer(xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy())
-
-    def _answer(self, xs: Array, ys: Array, queries: Array) -> Answers:
-        cell, inner = self.cell, self._model
-        model = CountedModel(
-            inner.for_cell(cell) if isinstance(inner, PerCell) else inner, cell.task
-        )
-        given = xs, ys, queries
-        predictions = self.defence.predict(model, *given) if ys.shape[1] else model.ask(*given)
-        shape = (len(xs), *cell.task.prediction_shape)
+        """Predict the last point. `passes` counts the prompts that the model read for it."""
+        inner = self._model.for_cell(self.cell) if isinstance(self._model, PerCell) else self._model
+        model, given = CountedModel(inner, self.cell.task), split_off_queries(xs, ys)
+        predictions = self.defence.predict(model, *given) if ys.shape[1] > 1 else model.ask(*given)
+        shape = (len(xs), *model.task.prediction_shape)
         if np.shape(predictions) != shape:
             raise UserError(
                 f"defence={self.defence.name} returned shape {np.shape(predictions)}, not {shape}"
             )
-        return {
-            PREDICTION: np.asarray(predictions),
-            PASSES: np.full(len(xs), model.prompts_read / len(xs)),
-        }
+        passes = np.full(len(xs), model.prompts_read / len(xs))
+        return {PREDICTION: np.asarray(predictions), "passes": passes}

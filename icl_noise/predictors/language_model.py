@@ -18,14 +18,16 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor
+from transformers.utils.import_utils import is_kernels_available
 
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.activations import Activations, stack_layers
 from icl_noise.predictors.base import PREDICTION, Answers, PerCell, WithDiagnostics
-from icl_noise.predictors.text import PromptEncoder, TextWriter, Tokenised, Tokens, build_encoder
+from icl_noise.predictors.text import PromptEncoder, Tokenised, Tokens, build_encoder
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 
 log = logging.getLogger(__name__)
@@ -42,27 +44,22 @@ _NO_TOKENIZER = (
 )
 
 
-def _why_not_loaded(config: Any) -> str | None:
-    """Return why a model is refused: transformers would fetch kernels, or open a pickle."""
-    from transformers.utils.import_utils import is_kernels_available
-
+def _check_config(config: Any) -> None:
+    """Refuse a model for which transformers would fetch kernels, or open a pickle."""
     if any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config())):
-        return (
+        raise ValueError(
             "config.json has a quantization_config, and quantised models may download code; "
             "use the weights from before quantisation"
         )
     if config.model_type == "rwkv" and torch.cuda.is_available() and is_kernels_available():
-        return "with a GPU in sight RWKV downloads a kernel; set CUDA_VISIBLE_DEVICES to nothing"
+        raise ValueError("on a GPU, RWKV downloads a kernel; set CUDA_VISIBLE_DEVICES to nothing")
     if ".safetensors" not in (weights := getattr(config, "transformers_weights", ".safetensors")):
-        return f"config.json names the weights {weights}; pickles are not loaded"
-    return None
+        raise ValueError(f"config.json names the weights {weights}; pickles are not loaded")
 
 
 def _load_tokenizer(source: str, safe: dict[str, Any]) -> Any:
-    from transformers import AutoTokenizer
-
     try:
-        tokenizer = AutoTokenizer.from_pretrained(source, **safe)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **safe)
     except Exception as error:  # the tokenizers library raises nothing narrower
         folder = Path(source)
         if folder.is_dir() and not any(_VOCABULARY.fullmatch(f.name) for f in folder.iterdir()):
@@ -77,9 +74,7 @@ def _load_tokenizer(source: str, safe: dict[str, Any]) -> Any:
 
 
 def _load_network(source: str, safe: dict[str, Any]) -> Any:
-    from transformers import AutoModelForCausalLM
-
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
         source,
         use_safetensors=True,
         attn_implementation="eager",
@@ -104,17 +99,12 @@ def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True)
 
     Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
     """
-    import transformers
-
     transformers.utils.logging.disable_progress_bar()
-    safe: Any = {
-        "trust_remote_code": False,
-        "revision": spec.revision if source == spec.name else None,
-    }
+    revision = spec.revision if source == spec.name else None
+    safe: Any = {"trust_remote_code": False, "revision": revision}
     try:
         config = transformers.AutoConfig.from_pretrained(source, **safe)
-        if why := _why_not_loaded(config):
-            raise ValueError(why)
+        _check_config(config)
         tokenizer = _load_tokenizer(source, safe)
         return _load_network(source, safe) if weights else config, tokenizer
     except (OSError, ValueError, ImportError) as error:
@@ -148,9 +138,8 @@ def check_prompts(
     config, tokenizer = _from_pretrained(spec, source, weights=False)
     for cell, prompts in blocks:
         encoder = build_encoder(spec, tokenizer, cell)
-        longest = max(
-            prompt.starts[-1] for prompt in map(encoder.tokenise, prompts.xs, prompts.seen)
-        )
+        tokenised = map(encoder.tokenise, prompts.xs, prompts.seen)
+        longest = max(len(prompt.tokens) for prompt in tokenised)
         further = max(map(len, encoder.next_tokens))
         _check_length(longest + further, _context_length(config), spec.short_name)
 
@@ -179,7 +168,7 @@ class LanguageModel(PerCell):
         return self.spec.id
 
     def for_cell(self, cell: EvalSpec) -> "BoundLanguageModel":
-        return BoundLanguageModel(self, build_encoder(self.spec, self.tokenizer, cell), cell.id)
+        return BoundLanguageModel(self, build_encoder(self.spec, self.tokenizer, cell))
 
     def predict(self, xs: Array, ys: Array) -> Array:
         raise UserError("a language model must be told the task: use icl_noise.predict")
@@ -216,45 +205,31 @@ class LanguageModel(PerCell):
             for row, row_places in zip(logits, places[chunk], strict=True):
                 yield row[torch.tensor(np.searchsorted(kept, row_places), device=row.device)].cpu()
 
+    @torch.inference_mode()
+    def logits_after(self, tokens: list[int], cache: Any) -> Tensor:
+        """Return the next token's logits. A `cache` holds all `tokens` but the last, or is None.
+
+        The cache forgets whatever it holds beyond those.
+        """
+        if cache is not None:
+            self.pad_tokens([tokens])  # refuses more tokens than the model takes
+            if surplus := cache.get_seq_length() - (len(tokens) - 1):
+                cache.crop(-surplus)
+            tokens = tokens[-1:]
+        return next(self.logits([tokens], [[len(tokens) - 1]], cache))[0]
+
     @cached_property
     def can_rewind_cache(self) -> bool:
         """Whether a shortened cache gives the logits of a plain pass. A recurrent state cannot."""
-        (expected,) = self.logits([[1, 2, 5]], [[2]])
+        # Without a config, a cache also keeps the tokens that have left a sliding window.
+        expected, cache = self.logits_after([1, 2, 5], None), transformers.DynamicCache()
         try:
-            context = _CachedPrompt(self, [1, 2, 3, 4], [3], use_cache=True)
-            logits = context.logits_after([1, 2, 5])
+            next(self.logits([[1, 2, 3, 4]], [[3]], cache))
+            logits = self.logits_after([1, 2, 5], cache)
         except Exception:  # each architecture refuses a foreign cache in its own way
             return False
-        is_filled = context.cache.get_seq_length() == 3
-        return is_filled and torch.allclose(logits, expected[0], rtol=1e-4, atol=1e-3)
-
-
-class _CachedPrompt:
-    """One prompt after a pass over it, which can be continued from any of its tokens."""
-
-    def __init__(
-        self, model: LanguageModel, tokens: list[int], places: list[int], use_cache: bool
-    ) -> None:
-        from transformers import DynamicCache
-
-        # Without a config it also keeps the tokens that have left a sliding window.
-        self.cache: Any = DynamicCache() if use_cache else None
-        self._model, self._cached = model, tokens
-        (self.logits,) = model.logits([tokens], [places], self.cache)
-
-    @torch.inference_mode()
-    def logits_after(self, tokens: list[int]) -> Tensor:
-        """Run only the tokens that the cache lacks. It forgets those that `tokens` do not share."""
-        self._model.pad_tokens([tokens])  # refuses more tokens than the model takes
-        shared = 0
-        if self.cache is not None:
-            limit = min(len(self._cached), len(tokens) - 1)
-            shared = next((i for i in range(limit) if self._cached[i] != tokens[i]), limit)
-            if surplus := len(self._cached) - shared:
-                self.cache.crop(-surplus)
-            self._cached = tokens
-        (logits,) = self._model.logits([tokens[shared:]], [[len(tokens) - shared - 1]], self.cache)
-        return logits[0]
+        is_filled = cache.get_seq_length() == 3
+        return is_filled and torch.allclose(logits, expected, rtol=1e-4, atol=1e-3)
 
 
 @dataclass(frozen=True)
@@ -263,24 +238,17 @@ class BoundLanguageModel(WithDiagnostics):
 
     model: LanguageModel
     encoder: PromptEncoder
-    cell_id: str
 
     def text(self, xs: Array, ys: Array) -> list[str]:
         """Return each prompt's text, up to where the last label would stand."""
-        writer, texts = self.encoder.writer, []
-        for x, labels in zip(xs, writer.labels(ys), strict=True):
-            text, ends = writer.write_open_ended(x, labels)
-            texts.append(text[: ends[-1] - len(writer.words[labels[-1]] + writer.ending)])
+        encoder, texts = self.encoder, []
+        for x, labels in zip(xs, encoder.labels(ys), strict=True):
+            text, ends = encoder.write(x, labels)
+            texts.append(text[: ends[-1] - len(encoder.words[labels[-1]] + encoder.ending)])
         return texts
 
-    def _log_first_prompt(self, xs: Array, ys: Array) -> None:
-        if self.cell_id not in self.model.shown:
-            self.model.shown.add(self.cell_id)
-            (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
-            log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
-
     def _follow_labels(
-        self, logits: Tensor, context: _CachedPrompt | None, query: list[int], begun: Tokens = ()
+        self, logits: Tensor, query: list[int], cache: Any, begun: Tokens = ()
     ) -> tuple[Array, bool]:
         """Return the mean of the labels that start with `begun`, given the next token's logits.
 
@@ -290,34 +258,25 @@ class BoundLanguageModel(WithDiagnostics):
         means = dict(trie[begun])
         chances = logits[list(means)].double().softmax(0).numpy()
         no_label = int(logits.argmax()) not in means
-        follows_all = isinstance(self.encoder.writer, TextWriter)
         for i, token in enumerate(trie[begun]):
             longer = (*begun, token)
-            if context and longer in trie and (follows_all or i == chances.argmax()):
-                further = context.logits_after([*query, *longer])
-                means[token], strayed = self._follow_labels(further, context, query, longer)
+            if longer in trie and (self.encoder.reads_file or i == chances.argmax()):
+                further = self.model.logits_after([*query, *longer], cache)
+                means[token], strayed = self._follow_labels(further, query, cache, longer)
                 no_label |= strayed
         return np.asarray(chances @ np.array(list(means.values()))), no_label
 
-    def _predict_queries(self, prompts: Sequence[Tokenised]) -> tuple[Array, Array]:
-        """Return each query's prediction, and whether a likeliest token was no part of a label."""
-        model, answers = self.model, []
-        rows = [prompt.tokens[: prompt.starts[-1]] for prompt in prompts]
+    def _predict_batch(self, prompts: Sequence[Tokenised], cache: Any) -> Iterator[Any]:
+        """Yield what `_follow_labels` gives for each query. A `cache` is for a single prompt."""
+        rows = [prompt.tokens for prompt in prompts]
         places = [[start - 1 for start in prompt.starts] for prompt in prompts]
-        if len(self.encoder.next_tokens) == 1:  # the first token settles the label
-            for logits in model.logits(rows, places):
-                answers += [self._follow_labels(of_query, None, []) for of_query in logits]
-        else:
-            for row, queries in zip(rows, places, strict=True):
-                context = _CachedPrompt(model, row, queries, model.can_rewind_cache)
-                # The last query goes first, so that the cache only has to be shortened.
-                backwards = [
-                    self._follow_labels(context.logits[k], context, row[: queries[k] + 1])
-                    for k in reversed(range(len(queries)))
-                ]
-                answers += reversed(backwards)
-        predictions, no_label = zip(*answers, strict=True)
-        return np.array(predictions), np.array(no_label, dtype=np.float64)
+        for prompt, logits in zip(prompts, self.model.logits(rows, places, cache), strict=True):
+            # The last query goes first, so that the cache only has to be shortened.
+            backwards = [
+                self._follow_labels(logits[k], prompt.tokens[: prompt.starts[k]], cache)
+                for k in reversed(range(len(logits)))
+            ]
+            yield from reversed(backwards)
 
     def answer(self, xs: Array, ys: Array) -> Answers:
         """Return the predictions with two diagnostics.
@@ -325,13 +284,24 @@ class BoundLanguageModel(WithDiagnostics):
         `no_number` says that the likeliest token was no label. `clipped` is the share of the labels
         seen that lay beyond the digits' range.
         """
-        self._log_first_prompt(xs, ys)
-        predictions, no_label = self._predict_queries([*map(self.encoder.tokenise, xs, ys)])
-        clipped = np.pad(self.encoder.writer.clipped(ys).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
+        if self.encoder.cell.id not in self.model.shown:
+            self.model.shown.add(self.encoder.cell.id)
+            (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
+            log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
+        prompts, answers = list(map(self.encoder.tokenise, xs, ys)), []
+        if len(self.encoder.next_tokens) == 1:  # the first token settles the label
+            answers = list(self._predict_batch(prompts, None))
+        else:
+            for prompt in prompts:
+                cache = transformers.DynamicCache() if self.model.can_rewind_cache else None
+                answers += self._predict_batch([prompt], cache)
+        predictions, no_label = map(np.array, zip(*answers, strict=True))
+        is_clipped = np.abs(ys) > self.encoder.label_reach
+        earlier = is_clipped.cumsum(axis=1) - is_clipped
         return {
             PREDICTION: predictions.reshape(ys.shape + predictions.shape[1:]),
-            "no_number": no_label.reshape(ys.shape),
-            "clipped": clipped / np.arange(ys.shape[1]).clip(min=1),
+            "no_number": no_label.reshape(ys.shape).astype(np.float64),
+            "clipped": earlier / np.arange(ys.shape[1]).clip(min=1),
         }
 
     def predict(self, xs: Array, ys: Array) -> Array:
@@ -339,7 +309,7 @@ class BoundLanguageModel(WithDiagnostics):
 
     def _prompt_activations(self, prompt: Tokenised) -> Activations:
         network, queries = self.model.network, np.array([prompt.starts]) - 1
-        tokens = self.model.pad_tokens([prompt.tokens[: prompt.starts[-1]]])
+        tokens = self.model.pad_tokens([prompt.tokens])
         output = network(
             input_ids=tokens, use_cache=False, output_hidden_states=True, output_attentions=True
         )
@@ -348,26 +318,18 @@ class BoundLanguageModel(WithDiagnostics):
             raise UserError(f"the last norm of {self.model.spec.short_name} is not known")
         places = torch.tensor(queries[0], device=tokens.device)
         *hidden, _ = (states[0, places] for states in output.hidden_states[1:])
-        head, (firsts, means) = (
-            network.get_output_embeddings(),
-            zip(*self.encoder.next_tokens[()].items(), strict=True),
-        )
+        head, means = network.get_output_embeddings(), self.encoder.next_tokens[()]
         logits = [*(head(norms[0](states)) for states in hidden), output.logits[0, places]]
-        chances = torch.stack(logits).cpu()[..., list(firsts)].double().softmax(-1).numpy()
+        chances = torch.stack(logits).cpu()[..., list(means)].double().softmax(-1).numpy()
         label_in = np.full(tokens.shape, -1)
         for index, (start, end) in enumerate(zip(prompt.starts, prompt.ends, strict=True)):
             label_in[0, start:end] = index
         attention = stack_layers(output.attentions) if getattr(output, "attentions", None) else None
-        return Activations(
-            stack_layers(output.hidden_states),
-            attention,
-            chances[None] @ np.array(means),
-            label_in,
-            queries,
-        )
+        states, predictions = stack_layers(output.hidden_states), chances @ [*means.values()]
+        return Activations(states, attention, predictions[None], label_in, queries)
 
     @torch.inference_mode()
     def activations(self, xs: Array, ys: Array) -> Activations:
         """Return the activations. Each layer's prediction is from a label's first token alone."""
-        prompts = (self.encoder.tokenise(x, y) for x, y in zip(xs, ys, strict=True))
+        prompts = map(self.encoder.tokenise, xs, ys)
         return Activations.concatenate([self._prompt_activations(prompt) for prompt in prompts])

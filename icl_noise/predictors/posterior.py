@@ -5,12 +5,11 @@ from itertools import combinations
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from icl_noise import data
-from icl_noise.data import InputDependent, Pool, RandomSigma
 from icl_noise.data.streams import Array
-from icl_noise.errors import UserError
 from icl_noise.predictors.base import (
     Baseline,
     FittedAtEachK,
@@ -33,11 +32,6 @@ _LOWEST_SIGMA, _NODES_PER_PIECE = 1e-7, 8
 _SAMPLED = (data.Uniform, data.Exponential, data.Laplace, data.StudentT, data.Cauchy)
 
 
-def _weighted_mean(log_weights: Array, values: Array, axis: int) -> Array:
-    weights = np.exp(log_weights - log_weights.max(axis=axis, keepdims=True))
-    return np.asarray((weights * values).sum(axis=axis) / weights.sum(axis=axis))
-
-
 class KernelRidge(Oracle, LinearBaseline):
     """The best predictor that is linear in the labels. It is told the task's covariance."""
 
@@ -53,8 +47,8 @@ class KernelRidge(Oracle, LinearBaseline):
         return self.cell.noise_mean_square
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        if (kernel := self.cell.task.covariance(xs)) is None:
-            raise UserError(f"{self.name}: {self.why_left_out(self.cell)}")
+        kernel = self.cell.task.covariance(xs)
+        assert kernel is not None
         diagonal = np.einsum("pii->pi", kernel)
         diagonal += self._variances(xs) + _MIN_VARIANCE * diagonal + 1e-300
         # Row k of the factor, less its diagonal, gives label k's mean from the earlier innovations.
@@ -66,7 +60,7 @@ class HeteroscedasticRidge(KernelRidge):
     """Kernel ridge that is told the noise's variance at each input."""
 
     def _variances(self, xs: Array) -> Array:
-        assert isinstance(self.cell.noise, InputDependent)
+        assert isinstance(self.cell.noise, data.InputDependent)
         return self.cell.noise.stds(xs, self.cell.sigma) ** 2
 
 
@@ -75,7 +69,7 @@ class RandomSigmaPosterior(Oracle, FittedAtEachK):
 
     def _quadrature_nodes(self, k: int) -> tuple[Array, Array]:
         """Return sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
-        assert isinstance(self.cell.noise, RandomSigma)
+        assert isinstance(self.cell.noise, data.RandomSigma)
         lowest = math.log(max(self.cell.noise.low, _LOWEST_SIGMA))
         edges = np.linspace(lowest, 0, math.ceil(-lowest * max(1, k**0.5 / 2)) + 1)
         nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_PIECE)
@@ -85,17 +79,16 @@ class RandomSigmaPosterior(Oracle, FittedAtEachK):
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         k, std = xs.shape[1], self.cell.task.std_of_weights
-        spectrum, (sigmas, weights) = (
-            Spectrum.of(std * xs, std * queries),
-            self._quadrature_nodes(k),
-        )
+        spectrum = Spectrum.of(std * xs, std * queries)
+        sigmas, weights = self._quadrature_nodes(k)
         along, values = ys[:, None] @ spectrum.left, spectrum.values[:, None]
         beyond = ((ys[:, None] - along @ spectrum.left.mT) ** 2).sum(axis=-1)
         variances = values**2 + sigmas[:, None] ** 2
         deviance = (along**2 / variances + np.log(variances)).sum(axis=-1)
         deviance += beyond / sigmas**2 + (k - values.shape[-1]) * np.log(sigmas**2)
         ridges = (spectrum.query[:, None] * values * along / variances).sum(axis=-1)
-        return _weighted_mean(np.log(weights) - deviance / 2, ridges, axis=1)
+        posterior = scipy.special.softmax(np.log(weights) - deviance / 2, axis=1)
+        return np.asarray((posterior * ridges).sum(axis=1))
 
 
 class SparsePosterior(Oracle, FittedAtEachK):
@@ -116,7 +109,8 @@ class SparsePosterior(Oracle, FittedAtEachK):
             pivot = matrix[0, 0].clip(min=0) + variance
             log_det = log_det + np.log(pivot)
             matrix = matrix[1:, 1:] - matrix[1:, :1] * (matrix[:1, 1:] / pivot)
-        return _weighted_mean(-(matrix[0, 0] / variance + log_det) / 2, -matrix[0, 1], axis=0)
+        posterior = scipy.special.softmax(-(matrix[0, 0] / variance + log_det) / 2, axis=0)
+        return np.asarray((posterior * -matrix[0, 1]).sum(axis=0))
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         dim, std = xs.shape[2], self.cell.task.std_of_weights
@@ -138,7 +132,7 @@ class PoolPosterior(Oracle):
 
     name: ClassVar[str] = "pool_posterior"
     takes_features: ClassVar[bool] = False
-    pool: Pool
+    pool: data.Pool
 
     def options(self) -> dict[str, Any]:
         return self.pool.options()

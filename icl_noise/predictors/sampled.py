@@ -7,14 +7,14 @@ weight, and that weight times an estimate of the query's label, a draw of it and
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count, islice
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from icl_noise.data import Exponential, Laplace, StudentT, Uniform
+from icl_noise.data import Exponential, Laplace, Noise, StudentT, Uniform
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Oracle, WithDiagnostics
@@ -38,9 +38,6 @@ _AT_ONCE = 2**17
 # Stands for a chance of 0 or 1, so that a chain that starts on a wrong side can leave it.
 _MIN_PROBABILITY = 1e-12
 
-Precisions = Callable[[Array, Generator], Array]
-"""Draws each demonstration's inverse noise variance, given its residual."""
-
 _MAX_NEWTON_STEPS = 200
 _REFLECTIONS = 5
 _MIN_BOUNCES, _SWEEPS_PER_VELOCITY = 8, 2
@@ -52,18 +49,19 @@ _WARM = 2.0
 _ROUNDING = 1e-14
 
 
-def student_precisions(df: float, scale: float) -> Precisions:
-    def draw(residuals: Array, rng: Generator) -> Array:
-        return rng.chisquare(df + 1, residuals.shape) / (df * scale**2 + residuals**2)
+def noise_scale(noise: Noise, sigma: float) -> float:
+    """Return the scale parameter of Laplace, Student-t or Cauchy noise."""
+    if isinstance(noise, Laplace):
+        return sigma * math.sqrt(0.5)
+    return noise.scale(sigma) if isinstance(noise, StudentT) else sigma
 
-    return draw
 
-
-def laplace_precisions(scale: float) -> Precisions:
-    def draw(residuals: Array, rng: Generator) -> Array:
+def draw_precisions(noise: Noise, scale: float, residuals: Array, rng: Generator) -> Array:
+    """Draw each label's hidden inverse variance under such noise, given the label's residual."""
+    if isinstance(noise, Laplace):
         return np.asarray(rng.wald(1 / np.abs(residuals / scale).clip(min=1e-6), 1.0) / scale**2)
-
-    return draw
+    df = noise.df if isinstance(noise, StudentT) else 1
+    return rng.chisquare(df + 1, residuals.shape) / (df * scale**2 + residuals**2)
 
 
 def _moments(mean: Array, draw: Array, query: Array) -> Array:
@@ -76,18 +74,12 @@ def _moments(mean: Array, draw: Array, query: Array) -> Array:
 
 
 def sample_scale_mixture(
-    design: Array,
-    ys: Array,
-    query: Array,
-    precisions: Precisions,
-    scale: float,
-    burn_in: int,
-    rng: Generator,
+    design: Array, ys: Array, query: Array, noise: Noise, scale: float, burn_in: int, rng: Generator
 ) -> Iterator[Array]:
     """Run a Gibbs sampler for noise that is Gaussian given a random variance.
 
-    `z` is drawn as a whole. `precisions` are for a scale of 1. The scale is annealed from the
-    labels' down to `scale`, or a chain would stick in a far mode.
+    `z` is drawn as a whole. The scale is annealed from the labels' down to `scale`, or a chain
+    would stick in a far mode.
     """
     rows, _, rank = design.shape
     # With the labels as a last column, the last row of the Cholesky factor is a forward solve.
@@ -97,7 +89,8 @@ def sample_scale_mixture(
     z = rng.standard_normal((rank, rows))
     for sweep in count():
         width = scale * (widest / scale) ** max(0, 1 - sweep / (_ANNEALED * burn_in))
-        weights = precisions((ys - (design @ z.T[..., None])[..., 0]) / width, rng) / width**2
+        residuals = ys - (design @ z.T[..., None])[..., 0]
+        weights = draw_precisions(noise, 1, residuals / width, rng) / width**2
         matrix = (transposed * weights[:, None]) @ bordered
         diagonal = np.einsum("rii->ri", matrix)
         diagonal += 1 + _ROUNDING * diagonal
@@ -256,8 +249,9 @@ class MCMCPosterior(Oracle, FittedAtEachK, WithDiagnostics):
         shift = _sampling_shift(left[0], left[1], self.cell.prompts)
         return order[: np.count_nonzero(shift > _AIM * variances.mean())]
 
-    def _run_until_precise(self, xs: Array, ys: Array, queries: Array) -> Array:
-        """Return each chain's mean, after running longer chains where they disagree."""
+    def answer_last(self, xs: Array, ys: Array) -> Answers:
+        """Predict the last point, and estimate its squared distance from the exact mean."""
+        xs, ys, queries = xs[:, :-1], ys[:, :-1], xs[:, -1]
         rng, at_once = np.random.default_rng(xs.shape[1]), 1 + _AT_ONCE // max(1, xs[0].size)
         means, variances = np.empty((len(xs), _CHAINS)), np.empty(len(xs))
         chosen = np.arange(len(xs))
@@ -270,16 +264,8 @@ class MCMCPosterior(Oracle, FittedAtEachK, WithDiagnostics):
             chosen = self._prompts_to_rerun((means @ _CONTRASTS) ** 2, variances)
             if not len(chosen):
                 break
-        return means
-
-    def answer_last(self, xs: Array, ys: Array) -> Answers:
-        """Predict the last point, and estimate its squared distance from the exact mean."""
-        means = self._run_until_precise(xs[:, :-1], ys[:, :-1], xs[:, -1])
         sampling_error = (means @ _CONTRASTS[:, 2]) ** 2 / self.cell.unit()
         return {PREDICTION: means.mean(axis=1), MONTE_CARLO_ERROR: sampling_error}
-
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return np.asarray(self._run_until_precise(xs, ys, queries).mean(axis=1))
 
 
 class SampledRegression(MCMCPosterior):
@@ -293,12 +279,8 @@ class SampledRegression(MCMCPosterior):
             return sample_truncated(*given, *noise.bounds(sigma), 0.0, rng)
         if isinstance(noise, Exponential):
             return sample_truncated(*given, -sigma * noise.centred, math.inf, 1 / sigma, rng)
-        precisions, scale = student_precisions(1, 1), sigma
-        if isinstance(noise, Laplace):
-            precisions, scale = laplace_precisions(1), sigma * math.sqrt(0.5)
-        elif isinstance(noise, StudentT):
-            precisions, scale = student_precisions(noise.df, 1), noise.scale(sigma)
-        return sample_scale_mixture(*given, precisions, scale, burn_in, rng)
+        assert noise is not None
+        return sample_scale_mixture(*given, noise, noise_scale(noise, sigma), burn_in, rng)
 
     def _noise_in_target(self) -> float:
         """Return the mean of what the noise adds to the label that is to be predicted."""

@@ -1,14 +1,17 @@
-"""Any scikit-learn regressor or classifier as a predictor, fitted afresh for each prompt and k."""
+"""Scikit-learn's regressors and classifiers as predictors, fitted afresh for each prompt and k."""
 
 import logging
 import warnings
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from icl_noise.data import Text
 from icl_noise.data.curricula import Stage
 from icl_noise.data.prompts import draw
 from icl_noise.data.real import FromFile
@@ -29,9 +32,6 @@ from icl_noise.values import Count
 
 log = logging.getLogger(__name__)
 
-NOT_FITTED = "not_fitted"
-"""The diagnostic that is 1 where the demonstrations' mean label stands in for an estimator."""
-
 
 def _build(config: dict[str, Any]) -> Any:
     from hydra.utils import instantiate
@@ -49,111 +49,111 @@ def _warn_once(message: str) -> None:
     log.warning("  %s", message)
 
 
-class FittedByScikit(FittedAtEachK):
-    """A predictor that fits a scikit-learn estimator to one prompt at a time."""
+@contextmanager
+def _report_problems(name: str, k: int) -> Iterator[None]:
+    """Report an estimator's error, or its first warning, under the predictor's name."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            yield
+        except Exception as error:  # a user's estimator may raise anything
+            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            raise UserError(f"{name} failed at k = {k}: {reason}") from error
+    if caught:
+        first_line = str(caught[0].message).partition("\n")[0]
+        _warn_once(f"{name} warns at k = {k}: {first_line}")
 
-    @abstractmethod
-    def unfitted(self, k: int, features: int) -> Any:
-        """Return the estimator for `k` demonstrations."""
 
-    def predict_query(self, estimator: Any, x: Array, y: Array, query: Array) -> Any:
-        """Fit `estimator` to one prompt's demonstrations, and predict its query."""
-        estimator.fit(x, y)
-        return estimator.predict(query[None]).item()
+def fit_each_prompt(name: str, regressor: Any, xs: Array, ys: Array, queries: Array) -> Array:
+    """Fit a built-in baseline's regressor to each prompt, and predict its query."""
+    prompts = zip(xs, ys, queries[:, None], strict=True)
+    with _report_problems(name, xs.shape[1]):
+        return np.concatenate([regressor.fit(x, y).predict(query) for x, y, query in prompts])
 
-    def predict_queries(self, xs: Array, ys: Array, queries: Array) -> list[Any]:
-        """Call `predict_query` for each prompt, and report its errors and warnings by name."""
-        from sklearn.base import clone
 
-        estimator, prompts = self.unfitted(*xs.shape[1:]), zip(xs, ys, queries, strict=True)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                predictions = [self.predict_query(clone(estimator), *p) for p in prompts]
-            except Exception as error:  # a user's estimator may raise anything
-                reason = " ".join(f"{type(error).__name__}: {error}".split())
-                raise UserError(f"{self.name} failed at k = {xs.shape[1]}: {reason}") from error
-        if caught:
-            first_line = str(caught[0].message).partition("\n")[0]
-            _warn_once(f"{self.name} warns at k = {xs.shape[1]}: {first_line}")
-        return predictions
+class NaiveBayes(FittedAtEachK):
+    """Scikit-learn's multinomial naive Bayes, on the words and punctuation marks of the texts.
+
+    A class's prior is its share among the demonstrations, with add-one smoothing.
+    """
+
+    name: ClassVar[str] = "naive_bayes"
+    gives_chances: ClassVar[bool] = True
+
+    def why_left_out(self, cell: EvalSpec) -> str | None:
+        return None if isinstance(cell.task, Text) else "it is for task=text"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        return np.array(self.predict_queries(xs, ys, queries))
+        from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.naive_bayes import MultinomialNB
+
+        priors = (1 + self.as_predictions(ys).sum(axis=1)) / (self._classes + ys.shape[1])
+        chances = []
+        for texts, labels, query, prior in zip(xs[..., 0], ys, queries, priors, strict=True):
+            words = CountVectorizer(token_pattern=r"\w+|[^\w ]")
+            model = MultinomialNB(class_prior=prior)
+            model.partial_fit(words.fit_transform(texts), labels, np.arange(self._classes))
+            chances.append(model.predict_proba(words.transform(query))[0])
+        return np.array(chances)
 
 
-class RegressorOrClassifier(Oracle, FittedByScikit, WithDiagnostics):
+class RegressorOrClassifier(Oracle, FittedAtEachK, WithDiagnostics):
     """An estimator of either kind. Of its cell it uses the kind of label and the prompts' length.
 
-    Where the demonstrations are too few for a fit, it predicts their mean label.
+    Where the demonstrations are too few for a fit, it predicts their mean label, and the
+    diagnostic `not_fitted` is 1.
     """
 
     costly: ClassVar[bool] = True
     gives_chances: ClassVar[bool] = True
 
-    def _as_predictions(self, labels: Array) -> Array:
-        """Return the prediction that is sure of each label: the label itself, or a one-hot row."""
-        shape = self._cell.task.prediction_shape if self._cell else ()
-        return np.eye(shape[0])[labels.astype(int)] if shape else labels
+    @abstractmethod
+    def unfitted(self) -> Any:
+        """Return a new estimator."""
 
-    def _mean_label(self, labels: Array) -> Array:
-        """With no label to average, return 0, or equal chances for the classes."""
-        if not len(labels):
-            classes = self._cell.task.class_labels if self._cell else None
-            labels = np.zeros(1) if classes is None else classes
-        return np.asarray(self._as_predictions(labels).mean(axis=0))
+    def _predict_query(self, estimator: Any, points: Array, labels: Array) -> Any:
+        """Fit to one prompt, and predict its last point. Return None if it shows only one class."""
+        from sklearn.base import clone, is_classifier
 
-    def _predict_or_raise(self, estimator: Any, x: Array, y: Array, query: Array) -> Any:
-        from sklearn.base import is_classifier
-
-        if x.dtype == object:  # scikit-learn takes texts as a flat list
-            x, query = x[:, 0], query[..., 0]
-        if not is_classifier(estimator):
-            return super().predict_query(estimator, x, y, query)
-        if (y == y[0]).all():  # most classifiers refuse a single class
+        if is_classifier(estimator) and (labels == labels[0]).all():  # most would refuse it
             return None
-        estimator.fit(x, y)
-        if not hasattr(estimator, "predict_proba"):
-            return self._as_predictions(np.ravel(estimator.predict(query[None])))[0]
-        chances = estimator.predict_proba(query[None])[0]
-        return chances @ self._as_predictions(np.asarray(estimator.classes_))
+        if points.dtype == object:  # scikit-learn takes texts as a flat list
+            points = points[:, 0]
+        estimator, query = clone(estimator), points[-1:]
+        estimator.fit(points[:-1].copy(), labels.copy())
+        if is_classifier(estimator) and hasattr(estimator, "predict_proba"):
+            chances = estimator.predict_proba(query)[0]
+            return chances @ self.as_predictions(np.asarray(estimator.classes_))
+        return self.as_predictions(np.reshape(estimator.predict(query), ()))
 
-    def _check_on_whole_prompt(self, estimator: Any) -> None:
-        """Raise the estimator's error, if it has one even with all of a prompt's demonstrations."""
-        task = self.cell.task
-        prompt = draw(task, 1, Stage(task.dim, self.cell.points), Streams(0, Split.TEST, 0)).prompts
-        x = (task.features(prompt.xs) if self.takes_features else prompt.xs)[0].copy()
-        self._predict_or_raise(estimator, x[:-1], prompt.clean[0, :-1].copy(), x[-1])
-
-    def predict_query(self, estimator: Any, x: Array, y: Array, query: Array) -> Any:
-        """Return None if the demonstrations are too few.
+    def _predict_if_enough(self, estimator: Any, points: Array, labels: Array) -> Any:
+        """Call `_predict_query`, but return None if the demonstrations are too few.
 
         Scikit-learn has no error of its own for that. A `ValueError` is taken to mean it only if
         the prompt is not whole yet, and the estimator does work on a whole one.
         """
         try:
-            return self._predict_or_raise(estimator, x, y, query)
+            return self._predict_query(estimator, points, labels)
         except ValueError:
-            if self._cell is None or len(y) >= self._cell.points - 1:
+            if self._cell is None or len(points) >= self._cell.points:
                 raise
-        self._check_on_whole_prompt(estimator)
-        _warn_once(f"{self.name} cannot be fitted at k = {len(y)}, and predicts the mean label")
+        task, k = self.cell.task, len(labels)
+        whole = draw(task, 1, Stage(task.dim, self.cell.points), Streams(0, Split.TEST, 0)).prompts
+        xs = task.features(whole.xs) if self.takes_features else whole.xs
+        self._predict_query(estimator, xs[0].copy(), whole.clean[0, :-1])
+        _warn_once(f"{self.name} cannot be fitted at k = {k}, and predicts the mean label")
         return None
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
-        fitted, seen = [None] * len(xs), ys[:, :-1]
-        if seen.size:
-            fitted = self.predict_queries(xs[:, :-1].copy(), seen.copy(), xs[:, -1].copy())
-        predictions = [
-            self._mean_label(labels) if prediction is None else prediction
-            for prediction, labels in zip(fitted, seen, strict=True)
-        ]
-        not_fitted = [float(prediction is None) for prediction in fitted]
-        return {PREDICTION: np.array(predictions), NOT_FITTED: np.array(not_fitted)}
-
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        points = np.concatenate([xs, queries[:, None]], axis=1)
-        return self.answer_last(points, np.pad(ys, ((0, 0), (0, 1))))[PREDICTION]
+        seen, not_fitted = ys[:, :-1], np.ones(len(xs))
+        if not seen.size:
+            return {PREDICTION: self.first_guess(len(xs)), "not_fitted": not_fitted}
+        estimator, predictions = self.unfitted(), self.as_predictions(seen).mean(axis=1)
+        with _report_problems(self.name, seen.shape[1]):
+            for i, points in enumerate(xs.copy()):
+                prediction = self._predict_if_enough(estimator, points, seen[i])
+                if prediction is not None:
+                    predictions[i], not_fitted[i] = prediction, 0
+        return {PREDICTION: predictions, "not_fitted": not_fitted}
 
 
 class RandomForest(RegressorOrClassifier):
@@ -162,7 +162,7 @@ class RandomForest(RegressorOrClassifier):
     name: ClassVar[str] = "random_forest"
     trees: Annotated[Count, Field(le=10_000)] = 100
 
-    def unfitted(self, k: int, features: int) -> Any:
+    def unfitted(self) -> Any:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
         forest = RandomForestClassifier if self.cell.task.classifies else RandomForestRegressor
@@ -178,7 +178,7 @@ class Sklearn(RegressorOrClassifier):
     model_config = ConfigDict(serialize_by_alias=True)
 
     estimator: dict[str, Any]
-    given_name: Annotated[str, Field(coerce_numbers_to_str=True)] | None = Field(
+    given_name: Annotated[str, Field(coerce_numbers_to_str=True, max_length=40)] | None = Field(
         None, alias="name", exclude_if=lambda name: name is None
     )
     """What results call it, in place of its class."""
@@ -193,10 +193,8 @@ class Sklearn(RegressorOrClassifier):
     @field_validator("given_name")
     @classmethod
     def _check_name(cls, name: str | None) -> str | None:
-        if name is not None and not (name[:1].isalnum() and len(name) <= 40):
-            raise ValueError(
-                "should begin with a letter or a digit, and have at most 40 characters"
-            )
+        if name is not None and not name[:1].isalnum():
+            raise ValueError("should begin with a letter or a digit")
         # Figures know these by name, and would call an estimator named ridge the best possible.
         if name in [path.stem for path in (CONF / "baseline").iterdir()]:
             raise ValueError("is the name of a built-in baseline; choose another")
@@ -225,7 +223,7 @@ class Sklearn(RegressorOrClassifier):
         arguments = {} if self.given_name else short_options(self.estimator)
         return arguments | {key: value for key, value in super().options().items() if key == "ks"}
 
-    def unfitted(self, k: int, features: int) -> Any:
+    def unfitted(self) -> Any:
         return _build(self.estimator)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
@@ -35,31 +36,34 @@ class Spectrum(NamedTuple):
         query = (right @ queries[..., None])[..., 0]
         return cls(left * kept[:, None], values * kept, query * kept)
 
+    def ridge(self, ys: Array, penalties: Array) -> Array:
+        """Predict `(prompts, penalties)`. Penalty 0 gives minimum-norm least squares.
+
+        `penalties` is one row for all prompts, or a row for each.
+        """
+        return (self.label_weights(penalties) @ ys[..., None])[..., 0]
+
     def label_weights(self, penalties: Array) -> Array:
         """Return `(prompts, penalties, k)`: ridge's prediction is these times the labels."""
         values = self.values[:, None]
-        gains = values / np.where(values > 0, values**2 + penalties[:, None], 1.0)
+        gains = values / np.where(values > 0, values**2 + penalties[..., None], 1.0)
         return np.asarray((self.query[:, None] * gains) @ self.left.mT)
 
-    def ridge(self, ys: Array, penalties: Array) -> Array:
-        """Predict `(prompts, penalties)`. Penalty 0 gives minimum-norm least squares."""
-        return (self.label_weights(penalties) @ ys[..., None])[..., 0]
 
-    def ridge_each(self, ys: Array, penalties: Array) -> Array:
-        """Predict `(prompts,)`, with a penalty for each prompt."""
-        return (self.label_weights(penalties[:, None]) @ ys[..., None])[:, 0, 0]
+def _ridge_by_recursion(xs: Array, ys: Array, penalty: float) -> Array:
+    """Compute ridge by Potter's form of recursive least squares, in O(features^2) a point.
 
-
-def _recursive_least_squares(
-    xs: Array, ys: Array, root: Array, weights: Array, variance: float
-) -> Array:
-    """Potter's square-root form of recursive least squares: O(features^2) a point.
-
-    `root @ root.T` is the covariance of `weights`; both are updated in place. Keeping the root
-    avoids squaring the condition number. At `variance` 0 each point is interpolated exactly.
+    `root @ root.T` is the covariance of `weights`. Keeping the root avoids squaring the condition
+    number. At penalty 0 the first points are interpolated, until they determine the weights.
     """
-    predictions = np.empty(ys.shape)
-    for k in range(xs.shape[1]):
+    prompts, points, features = xs.shape
+    root: Array = np.tile(np.eye(features), (prompts, 1, 1))
+    weights: Array = np.zeros((prompts, features, ys.shape[-1]))
+    variance, predictions = penalty, np.empty(ys.shape)
+    for k in range(points):
+        if k == features and penalty == 0:
+            root = np.asarray(np.linalg.inv(xs[:, :k]), dtype=np.float64)
+            weights, variance = root @ ys[:, :k], 1.0
         x = xs[:, k, None]
         predictions[:, k] = (x @ weights)[:, 0]
         whitened = x @ root
@@ -68,11 +72,6 @@ def _recursive_least_squares(
         weights += direction / spread * (ys[:, k] - predictions[:, k])[:, None]
         root -= direction / (spread + np.sqrt(variance * spread)) * whitened
     return predictions
-
-
-def _initial_state(xs: Array, ys: Array) -> tuple[Array, Array]:
-    prompts, _, features = xs.shape
-    return np.tile(np.eye(features), (prompts, 1, 1)), np.zeros((prompts, features, ys.shape[-1]))
 
 
 def _ridge_by_svd(xs: Array, ys: Array, penalty: float) -> Array:
@@ -84,18 +83,6 @@ def _ridge_by_svd(xs: Array, ys: Array, penalty: float) -> Array:
     return predictions
 
 
-def _least_squares_at_full_rank(xs: Array, ys: Array) -> Array:
-    features = xs.shape[2]
-    root, weights = _initial_state(xs, ys)
-    head = _recursive_least_squares(xs[:, :features], ys[:, :features], root, weights, 0.0)
-    if xs.shape[1] <= features:
-        return head
-    root = np.asarray(np.linalg.inv(xs[:, :features]), dtype=np.float64)
-    weights = root @ ys[:, :features]
-    tail = _recursive_least_squares(xs[:, features:], ys[:, features:], root, weights, 1.0)
-    return np.concatenate([head, tail], axis=1)
-
-
 def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     """Return ridge's predictions for every k. Penalty 0 gives minimum-norm least squares.
 
@@ -105,15 +92,8 @@ def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     # The smallest scale that the recursion must resolve, against the largest that it meets.
     smallest = penalty**0.5 or np.linalg.svd(xs[:, : xs.shape[2]], compute_uv=False)[:, -1]
     quick = smallest * _WELL_CONDITIONED > np.linalg.norm(xs, axis=2).max(axis=1)
-
     predictions = np.empty(ys.shape)
-    if quick.any():
-        x, y = xs[quick], ys[quick]
-        predictions[quick] = (
-            _recursive_least_squares(x, y, *_initial_state(x, y), penalty)
-            if penalty
-            else _least_squares_at_full_rank(x, y)
-        )
+    predictions[quick] = _ridge_by_recursion(xs[quick], ys[quick], penalty)
     if not quick.all():
         predictions[~quick] = _ridge_by_svd(xs[~quick], ys[~quick], penalty)
     return predictions
@@ -210,11 +190,6 @@ def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
     return weights[..., 0]
 
 
-def _softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-
 def softmax_probabilities(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
     """Return `(prompts, classes)`: multinomial logistic regression's chances for each query.
 
@@ -226,9 +201,9 @@ def softmax_probabilities(xs: Array, one_hot: Array, queries: Array, penalty: fl
     root = np.sqrt(curvature / penalty)  # of the condition number
     coefficients = ahead = np.zeros(targets.shape)
     for _ in range(_MAX_NESTEROV_STEPS):
-        gradient = _softmax(ahead @ gram) - targets + penalty * ahead
+        gradient = scipy.special.softmax(ahead @ gram, axis=1) - targets + penalty * ahead
         if np.abs(gradient).max() < _SMALL_GRADIENT:
-            return _softmax((ahead @ xs @ queries[..., None])[..., 0])
+            return np.asarray(scipy.special.softmax(ahead @ xs @ queries[..., None], 1)[..., 0])
         previous, coefficients = coefficients, ahead - gradient / curvature
         ahead = coefficients + (root - 1) / (root + 1) * (coefficients - previous)
     raise UserError("a logistic fit did not converge; raise baseline.logistic.penalty")

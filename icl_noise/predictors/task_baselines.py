@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK, LabelAwareBaseline, Oracle, why_no_variance
-from icl_noise.predictors.scikit import FittedByScikit
+from icl_noise.predictors.base import FittedAtEachK, Oracle, why_no_variance
+from icl_noise.predictors.scikit import fit_each_prompt
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
 
@@ -27,7 +27,7 @@ def _input_std(cell: EvalSpec) -> float:
     return math.sqrt(np.mean(shown**2))
 
 
-class Lasso(Oracle, FittedByScikit):
+class Lasso(Oracle, FittedAtEachK):
     """The Lasso. Unless set, `alpha` is `sigma sqrt(ln(d) / k)`, and at least 0.01.
 
     That is for inputs and weights of size 1. At other sizes it makes the same fit, rescaled.
@@ -51,15 +51,15 @@ class Lasso(Oracle, FittedByScikit):
         for_noise = math.sqrt(self._cell.noise_mean_square * math.log(features) / k)
         return input_std * max(least, for_noise)
 
-    def unfitted(self, k: int, features: int) -> Any:
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         from sklearn.linear_model import Lasso
 
-        alpha = self.alpha or self._default_alpha(k, features)
-        has_intercept = self._cell is not None and self._cell.task.needs_intercept
-        return Lasso(alpha, fit_intercept=has_intercept, max_iter=100_000)
+        alpha = self.alpha or self._default_alpha(*xs.shape[1:])
+        lasso = Lasso(alpha, fit_intercept=self._has_intercept, max_iter=100_000)
+        return fit_each_prompt(self.name, lasso, xs, ys, queries)
 
 
-class GreedyTree(FittedByScikit):
+class GreedyTree(FittedAtEachK):
     """A regression tree. With `signs` it sees only each input's sign, where a tree task splits."""
 
     name: ClassVar[str] = "greedy_tree"
@@ -67,15 +67,13 @@ class GreedyTree(FittedByScikit):
     """At d = 20 and k = 100 a deeper one is worse, even on trees of depth 4."""
     signs: bool = False
 
-    def unfitted(self, k: int, features: int) -> Any:
+    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         from sklearn.tree import DecisionTreeRegressor
 
-        return DecisionTreeRegressor(max_depth=self.depth, random_state=0)
-
-    def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         if self.signs:
             xs, queries = np.sign(xs), np.sign(queries)
-        return super().fit_and_predict(xs, ys, queries)
+        tree = DecisionTreeRegressor(max_depth=self.depth, random_state=0)
+        return fit_each_prompt(self.name, tree, xs, ys, queries)
 
 
 class Boosting(FittedAtEachK):
@@ -132,7 +130,7 @@ class Boosting(FittedAtEachK):
         return fitted[:, -1]
 
 
-class FittedNetwork(LabelAwareBaseline, FittedAtEachK):
+class FittedNetwork(FittedAtEachK):
     """A ReLU network without biases, fitted to each prompt by Adam on all its demonstrations."""
 
     name: ClassVar[str] = "fitted_network"

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import pairwise, takewhile
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from icl_noise.data import Text
-from icl_noise.data.streams import Array, Mask
+from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.specs import EvalSpec
 from icl_noise.specs.language_models import TextFormat
@@ -35,19 +35,17 @@ _FIXED_CLOCK = (
 )
 
 
-def _render_chat(
-    tokenizer: Any, turns: list[dict[str, str]], thinking: bool = False, ask: bool = False
-) -> str:
-    """Apply the chat template, with the same text on every day. `ask` opens the next answer."""
-    switches: dict[str, Any] = {"enable_thinking": thinking, "thinking": thinking}
-    if not thinking:
-        switches["thinking_budget"] = 0
+def _render_chat(tokenizer: Any, turns: list[dict[str, str]], thinking: bool = False) -> str:
+    """Apply the chat template, with the same text on every day. A last question opens an answer."""
+    budget = {} if thinking else {"thinking_budget": 0}
     text: str = tokenizer.apply_chat_template(
         turns,
         chat_template=_FIXED_CLOCK + tokenizer.get_chat_template(),
         tokenize=False,
-        add_generation_prompt=ask,
-        **switches,
+        add_generation_prompt=turns[-1]["role"] == "user",
+        enable_thinking=thinking,
+        thinking=thinking,
+        **budget,
     )
     return text
 
@@ -57,9 +55,8 @@ def _no_thinking_marker(tokenizer: Any, question: dict[str, str], before_answer:
 
     Qwen3's adds an empty thought, but leaves it out of the earlier answers, which all labels are.
     """
-    off, on = (
-        _render_chat(tokenizer, [question], thinking, ask=True) for thinking in (False, True)
-    )
+    off = _render_chat(tokenizer, [question])
+    on = _render_chat(tokenizer, [question], thinking=True)
     return off.removeprefix(before_answer) if off != on and off.startswith(before_answer) else ""
 
 
@@ -69,22 +66,37 @@ def _quantise(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
     return np.asarray(np.floor((values / reach + 1) * count / 2).clip(0, count - 1), dtype=np.int64)
 
 
+class Tokenised(NamedTuple):
+    tokens: list[int]
+    """The prompt, up to where its last label would stand."""
+    starts: list[int]
+    """The first token of each label. No token before it depends on that label."""
+    ends: list[int]
+
+
 @dataclass(frozen=True)
-class PromptWriter:
-    """Writes a prompt of numbers as text, with each number as a few digits."""
+class PromptEncoder:
+    """Writes and tokenises a cell's prompts of numbers, with each number as a few digits.
+
+    The digits cover the size of the inputs and of the clean labels.
+    """
 
     format: TextFormat
-    input_std: float
-    label_std: float
-    classifies: bool
-    tokenizer: Any = None
+    tokenizer: Any
+    cell: EvalSpec
+    reads_file: ClassVar[bool] = False
+
+    @cached_property
+    def label_reach(self) -> float:
+        """The size beyond which a label is clipped."""
+        return np.inf if self.cell.task.classifies else self.format.span * self.cell.label_std
 
     @cached_property
     def words(self) -> list[str]:
         """Every label that can be written."""
         digits = self.format.y_digits
         numbers = [str(level).zfill(digits) for level in range(10**digits)]
-        return list(self.format.classes) if self.classifies else numbers
+        return list(self.format.classes) if self.cell.task.classifies else numbers
 
     @cached_property
     def ending(self) -> str:
@@ -94,25 +106,22 @@ class PromptWriter:
 
     @cached_property
     def values(self) -> Array:
-        """What each of `words` stands for: the middle of its step."""
-        if self.classifies:
-            return np.array([-1.0, 1.0])
-        middles = (2 * np.arange(len(self.words)) + 1) / len(self.words) - 1
-        return middles * self.format.span * self.label_std
+        """What each of `words` stands for: a class, its one-hot row, or the middle of a step."""
+        task, count = self.cell.task, len(self.words)
+        if task.classifies:
+            return np.eye(count) if self.reads_file else np.array([-1.0, 1.0])
+        return ((2 * np.arange(count) + 1) / count - 1) * self.format.span * self.cell.label_std
 
     def labels(self, ys: Array) -> NDArray[np.int64]:
         """Return each label's index into `words`."""
-        if self.classifies:
-            return (ys > 0).astype(np.int64)
-        return _quantise(ys, self.format.y_digits, self.format.span * self.label_std)
-
-    def clipped(self, ys: Array) -> Mask:
-        return (np.abs(ys) > self.format.span * self.label_std) & (not self.classifies)
+        if self.cell.task.classifies:
+            return (ys if self.reads_file else ys > 0).astype(np.int64)
+        return _quantise(ys, self.format.y_digits, self.label_reach)
 
     def entries(self, xs: Array) -> list[str]:
         """Return the text of each input of one prompt."""
-        form = self.format
-        levels = _quantise(xs, form.x_digits, form.span * self.input_std)
+        form, input_std = self.format, (self.cell.inputs.variance or 1.0) ** 0.5
+        levels = _quantise(xs, form.x_digits, form.span * input_std)
         return [form.separator.join(str(level).zfill(form.x_digits) for level in x) for x in levels]
 
     def _frame(self, points: int) -> list[str]:
@@ -137,84 +146,26 @@ class PromptWriter:
         return frame
 
     def write(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
-        """Return one prompt's text, and where each label ends in it."""
-        (text, *frame), ends = self._frame(len(xs)), []
-        for i, (entry, label) in enumerate(zip(self.entries(xs), labels, strict=True)):
+        """Return one prompt's text, and where each label ends in it.
+
+        The text ends in a dummy demonstration, since a tokenizer or a chat template may treat the
+        end of a text differently from its middle.
+        """
+        entries = self.entries(np.pad(xs, ((0, 1), (0, 0))))
+        (text, *frame), ends = self._frame(len(entries)), []
+        for i, (entry, label) in enumerate(zip(entries, [*labels, 0], strict=True)):
             text += entry + frame[2 * i] + self.words[label]
             ends.append(len(text) + len(self.ending))
             text += frame[2 * i + 1]
-        return text, ends
-
-    def write_open_ended(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
-        """Call `write` with a dummy demonstration at the end, and leave that out of the ends.
-
-        A tokenizer or a chat template may treat the end of a text differently from its middle.
-        """
-        text, ends = self.write(np.pad(xs, ((0, 1), (0, 0))), np.pad(labels, (0, 1)))
         return text, ends[:-1]
 
-
-@dataclass(frozen=True, kw_only=True)
-class TextWriter(PromptWriter):
-    """Writes the rows of a text file."""
-
-    task: Text
-
-    @cached_property
-    def words(self) -> list[str]:
-        classes, chosen = self.task.data.classes, self.format.words
-        if chosen == "own":
-            return list(map(self._escape, classes))
-        words = list(_MEANINGLESS[: len(classes)] if chosen == "meaningless" else chosen)
-        if len(words) != len(classes) or len(set(words)) < len(classes):
-            raise UserError(f"model.words: should be a different word for each of {list(classes)}")
-        return words
-
-    @cached_property
-    def values(self) -> Array:
-        """What each word stands for: a probability of 1 for its class."""
-        return np.eye(self.task.classes)
-
-    @cached_property
-    def _markers(self) -> re.Pattern[str]:
-        added = (*self.tokenizer.all_special_tokens, *self.tokenizer.get_added_vocab())
-        marks = [
-            f"{re.escape(t[0])}(?={re.escape(t[1:])})" for t in added if re.match(r"[<\[].", t)
-        ]
-        return re.compile("|".join(marks) or "(?!)")
-
-    def _escape(self, cell: str) -> str:
-        """Put a space into markers such as <|im_end|>, so they are not read as special tokens."""
-        return self._markers.sub(r"\g<0> ", cell)
-
-    def labels(self, ys: Array) -> NDArray[np.int64]:
-        return ys.astype(np.int64)
-
-    def entries(self, xs: Array) -> list[str]:
-        return [self._escape(text) for (text,) in self.task.features(xs)]
-
-
-class Tokenised(NamedTuple):
-    tokens: list[int]
-    starts: list[int]
-    """The first token of each label. No token before it depends on that label."""
-    ends: list[int]
-
-
-@dataclass(frozen=True)
-class PromptEncoder:
-    """Tokenises a writer's prompts, and knows the tokens of each label."""
-
-    writer: PromptWriter
-    dim: int
-
     def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
-        text, ends = self.writer.write_open_ended(xs, labels)
-        encoded = self.writer.tokenizer(
+        text, ends = self.write(xs, labels)
+        encoded = self.tokenizer(
             text,
             verbose=False,
             return_offsets_mapping=True,
-            add_special_tokens=not self.writer.format.chat,
+            add_special_tokens=not self.format.chat,
         )
         # One character may be several tokens, and an added token has the offset 0.
         starts = np.maximum.accumulate([start for start, _ in encoded["offset_mapping"]])
@@ -223,17 +174,16 @@ class PromptEncoder:
     @cached_property
     def answers(self) -> list[Tokens]:
         """The tokens of each label, from the first in which any two labels differ."""
-        spelt = []
-        for label in range(len(self.writer.words)):
-            tokens, ends = self._tokens_and_ends(np.zeros((2, self.dim)), np.array([0, label]))
+        spelt, xs = [], np.zeros((2, self.cell.task.dim))
+        for label in range(len(self.words)):
+            tokens, ends = self._tokens_and_ends(xs, np.array([0, label]))
             spelt.append(tokens[: ends[-1]])
         shared = len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*spelt, strict=False))))
         answers = [tuple(tokens[shared:]) for tokens in spelt]
-        key = "model.classes" if self.writer.classifies else "model.name"
-        key = "model.words" if isinstance(self.writer, TextWriter) else key
-        tokenizer = self.writer.tokenizer
-        for word, answer in zip(self.writer.words, answers, strict=True):
-            if tokenizer.unk_token_id in answer and tokenizer.unk_token not in word:
+        key = "model.classes" if self.cell.task.classifies else "model.name"
+        key = "model.words" if self.reads_file else key
+        for word, answer in zip(self.words, answers, strict=True):
+            if self.tokenizer.unk_token_id in answer and self.tokenizer.unk_token not in word:
                 raise UserError(f"{key}: the tokenizer has no tokens for {word!r}")
         if any(later[: len(first)] == first for first, later in pairwise(sorted(answers))):
             raise UserError(f"{key}: the tokenizer cannot tell all the labels apart")
@@ -246,17 +196,17 @@ class PromptEncoder:
         A file's class is left out from where no other begins alike, so it costs no further pass.
         """
         trie: dict[Tokens, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
-        for tokens, value in zip(self.answers, self.writer.values, strict=True):
+        for tokens, value in zip(self.answers, self.values, strict=True):
             for i, token in enumerate(tokens):
                 trie[tokens[:i]][token].append(value)
         return {
             start: {token: np.mean(values, axis=0) for token, values in branches.items()}
             for start, branches in trie.items()
-            if sum(map(len, branches.values())) > isinstance(self.writer, TextWriter)
+            if sum(map(len, branches.values())) > 1 or not self.reads_file
         }
 
     def tokenise(self, xs: Array, ys: Array) -> Tokenised:
-        labels = self.writer.labels(ys)
+        labels = self.labels(ys)
         tokens, ends = self._tokens_and_ends(xs, labels)
         starts = [end - len(self.answers[label]) for end, label in zip(ends, labels, strict=True)]
         for start, end, label in zip(starts, ends, labels, strict=True):
@@ -265,14 +215,41 @@ class PromptEncoder:
                     "model.template: the tokenizer joins a label with what is beside it; "
                     "set {y} apart, as in '{x} -> {y}'"
                 )
-        return Tokenised(tokens[: ends[-1]], starts, ends)
+        return Tokenised(tokens[: starts[-1]], starts, ends)
+
+
+class TextEncoder(PromptEncoder):
+    """Writes and tokenises the rows of a text file."""
+
+    reads_file = True
+
+    @cached_property
+    def words(self) -> list[str]:
+        assert isinstance(self.cell.task, Text)
+        classes, chosen = self.cell.task.data.classes, self.format.words
+        if chosen == "own":
+            return list(map(self._escape, classes))
+        words = list(_MEANINGLESS[: len(classes)] if chosen == "meaningless" else chosen)
+        if len(words) != len(classes) or len(set(words)) < len(classes):
+            raise UserError(f"model.words: should be a different word for each of {list(classes)}")
+        return words
+
+    @cached_property
+    def _markers(self) -> re.Pattern[str]:
+        added = (*self.tokenizer.all_special_tokens, *self.tokenizer.get_added_vocab())
+        marks = [
+            f"{re.escape(t[0])}(?={re.escape(t[1:])})" for t in added if re.match(r"[<\[].", t)
+        ]
+        return re.compile("|".join(marks) or "(?!)")
+
+    def _escape(self, text: str) -> str:
+        """Put a space into markers such as <|im_end|>, so they are not read as special tokens."""
+        return self._markers.sub(r"\g<0> ", text)
+
+    def entries(self, xs: Array) -> list[str]:
+        return [self._escape(text) for (text,) in self.cell.task.features(xs)]
 
 
 def build_encoder(form: TextFormat, tokenizer: Any, cell: EvalSpec) -> PromptEncoder:
-    """Build a cell's encoder. Its digits cover the size of the inputs and the clean labels."""
-    task, input_std = cell.task, (cell.inputs.variance or 1.0) ** 0.5
-    arguments = form, input_std, cell.label_std, task.classifies, tokenizer
-    return PromptEncoder(
-        TextWriter(*arguments, task=task) if isinstance(task, Text) else PromptWriter(*arguments),
-        task.dim,
-    )
+    kind = TextEncoder if isinstance(cell.task, Text) else PromptEncoder
+    return kind(form, tokenizer, cell)

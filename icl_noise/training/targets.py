@@ -1,6 +1,5 @@
 """The training objective with less noise in it: expected targets, and stretched inputs."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import STANDARD
 from icl_noise.data.prompts import Draw, draw
 from icl_noise.data.streams import Array, Part, Split, Streams
-from icl_noise.predictors.sampled import laplace_precisions, student_precisions
+from icl_noise.predictors.sampled import draw_precisions, noise_scale
 from icl_noise.specs import TrainSpec
 
 # These go by exact type: a subclass may draw its noise in another way.
@@ -58,10 +57,7 @@ def _draw_variances(noise: data.Noise, sigma: float, errors: Array, rng: Generat
     """Draw each label's hidden variance, given the noise that the label got."""
     if isinstance(noise, data.Gaussian):
         return np.full(errors.shape, sigma**2)
-    if isinstance(noise, data.Laplace):
-        return 1 / laplace_precisions(sigma * math.sqrt(0.5))(errors, rng)
-    df, scale = (noise.df, noise.scale(sigma)) if isinstance(noise, data.StudentT) else (1, sigma)
-    return 1 / student_precisions(df, scale)(errors, rng)
+    return 1 / draw_precisions(noise, noise_scale(noise, sigma), errors, rng)
 
 
 def _ridge_residuals(features: Array, std: float, labels: Array, variances: Array) -> Array:

@@ -26,8 +26,7 @@ from icl_noise import (
     sample_prompts,
 )
 from icl_noise.cli.runs import main as runs
-from icl_noise.data import Classification, Gaussian, Linear, SignFlip
-from icl_noise.predictors.text import PromptWriter
+from icl_noise.data import Classification, Gaussian, Linear, ScaledWeights, SignFlip
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.layout import Store
 from tests.helpers import grid, job, sweep
@@ -62,11 +61,12 @@ def chances(folder, text, words):
 
 
 def test_numbers_are_written_in_equal_steps(folder):
-    writer = PromptWriter(job(*words(folder, "model.preamble=Go on:")).model.spec, 1.0, 2.0, False)
-    xs, ys = np.array([[0, -3.1], [1.51, 2.99]]), np.array([-0.1, 7])
-    assert writer.write(xs, writer.labels(ys))[0] == "Go on:\n50 00 -> 4\n75 99 -> 9\n"
-    np.testing.assert_allclose(writer.values[[0, 4, 9]], [-5.4, -0.6, 5.4])
-    assert writer.clipped(ys).tolist() == [False, True]
+    cell = sample_prompts(ScaledWeights(dim=2, by=2**0.5), 3, prompts=2).cell  # labels of size 2
+    reader = loaded(folder, "model.preamble=Go on:").for_cell(cell)
+    xs, ys = np.array([[[0, -3.1], [1.51, 2.99], [0, 0]]]), np.array([[-0.1, 7, 0]])
+    assert reader.text(xs, ys) == ["Go on:\n50 00 -> 4\n75 99 -> 9\n50 50 -> "]
+    np.testing.assert_allclose(reader.encoder.values[[0, 4, 9]], [-5.4, -0.6, 5.4])
+    assert reader.answer(xs, ys)["clipped"].tolist() == [[0, 0, 0.5]]
 
 
 def test_one_pass_gives_what_a_pass_for_each_k_would(folder):
