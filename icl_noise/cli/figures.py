@@ -7,7 +7,7 @@ from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
-from icl_noise.report.options import AXES, View
+from icl_noise.report.options import View
 from icl_noise.store.layout import Store
 
 
@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
         "--width alone applies to the usual figures.",
     )
     special: dict[str, dict[str, Any]] = {
-        **{axis: {"metavar": "KEYS"} for axis in AXES},
+        **{axis: {"metavar": "KEYS"} for axis in ("x", "hue", "col", "row")},
         "where": {"action": "append", "metavar": "KEY=A,B"},
         "without": {"action": "append", "metavar": "KEY=A,B"},
         "rename": {"action": "append", "metavar": "OLD=NEW"},

@@ -2,15 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from icl_noise.report.grid import ResultGrid, loss_window
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.settings import differing_keys, format_setting, section
-from icl_noise.store.files import read_json
+from icl_noise.specs.settings import Settings, differing_keys, format_setting, section
 
 _NAMES = {
     **{name: name.title() for name in ("huber", "lasso", "llama", "mamba")},
@@ -56,38 +55,29 @@ _MEASURES = {
     "position.rise": "rise in error",
     "attention.ratio": "attention, corrupted / clean",
 }
+BEST_POSSIBLE = " (best possible)"
 MAX_LISTED_KEYS = 4
 """In a list of the settings that differ."""
 _EMPTY = ("null", "nan", "<NA>", "None")
+_TRAINING_SECTIONS = ("inputs", "noise", "sigma_train")
+_TEST_SECTIONS = ("test_task", "test_inputs", "test_noise", "sigma_test")
 _TRAINING_SETTINGS = (
     *("task", "task.dim", "inputs", "noise", "sigma_train", "architecture", "recipe"),
     *("recipe.read_in", "recipe.read_out", "train.steps", "train.clean_steps"),
 )
-_TEST_SETTINGS = (
-    "defence",
-    "test_task",
-    "test_inputs",
-    "test_noise",
-    "eval.target",
-    "eval.prompts",
-)
+_TEST_SETTINGS = ("test_task", "test_inputs", "test_noise", "eval.target", "eval.prompts")
 _PLAIN_VALUES = {"standard", "none", "gpt2", "label", 0, None}
 """A caption leaves out a setting that has only these values."""
 
 
 class Caption(NamedTuple):
-    text: str
-    """What a figure or table shows, for a reader."""
-    settings: str = ""
-    source: str = ""
-    """The ids of its sweep and of any parent models."""
+    """What a figure or table shows, for a reader, and the settings and ids behind it."""
 
-    @property
-    def details(self) -> str:
-        return f"{self.settings} {self.source}".strip()
+    text: str
+    settings: str = ""
 
     def __str__(self) -> str:
-        return f"{self.text}\n\n{self.details}"
+        return f"{self.text}\n\n{self.settings}"
 
 
 def code_point(character: str) -> str:
@@ -121,59 +111,45 @@ def describe_keys(keys: Sequence[str]) -> str:
 
 
 def describe_measure(view: View) -> str:
-    if view.against:
-        (words,) = describe_settings(view.against) or ["the default options"]
-        link = "when" if words.startswith(("trained", "tested")) else "with"
-        comparison = (
-            "error / error" if view.is_ratio else f"{display_name(view.measure)}, less that"
-        )
-        return f"{comparison} {'of' if 'predictor' in view.against else link} {words}"
-    return _MEASURES.get(view.measure, re.sub("[._]", " ", view.measure))
+    if not view.against:
+        return _MEASURES.get(view.measure, re.sub("[._]", " ", view.measure))
+    (words,) = describe_settings(view.against) or ["the default options"]
+    link = "when" if words.startswith(("trained", "tested")) else "with"
+    comparison = "error / error" if view.is_ratio else f"{display_name(view.measure)}, less that"
+    return f"{comparison} {'of' if 'predictor' in view.against else link} {words}"
 
 
 def _describe_value(key: str, value: Any) -> str:
-    if key.endswith("_options"):
-        return str(value)
+    text = format_setting(value)
     if key in _VALUES:
-        return (
-            _VALUES[key]
-            .format(display_name(format_setting(value)))
-            .replace("outliers noise", "outliers")
-        )
-    return format_setting(value) if key == "model" else f"{key} = {format_setting(value)}"
+        return _VALUES[key].format(display_name(text)).replace("outliers noise", "outliers")
+    return text if key == "model" or key.endswith("_options") else f"{key} = {text}"
 
 
-def _describe_condition(
-    verb: str, sigma: Any, noise: Mapping[str, Any], data: Mapping[str, Any]
-) -> str:
-    is_clean = format_setting(sigma) in ("0", "0.0") or "none" in (
-        noise.get("noise"),
-        noise.get("test_noise"),
-    )
-    parts = [_describe_value(*pair) for pair in (data if is_clean else {**data, **noise}).items()]
-    parts = list(filter(None, [*parts, "clean labels" if is_clean else ""]))
+def _describe_sections(settings: Settings, sections: Collection[str]) -> list[str]:
+    phrases = (_describe_value(key, settings[key]) for key in settings if section(key) in sections)
+    return list(filter(None, phrases))
+
+
+def _describe_condition(verb: str, settings: Settings, sections: Sequence[str]) -> str:
+    """Describe the training or the test, whose `sections` end with its noise and its sigma."""
+    *data, noise, sigma = sections
+    is_clean = format_setting(settings.get(sigma)) in ("0", "0.0") or settings.get(noise) == "none"
+    parts = _describe_sections(settings, data)
+    parts += ["clean labels"] if is_clean else _describe_sections(settings, [noise])
     words = f" on {', '.join(parts)}" if parts else ""
-    if not is_clean and sigma is not None:
-        words += f" at σ = {format_setting(sigma)}"
+    if sigma in settings and not is_clean:
+        words += f" at σ = {format_setting(settings[sigma])}"
     return words and verb + words
 
 
 def describe_settings(settings: Mapping[Any, Any]) -> list[str]:
     """Put settings into phrases, with the training apart from the test."""
-    remaining = {
-        key: value for key, value in settings.items() if format_setting(value) not in _EMPTY
-    }
-
-    def pop_sections(*sections: str) -> dict[str, Any]:
-        return {key: remaining.pop(key) for key in list(remaining) if section(key) in sections}
-
-    trained = _describe_condition(
-        "trained", remaining.pop("sigma_train", None), pop_sections("noise"), pop_sections("inputs")
-    )
-    sigma, noise = remaining.pop("sigma_test", None), pop_sections("test_noise")
-    tested = _describe_condition("tested", sigma, noise, pop_sections("test_task", "test_inputs"))
-    others = ", ".join(filter(None, (_describe_value(*pair) for pair in remaining.items())))
-    return list(filter(None, [others, trained, tested]))
+    given = {key: value for key, value in settings.items() if format_setting(value) not in _EMPTY}
+    others = set(map(section, given)) - {*_TRAINING_SECTIONS, *_TEST_SECTIONS}
+    trained = _describe_condition("trained", given, _TRAINING_SECTIONS)
+    tested = _describe_condition("tested", given, _TEST_SECTIONS)
+    return list(filter(None, [", ".join(_describe_sections(given, others)), trained, tested]))
 
 
 def describe_rows(rows: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":
@@ -189,12 +165,14 @@ def describe_rows(rows: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":
 
 
 def label_series(rows: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Add the labels of each row's predictor and hue, as `name` and `hue`, renamed as asked."""
+    """Add the labels `row`, `col`, `hue` and the predictor's `name`, renaming the last two."""
     names = map(predictor_label, rows.predictor, rows.predictor_options)
     hues = describe_rows(rows, [key for key in view.hue if key != "predictor"])
     return rows.assign(
         name=[view.rename.get(name, name) for name in names],
         hue=[view.rename.get(hue, hue) for hue in hues],
+        row=describe_rows(rows, view.row),
+        col=describe_rows(rows, view.col),
     )
 
 
@@ -213,7 +191,7 @@ def _list_settings(grid: ResultGrid) -> Iterator[str]:
     """Yield the main settings of the jobs as one would type them, each with its options."""
     is_trained = any(grid.values("train.steps"))
     training = _TRAINING_SETTINGS if is_trained else ("test_task.dim",)
-    for key in ("scale", "model", "model.template", *training, *_TEST_SETTINGS):
+    for key in ("scale", "model", "model.template", *training, "defence", *_TEST_SETTINGS):
         if set(grid.values(key)) <= _PLAIN_VALUES:
             continue
         if key != "noise" or any(grid.values("sigma_train")):
@@ -221,22 +199,12 @@ def _list_settings(grid: ResultGrid) -> Iterator[str]:
             yield with_options(f"{key}={format_setting(grid.values(key))}", options)
 
 
-def _describe_hardware(done: Mapping[str, Any]) -> str:
-    return f"CPU ({done['cpu']})" if done["device"] == "cpu" else str(done["device"])
-
-
 def _describe_training(grid: ResultGrid) -> str:
     if all("imported" in job.settings for job in grid.jobs):
         return f"imported model {format_setting(grid.values('imported'))}"
-    if not (trained := [job for job in grid.jobs if job.settings["train.steps"]]):
-        return "nothing trained"
-    machines = sorted(
-        {_describe_hardware(read_json(job.model(grid.store).done)) for job in trained}
-    )
-    seeds = sorted({job.settings["seed"] for job in trained})
-    how = "fine-tuned" if all(job.settings.get("train.init_from") for job in trained) else "trained"
+    seeds = sorted({job.settings["seed"] for job in grid.jobs if job.settings["train.steps"]})
     noun = "seeds" if len(seeds) > 1 else "seed"
-    return f"{noun} {format_setting(seeds)}; {how} on {' and '.join(machines)}"
+    return f"{noun} {format_setting(seeds)}" if seeds else "nothing trained"
 
 
 def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str] = ()) -> Caption:
@@ -244,12 +212,12 @@ def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str]
     settings = f"Settings: {', '.join(_list_settings(grid))}; {_describe_training(grid)}."
     if axes and (hidden := _find_hidden_keys(grid, axes)):
         settings += f" These vary along with the axes: {', '.join(hidden)}."
-    source = f"From sweep {grid.sweep_name}"
+    settings += f" From sweep {grid.sweep_name}"
     for key, words in (("train.init_from", "fine-tuned from"), ("model.revision", "revision")):
         if ids := {job.settings.get(key) for job in grid.jobs} - {None}:
-            source += f"; {words} {format_setting(sorted(ids))}"
+            settings += f"; {words} {format_setting(sorted(ids))}"
     ended = (s if s.endswith((".", "?", "!")) else f"{s}." for s in sentences if s)
-    return Caption(" ".join(ended), settings, f"{source}.")
+    return Caption(" ".join(ended), f"{settings}.")
 
 
 def _find_hidden_keys(grid: ResultGrid, axes: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -13,7 +14,6 @@ from icl_noise.specs.measurements import PROBE_AXES
 from icl_noise.specs.settings import Settings, format_setting
 
 LOSS = "training_loss"
-AXES = ("x", "hue", "col", "row")
 _RESERVED_STEMS = ("report", "verdicts")
 
 
@@ -30,14 +30,10 @@ def _split_commas(value: Any) -> Any:
     return [word.strip() for word in value.strip("[]").split(",") if word.strip()]
 
 
-def _split_optional(value: Any) -> Any:
-    return None if value is None else _split_commas(value)
-
-
-def _parse_pairs(value: Any, separator: str, parse: Callable[[str], Any]) -> dict[Any, Any]:
+def _parse_pairs(value: Any, separator: str = "=", parse: Callable[[str], Any] = str) -> Any:
     """Read a mapping, a "KEY=VALUE", or a list of those words."""
     if isinstance(value, Mapping):
-        return dict(value)
+        return value
     pairs = {}
     for word in _as_sequence(value):
         key, *rest = (part.strip() for part in re.split(separator, str(word), maxsplit=1))
@@ -49,20 +45,13 @@ def _parse_pairs(value: Any, separator: str, parse: Callable[[str], Any]) -> dic
     return pairs
 
 
-def _parse_settings(value: Any, parse: Callable[[str], Any] = str) -> dict[Any, Any]:
-    return {SHORT_NAMES.get(key, key): v for key, v in _parse_pairs(value, "=", parse).items()}
-
-
+_COMMAS = BeforeValidator(_split_commas)
 Key = Annotated[str, AfterValidator(lambda key: SHORT_NAMES.get(key, key))]
-Keys = Annotated[tuple[Key, ...], BeforeValidator(_split_commas)]
-Filter = Annotated[
-    dict[str, Annotated[tuple[Any, ...], BeforeValidator(_as_sequence), Field(min_length=1)]],
-    BeforeValidator(lambda value: _parse_settings(value, _split_commas)),
-]
+Keys = Annotated[tuple[Key, ...], _COMMAS]
+Values = Annotated[tuple[Any, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
+Filter = Annotated[dict[Key, Values], BeforeValidator(partial(_parse_pairs, parse=_split_commas))]
 # A label may hold an equals sign, as "trained at σ = 1" and "Huber (ks=5)" do.
-Renames = Annotated[
-    dict[str, str], BeforeValidator(lambda value: _parse_pairs(value, r"=(?! |[^(]*\))", str))
-]
+_RENAMES = BeforeValidator(partial(_parse_pairs, separator=r"=(?! |[^(]*\))"))
 
 
 class View(BaseModel):
@@ -76,7 +65,7 @@ class View(BaseModel):
     row: Keys = Field((), description="a row of panels for each value")
     where: Filter = Field({}, description="only these values; KEY may be predictor")
     without: Filter = Field({}, description="all but these values")
-    baselines: Annotated[tuple[str, ...] | None, BeforeValidator(_split_optional)] = Field(
+    baselines: Annotated[tuple[str, ...], _COMMAS] | None = Field(
         None, description="only these beside the models; floor is the best possible predictor"
     )
     measure: str = Field(
@@ -84,18 +73,18 @@ class View(BaseModel):
         description=f"error (the default), median, excess, {LOSS}, a task's own such as accuracy, "
         "or a probe's such as shrinkage.penalty",
     )
-    k: Annotated[tuple[int | Literal["d", "last"], ...], BeforeValidator(_split_commas)] = Field(
+    k: Annotated[tuple[int | Literal["d", "last"], ...], _COMMAS] = Field(
         (), description="numbers of demonstrations, d or last; default: last, if k is on no axis"
     )
     from_k: int | None = Field(None, ge=0, description="the mean over every k from this one on")
-    against: Annotated[dict[str, Any], BeforeValidator(_parse_settings)] = Field(
+    against: Annotated[dict[Key, Any], BeforeValidator(_parse_pairs)] = Field(
         {},
         max_length=1,
         description="a reference, such as sigma_train=0 or predictor=ridge: paired ratios of "
         "errors, or differences of a task's own measure",
     )
     table: bool = Field(False, description="a table: lines by row and hue, columns by col and x")
-    rename: Renames = Field({}, description="a new name for a series, given as it is labelled")
+    rename: Annotated[dict[str, str], _RENAMES] = Field({}, description="OLD is a series' label")
     note: str = Field("", description="words for the caption")
     share_y: Literal["figure", "row", "col", "panel"] = Field(
         "figure", description="what shares a range of y: the figure, a row, a col or a panel"
@@ -103,9 +92,7 @@ class View(BaseModel):
     width: float | None = Field(None, ge=2, le=40, description="of a figure, in inches")
     columns: int | None = Field(None, ge=1, description="panels side by side, if there is no row")
     y_scale: Literal["log", "linear"] | None = Field(None, description="log or linear")
-    y_range: Annotated[tuple[float, float] | None, BeforeValidator(_split_optional)] = Field(
-        None, description="LOW,HIGH"
-    )
+    y_range: Annotated[tuple[float, float], _COMMAS] | None = Field(None, description="LOW,HIGH")
 
     @classmethod
     def parse(cls, options: Any) -> Self:
@@ -138,6 +125,11 @@ class View(BaseModel):
     def named(self) -> list[str]:
         """Every key that it names."""
         return [*self.keys, *self.where, *self.without, *self.against]
+
+    @property
+    def is_error(self) -> bool:
+        """Whether it shows errors themselves, and no comparison or other measure."""
+        return self.measure in ("error", "median") and not self.against
 
     @property
     def is_ratio(self) -> bool:

@@ -9,37 +9,27 @@ import pandas as pd
 from icl_noise.errors import UserError
 from icl_noise.report.intervals import average_seeds
 
-Measure = str
-"""One of `ERROR_MEASURES`, or a task's own, such as accuracy."""
 ERROR_MEASURES = ("error", "median", "excess")
+"""Any other measure is a task's own, such as accuracy, or a probe's."""
 BETTER = {**dict.fromkeys((*ERROR_MEASURES, "log_loss"), -1), "accuracy": 1}
 """Which way is better. That of a user's own measure is not known."""
-
 OPTIMAL_PREDICTOR = "posterior_mean"
+_RESULT = ["run_id", "baseline_id", "cell_id"]
 
 
 def check_rows(results: object) -> None:
     if not isinstance(results, pd.DataFrame):
         raise UserError(f"results should be rows of load_results, not a {type(results).__name__}")
-    needed = {"run_id", "baseline_id", "cell_id", "points", "heavy_cell", "finite_mean", "ci_low"}
+    needed = {*_RESULT, "points", "heavy_cell", "finite_mean", "ci_low"}
     if lacking := sorted(needed - set(results.columns)):
         raise UserError(f"results should have the columns of load_results, and lack {lacking[0]}")
     if results.empty:
         raise UserError("there are no results")
 
 
-def _is_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
+def is_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Mark each result's largest k, which `eval.ks` may set below the prompt's last."""
-    results = rows.groupby(["run_id", "baseline_id", "cell_id"], dropna=False, observed=True)
-    return rows.k == results.k.transform("max")
-
-
-def select_k(rows: pd.DataFrame, k: int | None) -> pd.DataFrame:
-    """Select the rows at `k`, or by default each predictor's at the last k at which it ran."""
-    selected = rows[_is_last_k(rows) if k is None else rows.k == k]
-    if selected.empty:
-        raise UserError(f"no result is at k={k}: k runs from {rows.k.min()} to {rows.k.max()}")
-    return selected
+    return rows.k == rows.groupby(_RESULT, dropna=False, observed=True).k.transform("max")
 
 
 def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
@@ -47,7 +37,7 @@ def is_any_last_k(rows: pd.DataFrame) -> "pd.Series[bool]":
 
     A predictor that stops early can then be compared with the others at the same k.
     """
-    return _is_last_k(rows).groupby([rows.points, rows.k]).transform("any")
+    return is_last_k(rows).groupby([rows.points, rows.k]).transform("any")
 
 
 def substitute_medians(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") -> pd.DataFrame:
@@ -59,7 +49,7 @@ def substitute_medians(rows: pd.DataFrame, medians: "bool | pd.Series[bool]") ->
     return rows.assign(**values, statistic=np.where(medians, "median", "mean"))
 
 
-def needs_medians(rows: pd.DataFrame, measure: Measure) -> bool:
+def needs_medians(rows: pd.DataFrame, measure: str) -> bool:
     """Whether a figure of these rows shows medians alone, as it does if any has heavy tails."""
     return measure == "median" or (measure in ERROR_MEASURES and bool(rows.heavy_cell.any()))
 
@@ -76,23 +66,21 @@ def list_task_measures(rows: pd.DataFrame) -> list[str]:
     return [name for name in names if rows[name].notna().any()]
 
 
-def list_default_measures(rows: pd.DataFrame) -> list[Measure]:
+def list_default_measures(rows: pd.DataFrame) -> list[str]:
     """List the measures that are shown without being asked for."""
-    has_excess = (rows.excess.notna() & (rows.predictor != OPTIMAL_PREDICTOR)).any()
-    return ["error", *(["excess"] if has_excess else []), *list_task_measures(rows)]
+    errors = ["error"] if select_excess(rows).empty else ["error", "excess"]
+    return errors + list_task_measures(rows)
 
 
-def check_measure(rows: pd.DataFrame, measure: Measure) -> None:
+def check_measure(rows: pd.DataFrame, measure: str) -> None:
     if measure not in (allowed := [*ERROR_MEASURES, *list_task_measures(rows)]):
         raise UserError(f"measure={measure!r}: should be one of {', '.join(allowed)}")
     if measure == "excess" and rows.excess.isna().all():
-        raise UserError(
-            "there is no excess without the optimal error: run the sweep with eval=robust"
-        )
+        raise UserError("an excess needs the optimal error: run the sweep with eval=robust")
 
 
 def select_measure(
-    rows: pd.DataFrame, measure: Measure, medians: "bool | pd.Series[bool]" = False
+    rows: pd.DataFrame, measure: str, medians: "bool | pd.Series[bool]" = False
 ) -> pd.DataFrame:
     """Select the rows that have a measure, put it in the place of `error`, and add `statistic`."""
     if measure not in ERROR_MEASURES:
@@ -104,7 +92,7 @@ def select_measure(
 
 
 def aggregate(
-    rows: pd.DataFrame, keys: Sequence[str], measure: Measure, compared_within: Sequence[str] = ()
+    rows: pd.DataFrame, keys: Sequence[str], measure: str, compared_within: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Average a measure over seeds for each value of `keys`, for any summary, table or figure.
 
@@ -116,7 +104,7 @@ def aggregate(
     rows = rows.assign(all_medians=is_heavy | (measure == "median"))
     rows = select_measure(rows, measure, rows.all_medians)
     # Each job lists its baselines again, and a baseline has no seed.
-    rows = rows.drop_duplicates([*keys, "run_id", "baseline_id", "cell_id"])
+    rows = rows.drop_duplicates([*keys, *_RESULT])
     keys = [*keys, "statistic", "all_medians"]
     lowest = 0 if measure in (*BETTER, "training_loss") and measure != "excess" else -math.inf
     table = average_seeds(rows, keys, (lowest, 1 if measure == "accuracy" else math.inf))

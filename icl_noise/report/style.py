@@ -18,15 +18,15 @@ from icl_noise.store.files import atomic
 
 Style = dict[str, Any]
 
-_DPI = 150
 _CHARACTER_WIDTH = 0.55
 """The mean width of a character, as a share of the font's size."""
 _PALETTE = sns.color_palette("colorblind")
+BEST_POSSIBLE: Style = {"color": "black", "linestyle": (0, (1, 1))}
 _BASELINES: dict[str, Style] = {
     "least_squares": {"color": "#009E73", "linestyle": (0, (5, 1.5))},
     "knn": {"color": "#CC79A7", "linestyle": (0, (3, 1, 1, 1))},
     "averaging": {"color": "#8C6D31", "linestyle": (0, (6, 1, 1, 1, 1, 1))},
-    "ridge": {"color": "black", "linestyle": (0, (1, 1))},
+    "ridge": {"color": "0.35", "linestyle": (0, (1, 2.2))},
     "zero": {"color": "0.55", "linestyle": (0, (2, 2))},
     "ridge_cv": {"color": "#7B3294", "linestyle": (0, (1, 1)), "marker": "x"},
     "bayesian_ridge": {"color": "black", "linestyle": (0, (3, 1)), "marker": "+"},
@@ -49,10 +49,7 @@ _MARKERS = "osD^vPX<>"
 def escape_for_figure(words: str) -> str:
     """Keep users' text out of Matplotlib's maths mode, and to characters that its font has."""
     font = get_font(findfont("DejaVu Sans"))
-    signs = (
-        sign if font.get_char_index(ord(sign)) else code_point(sign)
-        for sign in make_one_line(words)
-    )
+    signs = (s if font.get_char_index(ord(s)) else code_point(s) for s in make_one_line(words))
     return "".join(signs).replace("$", r"\$")
 
 
@@ -97,8 +94,9 @@ class PaperFigure(Figure):
             super().savefig(*arguments, **options)
 
 
-def wrap_label(words: str, inches: float, font_size: float) -> str:
+def wrap_label(words: str, inches: float, font_size: float | None = None) -> str:
     """Escape a label, and break its lines to fit a width, but not around an equals sign."""
+    font_size = font_size or mpl.rcParams["axes.titlesize"]
     characters = max(8, int(inches * 72 / (_CHARACTER_WIDTH * font_size)))
     unbroken = words.replace(" = ", "\0=\0").replace("at σ", "at\0σ")
     lines = (line for part in unbroken.split("\n") for line in textwrap.wrap(part, characters))
@@ -134,15 +132,11 @@ def save(figure: Figure, caption: Caption, png: Path, pdf: Path, stamp: str) -> 
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
     width, height = figure.get_size_inches()
     size, bottom = max(7.5, 0.85 * width), -0.06  # a wide figure is shown smaller
-    for words, points, grey in (
-        (caption.text, size, "0.1"),
-        (caption.settings, 0.85 * size, "0.4"),
-    ):
+    paragraphs = [(caption.text, size, "0.1"), (caption.settings, 0.85 * size, "0.4")]
+    for words, points, grey in paragraphs:
         wrapped = wrap_label(make_one_line(words), width - 0.2, points)
         figure.text(0.1 / width, bottom / height, wrapped, va="top", size=points, color=grey)
         bottom -= 0.06 + (wrapped.count("\n") + 1) * points / 58
     with atomic(png) as temporary:
         box = Bbox.from_extents(0, bottom, width, height)
-        figure.savefig(
-            temporary, format="png", dpi=_DPI, bbox_inches=box, metadata={"Comment": stamp}
-        )
+        figure.savefig(temporary, format="png", dpi=150, bbox_inches=box, metadata={"Hash": stamp})

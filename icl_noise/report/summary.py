@@ -14,9 +14,7 @@ from icl_noise.report import labels, statistics, views
 from icl_noise.report.grid import ResultGrid
 from icl_noise.report.labels import make_one_line
 from icl_noise.report.options import View
-from icl_noise.report.statistics import Measure
 from icl_noise.report.tables import BoldText, format_interval
-from icl_noise.specs.labels import SHORT_NAMES
 from icl_noise.specs.settings import (
     Settings,
     describe,
@@ -31,11 +29,11 @@ from icl_noise.store.results import read_cells
 from icl_noise.store.sweeps import JobRecord
 
 _PREDICTOR = ["predictor", "predictor_options"]
-_NAMES = (
-    *("task", "inputs", "noise", "test_task", "test_inputs", "test_noise"),
-    *("model", "recipe", "curriculum", "architecture", "defence"),
+_SETTING_SECTIONS = (
+    *("task", "inputs", "noise", "sigma_train", "test_task", "test_inputs", "test_noise"),
+    *("sigma_test", "model", "recipe", "curriculum", "architecture", "defence"),
+    *("imported", "variant", "step"),
 )
-_OTHER_SETTINGS = ("sigma_train", "sigma_test", "imported", "variant", "step")
 _ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PREDICTOR)
 _BEFORE, _AFTER = ["statistic", "seeds"], ["ci_low", "ci_high", "best"]
 _AGAINST = "test_noise.against"
@@ -46,8 +44,7 @@ _WEAK_AT_K_EQUAL_D = 0.15
 
 
 def _is_setting(column: str) -> bool:
-    named = column.removesuffix("_options") in _NAMES or column in _OTHER_SETTINGS
-    return named or ("." in column and column not in SHORT_NAMES)
+    return "." in column or section(column) in _SETTING_SECTIONS
 
 
 def _distinct_rows(rows: pd.DataFrame, keys: Sequence[str]) -> list[dict[Any, Any]]:
@@ -62,17 +59,15 @@ def _find_varying_keys(rows: pd.DataFrame) -> list[str]:
     baseline_keys = [key for key in columns if key.startswith("baseline.")]
     test_keys = [key for key in columns if is_about_the_test(key, columns)]
     model_keys = [key for key in columns if key not in (*test_keys, *baseline_keys)]
-    is_model = rows.run_id.notna()
-    keys = differing_keys(_distinct_rows(rows, test_keys)) + differing_keys(
-        _distinct_rows(rows[is_model], model_keys)
-    )
+    keys = differing_keys(_distinct_rows(rows, test_keys))
+    keys += differing_keys(_distinct_rows(rows[rows.is_model], model_keys))
     # At sigma 0 a noise is called none, which the sigma already says.
     for noise, sigma in (("noise", "sigma_train"), ("test_noise", "sigma_test")):
         noise_keys = [key for key in columns if section(key) == noise]
-        noisy = rows[(rows[sigma] > 0) & (is_model | (noise == "test_noise"))]
+        noisy = rows[(rows[sigma] > 0) & (rows.is_model | (noise == "test_noise"))]
         if len(noisy) and not differing_keys(_distinct_rows(noisy, noise_keys)):
             keys = [key for key in keys if key not in noise_keys]
-    for _, same in rows[~is_model].groupby(_PREDICTOR):
+    for _, same in rows[~rows.is_model].groupby(_PREDICTOR):
         keys += differing_keys(_distinct_rows(same, baseline_keys))
     return keys
 
@@ -126,7 +121,10 @@ def _select_rows_and_keys(
     by = [views.resolve_key(key, results) for key in ([by] if isinstance(by, str) else by)]
     if wrong := [key for key in by if not (_is_setting(key) or key in _ALSO_KEYS)]:
         raise UserError(f"by={wrong[0]!r}: should be a setting, such as recipe.lr")
-    rows = results if "k" in by and k is None else statistics.select_k(results, k)
+    if k is None:
+        rows = results if "k" in by else results[statistics.is_last_k(results)]
+    elif (rows := results[results.k == k]).empty:
+        raise UserError(f"no result is at k={k}: k runs up to {results.k.max()}")
     plain = {key: rows[key].cat.categories.dtype for key in rows.select_dtypes("category")}
     rows = rows.astype(plain).copy().reset_index(drop=True)
     rows = _drop_redundant_columns(rows.assign(is_model=rows.run_id.notna()), by)
@@ -135,9 +133,8 @@ def _select_rows_and_keys(
         rows = _pool_attacks_over_seeds(rows)
         has_a_victim = rows[_AGAINST].astype("str").str.fullmatch(r"model|another_seed|seed\d+")
     shifted = ["test_task"] if "test_task" in rows else []
-    keys = list(
-        dict.fromkeys([*by, *_find_varying_keys(rows), *shifted, "sigma_test", *_PREDICTOR, "k"])
-    )
+    keys = [*by, *_find_varying_keys(rows), *shifted, "sigma_test", *_PREDICTOR, "k"]
+    keys = list(dict.fromkeys(keys))
     for key in _predictor_keys(keys):
         of_a_model = rows.is_model | (has_a_victim & (key != "step"))
         rows[key] = rows[key].where(~rows.is_model if key.startswith("baseline") else of_a_model)
@@ -170,7 +167,7 @@ def summarise(
     by: str | Sequence[str] = (),
     *,
     k: int | None = None,
-    measure: Measure = "error",
+    measure: str = "error",
 ) -> pd.DataFrame:
     """Average results over seeds at one `k`, with a 90% interval.
 
@@ -196,14 +193,6 @@ def summarise(
     merit = table.error.where((table.statistic == "mean") | table.all_medians)
     merit *= statistics.BETTER.get(measure, math.nan)
     return _mark_best(table, keys, "error" if measure == "median" else measure, merit)
-
-
-def summarise_each_k(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
-    """Return `summarise` at every k that `rows` have, with `k` in its usual column."""
-    table = summarise(rows, "k", measure=measure)
-    ks = table.pop("k")
-    table.insert(list(table).index("statistic"), "k", ks)
-    return table
 
 
 def _choose_label_keys(models: Sequence[Settings]) -> list[str]:
@@ -261,28 +250,28 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
         yield labels.with_options(title, spell(test, tests)), block.fillna("")
 
 
-def summary_notes(table: pd.DataFrame, grid: ResultGrid, rows: pd.DataFrame) -> Iterator[str]:
-    """Yield the notes under a summary `table` of these `rows`."""
+def summary_notes(table: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
+    """Yield the notes under a summary of the grid's results."""
     yield f"Intervals are 90%, over {grid.sampling_units(table.seeds.max() > 1)}."
     yield "The best model and the best baseline are marked, whether or not intervals overlap."
     if (table.statistic == "median").any():
-        yield from labels.median_notes(rows[rows.k.isin(table.k)])
-    yield from labels.job_notes(rows, grid)
+        yield from labels.median_notes(grid.rows[grid.rows.k.isin(table.k)])
+    yield from labels.job_notes(grid.rows, grid)
 
 
-def _is_k_equal_d(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark the rows with as many demonstrations as a linear fit has weights.
+def _count_weights(rows: pd.DataFrame) -> "pd.Series[float]":
+    """Count the weights of a linear fit.
 
     A table's padding does not count, a polynomial has d for each power, and a text has none.
     """
 
-    def task_option(name: str, default: Any) -> Any:
-        keys = [key for key in rows.columns if re.fullmatch(rf"test_task(\.of)*\.{name}", key)]
-        values = rows[keys].apply(pd.to_numeric, errors="coerce").astype(float)
-        return values.max(axis=1).fillna(default)
+    def read_task_option(name: str) -> "pd.Series[float]":
+        columns = rows.filter(regex=rf"^test_task(\.of)*\.{name}$")
+        return columns.apply(pd.to_numeric, errors="coerce").astype(float).max(axis=1)
 
-    unknowns = task_option("width", task_option("dim", math.nan)) * task_option("degree", 1)
-    return pd.Series((rows.k == unknowns) & (rows.test_task != "text"), dtype=bool)
+    inputs = read_task_option("width").fillna(read_task_option("dim"))
+    weights: pd.Series[float] = inputs * read_task_option("degree").fillna(1)
+    return weights.where(rows.test_task != "text")
 
 
 def _format_block(block: pd.DataFrame) -> str:
@@ -300,43 +289,42 @@ def _format_block(block: pd.DataFrame) -> str:
     return pd.DataFrame(lines, names, columns).to_string(line_width=width)
 
 
-def _explain_ks(rows: pd.DataFrame, is_d: "pd.Series[bool]") -> Iterator[str]:
-    """Say which k is d, and why a table lacks a predictor."""
-    if is_d.any():
-        ks = format_setting(sorted(rows.k[is_d].unique()))
-        yield f"At k = {ks} there are as many demonstrations as a linear fit has weights."
-    ks_of_cell = rows.groupby("cell_id").k.transform("nunique")
-    if (rows.groupby(["subject", "cell_id"]).k.transform("nunique") < ks_of_cell).any():
-        yield "A table lacks the predictors that have no result at its k. eval.ks chooses their k."
+def _select_closing_ks(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Select the rows at each predictor's last k and at its k nearest to d, and explain those."""
+    weights, result = _count_weights(rows), [rows.subject, rows.cell_id]
+    distance = (rows.k - weights).abs()
+    is_nearest = distance == distance.groupby(result).transform("min")
+    is_near = is_nearest.groupby([rows.points, weights, rows.k], dropna=False).transform("any")
+    shown, notes = rows[is_near | statistics.is_any_last_k(rows)], []
+    if ks := format_setting(sorted(rows.k[distance == 0].unique())):
+        notes.append(f"At k = {ks} there are as many demonstrations as a linear fit has weights.")
+    predictors = shown.groupby(["cell_id", "k"]).subject.nunique()
+    if predictors.groupby("cell_id").nunique().max() > 1:
+        notes.append("A table lacks the predictors that did not run at its k: see eval.ks.")
+    return shown, notes
 
 
 def format_summary(jobs: Sequence[JobRecord], store: Store) -> str:
-    """Return the tables that close a sweep: at k = d, and at each predictor's last k."""
+    """Return the tables that close a sweep."""
     grid = ResultGrid.from_jobs("", jobs, store)
-    is_d = _is_k_equal_d(grid.rows)
-    rows = grid.rows[is_d | statistics.is_any_last_k(grid.rows)]
-    tables = [summarise_each_k(rows, measure) for measure in statistics.list_default_measures(rows)]
+    rows, k_notes = _select_closing_ks(grid.rows)
+    tables = [summarise(rows, "k", measure=m) for m in statistics.list_default_measures(rows)]
     parts = [
         f"{make_one_line(title)}\n{_format_block(block)}\n"
         for table in tables
         for title, block in tabulate_summary(table, in_words=False)
     ]
-    k_notes = _explain_ks(rows, is_d[rows.index])
-    notes = summary_notes(tables[0], grid, grid.rows)
+    notes = summary_notes(tables[0], grid)
     return "\n".join([*parts, *k_notes, *notes, "± gives the longer side of an interval."])
 
 
 def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     """Format a row for each job and a column for each criterion. Seeds are not combined."""
-    keys = distinguishing_keys([job.settings for job in jobs], ignore=["sigma_test"]) or [
-        "test_noise"
-    ]
+    keys = distinguishing_keys([job.settings for job in jobs], ignore=["sigma_test"])
     rows = {}
     for job in jobs:
-        line = ResultGrid("", (job,), store)
-        rows[describe(job.settings, keys)] = {
-            c: str(line.threshold(c)) for c in line.read_searches(job)
-        }
+        line, name = ResultGrid("", (job,), store), describe(job.settings, keys or ["test_noise"])
+        rows[name] = {c: str(line.threshold(c)) for c in line.read_searches(job)}
     table = pd.DataFrame(rows.values(), index=list(rows)).to_string(na_rep="")
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,6 @@ from icl_noise.report import facets, labels, statistics, style, summary, tables,
 from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
 from icl_noise.report.labels import Caption
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.measurements import PROBE_AXES
 from icl_noise.specs.settings import describe, distinguishing_keys, format_setting, with_underscores
 from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
@@ -26,14 +26,10 @@ from icl_noise.values import digest
 
 _LONGEST_SUFFIX = 120
 _MOST_COLOURS = 8
-_PROBES = {
-    "shrinkage": "penalty",
-    "influence": "move",
-    "position": "rise",
-    "attention": "ratio",
-    "mixed_noise": "loss",
-}
-"""The measure of each probe that is drawn by default."""
+_DEFAULT_PROBE_MEASURES = (
+    *("shrinkage.penalty", "influence.move", "position.rise"),
+    *("attention.ratio", "mixed_noise.loss"),
+)
 
 
 class PageItem(NamedTuple):
@@ -73,19 +69,26 @@ class PreparedView(NamedTuple):
 
 
 def prepare_view(grid: ResultGrid, view: View, title: str, strict: bool) -> list[PreparedView]:
-    """Compute a view. Unless `strict`, its options may name values and series that were not run."""
+    """Compute a view, in a part for each value of the keys that find no axis.
+
+    Unless `strict`, its options may name values and series that were not run.
+    """
+    if "step" not in view.named or view.measure == LOSS:
+        grid = grid.without_snapshots()
+    selected, view, unplaced = views.select_rows(grid, view, strict)
     parts = []
-    for label, whole, placed, rows in views.select_rows(grid, view, strict):
+    for values, rows in selected.groupby(unplaced, sort=False) if unplaced else [((), selected)]:
+        label = describe(dict(zip(unplaced, values, strict=True)), unplaced)
         if view.against:
             medians = bool((rows.statistic == "median").any())
         else:
             medians = statistics.needs_medians(rows, view.measure)
-        jobs = whole.select_jobs_of(rows)
-        first, *notes = labels.view_notes(rows, jobs, placed, medians)
+        jobs = grid.select_jobs_of(rows)
+        first, *notes = labels.view_notes(rows, jobs, view, medians)
         sentences = [title, labels.with_options(first, label), *notes]
-        caption = labels.make_caption(jobs, sentences, placed.keys)
-        numbers = views.compute_numbers(rows, whole, placed)
-        parts.append(PreparedView(label, placed, numbers, medians, caption))
+        caption = labels.make_caption(jobs, sentences, view.keys)
+        numbers = views.compute_numbers(rows, grid, view)
+        parts.append(PreparedView(label, view, numbers, medians, caption))
     if view.rename:
         _check_renames(parts, view.rename, strict)
     return parts
@@ -94,7 +97,7 @@ def prepare_view(grid: ResultGrid, view: View, title: str, strict: bool) -> list
 def _check_renames(parts: Sequence[PreparedView], renames: Mapping[str, str], strict: bool) -> None:
     """Refuse a name that no series has, and names that would join two series."""
     series = pd.concat(labels.label_series(p.numbers, p.view.replace(rename={})) for p in parts)
-    best = series["name"][series.best_possible] + facets.BEST_POSSIBLE
+    best = series["name"][series.best_possible] + labels.BEST_POSSIBLE
     known = list(dict.fromkeys(filter(None, [*series.hue, *series["name"], *best])))
     if strict and (unknown := [label for label in renames if label not in known]):
         raise UserError(f"rename: no series is called {unknown[0]!r}; there are {known}")
@@ -150,7 +153,7 @@ class FigureWriter:
         markdown, latex = [], []
         for number, (table, caption) in enumerate(items, 1):
             assert isinstance(table, pd.DataFrame)
-            paragraphs = (f"{tables.escape_markdown(p)}\n" for p in (caption.text, caption.details))
+            paragraphs = (f"{tables.escape_markdown(paragraph)}\n" for paragraph in caption)
             markdown += [tables.format_markdown(table), *paragraphs]
             label = f"{stem}-{number}" if len(items) > 1 else stem
             latex.append(tables.format_latex(table, caption, label))
@@ -172,8 +175,10 @@ class FigureWriter:
         return items
 
     def write_summary(self, stem: str, grid: ResultGrid, measure: str) -> list[PageItem]:
-        table = summary.summarise_each_k(grid.rows[statistics.is_any_last_k(grid.rows)], measure)
-        notes = list(summary.summary_notes(table, grid, grid.rows))
+        table = summary.summarise(
+            grid.rows[statistics.is_any_last_k(grid.rows)], "k", measure=measure
+        )
+        notes = list(summary.summary_notes(table, grid))
         items = [
             PageItem(block, labels.make_caption(grid, [title, *notes]))
             for title, block in summary.tabulate_summary(table, in_words=True)
@@ -214,9 +219,9 @@ def _default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     for measure in statistics.list_default_measures(grid.rows):
         yield f"{measure}_by_k", view.replace(col=("sigma_test",), measure=measure)
     yield "error_by_sigma", view.replace(x=("sigma_test",), col=("k",), k=ks)
-    for kind in {probe.partition("-")[0] for probe in grid.jobs[0].probe_ids} & _PROBES.keys():
-        x = ("sigma_test",) if PROBE_AXES[kind] == "k" else ()
-        yield kind, View(x=x, hue=hue, measure=f"{kind}.{_PROBES[kind]}")
+    for measure in _DEFAULT_PROBE_MEASURES:
+        probe = View(hue=hue, measure=measure)
+        yield probe.probe, probe.replace(x=("sigma_test",)) if probe.along == "k" else probe
     yield "training_curves", View(hue=hue, measure=LOSS)
 
 
@@ -224,11 +229,7 @@ def _comparison_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     """Yield views of all groups together. A key with too many values for a legend becomes x."""
     settings = [job.settings for job in grid.without_snapshots().jobs]
     swept = distinguishing_keys(settings, [*POOLED_SECTIONS, "sigma_test"])
-    many = [
-        key
-        for key in swept
-        if len({format_setting(job.get(key)) for job in settings}) > _MOST_COLOURS
-    ]
+    many = [key for key in swept if len({str(job.get(key)) for job in settings}) > _MOST_COLOURS]
     for measure in statistics.list_default_measures(grid.rows):
         yield f"compare_{measure}", View(x=tuple(many[:1]), measure=measure)
     training_keys = tuple(key for key in swept if not key.startswith(("test_", "eval.")))
@@ -238,34 +239,24 @@ def _comparison_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
 
 def write_defaults(sweep: SweepRecord, store: Store, writer: FigureWriter) -> list[PageItem]:
     """Draw what is finished, and return what the sweep's page shows."""
-
-    def write_views(
-        grid: ResultGrid, named: Sequence[tuple[str, View]], label: str = ""
-    ) -> list[PageItem]:
-        items = []
-        for stem, view in named:
-            try:
-                items += writer.write_view(stem + _file_suffix(label), grid, view)
-            except MissingResults:  # such as the training loss of an imported model
-                continue
-        return items
-
     if not (groups := group_finished_jobs(sweep, store)):
         return []
     grid = select_finished_jobs(sweep, store)
-    leading = list(_comparison_views(grid)) if len(groups) > 1 else []
-    if len(sigmas := grid.values("sigma_train")) > 1:
-        leading.append(
-            ("ratio_by_k", View(hue=("sigma_train",), against={"sigma_train": sigmas[0]}))
-        )
-    items = write_views(grid, leading)
-    for label, group in {} if sweep.is_search and len(groups) > 1 else groups.items():
-        group_items = write_views(group, list(_default_views(group)), label)
-        items = group_items + items if len(groups) == 1 else items
-    summaries = writer.write_summary("summary", grid, "error")
+    items = writer.write_summary("summary", grid, "error")
     for measure in statistics.list_task_measures(grid.rows):
-        summaries += writer.write_summary(f"summary_{measure}", grid, measure)
-    return [*summaries, *items]
+        items += writer.write_summary(f"summary_{measure}", grid, measure)
+    overview = dict(_comparison_views(grid) if len(groups) > 1 else _default_views(grid))
+    if len(sigmas := grid.values("sigma_train")) > 1:
+        overview["ratio_by_k"] = View(hue=("sigma_train",), against={"sigma_train": sigmas[0]})
+    for stem, view in overview.items():
+        with suppress(MissingResults):  # such as a probe that was not run
+            items += writer.write_view(stem, grid, view)
+    if len(groups) > 1 and not sweep.is_search:
+        for label, group in groups.items():
+            for stem, view in _default_views(group):
+                with suppress(MissingResults):
+                    writer.write_view(stem + _file_suffix(label), group, view)
+    return items
 
 
 def write_custom_view(sweep: SweepRecord, store: Store, writer: FigureWriter, view: View) -> None:

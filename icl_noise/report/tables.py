@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from icl_noise.report import labels
-from icl_noise.report.labels import Caption, code_point, make_one_line
+from icl_noise.report.labels import Caption, code_point, describe_measure, make_one_line
 from icl_noise.report.options import View
 from icl_noise.specs.settings import section, with_underscores
 from icl_noise.store.tails import EXACT
@@ -65,14 +65,12 @@ def tabulate_view(numbers: pd.DataFrame, view: View, medians: bool) -> pd.DataFr
     rows = numbers.dropna(subset="error").assign(is_baseline=~numbers.is_model)
     rows = labels.sort_rows(rows, [*view.row, "is_baseline", *view.hue])
     column_keys = [*view.col, *view.x]
-    rows = labels.label_series(rows, view).assign(
-        setting=labels.describe_rows(rows, view.row),
-        column=labels.describe_rows(rows, column_keys).replace("", labels.describe_measure(view)),
-    )
+    rows = labels.label_series(rows, view)
+    rows["column"] = labels.describe_rows(rows, column_keys).replace("", describe_measure(view))
     is_training_hue = any(section(key) in ("sigma_train", "noise", "inputs") for key in view.hue)
     lines: dict[tuple[str, str], dict[str, str]] = {}
     for row in rows.to_dict("records"):
-        name, hue, setting = row["name"], row["hue"], row["setting"]
+        name, hue, setting = row["name"], row["hue"], row["row"]
         if hue and row["is_model"]:
             name = hue
         elif hue:
@@ -102,17 +100,16 @@ def format_csv(rows: pd.DataFrame) -> str:
 
 
 def _escape_cells(table: pd.DataFrame, escape: Callable[[str], str], bold: str) -> pd.DataFrame:
-    cells = table.map(
-        lambda cell: bold % escape(cell) if isinstance(cell, BoldText) else escape(cell)
-    )
-    return cells.rename(columns=escape)
+    def format_cell(cell: str) -> str:
+        return bold % escape(cell) if isinstance(cell, BoldText) else escape(cell)
+
+    return table.map(format_cell).rename(columns=escape)
 
 
 def escape_markdown(words: str) -> str:
     # An underscore inside a word, and a < or an & before a space, are plain text already.
-    return re.sub(
-        r"[\\`*|~$]|[<&](?! )|\](?=\()|(?<![A-Za-z0-9])_", r"\\\g<0>", make_one_line(words)
-    )
+    special = r"[\\`*|~$]|[<&](?! )|\](?=\()|(?<![A-Za-z0-9])_"
+    return re.sub(special, r"\\\g<0>", make_one_line(words))
 
 
 def format_markdown(table: pd.DataFrame) -> str:
@@ -144,19 +141,16 @@ def _escape_latex(words: str) -> str:
 def format_latex(table: pd.DataFrame, caption: Caption, label: str) -> str:
     """Format a float for the packages booktabs and graphicx, with the settings as a comment."""
     cells = _escape_cells(table, _escape_latex, r"\textbf{%s}")
-    header, *body = (" & ".join(row) + r" \\" for row in [cells.columns, *cells.to_numpy()])
     words = re.sub(r"^(Table|Figure) \w+\. ", "", caption.text)  # LaTeX numbers tables itself
     lines = [
         "% Needs the packages booktabs and graphicx.",
-        f"% {make_one_line(caption.details).encode('ascii', 'backslashreplace').decode()}",
+        f"% {make_one_line(caption.settings).encode('ascii', 'backslashreplace').decode()}",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_escape_latex(words)}}}",
         rf"\label{{tab:{label}}}",
         _NO_WIDER_THAN_THE_TEXT + "{%",
-        rf"\begin{{tabular}}{{{'l' * len(cells.columns)}}}",
-        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}}",
+        cells.to_latex(index=False, escape=False).rstrip() + "}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

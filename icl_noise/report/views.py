@@ -1,7 +1,7 @@
 """Computing the numbers that a figure draws or a table lists."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -14,15 +14,9 @@ from icl_noise.errors import UserError
 from icl_noise.report import statistics
 from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
 from icl_noise.report.intervals import average_seeds, jackknife, log_ratio_of_medians, ratio
-from icl_noise.report.options import AXES, LOSS, View, describe_unknown
+from icl_noise.report.options import LOSS, View, describe_unknown
 from icl_noise.specs.labels import SHORT_NAMES
-from icl_noise.specs.settings import (
-    TEST_SECTIONS,
-    describe,
-    distinguishing_keys,
-    format_setting,
-    section,
-)
+from icl_noise.specs.settings import TEST_SECTIONS, distinguishing_keys, format_setting, section
 from icl_noise.store.tails import EXACT
 
 PREDICTOR = ["predictor", "predictor_options", "is_model"]
@@ -36,29 +30,27 @@ def resolve_key(key: str, rows: pd.DataFrame) -> str:
     return key
 
 
+def _format_values(values: "pd.Series[Any]") -> "pd.Series[str]":
+    return values.astype(object).fillna("null").map(format_setting)
+
+
 def _has_value(rows: pd.DataFrame, key: str, values: Sequence[Any], each: bool) -> pd.Series:
     """Mark the rows with one of `values`, where 0, 0.0 and "0" are equal. `each` must occur."""
-    texts, matches = (
-        rows[key].astype(object).fillna("null").map(format_setting),
-        pd.Series(False, rows.index),
-    )
-    for value in values:
-        equal = texts.str.lower() == format_setting(value).lower()
-        equal |= pd.to_numeric(texts, errors="coerce") == pd.to_numeric(
-            format_setting(value), errors="coerce"
-        )
+    texts = _format_values(rows[resolve_key(key, rows)])
+    numbers, matches = pd.to_numeric(texts, errors="coerce"), pd.Series(False, rows.index)
+    for text in map(format_setting, values):
+        equal = texts.str.lower() == text.lower()
+        equal |= numbers == pd.to_numeric(text, errors="coerce")
         if each and not equal.any():
-            raise MissingResults(
-                f"{key}={format_setting(value)}: the results have {', '.join(texts.unique())}"
-            )
+            raise MissingResults(f"{key}={text}: the results have {', '.join(texts.unique())}")
         matches |= equal
     return matches
 
 
 def _resolve_axes(view: View, grid: ResultGrid) -> View:
     """Check the keys on the axes, and fill in the default x."""
-    settings = {"k", "predictor", "step", view.along}.union(*(job.settings for job in grid.jobs))
-    for axis in AXES:
+    settings = {"k", "predictor", "step"}.union(*(job.settings for job in grid.jobs))
+    for axis in ("x", "hue", "col", "row"):
         for key in set(getattr(view, axis)) - {view.along}:
             if resolve_key(key, grid.rows) not in settings:
                 raise UserError(f"{key} cannot be {axis}: choose a setting, such as sigma_train")
@@ -72,9 +64,9 @@ def _resolve_axes(view: View, grid: ResultGrid) -> View:
 
 def _apply_filters(rows: pd.DataFrame, view: View, strict: bool) -> pd.DataFrame:
     for key, values in view.where.items():
-        rows = rows[_has_value(rows, resolve_key(key, rows), values, each=strict)]
+        rows = rows[_has_value(rows, key, values, each=strict)]
     for key, values in view.without.items():
-        rows = rows[~_has_value(rows, resolve_key(key, rows), values, each=strict)]
+        rows = rows[~_has_value(rows, key, values, each=strict)]
     if view.baselines is not None:
         is_floor = rows.best_possible | (rows.predictor == statistics.OPTIMAL_PREDICTOR)
         names = [name for name in view.baselines if name != "floor"]
@@ -157,15 +149,11 @@ def _fill_free_axes(rows: pd.DataFrame, grid: ResultGrid, view: View) -> tuple[V
     return view, unplaced
 
 
-def select_rows(
-    grid: ResultGrid, view: View, strict: bool
-) -> Iterator[tuple[str, ResultGrid, View, pd.DataFrame]]:
-    """Yield the rows that a view asks for, in a labelled part for each value of leftover keys.
+def select_rows(grid: ResultGrid, view: View, strict: bool) -> tuple[pd.DataFrame, View, list[str]]:
+    """Return the rows that a view asks for, the view with its axes filled, and leftover keys.
 
     Unless `strict`, a filter may name values that were not run.
     """
-    if "step" not in view.named or view.measure == LOSS:
-        grid = grid.without_snapshots()
     rows, view = _apply_filters(grid.rows, view, strict), _resolve_axes(view, grid)
     if view.measure == LOSS:
         rows = grid.read_losses(rows)
@@ -173,30 +161,24 @@ def select_rows(
         rows = _select_ks(grid.read_probe(rows, view) if view.probe else rows, grid, view)
         statistics.check_measure(rows, view.measure)
     if view.against:
-        ((key, value),) = view.against.items()
-        rows = _join_references(rows, grid, resolve_key(key, rows), value, view.is_ratio)
+        rows = _join_references(rows, grid, view)
     view, unplaced = _fill_free_axes(rows, grid, view)
     # Empty, as `noise.df` is under Gaussian noise, a value would pass for a baseline's.
     partial = [key for key in (*view.keys, *unplaced) if rows[key].isna().any()]
-    rows = rows.assign(
-        **{k: rows[k].astype(object).fillna("null").map(format_setting) for k in partial}
-    )
-    for values, part in rows.groupby(unplaced, sort=False) if unplaced else [((), rows)]:
-        yield describe(dict(zip(unplaced, values, strict=True)), unplaced), grid, view, part
+    return rows.assign(**{key: _format_values(rows[key]) for key in partial}), view, unplaced
 
 
-def _join_references(
-    rows: pd.DataFrame, grid: ResultGrid, key: str, value: Any, is_ratio: bool
-) -> pd.DataFrame:
-    """Join each row with the reference that is alike in all but `key`.
+def _join_references(rows: pd.DataFrame, grid: ResultGrid, view: View) -> pd.DataFrame:
+    """Join each row with the reference that is alike in all but the key of `view.against`.
 
     `is_compared` is false where a mean is unreliable, or where an error is an exact solver's.
     """
+    ((key, value),) = view.against.items()
+    name = f"{key}={format_setting(value)}"
     is_test_key = section(key) in TEST_SECTIONS
     rows = rows if key == "predictor" or is_test_key else rows[rows.is_model]
     # Under infinite variance a model's mean exists, and its paired interval holds.
-    has_mean = rows.finite_mean & (rows.infinite_variance | ~rows.heavy_tails)
-    rows = rows.assign(has_mean=has_mean)
+    rows = rows.assign(has_mean=rows.finite_mean & (rows.infinite_variance | ~rows.heavy_tails))
     is_reference = _has_value(rows, key, [value], each=True)
     compared, references = rows[~is_reference], rows[is_reference]
     alike = ["job", "cell_id"]
@@ -207,15 +189,11 @@ def _join_references(
         alike += PREDICTOR if is_test_key else []
     alike = list(dict.fromkeys([*alike, "k", "eval.prompts"]))
     needed = ["subject", "cell_id", "has_mean", "error", "median", "median_low", "median_high"]
-    reference_rows = (
-        references[alike].join(references[needed].add_prefix("reference_")).drop_duplicates()
-    )
-    if reference_rows.duplicated(alike).any():
-        raise MissingResults(
-            f"{key}={format_setting(value)} stands for several results; narrow it with a filter"
-        )
-    pairs = compared.merge(reference_rows, on=alike)
-    if not is_ratio:
+    references = references[alike].join(references[needed].add_prefix("reference_"))
+    if references.drop_duplicates().duplicated(alike).any():
+        raise MissingResults(f"{name} stands for several results; narrow it with a filter")
+    pairs = compared.merge(references.drop_duplicates(), on=alike)
+    if not view.is_ratio:
         statistic, is_compared = "mean", pairs.k.notna()
     elif (rows.heavy_cell & ~rows.infinite_variance).any():
         statistic, is_compared = "median", pairs[["median", "reference_median"]].min(axis=1) > EXACT
@@ -224,49 +202,42 @@ def _join_references(
         is_compared &= pairs.has_mean & pairs.reference_has_mean
     if not is_compared.any():
         raise MissingResults(
-            f"{key}={format_setting(value)}: no other result has the sigma_test and number of "
-            "prompts of this reference, with a reliable mean above 0 for both"
+            f"{name}: no other result has the sigma_test and number of prompts of this reference, "
+            "with a reliable mean above 0 for both"
         )
     return pairs.assign(statistic=statistic, is_compared=is_compared)
 
 
-def _compare_means(
-    rows: pd.DataFrame, keys: list[str], grid: ResultGrid, view: View
-) -> pd.DataFrame:
+def _compare_means(rows: pd.DataFrame, grid: ResultGrid, view: View) -> pd.DataFrame:
+    """Return a paired interval for each `line`, which has a row for each seed."""
+
     @cache
     def read_batches(subject: str, cell_id: str, prompts: int) -> Array:
         result = grid.batches(subject, cell_id, prompts, view.measure)
         return np.where(result > EXACT, result, np.nan) if view.is_ratio else result
 
     lines = defaultdict(list)
-    numbered = rows.assign(line=rows.groupby(keys, dropna=False, sort=False).ngroup())
-    pairs = numbered[["line", *_PAIR, "eval.prompts", "ks" if "ks" in rows else "k"]]
-    for line, subject, cell_id, reference, reference_cell, prompts, ks in pairs.itertuples(
-        index=False
-    ):
-        both = (
-            read_batches(subject, cell_id, prompts),
-            read_batches(reference, reference_cell, prompts),
-        )
-        errors, reference_errors = (batches[:, np.atleast_1d(ks)].mean(axis=1) for batches in both)
-        lines[line].append(
-            np.log(errors / reference_errors) if view.is_ratio else errors - reference_errors
-        )
+    pairs = rows[["line", *_PAIR, "eval.prompts", "ks" if "ks" in rows else "k"]].to_numpy()
+    for line, subject, cell_id, reference, reference_cell, prompts, k in pairs:
+        ks = np.atleast_1d(k)
+        top = read_batches(subject, cell_id, prompts)[:, ks].mean(axis=1)
+        bottom = read_batches(reference, reference_cell, prompts)[:, ks].mean(axis=1)
+        lines[line].append(np.log(top / bottom) if view.is_ratio else top - bottom)
     interval = ratio if view.is_ratio else jackknife
-    result = pd.DataFrame([interval(np.array(lines[i])) for i in sorted(lines)], columns=VALUES)
+    result = pd.DataFrame([interval(np.array(seeds)) for seeds in lines.values()], columns=VALUES)
     return result.where(result.ci_low.notna())  # one batch had all of an error
 
 
 def _compare(rows: pd.DataFrame, keys: list[str], grid: ResultGrid, view: View) -> pd.DataFrame:
     """Average over seeds: ratios geometrically, and differences plainly. NaN where none exists."""
     rows = rows.drop_duplicates([*keys, *_PAIR])
+    lines = rows.groupby(keys, dropna=False, sort=False)
     if (rows.statistic == "median").any():
         with np.errstate(over="ignore"):
-            logs = average_seeds(log_ratio_of_medians(rows), keys)
-            result = pd.DataFrame(np.exp(logs[VALUES]))
+            result = average_seeds(log_ratio_of_medians(rows), keys)[VALUES].apply(np.exp)
     else:
-        result = _compare_means(rows, keys, grid, view)
-    table = rows.groupby(keys, dropna=False, sort=False).is_compared.all().reset_index()
+        result = _compare_means(rows.assign(line=lines.ngroup()), grid, view)
+    table = lines.is_compared.all().reset_index()
     return table.join(result[table.pop("is_compared")])
 
 

@@ -51,7 +51,8 @@ def test_a_predictor_that_stops_early_is_shown_beside_the_others(tmp_path, unren
     record = sweep(tmp_path, *SMALL, "task.dim=2", "baseline=[ridge,huber]", "eval.ks=[5,7]")
     store, results = Store.open(tmp_path), load_results(tmp_path)
     text = format_summary(record.jobs, store)
-    assert names_by_k(text) == {2: ["ridge"], 7: ["Huber (ks=[5,7])", "ridge"], 10: ["ridge"]}
+    both = ["Huber (ks=[5,7])", "ridge"]  # at Huber's k that is nearest to d, and at its last
+    assert names_by_k(text) == {2: ["ridge"], 5: both, 7: both, 10: ["ridge"]}
     assert "eval.ks" in text
     table = summarise(results).set_index("predictor")
     assert table.k.to_dict() == {"huber": 7, "ridge": 10}
