@@ -267,11 +267,11 @@ def _count_weights(rows: pd.DataFrame) -> "pd.Series[float]":
 
     def read_task_option(name: str) -> "pd.Series[float]":
         columns = rows.filter(regex=rf"^test_task(\.of)*\.{name}$")
-        return columns.apply(pd.to_numeric, errors="coerce").astype(float).max(axis=1)
+        numbers: pd.DataFrame = columns.apply(pd.to_numeric, errors="coerce")
+        return numbers.astype(float).max(axis=1)
 
     inputs = read_task_option("width").fillna(read_task_option("dim"))
-    weights: pd.Series[float] = inputs * read_task_option("degree").fillna(1)
-    return weights.where(rows.test_task != "text")
+    return inputs.where(rows.test_task != "text") * read_task_option("degree").fillna(1)
 
 
 def _format_block(block: pd.DataFrame) -> str:
