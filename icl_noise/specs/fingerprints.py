@@ -22,6 +22,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -66,9 +67,8 @@ def _is_a_library(name: str, place: str, own_package: str = "") -> bool:
 
 def _is_edited_since_import(module: ModuleType, file: Path) -> bool:
     """Compare a file's time and size with those that its import left in the .pyc header."""
-    cached = (
-        module.__spec__ and type(module.__loader__) is SourceFileLoader and module.__spec__.cached
-    )
+    is_source = type(module.__loader__) is SourceFileLoader
+    cached = is_source and module.__spec__ and module.__spec__.cached
     if not cached or sys.dont_write_bytecode or not os.access(cached, os.W_OK):
         return False
     is_hashed, *stamp = struct.unpack_from("<3I", Path(cached).read_bytes(), 4)
@@ -110,10 +110,10 @@ def _find_module(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
 def _user_modules(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
     """Yield the user's modules that importing `path` runs. `own_package` may be installed."""
     parts, spec = re.split("[.:]", path), None
-    for length in range(1, len(parts) + 1):
-        if parts[0] in _LIBRARIES or not (
-            spec := _find_module(name := ".".join(parts[:length]), spec)
-        ):
+    if parts[0] in _LIBRARIES:
+        return
+    for name in accumulate(parts, "{}.{}".format):
+        if not (spec := _find_module(name, spec)):
             return
         place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
         if _is_a_library(name, place, own_package):
@@ -145,15 +145,13 @@ def _parse_module(source: bytes, package: str) -> tuple[str, set[str]]:
                 if ast.unparse(function).endswith(("import_module", "__import__", "resolve_name")):
                     imported.add(absolute(path))
             case ast.Module() | ast.ClassDef() | ast.FunctionDef():
-                node.body = [
-                    statement for statement in node.body if not _is_docstring_or_pass(statement)
-                ]
+                node.body = list(filter(_has_effect, node.body))
     return digest(ast.unparse(tree)), imported
 
 
-def _is_docstring_or_pass(statement: ast.stmt) -> bool:
-    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_text or isinstance(statement, ast.Pass)
+def _has_effect(statement: ast.stmt) -> bool:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return not (is_docstring or isinstance(statement, ast.Pass))
 
 
 class _Description:
@@ -191,10 +189,9 @@ class _Description:
             return value.__name__, value.__bases__, _class_members(value)
         if not inspect.isclass(value) and hasattr(value, "__wrapped__"):  # as by a decorator
             return type(value), value.__wrapped__
-        if names := next(
-            (parts for kind, parts in _HOLDERS.items() if isinstance(value, kind)), ()
-        ):
-            return [getattr(value, name) for name in names]
+        for kind, names in _HOLDERS.items():
+            if isinstance(value, kind):
+                return [getattr(value, name) for name in names]
         if callable(value) and hasattr(value, "__name__"):
             self.imported.add(path := f"{getattr(value, '__module__', '')}.{value.__name__}")
             return path
@@ -327,9 +324,7 @@ def fingerprints(*values: object) -> Fingerprints:
     """Fingerprint each class or function of the user's that `values` are, hold or name."""
     versions = dict(reversed(list(_import_paths(values))))
     hashes = {path: _hash_code(path) for path in sorted(versions)}
-    return {
-        path: f"{versions[path]}:{code_hash}" for path, code_hash in hashes.items() if code_hash
-    }
+    return {path: f"{versions[path]}:{hashed}" for path, hashed in hashes.items() if hashed}
 
 
 def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:

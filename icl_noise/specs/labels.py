@@ -24,7 +24,6 @@ from icl_noise.specs.subjects import (
 )
 from icl_noise.values import Component, Value
 
-NO_NOISE = "none"
 SHORT_NAMES = {
     "dim": "task.dim",
     "train_noise": "noise",
@@ -40,7 +39,7 @@ _CELL_RENAMED = {"sigma": "sigma_test", **{k: f"test_{k}" for k in ("task", "inp
 def name_component(column: str, component: Component | None) -> dict[str, str]:
     """Return a component's name, and its options that are not defaults as `COLUMN_options`."""
     if component is None:
-        return {column: NO_NOISE, f"{column}_options": ""}
+        return {column: "none", f"{column}_options": ""}
     options = {key: value for key, value in component.options().items() if key != "dim"}
     return {column: component.name, f"{column}_options": format_options(options)}
 
@@ -63,12 +62,10 @@ def name_spec(spec: Value, recipe: str = "", scale: str = "") -> dict[str, Any]:
                 **(dict.fromkeys(chosen, spec.origin) if type(spec) is ImportedSpec else chosen),
             }
         case LanguageModelSpec() | EstimatorSpec():
-            names = {
+            return {
                 "predictor": spec.short_name,
                 "predictor_options": "",
                 "model": spec.short_name,
-            }
-            return names | {
                 "run_id": spec.id,
                 **name_component("train_noise", None),
                 "sigma_train": 0.0,
@@ -161,9 +158,8 @@ def label_job(model: Any, asked: Settings, recipe: str = "") -> dict[str, Any]:
         labels |= label_subject(record, model.id)
     for key, value in asked.items():
         if isinstance(value, Component):
-            labels = {k: v for k, v in labels.items() if section(k) != key} | name_component(
-                key, value
-            )
+            labels = {name: label for name, label in labels.items() if section(name) != key}
+            labels |= name_component(key, value)
         labels |= flatten({key: value.as_json() if isinstance(value, Value) else value})
     if isinstance(model, ImportedSpec):
         labels |= {"imported": model.id.rsplit("-", 1)[-1], "seed": 0, "curriculum": "fixed"}

@@ -98,14 +98,12 @@ def distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) ->
     Sections in `ignore` are skipped.
     """
     chosen: list[str] = []
-    keys = _varying_keys(rows)
+    keys = [key for key in _varying_keys(rows) if section(key) not in ignore]
     if any(ESTIMATOR_CLASS in row for row in rows):
         # Beside an estimator every key of a network's training differs, and explains nothing.
         keys.sort(key=lambda key: (key != "model", section(key) not in TEST_SECTIONS))
     for key in keys:
-        if section(key) not in ignore and _count_distinct(rows, [*chosen, key]) > _count_distinct(
-            rows, chosen
-        ):
+        if _count_distinct(rows, [*chosen, key]) > _count_distinct(rows, chosen):
             chosen.append(key)
     return chosen
 
