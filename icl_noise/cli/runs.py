@@ -3,11 +3,11 @@
 import argparse
 import shutil
 import sys
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import Any
 
 import pandas as pd
@@ -34,6 +34,7 @@ _HEADINGS = {
     **{"sigma_train": "sigma_train", "seed": "seed", "train.steps": "steps", "scale": "scale"},
 }
 """The settings that are listed even if all models share them, and their headings."""
+_NAMES = ("task", "model", "inputs", "noise", "recipe", "curriculum", "defence", "at_step")
 _WIDTH = 120
 
 
@@ -42,7 +43,7 @@ def _lock_model(run: Folder) -> AbstractContextManager[None]:
     return os_lock(run.store.lock_file(run.id), wait=False)
 
 
-def state(run: Folder) -> str:
+def _find_state(run: Folder) -> str:
     if run.done.exists():
         return "done"
     try:
@@ -60,13 +61,13 @@ def _megabytes(folder: Path) -> float:
     return size / 1e6
 
 
-def _clean_error(run: Folder) -> float | None:
-    """Return the error at the last k of the longest, then largest, test without noise or shift."""
+def _format_clean_error(run: Folder) -> str:
+    """Format the error at the last k of the longest, then largest, test without noise or shift."""
     cells = [read_json(path) for path in run.cells.glob("[!.]*-clean-*.json")]
     spec = run.read_spec()["spec"]
     cells = [c for c in cells if all(c["spec"].get(k) == spec.get(k) for k in ("task", "inputs"))]
     best = max(cells, key=lambda c: (c["spec"]["points"], c["spec"]["prompts"]), default=None)
-    return best["by_k"]["error"][-1] if best else None
+    return f"{best['by_k']['error'][-1]:.4f}" if best else ""
 
 
 def _read_settings(run: Folder) -> dict[str, Any]:
@@ -76,27 +77,18 @@ def _read_settings(run: Folder) -> dict[str, Any]:
         keys = ("model", "model.ks", "defence", "defence_options")
         return {key: settings.get(key) or None for key in keys}
     if "task.dim" not in settings:  # a language model
-        relevant = {
-            key: settings[key] for key in settings if key.partition(".")[0] in ("model", "defence")
-        }
-        return relevant | {"model.revision": settings["model.revision"][:12]}
-    names = {
-        key: settings[key]
-        for key in ("task", "model", "inputs", "noise", "recipe", "curriculum", "defence")
-    }
-    names |= {"at_step": settings["step"]} if settings["step"] < settings["train.steps"] else {}
-    return names | {key: settings[key] for key in settings if key in _HEADINGS or "." in key}
+        settings["model.revision"] = settings["model.revision"][:12]
+        return {key: settings[key] for key in settings if key.split(".")[0] in ("model", "defence")}
+    if settings["step"] < settings["train.steps"]:
+        settings["at_step"] = settings["step"]
+    values = [key for key in settings if key in _HEADINGS or "." in key]
+    return {key: settings[key] for key in (*_NAMES, *values) if key in settings}
 
 
 def _format_value(value: Any) -> str:
     """Format a value, in quotes if it is empty or has spaces or line breaks."""
-    return word if (word := format_setting(value)).split() == [word] else repr(word)
-
-
-def _wrap(line: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(
-        line, _WIDTH, initial_indent=indent, subsequent_indent="    ", break_on_hyphens=False
-    )
+    word = format_setting(value)
+    return word if word.split() == [word] else repr(word)
 
 
 def _format_rows(table: pd.DataFrame) -> list[str]:
@@ -107,30 +99,27 @@ def _format_with_details(table: pd.DataFrame, details: list[str]) -> list[str]:
     """Format the table, and put under each row the `details` in which it is unlike most models."""
     usual = {key: Counter(table[key].fillna("null")).most_common(1)[0][0] for key in details}
     heading, *rows = _format_rows(table.drop(columns=details))
-    lines = [heading]
+    lines, wrapper = [heading], TextWrapper(_WIDTH, "    ", "    ", break_on_hyphens=False)
     for line, (_, row) in zip(rows, table.iterrows(), strict=True):
         values = row[details].fillna("null") if pd.notna(row["task"]) else row[details].dropna()
         unusual = (f"{key}={value}" for key, value in values.items() if value != usual[str(key)])
-        lines += [line, *_wrap(" ".join(unusual), "    ")]
+        lines += [line, *wrapper.wrap(" ".join(unusual))]
     others = " ".join(f"{key}={value}" for key, value in usual.items() if value != "null")
-    return lines + _wrap(others and f"Unless a model says otherwise: {others}")
+    wrapper.initial_indent = ""
+    return lines + wrapper.wrap(others and f"Unless a model says otherwise: {others}")
 
 
 def _list_models(store: Store, args: argparse.Namespace) -> str:
     """List the models with every setting that differs: in columns if they fit, or else below."""
-    if not (runs := [run for run in store.runs() if args.state in (None, state(run))]):
+    if not (runs := [run for run in store.runs() if args.state in (None, _find_state(run))]):
         return f"{store.root} has no such models"
     rows, settings, notes = [], [], []
     for run in runs:
-        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": state(run)}
+        row: dict[str, Any] = {"id": run.id.rsplit("-", 1)[-1], "state": _find_state(run)}
         try:
             settings.append(_read_settings(run))
-            row |= {
-                key: _format_value(value)
-                for key, value in settings[-1].items()
-                if value is not None
-            }
-            row["clean_error"] = "" if (error := _clean_error(run)) is None else f"{error:.4f}"
+            row |= {key: _format_value(v) for key, v in settings[-1].items() if v is not None}
+            row["clean_error"] = _format_clean_error(run)
             if row["state"] == "failed":
                 notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
         except UserError as damage:
@@ -172,9 +161,7 @@ def _remove_sweep(store: Store, name: str) -> str:
 
 
 def _remove(store: Store, args: argparse.Namespace) -> str:
-    if bool(args.ids) + bool(args.state) + bool(args.sweep) != 1:
-        raise UserError("name the models to remove, or else give --state or --sweep")
-    if args.sweep:
+    if args.sweep is not None:
         return _remove_sweep(store, args.sweep)
     with edit_store(store) as editable:
         return _remove_models(editable, args)
@@ -182,8 +169,8 @@ def _remove(store: Store, args: argparse.Namespace) -> str:
 
 def _remove_models(store: Store, args: argparse.Namespace) -> str:
     """Remove all the chosen models, or none if one is in use or has a child that stays."""
-    chosen = [*map(store.find, args.ids), *(r for r in store.runs() if state(r) == args.state)]
-    runs = {run.id: run for run in chosen}
+    in_state = [run for run in store.runs() if _find_state(run) == args.state]
+    runs = {run.id: run for run in (*map(store.find, args.ids), *in_state)}
     for run in store.runs():
         if run.id not in runs and (parent := _parent_id(run)) in runs:
             raise UserError(
@@ -213,30 +200,28 @@ def _show(store: Store, args: argparse.Namespace) -> str:
     run = store.find(args.id)
     spec = run.read_spec()["spec"]
     marks = {"provenance": run.done, "failure": run.failed}
+    sweeps = [s for s in load_sweeps(store) if any(run in job.subjects(store) for job in s.jobs)]
     facts = {
         "id": run.id,
-        "state": state(run),
+        "state": _find_state(run),
         "size": f"{_megabytes(run.path):.1f} MB",
         "cells": len(run.cell_ids()),
-        "sweeps": [
-            s.name for s in load_sweeps(store) if any(run in j.subjects(store) for j in s.jobs)
-        ],
+        "sweeps": [sweep.name for sweep in sweeps],
         "fine-tuned into": [child.id for child in store.runs() if _parent_id(child) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
-    defence, model_id = spec.get("defence"), spec.get("wraps", run.id)
-    if is_language_model(spec := without_defence(spec)):
-        overrides = remake.overrides_for_a_language_model(spec, read_json(run.done)["source"])
-    elif is_estimator(spec):
-        overrides = remake.overrides_for_an_estimator(spec)
+    model = without_defence(spec)
+    if is_language_model(model):
+        overrides = remake.overrides_for_a_language_model(model, read_json(run.done)["source"])
+    elif is_estimator(model):
+        overrides = remake.overrides_for_an_estimator(model)
+    elif stored_spec_class(model).origin:
+        overrides = [f"imported={spec.get('wraps', run.id)}"]
     else:
-        overrides = (
-            [f"imported={model_id}"]
-            if stored_spec_class(spec).origin
-            else remake.overrides_for(spec)
-        )
-    overrides += [f"defence={format_value(defence)}"] if defence else []
+        overrides = remake.overrides_for(model)
+    if "defence" in spec:
+        overrides.append(f"defence={format_value(spec['defence'])}")
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"
 
@@ -256,8 +241,7 @@ def _merge(store: Store, args: argparse.Namespace) -> str:
     other = Store.open(args.other)
     if store.root.resolve() == other.root.resolve():
         raise UserError(f"{other.root} is the store itself: name another one")
-    is_export = Store.exists(store.root) and Store.open(store.root).is_export
-    with edit_store(Store.create(store.root, is_export)) as editable:
+    with edit_store(Store.create(store.root, store.is_export)) as editable:
         added, *left_out = merge(editable, other)
     return "\n".join([f"{added} to {store.root}", *left_out])
 
@@ -277,9 +261,6 @@ def _export(store: Store, args: argparse.Namespace) -> str:
     return "\n".join([*notes, f"{path}: {_megabytes(path):.1f} MB, with {names}"])
 
 
-_Action = Callable[[Store, argparse.Namespace], str]
-
-
 def _parser() -> argparse.ArgumentParser:
     # --store is taken before the command or after it.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
@@ -291,7 +272,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(run=_list_models, state=None)
     commands = parser.add_subparsers(metavar="COMMAND")
 
-    def command(name: str, run: _Action, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, run: Callable[..., str], summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, parents=[shared], help=summary, description=summary)
         added.set_defaults(run=run)
         return added
@@ -301,11 +282,10 @@ def _parser() -> argparse.ArgumentParser:
     show = command("show", _show, "show a model, its provenance and the command that makes it")
     show.add_argument("id", metavar="ID", help="as listed, or its first characters")
     remove = command("remove", _remove, "delete models, their results and unused trunks")
-    remove.add_argument("ids", metavar="ID", nargs="*")
-    remove.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
-    remove.add_argument(
-        "--sweep", metavar="ID", help="a sweep's record and figures, not its models"
-    )
+    chosen = remove.add_mutually_exclusive_group(required=True)
+    chosen.add_argument("ids", metavar="ID", nargs="*", default=[])
+    chosen.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
+    chosen.add_argument("--sweep", metavar="ID", help="a sweep's record and figures, but no model")
     command("sweeps", _list_sweeps, "list the sweeps and their commands")
     merging = command("merge", _merge, "add the results of another store or export")
     merging.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
@@ -316,9 +296,7 @@ def _parser() -> argparse.ArgumentParser:
     exporting.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
     only = "only this sweep or experiment; may be repeated"
     exporting.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
-    exporting.add_argument(
-        "--weights", action="store_true", help="the models too, and their parents"
-    )
+    exporting.add_argument("--weights", action="store_true", help="add models, with their parents")
     exporting.add_argument("--pack", action="store_true", help="one compressed file for each sweep")
     rounding = "pack to under half the size, by rounding errors and intervals to six digits"
     exporting.add_argument("--round", action="store_true", help=rounding)

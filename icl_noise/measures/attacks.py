@@ -23,8 +23,8 @@ from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.predictors.defences import Defended
 from icl_noise.specs import EvalSpec
+from icl_noise.store.files import write_table
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_table
 
 # Shares of the budget. A defence may let a small change pass where it catches a large one.
 _LARGE, _SMALL = [1.0, -1.0, 0.5, -0.5], [0.25, -0.25, 0.125, -0.125]

@@ -32,10 +32,10 @@ from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, excee
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.store.batches import compute_batch_means
-from icl_noise.store.checksums import check_tensor_file, checksum_metadata
-from icl_noise.store.files import atomic
+from icl_noise.store.files import atomic, write_table
+from icl_noise.store.health import check_tensor_file, checksum_metadata
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_result, write_table
+from icl_noise.store.lineage import write_result
 from icl_noise.store.results import TOLERANCE, is_reserved_column
 from icl_noise.store.tails import LABEL_KURTOSIS, UNKNOWNS
 from icl_noise.values import digest

@@ -19,7 +19,7 @@ from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, PerCell, WithDiagnostics
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
-from icl_noise.store.records import read_attack
+from icl_noise.store.results import read_attack
 
 Answered = tuple[Sequence[Prompts], Answers]
 """A block of each cell's prompts, and a predictor's answers to them."""

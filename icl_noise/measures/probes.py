@@ -16,7 +16,7 @@ from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
 from icl_noise.store.batches import assign_batches, batch_sizes, leave_one_out
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_result
+from icl_noise.store.lineage import write_result
 
 # Changing either of these needs a new `ProbeSpec.version`.
 _LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)

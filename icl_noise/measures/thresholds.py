@@ -14,7 +14,7 @@ from icl_noise.measures.statistics import TAILS, resampled_means
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
 from icl_noise.specs import EvalSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_result
+from icl_noise.store.lineage import write_result
 
 SATISFACTORY = 0.5
 COMPARABLE = 1.1

@@ -5,21 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from icl_noise.store.files import atomic, read_json, reading
+from icl_noise.store.files import read_json, reading, write_table
 from icl_noise.store.layout import Folder
 
 # Exports hold this many means a cell, so changing it needs a migration.
 BATCHES = 32
-_CACHED_FOLDERS = 32
-_COMPRESSION = {
-    "use_dictionary": False,
-    "use_byte_stream_split": ["means.list.element"],
-    "compression": "zstd",
-}
+_CACHED_FOLDERS, _CACHED_CELLS = 32, 4_096
 
 Means = NDArray[np.float32]
 """`(batches, points)`, with NaN at a k where the predictor did not run."""
@@ -69,31 +63,32 @@ def write_batch_means(folder: Folder, cells: Mapping[str, Means]) -> None:
         "points": [cells[cell_id].shape[1] for cell_id in ids],
         "means": [cells[cell_id].ravel() for cell_id in ids],
     }
-    with atomic(folder.batch_means) as temporary:
-        pq.write_table(pa.table(table), temporary, **_COMPRESSION)
+    write_table(folder.batch_means, table, split=["means.list.element"])
+
+
+def _reduce_errors(folder: Folder, cell_id: str) -> Means:
+    """Compute a cell's batch means from its per-prompt errors."""
+    record = read_json(folder.summary(cell_id))
+    with reading(folder.errors(cell_id)):
+        table = pq.read_table(folder.errors(cell_id))
+    ks = [int(name.removeprefix("k")) for name in table.column_names]
+    at_ks = compute_batch_means(np.column_stack(table.columns), record.get("folds"))
+    means = np.full((len(at_ks), record["spec"]["points"]), np.nan, dtype=np.float32)
+    means[:, ks] = at_ks
+    return means
 
 
 class BatchReader:
     """Reads and caches a cell's batch means, which are the same in a store and in its export."""
 
     def __init__(self) -> None:
-        self._cached_cells = lru_cache(_CACHED_FOLDERS)(lambda folder: dict[str, Means]())
+        self._read_exported = lru_cache(_CACHED_FOLDERS)(read_batch_means)
+        self._reduce_errors = lru_cache(_CACHED_CELLS)(_reduce_errors)
 
     def __call__(self, folder: Folder, cell_id: str, measure: str = "error") -> Means:
         """Read the means. A task's own measure has them only where its prompts are in folds."""
         if measure != "error":
             record = read_json(folder.summary(cell_id))
             return np.array(record.get("batch_means", {}).get(measure, ()), dtype=np.float32)
-        cells = self._cached_cells(folder)
-        if cell_id not in cells and not folder.errors(cell_id).exists():
-            cells |= read_batch_means(folder) | cells
-        if cell_id not in cells:
-            record = read_json(folder.summary(cell_id))
-            with reading(folder.errors(cell_id)):
-                table = pq.read_table(folder.errors(cell_id))
-                ks = [int(name.removeprefix("k")) for name in table.column_names]
-                means = compute_batch_means(np.column_stack(table.columns), record.get("folds"))
-            points = record["spec"]["points"]
-            cells[cell_id] = np.full((len(means), points), np.nan, dtype=np.float32)
-            cells[cell_id][:, ks] = means
-        return cells[cell_id]
+        exported = {} if folder.errors(cell_id).exists() else self._read_exported(folder)
+        return exported[cell_id] if cell_id in exported else self._reduce_errors(folder, cell_id)

@@ -2,24 +2,36 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
 
 from icl_noise.errors import UserError
-from icl_noise.store.files import copy_file
-from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import read_lineage
+from icl_noise.store.batches import read_batch_means, write_batch_means
+from icl_noise.store.files import (
+    atomic,
+    copy_file,
+    read_json,
+    remove_partial_files,
+    write_json,
+    write_table,
+)
+from icl_noise.store.layout import PACKED_FORMAT, Folder, Store
+from icl_noise.store.lineage import read_lineage, read_weights_hash
 from icl_noise.store.merge import ConflictChecker, copy_subject
-from icl_noise.store.packs import write_pack
-from icl_noise.store.records import read_weights_hash
-from icl_noise.store.rounding import round_results
+from icl_noise.store.packs import SUBJECT_FOLDERS, compress_subjects, unpack
+from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 
 Selection = dict[Folder, set[Path]]
 """Some subjects, each with the records of some of its results."""
-_SUBJECT_FOLDERS = ("runs", "baselines")
+_STATISTIC_DIGITS = 6
+_SAMPLE_BITS = 12
+"""The significant bits of a rounded batch mean or loss, which is then off by at most 0.025%."""
 
 
 def _select_results(store: Store, sweeps: Sequence[SweepRecord], with_sources: bool) -> Selection:
@@ -38,15 +50,43 @@ def _select_results(store: Store, sweeps: Sequence[SweepRecord], with_sources: b
     return selection
 
 
-def _write_packs(target: Store, selections: Mapping[str, Selection], rounded: bool) -> None:
-    for name, selection in selections.items():
-        with TemporaryDirectory() as temporary:
-            loose = Store.create(Path(temporary), export=True)
-            for folder, records in selection.items():
-                copy_subject(folder, records, loose, weights=True)
-                if rounded:
-                    round_results(folder.in_store(loose))
-            write_pack(target.pack(name), loose.root)
+def _round_digits(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _round_digits(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_round_digits(item) for item in value]
+    return float(f"{value:.{_STATISTIC_DIGITS}g}") if isinstance(value, float) else value
+
+
+def _round_bits(values: Any) -> Any:
+    """Round in binary, which leaves zero bytes for the compressor."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(np.round(mantissas * 2**_SAMPLE_BITS), exponents - _SAMPLE_BITS)
+
+
+def _round_results(folder: Folder) -> None:
+    """Round a subject's numbers in place, since their last digits take most of a pack's room."""
+    for path in map(folder.summary, folder.cell_ids()):
+        record = read_json(path)
+        measured = record.keys() & {"by_k", "batch_means"}
+        write_json(path, record | {key: _round_digits(record[key]) for key in measured})
+    if batch_means := read_batch_means(folder):
+        write_batch_means(folder, {cell: _round_bits(means) for cell, means in batch_means.items()})
+    if folder.history.exists():
+        history = read_history(folder)
+        floats = history.select_dtypes(["float32", "float64"])
+        rounded = {name: _round_bits(history[name]) for name in floats.columns}
+        write_table(folder.history, dict(history) | rounded)
+
+
+def _make_pack(selection: Selection, rounded: bool) -> bytes:
+    with TemporaryDirectory() as temporary:
+        loose = Store.create(Path(temporary), export=True)
+        for folder, records in selection.items():
+            copy_subject(folder, records, loose, weights=True)
+            if rounded:
+                _round_results(folder.in_store(loose))
+        return compress_subjects(loose.root)
 
 
 def _split_by_sweep(store: Store) -> dict[str, Selection]:
@@ -61,46 +101,43 @@ def _split_by_sweep(store: Store) -> dict[str, Selection]:
     return {"other": other, **selections} if other else selections
 
 
+def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str]) -> None:
+    """Replace the results of `store` by those of `loose`, so that a kill midway loses nothing."""
+    selections = _split_by_sweep(loose)
+    remove_partial_files(store.root / "packs")
+    with ExitStack() as staged:  # no pack is replaced before all are written
+        for name, selection in selections.items():
+            if not only or name in (*only, "other") or not store.pack(name).exists():
+                temporary = staged.enter_context(atomic(store.pack(name)))
+                temporary.write_bytes(_make_pack(selection, rounded))
+        write_json(store.marker, {"format": PACKED_FORMAT, "export": True})
+    for path in loose.sweeps.glob("*.json"):
+        copy_file(path, store.sweeps / path.name)
+    for path in set(store.packs()) - set(map(store.pack, selections)):
+        path.unlink()
+    for name in SUBJECT_FOLDERS:
+        shutil.rmtree(store.root / name, ignore_errors=True)
+
+
 @contextmanager
 def edit_store(
     store: Store, pack: bool = False, rounded: bool = False, only: Sequence[str] = ()
 ) -> Iterator[Store]:
     """Yield the store to change. For a packed export that is a loose copy, which is packed after.
 
-    If `only` names sweeps, the packs of the others stay as they are. Old files are deleted last,
-    so that a killed command loses nothing.
+    If `only` names sweeps, the packs of the others stay as they are.
     """
     if not store.is_export:
         yield store
         return
     with store.lock("export"), TemporaryDirectory() as temporary:
-        old_packs = store.packs()
-        if not (pack or old_packs):
+        if not (pack or store.packs()):
             yield store
             return
         loose = Store.create(Path(temporary), export=True)
-        for path in (store.sweeps, *(store.contents / name for name in _SUBJECT_FOLDERS)):
-            if path.exists():
-                shutil.copytree(path, loose.root / path.name)
+        unpack(store.root, store.packs(), loose.root)
         yield loose
-        selections = _split_by_sweep(loose)
-        # The packs are put in place together, since the first one hides a loose export's files.
-        staged = Store(store.root / ".staged")
-        shutil.rmtree(staged.root, ignore_errors=True)
-        kept = {name for name in selections if store.pack(name) in old_packs}
-        kept = kept - {*only, "other"} if only else set()
-        _write_packs(staged, {n: s for n, s in selections.items() if n not in kept}, rounded)
-        store.mark_as_packed()
-        if not (store.root / "packs").exists() and staged.packs():
-            (staged.root / "packs").rename(store.root / "packs")
-        for path in staged.packs():
-            path.replace(store.root / "packs" / path.name)
-        for path in loose.sweeps.glob("*.json"):
-            copy_file(path, store.sweeps / path.name)
-        for path in set(old_packs) - set(map(store.pack, selections)):
-            path.unlink()
-        for name in (*_SUBJECT_FOLDERS, staged.root.name):
-            shutil.rmtree(store.root / name, ignore_errors=True)
+        _write_packs(loose, store, rounded, only)
 
 
 def export(

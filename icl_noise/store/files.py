@@ -5,11 +5,13 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from icl_noise.errors import UserError
@@ -63,9 +65,21 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, allow_nan=False) + "\n")
 
 
+def write_table(path: Path, table: Mapping[str, Any], split: bool | list[str] = True) -> None:
+    """Write Parquet. Numbers compress best if their columns are `split` into streams of bytes."""
+    options = {"use_dictionary": False, "use_byte_stream_split": split, "compression": "zstd"}
+    with atomic(path) as temporary:
+        pq.write_table(pa.table(table), temporary, **options)
+
+
 def copy_file(original: Path, copy: Path) -> None:
     with atomic(copy) as temporary:
         shutil.copyfile(original, temporary)
+
+
+def move(path: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    path.rename(target)
 
 
 def read_json(path: Path) -> Any:
@@ -74,11 +88,19 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def os_lock(path: Path, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that dies with its process. Unless told to wait, raises `filelock.Timeout`."""
+def os_lock(path: Path, wait: bool = True, what: str | None = None) -> Iterator[None]:
+    """Hold a lock that dies with its process, and log `what` it guards while waiting for it.
+
+    Without `wait`, a lock that is taken raises `filelock.Timeout`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path, blocking=wait, fallback_to_soft=False)
+    lock = FileLock(path, fallback_to_soft=False)
     try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if not wait:
+            raise
+        log.info("waiting for another job, which is working on %s", what or path.stem)
         lock.acquire()
     except OSError as error:
         if error.errno not in (errno.ENOSYS, errno.ENOLCK):
@@ -91,15 +113,3 @@ def os_lock(path: Path, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
-    """Hold a lock, and log `what` it guards if it must be waited for."""
-    with ExitStack() as held:
-        try:
-            held.enter_context(os_lock(path, wait=False))
-        except Timeout:
-            log.info("waiting for another job, which is working on %s", what)
-            held.enter_context(os_lock(path))
-        yield

@@ -1,23 +1,77 @@
 """Finding damaged files, and clearing the way for them to be computed again.
 
-The caller holds the folder's lock. Every file that is given up on is named in a warning.
+Most damage to tensors keeps a file's length, so these are checked against a hash. A checkpoint has
+its hash in its own header. The hash of finished weights is in the model's records instead, because
+the file's bytes identify that copy of the model. Whoever repairs a folder holds its lock.
 """
 
+import hashlib
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
+from safetensors import SafetensorError, deserialize, safe_open
 
 from icl_noise.errors import UserError
+from icl_noise.models.pretrained import shipped
 from icl_noise.store.batches import read_batch_means
-from icl_noise.store.checksums import check_tensor_file
-from icl_noise.store.files import copy_file, read_json, reading, remove_partial_files, write_json
+from icl_noise.store.files import copy_file, move, read_json, remove_partial_files, write_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import tested_other_weights
+from icl_noise.store.lineage import read_weights_hash, tested_other_weights
 
 log = logging.getLogger(__name__)
+
+
+def _read_raw_tensors(content: bytes) -> dict[str, dict[str, Any]]:
+    """Return each tensor's dtype, shape and bytes, without importing torch."""
+    return dict(deserialize(content))  # type: ignore[no-untyped-call]
+
+
+def checksum_metadata(content: bytes) -> dict[str, str]:
+    """Return the header entry that vouches for the tensors in a safetensors file's `content`."""
+    sha256 = hashlib.sha256()
+    for name, tensor in sorted(_read_raw_tensors(content).items()):
+        sha256.update(f"{name} {tensor['dtype']} {tensor['shape']}".encode())
+        sha256.update(tensor["data"])
+    return {"sha256": sha256.hexdigest()}
+
+
+def hash_imported(content: bytes) -> str:
+    """Hash an imported model's tensors for its id: by name, but with the word embedding last."""
+    tensors = _read_raw_tensors(content)
+    names = sorted(tensors, key=lambda name: (name == "backbone.wte.weight", name))
+    return hashlib.sha256(b"".join(tensors[name]["data"] for name in names)).hexdigest()
+
+
+def _matches_its_hash(path: Path, shipped_hash: str | None) -> bool:
+    """A file without a recorded hash passes, such as a checkpoint from before 0.3.0."""
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    content, run = path.read_bytes(), Folder(path.parent)
+    if path != run.weights and not shipped_hash:
+        return not metadata or metadata == checksum_metadata(content)
+    # A record that is itself missing or damaged is dealt with where it is needed.
+    with suppress(UserError):
+        if expected := shipped_hash or read_weights_hash(run):
+            return hashlib.sha256(content).hexdigest() == expected
+        if expected := read_json(run.spec)["spec"].get("tensors_sha256"):
+            return bool(hash_imported(content) == expected)
+    return True
+
+
+def check_tensor_file(path: Path) -> None:
+    """Raise a `UserError` that names the file and the remedy, if the file is damaged."""
+    hashes = {model.weights: model.provenance["weights_sha256"] for model in shipped().values()}
+    remedy = "Install icl-noise again" if path in hashes else "Repeat the command that made it"
+    try:
+        if not _matches_its_hash(path, hashes.get(path)):
+            raise ValueError("its contents do not match their SHA-256 hash")
+    except (SafetensorError, ValueError) as error:
+        raise UserError(f"{path} is damaged ({error}). {remedy}") from error
 
 
 def _is_intact(path: Path, next_step: str) -> bool:
@@ -27,22 +81,13 @@ def _is_intact(path: Path, next_step: str) -> bool:
         return False
     # Raises if permissions forbid reading, which must not be mistaken for damage.
     path.open("rb").close()
+    checks = {".json": read_json, ".parquet": pq.read_metadata, ".safetensors": check_tensor_file}
     try:
-        with reading(path):
-            if path.suffix == ".json":
-                read_json(path)
-            elif path.suffix == ".parquet":
-                pq.read_metadata(path)
-            else:
-                check_tensor_file(path)
-    except UserError as error:
-        log.warning("  %s is damaged (%s); %s", path, _root_cause(error), next_step)
+        checks[path.suffix](path)
+    except (UserError, OSError, ValueError) as error:
+        log.warning("  %s is damaged (%s); %s", path, error.__cause__ or error, next_step)
         return False
     return True
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
 def _drop_if_damaged(mark: Path, *others: Path, next_step: str = "computing it again") -> None:
@@ -63,8 +108,7 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
             run.checkpoint.unlink(missing_ok=True)  # left by a kill just after the done mark
         return
     # Its results go too: on other hardware the new weights would not be the ones they tested.
-    archive.parent.mkdir(exist_ok=True)
-    run.path.rename(archive)
+    move(run.path, archive)
     if (checkpoint := Folder(archive).checkpoint).exists():
         copy_file(checkpoint, run.checkpoint)
         repair_model(store, run, needs_weights)
@@ -87,10 +131,7 @@ def repair_results(folder: Folder, results: Iterable[Sequence[Path]]) -> None:
         # A cell that was merged in from an export has its batch means, and no per-prompt errors.
         merged = parts and not parts[0].exists() and mark.stem in read_batch_means(folder)
         _drop_if_damaged(mark, *([] if merged else parts))
-        if (
-            mark.suffix == ".json"
-            and mark.exists()
-            and tested_other_weights(folder, read_json(mark))
-        ):
+        is_record = mark.suffix == ".json" and mark.exists()
+        if is_record and tested_other_weights(folder, read_json(mark)):
             log.warning("  %s tested another copy of this model; computing it again", mark)
             mark.unlink()

@@ -1,7 +1,7 @@
 """Where everything lives in a store. docs/architecture.md describes the files."""
 
-import shutil
-from contextlib import AbstractContextManager
+import json
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.store import migrations
-from icl_noise.store.files import locked, read_json, write_json
-from icl_noise.store.packs import BATCH_MEANS, PACK_SUFFIX, extract_packs
+from icl_noise.store.files import os_lock, read_json, write_json
+from icl_noise.store.packs import BATCH_MEANS, unpack
 
 FORMAT = 3
 PACKED_FORMAT = 4
@@ -102,14 +102,10 @@ class Folder:
 
 
 @cache
-def _extract_once(
-    sweeps: Path, packs: tuple[Path, ...], *stamps: object
-) -> TemporaryDirectory[str]:
-    """Extract packs into a folder that lasts as long as this process."""
+def _unpack_once(root: Path, *stamps: object) -> TemporaryDirectory[str]:
+    """Unpack an export into a folder that lasts as long as this process."""
     folder = TemporaryDirectory(prefix="icl-noise-")
-    extract_packs(packs, Path(folder.name))
-    if sweeps.exists():  # `migrations.migrate_cell` reads them
-        shutil.copytree(sweeps, Path(folder.name) / sweeps.name, dirs_exist_ok=True)
+    unpack(root, Store(root).packs(), Path(folder.name))
     return folder
 
 
@@ -122,76 +118,64 @@ class Store:
     superseded = _ChildPath("superseded")
     trunks = _ChildPath("trunks")
     """Checkpoints that trainings share. Deleting them costs time and changes no result."""
-    _marker = _ChildPath("store.json")
+    marker = _ChildPath("store.json")
 
     @classmethod
     def open(cls, root: str | Path) -> "Store":
         store = cls(Path(root).expanduser())
-        if not store._marker.is_file():
-            raise UserError(f"{store.root} holds no results: it has no {store._marker.name}")
+        if not store.marker.is_file():
+            raise UserError(f"{store.root} holds no results: it has no {store.marker.name}")
         version = store._read_marker()["format"]
         if version > PACKED_FORMAT:
-            raise UserError(
-                f"{store.root} has format {version} and this release reads up to "
-                f"{PACKED_FORMAT}: upgrade"
-            )
+            raise UserError(f"{store.root} has format {version}, which needs a later release")
         return store
 
     @classmethod
     def create(cls, root: Path, export: bool = False) -> "Store":
         """Open the store for writing, making it first if there is none."""
-        marker = cls(root)._marker
+        marker = cls(root).marker
+        current = {"format": FORMAT, "export": True} if export else {"format": FORMAT}
         if not marker.exists():
-            write_json(marker, {"format": FORMAT, **({"export": True} if export else {})})
+            write_json(marker, current)
         store = cls.open(root)
         if store.is_export != export:
             kind = "a full store, not an export" if export else "an export, to which no job can add"
             raise UserError(f"{root} is {kind}: choose another folder")
         with store.lock("store"):  # also shows, before any work, that locks work here
-            if (stored := store._read_marker())["format"] < FORMAT:
-                write_json(marker, stored | {"format": FORMAT})
+            if store._read_marker()["format"] < FORMAT:
+                write_json(marker, current)
         return store
 
     @classmethod
     def exists(cls, root: Path) -> bool:
-        return cls(root)._marker.exists()
+        return cls(root).marker.exists()
 
     def _read_marker(self) -> dict[str, Any]:
-        try:
-            marker = read_json(self._marker)
-        except UserError as error:
-            if not isinstance(error.__cause__, ValueError):
-                raise
-            marker = None
-        if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
-            raise UserError(
-                f"{self._marker} is damaged. It holds no results, so replace its text with "
-                f'{{"format": {FORMAT}}}, or in an export {{"format": {FORMAT}, "export": true}}'
-            )
-        return marker
+        with suppress(ValueError):
+            match json.loads(self.marker.read_bytes()):
+                case {"format": int()} as marker:
+                    return dict(marker)
+        raise UserError(
+            f"{self.marker} is damaged. It holds no results, so replace its text with "
+            f'{{"format": {FORMAT}}}, or in an export {{"format": {FORMAT}, "export": true}}'
+        )
 
     @property
     def is_export(self) -> bool:
-        return bool(self._read_marker().get("export"))
+        return self.marker.exists() and bool(self._read_marker().get("export"))
 
     def pack(self, name: str) -> Path:
-        return self.root / "packs" / f"{name}{PACK_SUFFIX}"
+        return self.root / "packs" / f"{name}.zip.xz"
 
     def packs(self) -> list[Path]:
         """List the archives of a packed export. Release 0.2.0 wrote one, results.zip."""
-        return [*self.root.glob("results.zip"), *sorted(self.root.glob(f"packs/*{PACK_SUFFIX}"))]
-
-    def mark_as_packed(self) -> None:
-        """Raise the format, so that a release which cannot read packs says so."""
-        write_json(self._marker, {"format": PACKED_FORMAT, "export": True})
+        return [*self.root.glob("results.zip"), *sorted(self.root.glob("packs/*.zip.xz"))]
 
     @cached_property
     def contents(self) -> Path:
         """The folder with runs/ and baselines/: the root, or a temporary copy of the packs."""
-        if not (packs := tuple(path.absolute() for path in self.packs())):
-            return self.root
-        stamps = ((path.stat().st_ino, path.stat().st_mtime_ns) for path in packs)
-        return Path(_extract_once(self.sweeps, packs, *stamps).name)
+        stamps = [(path.stat().st_ino, path.stat().st_mtime_ns) for path in self.packs()]
+        return Path(_unpack_once(self.root.absolute(), *stamps).name) if stamps else self.root
 
     def run(self, run_id: str) -> Folder:
         return Folder(self.contents / "runs" / run_id)
@@ -230,4 +214,4 @@ class Store:
 
     def lock(self, name: str, what: str | None = None) -> AbstractContextManager[None]:
         """Hold the lock of this name. A job that has to wait logs `what` it guards."""
-        return locked(self.lock_file(name), what or name)
+        return os_lock(self.lock_file(name), what=what)

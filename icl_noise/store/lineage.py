@@ -1,4 +1,4 @@
-"""Tracking the code and weights behind each result, and archiving results once those change.
+"""Recording the code and weights behind each result, and archiving results once those change.
 
 An id fixes neither a user's code nor the weights of another model: a parent, or the target of a
 worst case. A record is the file that says which these were: a folder's spec, or a result's JSON.
@@ -10,18 +10,66 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from icl_noise.errors import UserError
-from icl_noise.specs.fingerprints import Fingerprints, edited, edited_since
+from icl_noise.package import __version__
+from icl_noise.specs.fingerprints import Fingerprints, edited, edited_since, fingerprints
 from icl_noise.specs.measurements import stored_victim
 from icl_noise.store import migrations
 from icl_noise.store.batches import read_batch_means, write_batch_means
-from icl_noise.store.files import copy_file, read_json
+from icl_noise.store.files import copy_file, move, read_json, write_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import VICTIM_HASH, weights_or_code_hash
+from icl_noise.values import Value, digest
 
 log = logging.getLogger(__name__)
+
+
+def read_weights_hash(folder: Folder) -> str | None:
+    """Read the hash of a model's weights. Two machines train different weights under one id."""
+    return read_json(folder.done).get("weights_sha256") if folder.done.exists() else None
+
+
+def weights_or_code_hash(folder: Folder) -> str | None:
+    """Return what tells two subjects of one id apart: a model's weights, or a baseline's code."""
+    with suppress(UserError):
+        if folder == folder.store.run(folder.id):
+            return read_weights_hash(folder)
+        if code := read_json(folder.spec).get("code"):
+            return digest(code)
+    return None
+
+
+def tested_other_weights(folder: Folder, record: Mapping[str, Any]) -> bool:
+    """Whether a result tested another copy, as after merging two stores that both trained it."""
+    tested = record.get("weights_sha256")
+    return tested is not None and read_weights_hash(folder) not in (None, tested)
+
+
+def _write_record(path: Path, record: Mapping[str, Any], **made_by: object) -> None:
+    known = {key: value for key, value in made_by.items() if value}
+    write_json(path, {**record, migrations.VERSION: __version__, **known})
+
+
+def write_spec(folder: Folder, spec: Value, names: Mapping[str, Any]) -> None:
+    """Write a folder's spec, unless it has one."""
+    if not folder.spec.exists():
+        record = {"spec": spec.as_json(), "columns": names}
+        _write_record(folder.spec, record, code=fingerprints(spec))
+
+
+def write_result(
+    path: Path, folder: Folder, predictor: object, spec: Value, record: Mapping[str, Any]
+) -> None:
+    """Store a measurement with its spec, and with the weights and users' code that made it."""
+    victim = stored_victim(spec.as_json())
+    _write_record(
+        path,
+        {"spec": spec.as_json(), **record},
+        weights_sha256=read_weights_hash(folder),
+        code=fingerprints(predictor, spec),
+        against_sha256=victim and weights_or_code_hash(folder.store.subject(victim)),
+    )
 
 
 class Lineage(NamedTuple):
@@ -38,7 +86,7 @@ def _parse_record(record: Path, *stamp: int) -> Lineage:
     spec = stored["spec"]
     parent = None if "weights_sha256" in spec else spec.get("init_from")  # its id fixes its weights
     source = spec.get("wraps") or parent or stored_victim(spec)
-    return Lineage(migrations.read_fingerprints(stored), source, stored.get(VICTIM_HASH))
+    return Lineage(migrations.read_fingerprints(stored), source, stored.get("against_sha256"))
 
 
 def read_lineage(folder: Folder, record: Path) -> Lineage:
@@ -85,6 +133,10 @@ def refuse_if_edited(run: Folder) -> None:
         )
 
 
+def _timestamp() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+
+
 def archive_stale_results(folder: Folder, reasons: Mapping[Path, str], name: str = "") -> None:
     """Move these records' results into the store `superseded/NAME`, by default a new one.
 
@@ -94,32 +146,19 @@ def archive_stale_results(folder: Folder, reasons: Mapping[Path, str], name: str
         return
     root = folder.store.superseded / (name or _timestamp())
     archived = folder.in_store(Store.create(root))
-    is_whole_folder = folder.spec in reasons
-    what = folder.id if is_whole_folder else f"{len(reasons)} of the results of {folder.id}"
-    reason = reasons.get(folder.spec) or next(iter(reasons.values()))
-    log.warning("  moving %s to %s: %s", what, root, reason)
-    if is_whole_folder:
-        archived.path.parent.mkdir(exist_ok=True)
-        folder.path.rename(archived.path)
+    if folder.spec in reasons:
+        log.warning("  moving %s to %s: %s", folder.id, root, reasons[folder.spec])
+        move(folder.path, archived.path)
         return
-    for path in filter(Path.exists, (folder.spec, folder.history, folder.done)):
+    what = f"{len(reasons)} of the results of {folder.id}"
+    log.warning("  moving %s to %s: %s", what, root, next(iter(reasons.values())))
+    for path in filter(Path.exists, (folder.spec, folder.history, folder.done, folder.batch_means)):
         copy_file(path, archived.path / path.name)
-    means = read_batch_means(folder)
-    stale_means = {
-        record.stem: means.pop(record.stem) for record in reasons if record.stem in means
-    }
-    if stale_means:
-        write_batch_means(archived, stale_means)
-    for path in (path for record in reasons for path in list_result_files(record)):
-        target = archived.path / path.relative_to(folder.path)
-        target.parent.mkdir(exist_ok=True)
-        path.rename(target)
-    if stale_means:
-        write_batch_means(folder, means)
-
-
-def _timestamp() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    for record in reasons:
+        for path in list_result_files(record):
+            move(path, archived.path / path.relative_to(folder.path))
+    if means := read_batch_means(folder):
+        write_batch_means(folder, {cell: means[cell] for cell in means.keys() & folder.cell_ids()})
 
 
 def supersede(store: Store, code: Fingerprints, replaced: Collection[str] = ()) -> None:

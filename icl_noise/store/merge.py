@@ -1,39 +1,35 @@
 """Copying results from one store into another, without overwriting or mixing any."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import pyarrow.parquet as pq
 
 from icl_noise.errors import UserError
 from icl_noise.specs.fingerprints import edited
 from icl_noise.store.batches import BatchReader, read_batch_means, write_batch_means
-from icl_noise.store.files import copy_file, reading
+from icl_noise.store.files import copy_file
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import archive_stale_results, list_result_files, read_lineage
-from icl_noise.store.records import read_weights_hash, weights_or_code_hash
-from icl_noise.store.rounding import write_compact_history
+from icl_noise.store.lineage import (
+    archive_stale_results,
+    list_result_files,
+    read_lineage,
+    read_weights_hash,
+    weights_or_code_hash,
+)
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.values import digest
 
 
-def _stored_spec(folder: Folder) -> dict[str, Any]:
+def _find_final_id(folder: Folder) -> str | None:
+    """Return the id of the finished model, if this is the folder of one of its snapshots."""
     with suppress(UserError):
-        return dict(folder.read_spec()["spec"])
-    return {"id": folder.id}
-
-
-def _training_hash(run: Folder) -> str:
-    """Hash a spec without its step, so that a model and its snapshots have one hash."""
-    return digest(_stored_spec(run) | {"step": None})
-
-
-def _is_snapshot(folder: Folder) -> bool:
-    return "step" in _stored_spec(folder)
+        spec = folder.read_spec()["spec"]
+        if spec.pop("step", None) is not None:
+            return re.sub(r"step\d+-\w+$", digest(spec), folder.id)
+    return None
 
 
 def _is_unfinished(run: Folder) -> bool:
@@ -50,10 +46,8 @@ class ConflictChecker:
         self._store, self._other = store, other
         self._code: dict[str, set[str]] = defaultdict(set)
         self._copies: dict[str, set[str]] = defaultdict(set)
-        self._snapshots: dict[str, list[Folder]] = defaultdict(list)
-        self._final_models = {
-            _training_hash(run): run for run in other.runs() if not _is_snapshot(run)
-        }
+        self._with_other_snapshots: set[str] = set()
+        """The models of which this store has a snapshot, and the other store not the same."""
         for folder in store.subjects():
             for record in (folder.spec, *folder.records()):
                 lineage = read_lineage(folder, record)
@@ -61,8 +55,10 @@ class ConflictChecker:
                     self._code[path].add(fingerprint)
                 if lineage.source and lineage.copy:
                     self._copies[lineage.source].add(lineage.copy)
-            if _is_snapshot(folder) and folder.done.exists():
-                self._snapshots[_training_hash(folder)].append(folder)
+        for run in store.runs():
+            final_id = run.done.exists() and _find_final_id(run)
+            if final_id and read_weights_hash(run) != read_weights_hash(run.in_store(other)):
+                self._with_other_snapshots.add(final_id)
         # What depends on a folder shares its fate, so that is settled before anything is copied.
         self._initial_conflict = cache(self.check_folder)
         for folder in other.subjects():
@@ -83,39 +79,32 @@ class ConflictChecker:
             return read_weights_hash(ours) != read_weights_hash(theirs) or not theirs.done.exists()
         if _is_unfinished(ours) and not (theirs.done.exists() and theirs.weights.exists()):
             return True
-        if self._is_another_copy(theirs.id, weights_or_code_hash(theirs)):
-            return True
-        snapshots = [] if _is_snapshot(theirs) else self._snapshots[_training_hash(theirs)]
-        return any(
-            read_weights_hash(run) != read_weights_hash(run.in_store(self._other))
-            for run in snapshots
-        )
+        is_other = self._is_another_copy(theirs.id, weights_or_code_hash(theirs))
+        return is_other or theirs.id in self._with_other_snapshots
+
+    def _check_source(self, subject_id: str | None) -> str | None:
+        """Return the conflict of a subject that others came from, if the other store has it."""
+        source = self._other.subject(subject_id) if subject_id else None
+        return self._initial_conflict(source) if source and source.spec.exists() else None
 
     def check_result(self, theirs: Folder, record: Path) -> str | None:
-        lineage = read_lineage(theirs, record)
-        for path, fingerprint in lineage.code.items():
+        code, source, copy = read_lineage(theirs, record)
+        for path, fingerprint in code.items():
             known = self._code[path]
-            if fingerprint not in known and any(
-                edited(lineage.code, {path: other}) for other in known
-            ):
+            if fingerprint not in known and any(edited(code, {path: ours}) for ours in known):
                 return f"other code of {path}"
-        if lineage.source is None or (
-            lineage.copy and lineage.copy == self._stored_copy(lineage.source)
-        ):
+        if source is None or (copy and copy == self._stored_copy(source)):
             return None
-        source = self._other.subject(lineage.source)
-        if source.spec.exists() and (reason := self._initial_conflict(source)):
+        if reason := self._check_source(source):
             return reason
-        is_other = self._is_another_copy(lineage.source, lineage.copy)
-        return f"another training of {lineage.source}" if is_other else None
+        return f"another training of {source}" if self._is_another_copy(source, copy) else None
 
     def check_folder(self, theirs: Folder) -> str | None:
         if reason := self.check_result(theirs, theirs.spec):
             return reason
         if self._is_another_training(theirs):
             return f"another training of {theirs.id}"
-        final_model = _is_snapshot(theirs) and self._final_models.get(_training_hash(theirs))
-        return self._initial_conflict(final_model) if final_model else None
+        return self._check_source(_find_final_id(theirs))
 
 
 def copy_subject(
@@ -128,30 +117,22 @@ def copy_subject(
     ours, is_export = theirs.in_store(store), store.is_export
     cell_ids = [record.stem for record in records if record.parent == theirs.cells]
     new = [cell_id for cell_id in cell_ids if replace or not ours.summary(cell_id).exists()]
-    per_prompt = [] if is_export else [key for key in cell_ids if theirs.errors(key).exists()]
-    read = BatchReader()
-    if means := {cell_id: read(theirs, cell_id) for cell_id in new if cell_id not in per_prompt}:
+    as_means = [cell_id for cell_id in new if is_export or not theirs.errors(cell_id).exists()]
+    if as_means:
+        read = BatchReader()
+        means = {cell_id: read(theirs, cell_id) for cell_id in as_means}
         write_batch_means(ours, read_batch_means(ours) | means)
     large = [theirs.weights] if weights else []
-    if not (is_export or theirs.done.exists()):
-        large.append(theirs.checkpoint)
-    # An attack holds the changes to a prompt's labels, which may be those of a user's own rows.
-    skipped_folders = ("cells", "attacks") if is_export else ("cells",)
-    others = (
-        path
-        for r in records
-        if r.parent.name not in skipped_folders
-        for path in list_result_files(r)[::-1]
-    )
-    results = [*map(theirs.errors, per_prompt), *map(theirs.summary, new), *others]
+    if is_export:
+        # An attack holds the changes to a prompt's labels, which may be those of a user's own rows.
+        results = [record for record in records if record.parent.name != "attacks"]
+    else:
+        results = [path for record in records for path in reversed(list_result_files(record))]
+        large += [] if theirs.done.exists() else [theirs.checkpoint]
     for original in (theirs.spec, *large, theirs.history, theirs.done, *results):
         copy = ours.path / original.relative_to(theirs.path)
         if original.exists() and (replace or not copy.exists()):
-            if is_export and original == theirs.history:
-                with reading(original):
-                    write_compact_history(copy, pq.read_table(original))
-            else:
-                copy_file(original, copy)
+            copy_file(original, copy)
     return len(new)
 
 
@@ -170,15 +151,13 @@ def merge(store: Store, other: Store) -> list[str]:
                 )
                 continue
             if _is_unfinished(ours):
-                archive_stale_results(
-                    ours, {ours.spec: "the other store has finished this training"}
-                )
-            reasons = {
-                record: conflicts.check_result(theirs, record) for record in theirs.records()
-            }
-            for reason in filter(None, dict.fromkeys(reasons.values())):
-                left_out.append(f"left out the results of {ours.id} that came from {reason}")
-            compatible = [record for record, reason in reasons.items() if not reason]
+                archive_stale_results(ours, {ours.spec: "the other store has finished it"})
+            compatible = []
+            for record in theirs.records():
+                if reason := conflicts.check_result(theirs, record):
+                    left_out.append(f"left out the results of {ours.id} that came from {reason}")
+                else:
+                    compatible.append(record)
             cells += copy_subject(theirs, compatible, store, weights=not store.is_export)
     launched = {sweep.id: sweep.launched or "" for sweep in load_sweeps(store)}
     sweeps = [
@@ -188,4 +167,4 @@ def merge(store: Store, other: Store) -> list[str]:
     ]
     for sweep in sweeps:
         sweep.save(store)
-    return [f"added {cells} cells and {len(sweeps)} sweeps", *left_out]
+    return [f"added {cells} cells and {len(sweeps)} sweeps", *dict.fromkeys(left_out)]

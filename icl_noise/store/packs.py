@@ -1,6 +1,7 @@
 """Reading and writing packs: compressed archives that each hold the results of one sweep."""
 
 import lzma
+import shutil
 import zlib
 from collections.abc import Iterable
 from io import BytesIO
@@ -10,13 +11,13 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icl_noise.store.files import atomic, reading
+from icl_noise.store.files import reading
 
-PACK_SUFFIX = ".zip.xz"
 BATCH_MEANS = "batch_means.parquet"
+SUBJECT_FOLDERS = ("runs", "baselines")
 
 
-def write_pack(path: Path, root: Path) -> None:
+def compress_subjects(root: Path) -> bytes:
     """Archive the subjects of the store at `root`, without dates, so that a repeat is identical.
 
     The files are compressed together, because most of them are small and alike.
@@ -26,27 +27,26 @@ def write_pack(path: Path, root: Path) -> None:
         for file in sorted(root.glob("*/*/**/*.*")):
             if file.is_file():
                 archive.writestr(ZipInfo(file.relative_to(root).as_posix()), file.read_bytes())
-    with atomic(path) as temporary:
-        temporary.write_bytes(lzma.compress(content.getvalue()))
+    return lzma.compress(content.getvalue())
 
 
-def extract_packs(paths: Iterable[Path], root: Path) -> None:
-    """Extract packs into one folder, joining the batch means of a subject that several hold."""
-    for path in paths:
+def unpack(root: Path, packs: Iterable[Path], target: Path) -> None:
+    """Copy an export's sweeps and any loose results to `target`, and extract its packs there."""
+    for name in ("sweeps", *SUBJECT_FOLDERS):
+        if (root / name).exists():
+            shutil.copytree(root / name, target / name)
+    for path in packs:
         with reading(path, BadZipFile, zlib.error, lzma.LZMAError, EOFError):
             content = path.read_bytes()
-            if path.name.endswith(PACK_SUFFIX):  # the one pack of release 0.2.0 is a plain zip
+            if path.suffix == ".xz":  # the one pack of release 0.2.0 is a plain zip
                 content = lzma.decompress(content)
-            _extract_zip(ZipFile(BytesIO(content)), root)
+            _extract_zip(ZipFile(BytesIO(content)), target)
 
 
 def _extract_zip(archive: ZipFile, root: Path) -> None:
-    in_archive = set(archive.namelist())
-    earlier = {
-        file: pq.ParquetFile(file).read()
-        for file in root.glob(f"*/*/{BATCH_MEANS}")
-        if file.relative_to(root).as_posix() in in_archive
-    }
+    """Extract an archive, joining the batch means of a subject that an earlier one held too."""
+    means = [root / name for name in archive.namelist() if name.endswith(BATCH_MEANS)]
+    earlier = {file: pq.ParquetFile(file).read() for file in means if file.exists()}
     archive.extractall(root)
     for file, table in earlier.items():
         joined = pa.concat_tables([table, pq.ParquetFile(file).read()])

@@ -4,8 +4,7 @@ import json
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.data.streams import Array
-from icl_noise.specs import labels, settings
-from icl_noise.specs.fingerprints import edited
+from icl_noise.errors import UserError
+from icl_noise.specs import EvalSpec, labels, settings
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.store import tails
 from icl_noise.store.batches import BatchReader, batch_sizes
 from icl_noise.store.files import read_json, reading
 from icl_noise.store.layout import Folder, Store
+from icl_noise.store.lineage import tested_other_weights
 from icl_noise.store.migrations import VERSION
-from icl_noise.store.records import tested_other_weights
 from icl_noise.store.sweeps import find_sweep
 
 _EXCESS_COLUMNS = ("floor", "floor_error", "excess", "excess_low", "excess_high", "median_excess")
@@ -38,27 +37,26 @@ def _half_width(differences: Array, prompts: int) -> Array:
     return np.asarray(stdtrit(len(sizes) - 1, 0.95) * np.sqrt(spread / prompts))
 
 
-def _add_excess(table: pd.DataFrame) -> pd.DataFrame:
-    """Add the optimal error and the excess over it to rows of a `folder`, cell and k.
+def _compute_excess(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the optimal error and the excess over it, for those rows that have an optimal error.
 
     Only the posterior mean has an `own_error`, its Monte Carlo error. Of several, the one of the
     latest version with the least such error counts.
     """
     keys = ["cell_id", "k"]
-    floors = table[table.own_error <= TOLERANCE * table.error]
+    floors = rows[rows.own_error <= TOLERANCE * rows.error]
     ages = {folder: -folder.read_spec()["spec"]["version"] for folder in set(floors.folder)}
     floors = floors.assign(age=floors.folder.map(ages)).sort_values(["age", "own_error"])
-    floor = table[keys].merge(floors.drop_duplicates(keys), on=keys, how="left")
-    read, half = BatchReader(), np.full(len(table), np.nan)
-    pairs = table.assign(lowest=floor.folder).dropna(subset="lowest")
-    for _, rows in pairs.groupby(["folder", "lowest", "cell_id"], sort=False):
-        first = rows.iloc[0]
-        mine, lowest = (read(first[key], first.cell_id)[:, rows.k] for key in ("folder", "lowest"))
-        half[rows.index] = _half_width(mine.astype(np.float64) - lowest, first.prompts)
-    excess = table.error - floor.error
-    medians = table["median"] - floor["median"]
-    values = (floor.error, floor.own_error, excess, excess - half, excess + half, medians)
-    return table.assign(**dict(zip(_EXCESS_COLUMNS, values, strict=True)))
+    floors = floors.drop_duplicates(keys).set_index(keys).add_prefix("floor_")
+    rows = rows.reset_index(names="row").merge(floors.reset_index(), on=keys).set_index("row")
+    read, half = BatchReader(), pd.Series(np.nan, rows.index)
+    for _, pair in rows.groupby(["folder", "floor_folder", "cell_id"], sort=False):
+        first = pair.iloc[0]
+        mine, lowest = read(first.folder, first.cell_id), read(first.floor_folder, first.cell_id)
+        half[pair.index] = _half_width((mine.astype(np.float64) - lowest)[:, pair.k], first.prompts)
+    excess, medians = rows.error - rows.floor_error, rows["median"] - rows.floor_median
+    values = (rows.floor_error, rows.floor_own_error, excess, excess - half, excess + half, medians)
+    return pd.DataFrame(dict(zip(_EXCESS_COLUMNS, values, strict=True))).rename_axis(None)
 
 
 _COLUMNS = {
@@ -97,13 +95,14 @@ _COLUMNS = {
     "median_high": "float64",
     "own_error": "float64",
 }
+_LATER_COLUMNS = {"baseline_id": "str", "infinite_variance": "bool", "heavy_cell": "bool"}
 _BY_K = ["k", "error", "median", "ci_low", "ci_high", "median_low", "median_high", "own_error"]
 _FLAGS = {"finite_mean": "bool", "heavy_tails": "bool"}
 _OTHER_COLUMNS = (
-    *("baseline_id", "infinite_variance", "step", "noise", "inputs", "test_task", "test_inputs"),
+    *("step", "noise", "inputs", "test_task", "test_inputs"),
     *("architecture", "no_number", "clipped", "folder", "job", "subject", "is_model", "statistic"),
     *("seeds", "best", "best_possible", "ratio", "line", "study", "experiment", "conventions"),
-    *(*_FLAGS, "heavy_cell", "has_mean", "is_compared", "ks", "defence", "passes", VERSION),
+    *(*_FLAGS, "has_mean", "is_compared", "ks", "defence", "passes", VERSION),
 )
 _MOST_PLAIN_ROWS = 250_000
 """Settings take about 1.5 kB a row, and a tenth of that as categoricals."""
@@ -121,16 +120,10 @@ def _make_column(values: list[Any]) -> "pd.Series[Any]":
     return pd.Series(texts, dtype="str")
 
 
-def tabulate_settings(rows: Iterable[settings.Settings]) -> pd.DataFrame:
+def tabulate_settings(rows: Sequence[settings.Settings]) -> pd.DataFrame:
     """Make a table of settings in which values that differ stay different."""
-    columns, count = defaultdict[str, list[Any]](list), 0
-    for count, row in enumerate(rows, 1):
-        for key, value in row.items():
-            if len(column := columns[key]) < count - 1:
-                column += [None] * (count - 1 - len(column))
-            column.append(sys.intern(value) if type(value) is str else value)
-    padded = ((key, (c := columns.pop(key)) + [None] * (count - len(c))) for key in list(columns))
-    return pd.DataFrame({key: _make_column(values) for key, values in padded}, copy=False)
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return pd.DataFrame({key: _make_column([row.get(key) for row in rows]) for key in keys})
 
 
 def disambiguate_model_names(runs: Iterable[Folder]) -> dict[str, str]:
@@ -158,96 +151,83 @@ def disambiguate_model_names(runs: Iterable[Folder]) -> dict[str, str]:
 
 def is_reserved_column(name: str) -> bool:
     """Whether a measure of this name would be taken for something else in results or figures."""
-    taken = (*_COLUMNS, *_EXCESS_COLUMNS, *_OTHER_COLUMNS)
+    taken = (*_COLUMNS, *_LATER_COLUMNS, *_EXCESS_COLUMNS, *_OTHER_COLUMNS)
     return name in taken or name.endswith(("_low", "_high", "_options"))
 
 
-def _read_labelled_cells(
-    cells: Collection[tuple[Folder, str]],
-) -> Iterator[tuple[dict[str, Any], Any]]:
-    subjects = cache(lambda folder: labels.label_subject(folder.read_spec(), folder.id))
+def _warn_if_mixed(folder: Folder, record: settings.Settings, seen: dict[str, str]) -> None:
+    """Warn of a result from other weights than the stored ones, or other code than those `seen`."""
+    for path, fingerprint in record.get("code", {}).items():
+        name_and_version = f"{path}:{fingerprint.rpartition(':')[0]}"
+        if seen.setdefault(name_and_version, fingerprint) != fingerprint:
+            problem = f"some of these results came from other source code of {path}"
+            warnings.warn(f"{problem}: repeat their commands", stacklevel=5)
+    if tested_other_weights(folder, record):
+        path = folder.summary(record["columns"]["cell_id"])
+        problem = f"{path} tested another copy of its model than the stored one"
+        warnings.warn(f"{problem}; repeat the command that made it", stacklevel=5)
+
+
+def _read_records(cells: list[tuple[Folder, str]]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """Read a row of labels for each cell, and its curves: each measure as an array over k."""
+    folders = dict.fromkeys(folder for folder, _ in cells)
+    subjects = {f.id: labels.label_subject(f.read_spec(), f.id) for f in folders}
+    for run_id, name in disambiguate_model_names(folders).items():
+        subjects[run_id] |= {"predictor": name, "model": name}
+    rows, curves = [], []
     code: dict[str, str] = {}
-    names = disambiguate_model_names(dict.fromkeys(folder for folder, _ in cells))
     for folder, cell_id in cells:
         record = folder.read_cell(cell_id)
-        label, problems = labels.label_result(subjects(folder), record), []
-        label["heavy_cell"] = tails.is_heavy_cell(label, record)
-        label[VERSION] = record[VERSION]
-        if name := names.get(folder.id):
-            label |= {"predictor": name, "model": name}
-        for made_by, fingerprint in record.get("code", {}).items():
-            # With another option, such as a new `version`, other code is to be expected.
-            parts = {settings.section(key) for key, value in label.items() if value == made_by}
-            key = repr(sorted(pair for pair in label.items() if settings.section(pair[0]) in parts))
-            if edited(
-                {made_by: fingerprint}, {made_by: code.setdefault(made_by + key, fingerprint)}
-            ):
-                problems.append(
-                    f"some of these results came from other source code of {made_by}: "
-                    "repeat their commands"
-                )
-        if tested_other_weights(folder, record):
-            problems.append(
-                f"{folder.summary(cell_id)} tested another copy of its model than the stored one; "
-                "repeat the command that made it"
-            )
-        for problem in problems:
-            warnings.warn(problem, stacklevel=6)
-        yield label, record
+        _warn_if_mixed(folder, record, code)
+        label = labels.label_result(subjects[folder.id], record)
+        label |= {"heavy_cell": tails.is_heavy_cell(label, record), VERSION: record[VERSION]}
+        # Shared strings and arrays keep a large store in a fraction of the memory.
+        rows.append({sys.intern(key): _intern(value) for key, value in label.items()})
+        by_k = {name: np.array(curve, np.float64) for name, curve in record["by_k"].items()}
+        ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])), np.int64)
+        curves.append(by_k | {"k": ks} | tails.flag_ks(label, record, ks))
+    return tabulate_settings(rows), curves
+
+
+def _intern(value: Any) -> Any:
+    return sys.intern(value) if type(value) is str else value
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
     """Read a row for each k of each (predictor, cell id). Only these give the optimal error."""
     cells = list(cells)
-    curves: list[dict[str, Array]] = []
-
-    # A record is dropped once it is read: as Python's objects its numbers take four times the room.
-    def rows_of_labels() -> Iterator[settings.Settings]:
-        for label, record in _read_labelled_cells(cells):
-            ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])))
-            by_k = record["by_k"] | {
-                "k": ks,
-                "finite_mean": tails.has_finite_mean(label, record, ks),
-                "heavy_tails": tails.has_heavy_tails(label, record, ks),
-            }
-            curves.append({name: np.array(curve, np.float64) for name, curve in by_k.items()})
-            yield label
-
-    cell_table = tabulate_settings(rows_of_labels())
-    lengths = [len(by_k["k"]) for by_k in curves]
-    measures = dict.fromkeys([*_BY_K, *_FLAGS, *(name for by_k in curves for name in by_k)])
-    always = {"baseline_id": "str", "infinite_variance": "bool", "heavy_cell": "bool"}
-    dtypes = {key: dtype for key, dtype in (_COLUMNS | always).items() if key not in measures}
-    cell_table = cell_table.reindex(columns=list(dict.fromkeys([*dtypes, *cell_table]))).astype(
-        dtypes
-    )
-    if sum(lengths) > _MOST_PLAIN_ROWS:
-        repeated = (
-            key for key in cell_table.columns if "." in key or cell_table[key].dtype == "str"
-        )
-        cell_table = cell_table.astype(dict.fromkeys(repeated, "category"))
-    cell_index = np.repeat(np.arange(len(cells)), lengths)
-    columns: dict[str, Any] = {
-        key: cell_table[key].array.take(cell_index) for key in cell_table.columns
-    }
-    for name in measures:
+    by_cell, curves = _read_records(cells)
+    dtypes = {key: dtype for key, dtype in (_COLUMNS | _LATER_COLUMNS).items() if key not in _BY_K}
+    by_cell = by_cell.reindex(columns=list(dict.fromkeys([*dtypes, *by_cell]))).astype(dtypes)
+    cell_of_row = np.repeat(np.arange(len(cells)), [len(by_k["k"]) for by_k in curves])
+    if len(cell_of_row) > _MOST_PLAIN_ROWS:
+        repeated = [key for key in by_cell.columns if "." in key or by_cell[key].dtype == "str"]
+        by_cell = by_cell.astype(dict.fromkeys(repeated, "category"))
+    table = by_cell.take(cell_of_row).reset_index(drop=True)
+    measures = {}
+    for name in dict.fromkeys([*_BY_K, *_FLAGS, *(name for by_k in curves for name in by_k)]):
         parts = (by_k.get(name, by_k["k"] * np.nan) for by_k in curves)
-        columns[name] = np.concatenate([np.empty(0), *parts])
-    table = pd.DataFrame(columns, copy=False).astype({"k": "int64"} | _FLAGS)
-
-    has_optimum = table.cell_id.isin(table.cell_id[table.own_error.notna()].unique())
-    folders = np.array([folder for folder, _ in cells], dtype=object)[cell_index[has_optimum]]
-    rows = table.loc[has_optimum, ["predictor", "cell_id", "prompts", *_BY_K]].assign(
-        folder=folders
-    )
-    with_excess = _add_excess(rows.reset_index(drop=True)).set_axis(rows.index)
-    table = pd.concat([table, with_excess[list(_EXCESS_COLUMNS)].reindex(table.index)], axis=1)
+        measures[name] = np.concatenate([np.empty(0), *parts])
+    table = table.join(pd.DataFrame(measures, copy=False).astype({"k": "int64"} | _FLAGS))
+    folders = np.array([folder for folder, _ in cells], dtype=object)[cell_of_row]
+    errors = table[["cell_id", "k", "prompts", "error", "median", "own_error"]]
+    table = table.join(_compute_excess(errors.assign(folder=folders)))
     return table[list(dict.fromkeys([*_COLUMNS, *_EXCESS_COLUMNS, *table]))]
 
 
 def read_history(run: Folder) -> pd.DataFrame:
     with reading(run.history):
         return pd.read_parquet(run.history)
+
+
+def read_attack(store: Store, cell: EvalSpec) -> Array:
+    """Read what a worst case adds to each label, as `(prompts, points)`."""
+    assert cell.victim
+    if not (path := store.subject(cell.victim).attack(cell.id)).exists():
+        why = "an export has none" if store.is_export else "repeat the command that makes it"
+        raise UserError(f"the worst case for {cell.victim} is not stored: {why}")
+    with reading(path):
+        return np.ascontiguousarray(pd.read_parquet(path))
 
 
 def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.DataFrame:

@@ -17,8 +17,6 @@ from icl_noise.values import Value, added_later, digest
 
 log = logging.getLogger(__name__)
 
-SEARCH = "search-"
-
 # A spec drops these where they make no difference, as at sigma 0. A job's key keeps them.
 _NORMALISED = (
     "noise",
@@ -132,7 +130,7 @@ class SweepRecord(Value):
     @property
     def is_search(self) -> bool:
         """Whether a sweeper such as Optuna chose its jobs."""
-        return self.id.startswith(SEARCH)
+        return self.id.startswith("search-")
 
     @property
     def swept(self) -> list[str]:
@@ -142,9 +140,11 @@ class SweepRecord(Value):
     @property
     def name(self) -> str:
         """Its id and, unless it is an experiment's, the swept keys that the id leaves out."""
-        spelt = self.id.split("-")
-        swept = [key for key in self.swept if with_underscores(key) not in spelt]
+        swept = [key for key in self.swept if with_underscores(key) not in self.id.split("-")]
         return f"{self.id} ({', '.join(swept)})" if swept and not self.experiment else self.id
+
+    def is_called(self, name: str) -> bool:
+        return name in (self.id, *self.id.rsplit("-", 1), self.experiment)
 
     def missing(self, store: Store) -> set[Path]:
         return {path for job in self.jobs for path in job.missing(store)}
@@ -154,35 +154,24 @@ class SweepRecord(Value):
         write_json(store.sweeps / f"{self.id}.json", record)
 
 
-def _read_sweep(path: Path) -> SweepRecord:
-    with reading(path, KeyError, TypeError, IndexError, AttributeError):
-        return SweepRecord.model_validate(migrations.migrate_sweep(read_json(path)))
-
-
-def _short_names(sweep_id: str) -> set[str]:
-    return {sweep_id, *sweep_id.rsplit("-", 1)}
-
-
-def _may_match(sweep_id: str, name: str) -> bool:
-    """Test an id without reading its record. An experiment's ids start with its file's name."""
-    return name in _short_names(sweep_id) or sweep_id.startswith(f"{Path(name).name}-")
-
-
 def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
     """Load all readable sweeps, or those named in `only` by id, hash or experiment."""
     sweeps = []
     for path in sorted(store.sweeps.glob("[!.]*.json")):
+        # Every name of a sweep is a part of its id, so most records need not be read.
+        if only and not any(Path(name).name in path.stem for name in only):
+            continue
         try:
-            if not only or any(_may_match(path.stem, name) for name in only):
-                sweeps.append(_read_sweep(path))
+            with reading(path, KeyError, TypeError, IndexError, AttributeError):
+                sweeps.append(SweepRecord.model_validate(migrations.migrate_sweep(read_json(path))))
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"
             log.warning("%s. %s", str(error).splitlines()[0], remedy)
-    names = {sweep.id: {*_short_names(sweep.id), sweep.experiment} for sweep in sweeps}
-    if unknown := [name for name in only if not any(name in aliases for aliases in names.values())]:
-        known = ", ".join(sweep.name for sweep in load_sweeps(store)) or "none"
-        raise UserError(f"no such sweep in {store.root}: {unknown[0]}; it has: {known}")
-    return [sweep for sweep in sweeps if not only or names[sweep.id] & set(only)]
+    for name in only:
+        if not any(sweep.is_called(name) for sweep in sweeps):
+            known = ", ".join(sweep.name for sweep in load_sweeps(store)) or "none"
+            raise UserError(f"no such sweep in {store.root}: {name}; it has: {known}")
+    return [sweep for sweep in sweeps if not only or any(map(sweep.is_called, only))]
 
 
 def find_sweep(store: Store, name: str) -> SweepRecord:

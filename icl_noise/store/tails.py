@@ -106,13 +106,6 @@ def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[in
     return infinite
 
 
-def has_finite_mean(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Whether the mean error is finite at each of `ks`. `label` has the result's settings."""
-    if label["infinite_variance"]:
-        return np.full(len(ks), _is_bounded(label) and record["spec"]["target"] == "clean")
-    return ~np.isin(ks, _spiking_ks(label, record, ks))
-
-
 def is_heavy_cell(label: Record, record: Record) -> bool:
     """Whether the task or the noise gives every predictor heavy tails, at every k."""
     return bool(
@@ -123,12 +116,15 @@ def is_heavy_cell(label: Record, record: Record) -> bool:
     )
 
 
-def has_heavy_tails(label: Record, record: Record, ks: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """At each of `ks`, whether rare prompts carry the mean error, so that an interval misses it.
+def flag_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> dict[str, NDArray[np.bool_]]:
+    """Say at each of `ks` whether the mean error is finite, and whether rare prompts carry it.
 
-    One step from a spike the mean is finite, but the errors' variance is not.
+    `label` has the result's settings. One step from a spike the mean is finite, but the errors'
+    variance is not, so that an interval misses the mean.
     """
-    if is_heavy_cell(label, record):
-        return np.full(len(ks), True)
-    near_a_spike = [k + step for k in _spiking_ks(label, record, ks) for step in (-1, 0, 1)]
-    return np.isin(ks, near_a_spike) & (ks > 0)
+    spiking = _spiking_ks(label, record, ks)
+    finite = ~np.isin(ks, spiking)
+    if label["infinite_variance"]:
+        finite[:] = _is_bounded(label) and record["spec"]["target"] == "clean"
+    is_near = np.isin(ks, [k + step for k in spiking for step in (-1, 0, 1)]) & (ks > 0)
+    return {"finite_mean": finite, "heavy_tails": is_near | label["heavy_cell"]}

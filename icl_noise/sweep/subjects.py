@@ -25,11 +25,10 @@ from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec
 from icl_noise.specs.estimators import EstimatorSpec
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
-from icl_noise.store.checksums import check_tensor_file
-from icl_noise.store.files import copy_file, read_json, write_json
-from icl_noise.store.health import check_imported, repair_model, repair_results
+from icl_noise.store.files import copy_file, read_json, write_json, write_table
+from icl_noise.store.health import check_imported, check_tensor_file, repair_model, repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import write_spec, write_table
+from icl_noise.store.lineage import write_spec
 from icl_noise.store.results import read_history
 from icl_noise.sweep.language_models import resolve_language_model
 from icl_noise.training.runtime import OnHistory, Runtime

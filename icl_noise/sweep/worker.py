@@ -28,7 +28,7 @@ from icl_noise.store import lineage
 from icl_noise.store.files import os_lock
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.records import weights_or_code_hash, write_result
+from icl_noise.store.lineage import weights_or_code_hash, write_result
 from icl_noise.sweep.job import ATTACK, Job, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
 from icl_noise.sweep.tracking import JobContext, ignore_history, log_to_wandb

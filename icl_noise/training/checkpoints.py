@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save
 from icl_noise.models.network import Network
 from icl_noise.predictors.base import PerCell
 from icl_noise.specs import TrainSpec
-from icl_noise.store.checksums import check_tensor_file, checksum_metadata
 from icl_noise.store.files import atomic, reading
+from icl_noise.store.health import check_tensor_file, checksum_metadata
 from icl_noise.store.layout import Folder
 from icl_noise.training.step import Optimiser
 

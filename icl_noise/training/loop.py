@@ -19,9 +19,8 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.models.network import Network
 from icl_noise.specs import TrainSpec
-from icl_noise.store.files import write_json
+from icl_noise.store.files import write_json, write_table
 from icl_noise.store.layout import Folder
-from icl_noise.store.records import write_table
 from icl_noise.training import checkpoints, devices
 from icl_noise.training.batches import batches
 from icl_noise.training.checkpoints import History

@@ -8,7 +8,7 @@ import pytest
 from icl_noise import UserError, load_model, load_results
 from icl_noise.cli import figures
 from icl_noise.cli.runs import main
-from icl_noise.store.batches import BatchReader
+from icl_noise.store.batches import BatchReader, write_batch_means
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import training_command
@@ -96,7 +96,29 @@ def test_a_rounded_export_is_within_its_stated_error(store, tmp_path):
     pd.testing.assert_frame_equal(read_history(compact), read_history(full), rtol=2.5e-4)
 
 
-@pytest.mark.parametrize("step", ["shutil.copytree", "icl_noise.store.export.write_pack"])
+def test_a_cells_own_errors_count_and_not_the_means_that_a_merge_left(store):
+    run = Store.open(store).run(PARENT)
+    own, merged = run.cell_ids()[:2]
+    means = {cell_id: BatchReader()(run, cell_id) for cell_id in (own, merged)}
+    write_batch_means(run, means | {own: 2 * means[own]})
+    run.errors(merged).unlink()
+    read = BatchReader()
+    for cell_id in (merged, own):
+        np.testing.assert_array_equal(read(run, cell_id), means[cell_id])
+
+
+def test_an_export_that_was_killed_between_two_packs_opens_whole(store, tmp_path):
+    export(store, packed := tmp_path / "packed", "--pack")
+    export(store, half := tmp_path / "half")
+    (half / "packs").mkdir()
+    shutil.copy(Store(packed).pack(CHILD_SWEEP), half / "packs")
+    pd.testing.assert_frame_equal(load_results(half), load_results(store))
+    export(store, half, "--sweep", CHILD_SWEEP)
+    assert not (half / "runs").exists()
+    pd.testing.assert_frame_equal(load_results(half), load_results(store))
+
+
+@pytest.mark.parametrize("step", ["shutil.copytree", "lzma.compress"])
 def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
     def fail(*arguments, **options):
         raise OSError("No space left on device")

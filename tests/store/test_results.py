@@ -54,6 +54,12 @@ def test_rows_summarise_the_stored_per_prompt_errors(store):
     np.testing.assert_allclose(rows["median"], errors.median(), rtol=1e-5)
 
 
+def test_an_empty_store_has_the_usual_columns(store, tmp_path):
+    empty = load_results(Store.create(tmp_path).root)
+    assert empty.empty
+    pd.testing.assert_series_equal(empty.dtypes, load_results(store).dtypes[empty.columns])
+
+
 def test_a_moved_store_reads_the_same(store, tmp_path):
     assert load_results(shutil.copytree(store, tmp_path / "é [copy]")).equals(load_results(store))
 
