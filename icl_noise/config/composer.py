@@ -2,7 +2,7 @@
 
 Hydra merges the files that the overrides choose, such as `noise=uniform`. That takes a tenth of a
 second, so jobs that choose the same files share the result. OmegaConf then sets each job's own
-values, such as `seed=3`.
+values, such as `seed=3`. Some defaults are `auto`, and follow the job's other settings.
 """
 
 import pickle
@@ -12,23 +12,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import hydra
-from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from icl_noise.config import auto
-from icl_noise.config.auto import AUTO
-from icl_noise.config.files import ConfigFiles, FolderSource, Values, initialize_hydra, load_yaml
+from icl_noise.config.files import AUTO, AUTO_GROUPS, ConfigFiles, Values
 from icl_noise.config.overrides import REFERENCE_GROUPS, chooses_file, parse_override, suggest
+from icl_noise.config.stored_models import find_parent
+from icl_noise.data import Task
 from icl_noise.errors import UserError
-from icl_noise.package import CONF
+from icl_noise.models import GPT2
 from icl_noise.values import digest
 
-# These parts of Hydra's own config are never read, and would take a quarter of the time.
-_UNUSED = ("output", "sweeper", "help", "hydra_help", "hydra_logging", "job_logging", "env")
+_TASK_DEFAULTS = "_usual_"
+"""Under this key a task's file may name its own `baseline`, `noise` and `sigma_test`."""
 
 
 class JobSettings(NamedTuple):
@@ -53,8 +50,58 @@ def _resolve(cfg: DictConfig) -> Values:
     values: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     for task in (values.get("task"), values.get("test_task")):
         if isinstance(task, dict):
-            task.pop(auto.TASK_DEFAULTS, None)
+            task.pop(_TASK_DEFAULTS, None)
     return {key: value for key, value in values.items() if key not in (AUTO, *REFERENCE_GROUPS)}
+
+
+def _read_section(draft: DictConfig, key: str) -> Values:
+    node = OmegaConf.select(draft, key, throw_on_resolution_failure=False)
+    section: Any = OmegaConf.to_container(node) if isinstance(node, DictConfig) else {}
+    return dict(section)
+
+
+def _read_task_defaults(draft: DictConfig, key: str) -> Values:
+    """Return the defaults in a task's file. A table has others if its label is a class."""
+    task = _read_section(draft, key)
+    defaults = task.pop(_TASK_DEFAULTS, {})
+    if isinstance(defaults, dict) and (for_classes := defaults.pop("classes", None)):
+        with suppress(ValueError, OmegaConfBaseException):  # reported with the job's other faults
+            if Task.model_validate({name: draft[key][name] for name in task}).classifies:
+                defaults |= for_classes
+    if not (isinstance(defaults, dict) and defaults.keys() <= {"baseline", "noise", "sigma_test"}):
+        raise UserError(f"task.{_TASK_DEFAULTS}: may hold baseline, noise and sigma_test")
+    return defaults
+
+
+def _choose_defaults(draft: DictConfig, files: ConfigFiles) -> Values:
+    """Return `sigma_test`, and for each of `AUTO_GROUPS` the name of a file or the values themselves.
+
+    `draft` is the job's config with nothing in the place of each `auto`.
+    """
+    defaults = _read_section(draft, AUTO)
+    finetuning, growing = defaults.pop("finetuning"), defaults.pop("growing")
+    is_gpt2 = _read_section(draft, "architecture").get("_target_") == GPT2.import_path()
+    model_grows = is_gpt2 and _read_section(draft, "scale").get("grows")
+    if OmegaConf.select(draft, "train.init_from") is not None:
+        # The usual rates and curriculum would undo much of what a parent has learnt.
+        defaults["recipe"] = finetuning["recipe"]
+        if not _read_section(draft, "curriculum"):
+            defaults["curriculum"] = finetuning["curriculum"]
+    elif model_grows and defaults["curriculum"] == "proportional":
+        defaults |= growing
+
+    # The test task's defaults win, and both tasks' baselines are kept.
+    trained, tested = (_read_task_defaults(draft, key) for key in ("task", "test_task"))
+    task_baselines = trained.pop("baseline", {}) | tested.pop("baseline", {})
+    task_defaults = trained | tested
+    if "_target_" in _read_section(draft, "noise"):
+        task_defaults.pop("noise", None)
+    baselines: Values = {}
+    for name in defaults["baseline"]:
+        # To set an option of a usual baseline is to ask for that baseline.
+        if not task_baselines or name in _read_section(draft, "baseline"):
+            baselines |= files.read(f"baseline/{name}")
+    return defaults | task_defaults | {"baseline": baselines | task_baselines}
 
 
 class Composer:
@@ -64,7 +111,7 @@ class Composer:
         self.files = ConfigFiles(config_dir)
         self._merged: dict[str, bytes] = {}
         """Hydra's results, pickled, since that copies a config far faster than `deepcopy`."""
-        self._mappings: dict[str, Values] = {}
+        self._mappings: dict[tuple[str, str], Values] = {}
         """Each mapping that an override gave in place of a file's name, as a file in memory."""
 
     def compose(self, overrides: Sequence[str]) -> JobSettings:
@@ -88,11 +135,14 @@ class Composer:
             else:
                 values.append(override)
 
-        draft = self._draft(choices, values, {})
-        inherited = auto.find_inherited_task(draft)
-        if inherited and (task_file := self.files.find_by_target("task", inherited["_target_"])):
-            draft = self._draft(choices, values, {"task": task_file})
-        defaults = auto.choose_defaults(draft, self.files)
+        draft, inherited = self._draft(choices, values, {}), None
+        parent = OmegaConf.select(draft, "train.init_from")
+        if parent is not None and "_target_" not in _read_section(draft, "task"):
+            # A job that names no task gets its parent's, with the defaults of that task's file.
+            inherited = find_parent(parent, Path(str(draft.store)))[1]["task"]
+            if task_file := self.files.find_by_target("task", inherited["_target_"]):
+                draft = self._draft(choices, values, {"task": task_file})
+        defaults = _choose_defaults(draft, self.files)
         defaults["task"] = inherited or defaults["task"]
 
         cfg, hydra_cfg = self._merge_files(choices, defaults)
@@ -101,7 +151,7 @@ class Composer:
         if not OmegaConf.is_interpolation(cfg, "sigma_test") and cfg.get("sigma_test") == AUTO:
             cfg.sigma_test = defaults["sigma_test"]
         chosen = hydra_cfg["runtime"]["choices"] | {"experiment": experiment}
-        for group in auto.GROUPS:
+        for group in AUTO_GROUPS:
             if chosen.get(group) == AUTO and isinstance(defaults[group], str):
                 chosen[group] = defaults[group]
         return JobSettings(list(overrides), _resolve(cfg), chosen, hydra_cfg["launcher"])
@@ -119,7 +169,7 @@ class Composer:
                 # A task's file also names its usual baselines and noise.
                 base = group == "task" and self.files.find_by_target("task", entry["_target_"])
                 defaults = [base, "_self_"] if base else []
-                self._mappings[f"{group}/{names[-1]}"] = {"defaults": defaults, **entry}
+                self._mappings[group, names[-1]] = {"defaults": defaults, **entry}
         listed = f"[{','.join(names)}]" if isinstance(value, list) else names[0]
         return f"{override.get_key_element()}={listed}"
 
@@ -134,33 +184,14 @@ class Composer:
 
     def _merge_files(self, choices: list[str], defaults: Values) -> tuple[DictConfig, Values]:
         """Return a copy of the merged files, and Hydra's own config."""
-        autos = {group: defaults.get(group, {}) for group in auto.GROUPS}
-        key = repr((choices, autos))
-        if key not in self._merged:
-            self._merged[key] = pickle.dumps(self._call_hydra(choices, autos))
+        autos = {}
+        for group in AUTO_GROUPS:
+            default = defaults.get(group, {})
+            autos[group, AUTO] = {"defaults": [default]} if isinstance(default, str) else default
+        if (key := repr((choices, autos))) not in self._merged:
+            self._merged[key] = pickle.dumps(self.files.merge(choices, autos | self._mappings))
         cfg, hydra_cfg = pickle.loads(self._merged[key])
         return cfg, hydra_cfg
-
-    def _call_hydra(self, choices: list[str], autos: Values) -> tuple[DictConfig, Any]:
-        folders = [f"{FolderSource.scheme()}://{folder}" for folder in self.files.folders]
-        primary = load_yaml(CONF / "config.yaml")[0] | {"hydra": {"searchpath": folders}}
-        with initialize_hydra():
-            store = ConfigStore.instance()
-            store.store("primary", primary)
-            for group, default in autos.items():
-                content = {"defaults": [default]} if isinstance(default, str) else default
-                store.store(AUTO, content, group)
-            for path, content in self._mappings.items():
-                group, name = path.rsplit("/", 1)
-                store.store(name, content, group)
-            overrides = [*choices, *(f"~hydra/{group}" for group in _UNUSED)]
-            try:
-                cfg = hydra.compose("primary", overrides, return_hydra_config=True)
-            except (HydraException, ValueError) as error:
-                reason = str(error) or str(error.__cause__)
-                raise UserError(" ".join(reason.split("\nConfig search")[0].split())) from error
-        with open_dict(cfg):
-            return cfg, OmegaConf.to_container(cfg.pop("hydra"))
 
     def _set_value(self, cfg: DictConfig, override: Override) -> None:
         key = override.key_or_group

@@ -1,4 +1,4 @@
-"""Find and read config files, and show them to Hydra without touching the caller's own Hydra."""
+"""Find and read config files, and have Hydra merge them without touching the caller's Hydra."""
 
 import copy
 import re
@@ -15,9 +15,10 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.version import VersionBase
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from yaml import YAMLError
 from yaml.reader import Reader
 
@@ -26,6 +27,11 @@ from icl_noise.package import CONF
 
 Values = dict[str, Any]
 
+AUTO = "auto"
+AUTO_GROUPS = ("task", "noise", "curriculum", "recipe", "baseline")
+"""The config groups whose default is `auto`."""
+# These parts of Hydra's own config are never read, and would take a quarter of the time.
+_UNUSED = ("output", "sweeper", "help", "hydra_help", "hydra_logging", "job_logging", "env")
 _MODEL_ID = re.compile(r"(\b(?:init_from|imported): +)([0-9a-f]+)(?=\s*(?:[#}]|,\s|$))", re.M)
 _PACKAGE_HEADER = re.compile(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)")
 
@@ -86,6 +92,26 @@ class ConfigFiles:
         """Return the name of a group's first file whose `_target_` is `target`."""
         names = self.list_choices(group)
         return next((n for n in names if self.read(f"{group}/{n}").get("_target_") == target), None)
+
+    def merge(self, choices: list[str], in_memory: dict[Any, Values]) -> tuple[DictConfig, Any]:
+        """Return the chosen files merged, and Hydra's own config.
+
+        `in_memory` has the contents of further files, by their group and name.
+        """
+        folders = [f"{FolderSource.scheme()}://{folder}" for folder in self.folders]
+        primary = load_yaml(CONF / "config.yaml")[0] | {"hydra": {"searchpath": folders}}
+        overrides = [*choices, *(f"~hydra/{group}" for group in _UNUSED)]
+        with initialize_hydra():
+            ConfigStore.instance().store("primary", primary)
+            for (group, name), content in in_memory.items():
+                ConfigStore.instance().store(name, content, group)
+            try:
+                cfg = hydra.compose("primary", overrides, return_hydra_config=True)
+            except (HydraException, ValueError) as error:
+                reason = str(error) or str(error.__cause__)
+                raise UserError(" ".join(reason.split("\nConfig search")[0].split())) from error
+        with open_dict(cfg):
+            return cfg, OmegaConf.to_container(cfg.pop("hydra"))
 
 
 class FolderSource(ConfigSource):

@@ -12,24 +12,12 @@ import pandas as pd
 from pydantic_core import PydanticSerializationError
 
 from icl_noise.config.overrides import format_value
-from icl_noise.data import Inputs, Noise, Task
-from icl_noise.data.curricula import Curriculum
 from icl_noise.data.files import save_frame
 from icl_noise.errors import UserError
-from icl_noise.models import Architecture, Module
-from icl_noise.predictors import Baseline, Defence, Sklearn
-from icl_noise.predictors.base import WithKs
+from icl_noise.models import Module
+from icl_noise.predictors import Sklearn
+from icl_noise.predictors.base import ChoosesKs
 from icl_noise.values import Component, Value
-
-_KINDS: dict[str, type[Component]] = {
-    "task": Task,
-    "inputs": Inputs,
-    "noise": Noise,
-    "curriculum": Curriculum,
-    "architecture": Architecture,
-    "baseline": Baseline,
-    "defence": Defence,
-}
 
 
 def _find_import_path(kind: Any) -> str:
@@ -67,9 +55,10 @@ def _dump_value(value: Value) -> dict[str, Any]:
         raise UserError(f"{type(value).__name__} has an option that JSON cannot hold") from error
     if isinstance(value, Component) and not value.built_in:
         _find_import_path(type(value))
-    return stored | {
-        key: _dump(field) for key, field in value if key not in stored or isinstance(field, Value)
-    }
+    for key, field in value:
+        if key not in stored or isinstance(field, Value):
+            stored[key] = _dump(field)
+    return stored
 
 
 def _dump(value: Any) -> Any:
@@ -103,28 +92,19 @@ def _wrap_estimator(value: Any) -> Any:
     return value
 
 
-def _check_part(group: str, value: Any) -> Any:
-    """Return the value, if it is a name, a mapping, or an object of this group's class."""
-    if group == "baseline":
-        value = _wrap_estimator(value)
-    if group == "architecture" and inspect.isclass(value) and hasattr(value, "forward"):
-        return Module(module=_find_import_path(value))
-    if not (isinstance(value, str | Mapping | _KINDS[group]) or inspect.isclass(value)):
-        raise UserError(f"should be a name or an object of {_KINDS[group].__name__}, not {value!r}")
-    return value
+def _dump_with_ks(part: Any) -> Any:
+    """Let a baseline or a defence that has no ks of its own follow `eval.ks`, as its file does."""
+    follows = isinstance(part, ChoosesKs) and part.ks is None
+    return _dump(part) | {"ks": "${eval.ks}"} if follows else _dump(part)
 
 
-def _dump_baselines(value: Any) -> list[Any]:
+def _dump_baselines(parts: Any) -> list[Any]:
     """Put each object under its name, as a file does, with a number if the name is taken."""
-    parts = [
-        _check_part("baseline", v) for v in (value if isinstance(value, list | tuple) else [value])
-    ]
+    parts = list(map(_wrap_estimator, parts if isinstance(parts, list | tuple) else [parts]))
     chosen, names = [], [part for part in parts if isinstance(part, str)]
     for part in parts:
-        content = _dump(part)
-        if isinstance(part, WithKs) and part.ks is None:
-            content["ks"] = "${eval.ks}"
-        if isinstance(part, Baseline):
+        content = _dump_with_ks(part)
+        if isinstance(part, Component):
             key = re.sub(r"\W", "_", part.name, flags=re.ASCII)
             content = {f"{key}_{names.count(key) + 1}" if key in names else key: content}
             names.append(key)
@@ -133,14 +113,15 @@ def _dump_baselines(value: Any) -> list[Any]:
 
 
 def _format_setting(key: str, value: Any) -> str:
+    group = key.lstrip("+")
     try:
-        if (group := key.lstrip("+").removeprefix("test_")) == "baseline":
+        if group == "baseline":
             return format_value(_dump_baselines(value))
         if group == "model":
-            value = _wrap_estimator(value)
-        if isinstance(value, Defence) and value.ks is None:
-            return format_value(_dump(value) | {"ks": "${eval.ks}"})
-        return format_value(_dump(_check_part(group, value) if group in _KINDS else value))
+            return format_value(_dump(_wrap_estimator(value)))
+        if group == "architecture" and inspect.isclass(value) and hasattr(value, "forward"):
+            value = Module(module=_find_import_path(value))
+        return format_value(_dump_with_ks(value))
     except UserError as error:
         raise UserError(f"{key}: {error}") from None
 

@@ -15,8 +15,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser, create_
 from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from icl_noise.config import auto
-from icl_noise.config.files import ConfigFiles
+from icl_noise.config.files import AUTO, AUTO_GROUPS, ConfigFiles
 from icl_noise.errors import UserError
 
 MAX_JOBS = 10_000
@@ -102,7 +101,7 @@ def list_choices(group: str, files: ConfigFiles) -> list[str]:
     if group == "hydra/launcher":
         return [*files.list_choices(group), *_HYDRAS_LAUNCHERS]
     names = {*files.list_choices(group), *files.list_choices(group.removeprefix("test_"))}
-    return sorted(names | {auto.AUTO} if group in auto.GROUPS else names)
+    return sorted(names | {AUTO} if group in AUTO_GROUPS else names)
 
 
 def expand_override(override: str, files: ConfigFiles) -> list[str]:
@@ -115,7 +114,7 @@ def expand_override(override: str, files: ConfigFiles) -> list[str]:
         raise UserError(f"{override}: a sweep takes a list or a range, and no interval")
     if isinstance(value, Glob):
         skipped = _NOT_IN_GLOB if value.include == ["*"] else ()
-        names = [name for name in list_choices(group, files) if name not in ("same", auto.AUTO)]
+        names = [name for name in list_choices(group, files) if name not in ("same", AUTO)]
         values = value.filter([n for n in names if not f"{group}={n}".startswith(skipped)])
     else:
         values = list(parsed.sweep_string_iterator())

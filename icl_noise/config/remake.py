@@ -8,23 +8,10 @@ from icl_noise.config.composer import get_built_in_composer
 from icl_noise.config.overrides import format_value
 from icl_noise.config.stored_models import NETWORK_KEYS
 from icl_noise.models import ModelSize
-from icl_noise.package import CONF
 from icl_noise.predictors import Sklearn
 
-# For a class from outside the package, start from the choice that has the fewest options.
-_PLAINEST = {
-    "task": "linear",
-    "inputs": "standard",
-    "noise": "gaussian",
-    "curriculum": "none",
-    "architecture": "gpt2",
-}
+_GROUPS = ("task", "inputs", "noise", "curriculum", "architecture")
 _TRAIN_KEYS = ("points", "target", "precision", "clean_steps")
-
-
-def _choose_file(group: str, component: dict[str, Any]) -> str:
-    name = get_built_in_composer().files.find_by_target(group, component["_target_"])
-    return name or _PLAINEST[group]
 
 
 def _list_differences(wanted: dict[str, Any], given: Any, prefix: str = "") -> Iterator[str]:
@@ -37,18 +24,18 @@ def _list_differences(wanted: dict[str, Any], given: Any, prefix: str = "") -> I
             yield f"{prefix}{key}={format_value(value)}"
 
 
+def _complete(choices: list[str], wanted: dict[str, Any]) -> list[str]:
+    """Return the choices, and an override for each wanted value that they do not give."""
+    return [*choices, *_list_differences(wanted, get_built_in_composer().compose(choices).values)]
+
+
 def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[str]:
     wanted = {key: value for key, value in spec.items() if key != "version"} | {"name": source}
     if Path(source).is_absolute():
         del wanted["revision"]
-    choice = "model=language_model"
     # Class words need a text, and a store never holds a file's path.
     task = ["task=text", "task.path=YOUR_FILE.csv"] if "words" in wanted else []
-    return [
-        choice,
-        *task,
-        *_list_differences({"model": wanted}, get_built_in_composer().compose([choice]).values),
-    ]
+    return _complete(["model=language_model"], {"model": wanted}) + task
 
 
 def overrides_for_an_estimator(spec: dict[str, Any]) -> list[str]:
@@ -58,29 +45,25 @@ def overrides_for_an_estimator(spec: dict[str, Any]) -> list[str]:
 
 
 def overrides_for(spec: dict[str, Any]) -> list[str]:
-    components = {group: spec[group] for group in _PLAINEST if spec.get(group)}
-    choices = [f"{group}={_choose_file(group, part)}" for group, part in components.items()]
-    size, parent, recipe = ModelSize(**spec["model"]), spec.get("init_from"), dict(spec["recipe"])
-    if not parent and (CONF / "model" / f"{size.label}.yaml").exists():
-        choices.append(f"model={size.label}")
-    # A stored spec leaves out these fields at the values that `fast` and `paper` give them.
-    choices.append(f"recipe={'fast' if recipe['muon'] else 'paper'}")
-    wanted = {
-        **components,
-        **{"model": dict(size), "recipe": recipe, "seed": spec["seed"]},
-        "sigma_train": spec["sigma"],
-        "train": {key: spec[key] for key in _TRAIN_KEYS if key in spec},
-    }
+    files, parent = get_built_in_composer().files, spec.get("init_from")
+    choices, wanted = [], {}
+    for group in _GROUPS:
+        if spec.get(group) and not (parent and group == "architecture"):
+            # A class from outside the package has no file here, and is given as a mapping.
+            name = files.find_by_target(group, spec[group]["_target_"])
+            choices.append(f"{group}={name or format_value(spec[group])}")
+            wanted[group] = spec[group]
+    recipe, train = spec["recipe"], {key: spec[key] for key in _TRAIN_KEYS if key in spec}
     if parent:
-        del wanted["model"]
-        wanted["recipe"] = {key: recipe[key] for key in recipe if key not in NETWORK_KEYS}
-        choices = [word for word in choices if not word.startswith("architecture=")]
-        wanted.pop("architecture", None)
-        wanted["train"] |= {"init_from": parent, "inherit": "inherit" in spec}
+        recipe = {key: recipe[key] for key in recipe if key not in NETWORK_KEYS}
+        train |= {"init_from": parent, "inherit": "inherit" in spec}
+    else:
+        size = ModelSize(**spec["model"])
+        choices += [f"model={size.label}"] if size.label in files.list_choices("model") else []
+        wanted["model"] = dict(size)
+    # A stored spec leaves out some fields at the values that `fast` and `paper` give them.
+    choices.append(f"recipe={'fast' if recipe['muon'] else 'paper'}")
+    wanted |= {"recipe": recipe, "seed": spec["seed"], "sigma_train": spec["sigma"], "train": train}
+    snapshot = [f"eval.at_steps=[{spec['step']}]"] if "step" in spec else []
     # The default number of steps depends on the model's width, so it is always given.
-    return [
-        *choices,
-        *_list_differences(wanted, get_built_in_composer().compose(choices).values),
-        f"train.steps={spec['steps']}",
-        *([f"eval.at_steps=[{spec['step']}]"] if "step" in spec else []),
-    ]
+    return [*_complete(choices, wanted), f"train.steps={spec['steps']}", *snapshot]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -76,6 +76,10 @@ def _wrap_in_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+T = TypeVar("T")
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_wrap_in_list)]
+
+
 class TrainConfig(Value):
     steps: Steps
     points: Points
@@ -102,15 +106,11 @@ class EvalConfig(Value):
     extrapolate: bool
     ks: Ks = None
     """The values of k at which defences, estimators and the costly baselines run."""
-    at_steps: Annotated[
-        tuple[Annotated[Whole, Field(ge=0)], ...],
-        Field(max_length=1_000),
-        BeforeValidator(_wrap_in_list),
-    ] = ()
+    at_steps: Annotated[OneOrMore[Annotated[Whole, Field(ge=0)]], Field(max_length=1_000)] = ()
 
 
 class ThresholdConfig(Value):
-    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_wrap_in_list)] = ()
+    criteria: OneOrMore[Criterion] = ()
     low: Annotated[Sigma, Field(ge=1e-9)] = 0.001
     high: Sigma = 16.0
 
@@ -130,7 +130,7 @@ class Config(Value):
     noise: SerializeAsAny[Noise]
     test_noise: SerializeAsAny[Noise]
     sigma_train: Sigma
-    sigma_test: Annotated[tuple[Sigma, ...], Field(min_length=1), BeforeValidator(_wrap_in_list)]
+    sigma_test: Annotated[OneOrMore[Sigma], Field(min_length=1)]
     seed: Seed
     architecture: SerializeAsAny[Architecture] = GPT2()
     model: ModelSize
@@ -141,7 +141,7 @@ class Config(Value):
     threshold: ThresholdConfig = ThresholdConfig()
     defence: SerializeAsAny[Defence] | None = None
     baseline: dict[str, SerializeAsAny[Baseline] | None] = Field(default_factory=dict)
-    measurements: Annotated[tuple[ProbeKind, ...], BeforeValidator(_wrap_in_list)] = ()
+    measurements: OneOrMore[ProbeKind] = ()
     language_model: LanguageModelConfig | None = None
     estimator: Sklearn | None = None
     trains: bool = True

@@ -1,6 +1,6 @@
 """`--plan`: a command's jobs, which of their results are stored, and the training time left."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,8 +18,8 @@ class TrainingTimer:
 
     def __init__(self, store: Store) -> None:
         self.step_times: dict[object, tuple[float, str]] = {}
+        self.counted: set[str] = set()
         self._store = store
-        self._counted: set[str] = set()
 
     def _time_step(self, model: NetworkSubject) -> float:
         """Time each shape of network once. The task, noise and learning rates hardly matter."""
@@ -36,9 +36,9 @@ class TrainingTimer:
         from icl_noise.training.checkpoints import steps_done
         from icl_noise.training.timing import estimate_work
 
-        if model.spec.origin or model.id in self._counted:
+        if model.spec.origin or model.id in self.counted:
             return 0
-        self._counted.add(model.id)
+        self.counted.add(model.id)
         step_seconds, spec = self._time_step(model), model.spec
         if isinstance(model, SnapshotSubject):
             # A finished training is repeated once, and passes all of its missing snapshots.
@@ -49,27 +49,9 @@ class TrainingTimer:
         done = steps_done(model.folder(self._store))
         if model.trunk and not done:
             trunk = model.trunk_folder(self._store)
-            done = model.clean_steps if trunk.id in self._counted else steps_done(trunk)
-            self._counted.add(trunk.id)
+            done = model.clean_steps if trunk.id in self.counted else steps_done(trunk)
+            self.counted.add(trunk.id)
         return step_seconds * estimate_work(spec, done, spec.steps)
-
-
-def _list_results(job: Job, store: Store, timer: TrainingTimer) -> Iterator[tuple[object, ...]]:
-    """Yield each result's column, its key, whether it is stored, and its seconds of training."""
-    for subject, measurements in job.work:
-        folder = subject.folder(store)
-        stale = find_outdated(folder, subject, measurements)
-        is_current = folder.spec not in stale
-        if isinstance(subject, NetworkSubject):
-            stored = is_current and folder.done.exists()
-            column = "snapshots" if isinstance(subject, SnapshotSubject) else "trainings"
-            yield column, folder.path, stored, 0 if stored else timer.seconds_left(subject)
-        cells = "baseline cells" if isinstance(subject, BaselineSubject) else "model cells"
-        for measurement in measurements:
-            path = measurement.files(folder)[0]
-            stored = is_current and path.exists() and path.with_suffix(".json") not in stale
-            column = "thresholds" if measurement.kind is THRESHOLD else cells
-            yield column, path, stored, 0
 
 
 def _format_duration(seconds: float) -> str:
@@ -79,28 +61,39 @@ def _format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def _summarise(jobs: int, results: pd.DataFrame) -> dict[str, object]:
-    results = results.drop_duplicates("key")
-    row: dict[str, object] = {"jobs": jobs}
-    for column in _COLUMNS:
-        stored = results.stored[results.column == column]
-        row[column] = f"{stored.sum():,} / {len(stored):,}"
-    return row | {"training time": _format_duration(results.seconds.sum())}
+def _summarise(jobs: Sequence[Job], store: Store, timer: TrainingTimer) -> dict[str, object]:
+    """Return a row of the plan. What several of these jobs share counts once."""
+    timer.counted.clear()
+    stored: dict[str, dict[object, bool]] = {column: {} for column in _COLUMNS}
+    seconds = 0.0
+    for subject, measurements in (work for job in jobs for work in job.work):
+        folder = subject.folder(store)
+        stale = find_outdated(folder, subject, measurements)
+        if isinstance(subject, NetworkSubject):
+            is_trained = folder.done.exists() and folder.spec not in stale
+            seconds += 0 if is_trained else timer.seconds_left(subject)
+            if not isinstance(subject, SnapshotSubject):
+                stored["trainings"][subject.id] = is_trained
+        cells = "baseline cells" if isinstance(subject, BaselineSubject) else "model cells"
+        for measurement in measurements:
+            path = measurement.files(folder)[0]
+            is_stale = folder.spec in stale or path.with_suffix(".json") in stale
+            column = "thresholds" if measurement.kind is THRESHOLD else cells
+            stored[column][path] = path.exists() and not is_stale
+    counts = {column: f"{sum(each.values()):,} / {len(each):,}" for column, each in stored.items()}
+    return {"jobs": len(jobs), **counts, "training time": _format_duration(seconds)}
 
 
 def forecast(grids: Sequence[Sequence[Job]]) -> str:
     """Return the plan as a table with a row for each grid. Nothing is written to the store."""
     root = Path(grids[0][0].config.store).expanduser()
     store = Store.open(root) if Store.exists(root) else Store(root)
-    timer, rows, tables = TrainingTimer(store), {}, []
-    for jobs in grids:
-        results = [result for job in jobs for result in _list_results(job, store, timer)]
-        tables.append(pd.DataFrame(results, columns=["column", "key", "stored", "seconds"]))
-        rows[jobs[0].experiment or "sweep"] = _summarise(len(jobs), tables[-1])
+    timer = TrainingTimer(store)
+    rows = {jobs[0].experiment or "sweep": _summarise(jobs, store, timer) for jobs in grids}
     notes = [f"Counts are stored / all, in {store.root}. The time leaves out the tests."]
     if len(grids) > 1:
-        rows["all"] = _summarise(sum(map(len, grids)), pd.concat(tables))
-        notes.append("A training that several experiments share is timed under the first.")
-    if machines := {hardware for _, hardware in timer.step_times.values()}:
-        notes.append(f"Timed one job at a time, on {' and '.join(sorted(machines))}.")
+        rows["all"] = _summarise([job for jobs in grids for job in jobs], store, timer)
+        notes.append("What several experiments share counts once in the row for all.")
+    if hardware := {name for _, name in timer.step_times.values()}:
+        notes.append(f"Timed one job at a time, on {' and '.join(sorted(hardware))}.")
     return "\n".join([pd.DataFrame(rows).T.to_string(), "", *notes])

@@ -5,16 +5,15 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from icl_noise.config.schema import WandbConfig
 from icl_noise.specs.fingerprints import fingerprints
 from icl_noise.specs.settings import with_underscores
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import JobRecord
+from icl_noise.sweep.job import Job
 from icl_noise.sweep.wandb_metrics import MetricLogger
 from icl_noise.training.runtime import OnHistory
 from icl_noise.values import digest
@@ -32,53 +31,41 @@ _SECONDS_TO_START = 15
 _DESTINATION_VARIABLES = ("WANDB_BASE_URL", "WANDB_RUN_ID", "WANDB_SWEEP_ID")
 
 
-class JobContext(NamedTuple):
-    """A job's sweep, its folders of logs, and its number, which is None for a single job."""
-
-    sweep_id: str
-    launch_logs: Path
-    job_logs: Path
-    number: int | None
-
-
-def _automatic_modes() -> list[str]:
-    """Return the modes to try in turn for `wandb.mode=auto`."""
+def _choose_modes(mode: str) -> list[str]:
+    """Return the modes to try in turn."""
     import wandb
 
+    if mode != "auto":
+        return [mode]
     # `wandb.login` returns False while the caller has a run open, so follow that run.
     mode = (wandb.run or wandb.setup()).settings.mode
     if mode in ("offline", "dryrun", "disabled"):
         return [mode]
-    return (
-        ["online", "offline"]
-        if wandb.run or wandb.login(prompt=False, verify=False)
-        else ["offline"]
-    )
+    is_logged_in = wandb.run or wandb.login(prompt=False, verify=False)
+    return ["online", "offline"] if is_logged_in else ["offline"]
 
 
-def _init_options(
-    job: JobRecord, store: Store, config: WandbConfig, context: JobContext
-) -> dict[str, Any]:
+def _make_options(job: Job, store: Store, sweep_id: str, number: int | None) -> dict[str, Any]:
     """Return the arguments of `wandb.init`, but for the mode. W&B's variables beat our defaults."""
-    settings = job.settings
+    settings, config = job.record.settings, job.config.wandb
     words = [settings["model"], settings["noise"], f"{settings['sigma_train']:g}"]
     if settings["defence"] != "none":
         words.append(settings["defence"])
     words.append(settings.get("imported") or f"seed {settings['seed']}")
     run_id = os.environ.get("WANDB_RUN_ID")
-    if run_id and context.number:  # each job of a sweep needs an id of its own
-        run_id = f"{run_id}-{context.sweep_id[-8:]}-{context.number}"
+    if run_id and number:  # each job of a sweep needs an id of its own
+        run_id = f"{run_id}-{sweep_id[-8:]}-{number}"
     return {
         "project": config.project,
         "entity": config.entity,
         "id": run_id,
         "dir": os.environ.get("WANDB_DIR") or store.root,
-        "group": os.environ.get("WANDB_RUN_GROUP") or context.sweep_id,
+        "group": os.environ.get("WANDB_RUN_GROUP") or sweep_id,
         "job_type": os.environ.get("WANDB_JOB_TYPE") or "train",
         "name": os.environ.get("WANDB_NAME") or " ".join(words),
         "reinit": "create_new",  # leaves the caller's own run open
         "config": {with_underscores(key): value for key, value in settings.items()}
-        | {"run_id": job.run_id, "sweep": context.sweep_id},
+        | {"run_id": job.record.run_id, "sweep": sweep_id},
         "settings": {
             "silent": True,
             "console": "off",
@@ -91,39 +78,39 @@ def _init_options(
     }
 
 
-def _start_run(
-    modes: list[str], options: dict[str, Any], context: JobContext
-) -> "wandb.Run | None":
+def _start_run(modes: list[str], options: dict[str, Any], logs: Path) -> "wandb.Run | None":
     """Start a run in the first mode that works."""
     import wandb
 
-    unreachable = context.launch_logs / _UNREACHABLE_MARK
     for mode in modes:
-        if mode == "online" and unreachable.exists():
+        if mode == "disabled":
+            return None
+        if mode == "online" and (logs.parent / _UNREACHABLE_MARK).exists():
             continue
         try:
             run = wandb.init(mode=mode, **options)  # type: ignore[arg-type]
         except Exception as error:
             log.warning("  W&B could not start %s, which changes no result: %s", mode, error)
-            unreachable.touch()
+            (logs.parent / _UNREACHABLE_MARK).touch()
             continue
         if run.offline:
-            (context.job_logs / OFFLINE_MARK).write_text(str(Path(run.dir).parents[1]), "utf-8")
+            (logs / OFFLINE_MARK).write_text(str(Path(run.dir).parents[1]), "utf-8")
         else:
             log.info("  W&B: %s", run.url)
         return run
+    (logs / UNLOGGED_MARK).touch()
     return None
 
 
 @contextmanager
-def _warn_on_error(errors: list[Exception]) -> Iterator[None]:
-    """Catch an error of W&B's, add it to `errors`, and log it if it is the first."""
+def _warn_on_error(unlogged: Path) -> Iterator[None]:
+    """Catch an error of W&B's. At the first, warn and mark the job as not logged."""
     try:
         yield
     except Exception as error:
-        if not errors:
+        if not unlogged.exists():
             log.warning("  W&B failed, which changes no result: %r", error)
-        errors.append(error)
+            unlogged.touch()
 
 
 def _stop_service() -> None:
@@ -140,51 +127,40 @@ def ignore_history(history: Mapping[str, NDArray[Any]]) -> None:
 
 @contextmanager
 def log_to_wandb(
-    job: JobRecord, store: Store, config: WandbConfig, context: JobContext
+    job: Job, store: Store, logs: Path, sweep_id: str, number: int | None = None
 ) -> Iterator[OnHistory]:
     """Wrap a job in a W&B run, unless this sweep has already logged the job to the same place.
 
     A run is finished only if it has all of the job's results. Any other is marked as failed, so
-    that the dashboard counts an interrupted and repeated job once.
+    that the dashboard counts an interrupted and repeated job once. `logs` is the job's folder
+    within its launch's, and `number` is None for a single job.
     """
+    config, record = job.config.wandb, job.record
     mode = (os.environ.get("WANDB_MODE") or "auto") if config.mode == "auto" else config.mode
     destination = [config.project, config.entity or os.environ.get("WANDB_ENTITY")]
     destination += filter(None, map(os.environ.get, _DESTINATION_VARIABLES))
-    key = digest([context.sweep_id, job.key, *destination, *fingerprints(job.settings).values()])
-    folder, unlogged = job.subjects(store)[0], context.job_logs / UNLOGGED_MARK
+    key = digest([sweep_id, record.key, *destination, *fingerprints(record.settings).values()])
+    folder, unlogged, run = record.subjects(store)[0], logs / UNLOGGED_MARK, None
     with store.lock(f"job-{key}", f"this same job, with {folder.id}"), ExitStack() as cleanup:
-        errors: list[Exception] = []
-        run = None
         if mode != "disabled" and not folder.logged(key).exists():
             if "WANDB_SERVICE" not in os.environ:  # then the caller is not using W&B
                 cleanup.callback(_stop_service)
-            unlogged.touch()
-            with _warn_on_error(errors):
-                modes = _automatic_modes() if mode == "auto" else [mode]
-                if modes == ["disabled"]:
-                    unlogged.unlink()
-                else:
-                    run = _start_run(modes, _init_options(job, store, config, context), context)
+            with _warn_on_error(unlogged):
+                options = _make_options(job, store, sweep_id, number)
+                run = _start_run(_choose_modes(mode), options, logs)
         if run is None:
             yield ignore_history
             return
-        metrics, exit_code = MetricLogger(run, job.settings["train.steps"]), 1
-
-        def on_history(history: Mapping[str, NDArray[Any]]) -> None:
-            with _warn_on_error(errors):
-                metrics.log_training(history)
-
+        metrics, exit_code = MetricLogger(run, record.settings["train.steps"]), 1
         try:
-            yield on_history
-            with _warn_on_error(errors):
-                metrics.log_job(job, store)
-            exit_code = 1 if errors else 0
+            yield _warn_on_error(unlogged)(metrics.log_training)
+            with _warn_on_error(unlogged):
+                metrics.log_job(record, store)
+            exit_code = int(unlogged.exists())
         finally:
-            with _warn_on_error(errors):
+            with _warn_on_error(unlogged):
                 run.finish(exit_code)
-            if not errors:
-                unlogged.unlink()
-            elif not run.offline:
-                (context.launch_logs / _UNREACHABLE_MARK).touch()
-        if not errors:
+            if unlogged.exists() and not run.offline:
+                (logs.parent / _UNREACHABLE_MARK).touch()
+        if not unlogged.exists():
             write_json(folder.logged(key), {"wandb_run": run.id})

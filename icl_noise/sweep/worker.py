@@ -31,7 +31,7 @@ from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import weights_or_code_hash, write_result
 from icl_noise.sweep.job import ATTACK, Job, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
-from icl_noise.sweep.tracking import JobContext, ignore_history, log_to_wandb
+from icl_noise.sweep.tracking import ignore_history, log_to_wandb
 from icl_noise.training.runtime import OnHistory, Runtime
 from icl_noise.values import Value
 
@@ -212,8 +212,7 @@ def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
             runtime = launch.assign_hardware(config.runtime, slot)
             job = Job(settings, config.model_copy(update={"runtime": runtime}))
             in_sweep = number if launch.jobs > 1 else None
-            context = JobContext(launch.sweep, launch.logs, folder, in_sweep)
-            with log_to_wandb(job.record, store, config.wandb, context) as on_history:
+            with log_to_wandb(job, store, folder, launch.sweep, in_sweep) as on_history:
                 run_job(job, store, on_history)
         except Exception as error:
             reason = str(error) if isinstance(error, UserError | OSError) else repr(error)
