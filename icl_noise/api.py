@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from icl_noise.config.command import Command
 from icl_noise.config.composer import Composer
 from icl_noise.config.conflicts import can_be_tested_on, check_noise, explain_seen_rows
 from icl_noise.config.files import add_to_import_path
+from icl_noise.config.objects import convert_to_overrides
 from icl_noise.config.overrides import format_value, get_key
 from icl_noise.config.schema import parse_config
 from icl_noise.config.stored_models import stored_model, tables_trained_on
@@ -28,15 +29,9 @@ from icl_noise.data.streams import Array
 from icl_noise.data.structured_noises import Placement
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.errors import UserError
+from icl_noise.measures import errors
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.cells import published_ks, summarise_cells
-from icl_noise.measures.errors import (
-    answer_blocks,
-    bind_to_cell,
-    draw_blocks,
-    score,
-    truncate_prompts,
-)
 from icl_noise.models.activations import Activations, HasActivations
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
@@ -48,8 +43,9 @@ from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
 from icl_noise.specs.subjects import network_fields, stored_spec_class
 from icl_noise.store.files import read_json
-from icl_noise.store.layout import Folder, Store
+from icl_noise.store.layout import Store
 from icl_noise.store.lineage import refuse_if_edited
+from icl_noise.store.results import load_results
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.language_models import hash_model_folder, resolve_language_model
 from icl_noise.sweep.subjects import UntrainedSubject
@@ -57,6 +53,8 @@ from icl_noise.training.runtime import Runtime
 from icl_noise.values import Value, explained
 
 V = TypeVar("V", bound=Value)
+MAX_VALUES = 250_000_000  # 2 GB of inputs
+MAX_BYTES_INSIDE = 2_000_000_000
 
 
 def _validate(kind: type[V], values: dict[str, Any]) -> V:
@@ -66,7 +64,7 @@ def _validate(kind: type[V], values: dict[str, Any]) -> V:
         raise UserError(explained(error)) from error
 
 
-def _load_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: str) -> V:
+def _load_spec(kind: type[V], values: dict[str, Any], store: Store, result_id: str) -> V:
     """Validate a stored spec. If a user's class cannot be imported, say where it was."""
     try:
         return _validate(kind, values)
@@ -75,7 +73,7 @@ def _load_spec(kind: type[V], values: dict[str, Any], store: Path, result_id: st
             raise
         used = [
             sweep.arguments[sweep.arguments.index("--config-dir") + 1]
-            for sweep in load_sweeps(Store(store))
+            for sweep in load_sweeps(store)
             if "--config-dir" in sweep.arguments and f'"{result_id}"' in sweep.model_dump_json()
         ]
         folder = repr(used[-1]) if used else "FOLDER, where that module is"
@@ -91,37 +89,24 @@ def _use_config_dir(config_dir: str | Path | None) -> Path | None:
 
 
 @contextmanager
-def _restore_environment() -> Iterator[None]:
-    """Undo what a sweep, and the libraries that it imports, put in `os.environ`."""
-    before = dict(os.environ)
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
-
-
-@contextmanager
-def _restore_torch() -> Iterator[None]:
-    """Give a sweep torch's usual settings, and afterwards give the caller its own back."""
-    if "torch" not in sys.modules:  # a sweep that needs no network never imports it
+def _restore_process() -> Iterator[None]:
+    """Give a sweep torch's usual settings, and afterwards restore those and `os.environ`."""
+    environment, torch = dict(os.environ), sys.modules.get("torch")
+    with ExitStack() as restore:
+        if torch:  # a sweep that needs no network never imports it
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+            restore.enter_context(torch.enable_grad())
+            restore.enter_context(torch.random.fork_rng(devices=[]))
+            torch.set_default_dtype(torch.float32)
         try:
             yield
         finally:
-            if devices := sys.modules.get("icl_noise.training.devices"):
-                devices.prepare(Runtime(device="cpu"))
-        return
-    import torch
-
-    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_default_dtype(dtype)
+            if not torch and (devices := sys.modules.get("icl_noise.training.devices")):
+                devices.prepare(Runtime(device="cpu"))  # sets torch's default threads
+            for name in os.environ.keys() - environment.keys():
+                del os.environ[name]
+            os.environ.update(environment)
 
 
 def run(
@@ -137,13 +122,10 @@ def run(
     or an object: a task, a noise, a baseline or an architecture. A scikit-learn estimator can be
     the model or a baseline, and `{"name": NAME, "estimator": ESTIMATOR}` gives it a name.
     """
-    from icl_noise.config.objects import convert_to_overrides
-    from icl_noise.store.results import load_results
     from icl_noise.sweep.launch import run_command
 
-    overrides = convert_to_overrides(
-        {} if settings is None else settings, {} if sweep is None else sweep
-    )
+    settings = {} if settings is None else settings
+    overrides = convert_to_overrides(settings, {} if sweep is None else sweep)
     if "store" in (keys := set(map(get_key, overrides))):
         raise UserError("store: give it as an argument of its own, run(..., store=FOLDER)")
     overrides.append("store=" + format_value(str(store).replace("${", r"\${")))
@@ -155,26 +137,10 @@ def run(
                 "the launcher, or move the class to a module"
             )
         overrides.append("hydra/launcher=basic")
-    with _restore_environment(), _restore_torch(), ignore_changes_by(script_classes):
+    with _restore_process(), ignore_changes_by(script_classes):
         records = run_command(Command(tuple(overrides), bool(sweep), _use_config_dir(config_dir)))
     tables = [load_results(store, record.id) for record in records]
     return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
-
-
-def _refuse_edited_cell(record: dict[str, Any], cell: EvalSpec) -> None:
-    """Refuse a stored cell whose classes would now draw other prompts than its results had."""
-    own = fingerprints(cell)
-    if paths := edited_since({p: old for p, old in record.get("code", {}).items() if p in own}):
-        raise UserError(
-            f"{cell.id} was drawn before an edit to the code of {paths[0]}. Undo the edit, or "
-            "repeat the command that made it, which `icl-runs sweeps` gives"
-        )
-
-
-def _refuse_several_classes(predictor: str, task: Task) -> None:
-    if task.prediction_shape and task.classifies:
-        classes = task.prediction_shape[0]
-        raise UserError(f"{predictor} gives one number, and not a chance for {classes} classes")
 
 
 @dataclass(frozen=True)
@@ -221,31 +187,29 @@ class Model(PerCell):
         return xs, ys
 
 
-def _find_stored_language_model(run: Folder) -> tuple[LanguageModelSpec, str]:
-    spec, source = LanguageModelSpec(**run.read_spec()["spec"]), read_json(run.done)["source"]
-    if source != spec.name and not (
-        Path(source).is_dir() and hash_model_folder(Path(source), spec.chat) == spec.revision
-    ):
-        raise UserError(f"{source} no longer holds the files that {run.id} was read from")
-    return spec, source
+def _load_network(name: str, store: Store, points: int | None, device: str) -> Model:
+    from icl_noise.training import checkpoints
+
+    run_id, stored, weights = stored_model(name, store.root)
+    plain = network_fields(stored)
+    spec = _load_spec(stored_spec_class(stored), plain, store, run_id)
+    wanted = spec if points is None else _validate(type(spec), plain | {"points": points})
+    points = wanted.points
+    if spec.origin and points > spec.positions:
+        raise UserError(f"points={points}: this model has {spec.positions} positions")
+    network = checkpoints.load_model(spec, weights, points).to(device)
+    tables = partial(tables_trained_on, spec.task, stored, store.root.absolute())
+    return Model(run_id, spec.task, points, network, tables)
 
 
-def _find_named_language_model(
-    name: str, store: str | Path, config_dir: Path | None
-) -> tuple[LanguageModelSpec, str] | None:
-    """Return a spec and a source, if `name` is a choice of `model`, on the hub, or a folder."""
-    composer = Composer(config_dir)
-    is_stored = (Store(Path(store).expanduser()).run(Path(name).name)).spec.exists()
-    if name in composer.files.list_choices("model"):
-        overrides = [f"model={name}"]
-    elif not is_stored and ("/" in name or Path(name).is_dir()):
-        overrides = ["model=language_model", f"model.name={format_value(name)}"]
-    else:
-        return None
-    config = parse_config(composer.compose(overrides).values)
-    if not config.language_model:
-        raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
-    return resolve_language_model(config.language_model)
+def _load_language_model(
+    spec: LanguageModelSpec, source: str, points: int | None, device: str
+) -> Predictor:
+    from icl_noise.predictors.language_model import LanguageModel
+
+    if points is not None:
+        raise UserError("points: a language model takes any prompt that fits its context")
+    return LanguageModel.load(spec, source, device)
 
 
 def load_model(
@@ -264,48 +228,36 @@ def load_model(
     `points` is the longest prompt that it will take: by default, the trained length.
     `config_dir` is the folder of any classes of yours that it was trained with.
     """
-    from icl_noise.training import checkpoints
-
-    folder, name, reader = _use_config_dir(config_dir), str(name), None
-    if name not in shipped():
-        reader = _find_named_language_model(name, store, folder)
-    if name not in shipped() and not reader:
-        stored_run = Store.open(store).find(name)
-        if "wraps" in (stored := stored_run.read_spec()["spec"]):
-            defence = _load_spec(Defence, stored["defence"], stored_run.store.root, stored_run.id)  # type: ignore[type-abstract]
-            refuse_if_edited(stored_run)
-            return defence.around(load_model(stored["wraps"], store, points=points, device=device))
-        if is_estimator(stored):
-            if points is not None:
-                raise UserError("points: an estimator takes prompts of any length")
-            refuse_if_edited(stored_run)
-            return UntrainedSubject(EstimatorSpec(**stored), None, Runtime()).load()
-        if is_language_model(stored):
-            reader = _find_stored_language_model(stored_run)
-    if reader:
-        from icl_noise.predictors.language_model import LanguageModel
-
+    name, root = str(name), Path(store).expanduser()
+    composer = Composer(_use_config_dir(config_dir))
+    if name in shipped():
+        return _load_network(name, Store(root), points, device)
+    is_a_choice = name in composer.files.list_choices("model")
+    is_stored = Store(root).run(Path(name).name).spec.exists()
+    if is_a_choice or (not is_stored and ("/" in name or Path(name).is_dir())):
+        by_path = ["model=language_model", f"model.name={format_value(name)}"]
+        settings = composer.compose([f"model={name}"] if is_a_choice else by_path)
+        if not (language_model := parse_config(settings.values).language_model):
+            raise UserError(f"{name} names no weights: give a stored model's id, or pretrained")
+        return _load_language_model(*resolve_language_model(language_model), points, device)
+    run = Store.open(root).find(name)
+    stored = run.read_spec()["spec"]
+    refuse_if_edited(run)
+    if "wraps" in stored:
+        defence = _load_spec(Defence, stored["defence"], Store(root), run.id)  # type: ignore[type-abstract]
+        return defence.around(load_model(stored["wraps"], root, points=points, device=device))
+    if is_estimator(stored):
         if points is not None:
-            raise UserError("points: a language model takes any prompt that fits its context")
-        return LanguageModel.load(*reader, device)
-    run_id, stored, weights = stored_model(name, Path(store))
-    plain = network_fields(stored)
-    spec = _load_spec(stored_spec_class(stored), plain, Path(store).expanduser(), run_id)
-    points = (
-        spec.points if points is None else _validate(type(spec), plain | {"points": points}).points
-    )
-    if spec.origin:
-        if points > spec.positions:
-            raise UserError(f"points={points}: this model has {spec.positions} positions")
-    else:
-        refuse_if_edited(stored_run)
-    network = checkpoints.load_model(spec, weights, points).to(device)
-    tables = partial(tables_trained_on, spec.task, stored, Path(store).expanduser().absolute())
-    return Model(run_id, spec.task, points, network, tables)
-
-
-# 2 GB of inputs.
-MAX_VALUES = 250_000_000
+            raise UserError("points: an estimator takes prompts of any length")
+        return UntrainedSubject(EstimatorSpec(**stored), None, Runtime()).load()
+    if not is_language_model(stored):
+        return _load_network(name, Store(root), points, device)
+    spec, source = LanguageModelSpec(**stored), read_json(run.done)["source"]
+    if source != spec.name:  # then it is a folder, and not a name on the hub
+        revision = Path(source).is_dir() and hash_model_folder(Path(source), spec.chat)
+        if revision != spec.revision:
+            raise UserError(f"{source} no longer holds the files that {run.id} was read from")
+    return _load_language_model(spec, source, points, device)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -318,9 +270,8 @@ class PromptSet(Prompts):
 def _join_blocks(parts: Sequence[Any]) -> Any:
     """Concatenate one field of several blocks of prompts."""
     if isinstance(first := parts[0], Placement):
-        return replace(
-            first, **{n: _join_blocks([getattr(p, n) for p in parts]) for n in ("noisy", "rank")}
-        )
+        joined = {key: _join_blocks([getattr(p, key) for p in parts]) for key in ("noisy", "rank")}
+        return replace(first, **joined)
     array = np.concatenate(parts)
     array.flags.writeable = False  # or one predictor could change the next one's prompts
     return array
@@ -334,18 +285,14 @@ def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
             raise UserError(bad[0])
         if cell.target == "noisy" and (noise.is_aimed or has_separate_queries(cell.inputs)):
             raise UserError("target: with this noise and these inputs a query has no noisy label")
-    blocks = [block for (block,) in draw_blocks([cell], store)]
-    # A noise may move inputs in some blocks and in none of the others.
-    filled = [
-        b.parts()
-        | {"queries": b.xs if b.queries is None else b.queries}
-        | ({"displaced": np.zeros(b.clean.shape, dtype=bool)} if b.displaced is None else {})
-        for b in blocks
-    ]
-    present = {name for b in blocks for name, part in b.parts().items() if part is not None}
-    return PromptSet(
-        **{name: _join_blocks([b[name] for b in filled]) for name in present}, cell=cell
-    )
+    blocks = [block.parts() for (block,) in errors.draw_blocks([cell], store)]
+    present = {name for block in blocks for name, part in block.items() if part is not None}
+    for block in blocks:  # a noise may move inputs in some blocks and in none of the others
+        if block["queries"] is None:
+            block["queries"] = block["xs"]
+        if block["displaced"] is None:
+            block["displaced"] = np.zeros(block["clean"].shape, dtype=bool)
+    return PromptSet(**{key: _join_blocks([b[key] for b in blocks]) for key in present}, cell=cell)
 
 
 def sample_prompts(
@@ -373,43 +320,53 @@ def load_prompts(
     """Return the prompts behind the results that have this `cell_id`. An export will do."""
     _use_config_dir(config_dir)
     opened = Store.open(store)
-    for folder in opened.subjects():
-        if folder.summary(cell_id).exists():
-            record = folder.read_cell(cell_id)
-            _refuse_edited_cell(
-                record, cell := _load_spec(EvalSpec, record["spec"], opened.root, cell_id)
-            )
-            return _draw_prompts(cell, opened)
-    raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
+    folder = next((each for each in opened.subjects() if each.summary(cell_id).exists()), None)
+    if folder is None:
+        raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
+    record = folder.read_cell(cell_id)
+    cell = _load_spec(EvalSpec, record["spec"], opened, cell_id)
+    code = {path: old for path, old in record.get("code", {}).items() if path in fingerprints(cell)}
+    if paths := edited_since(code):  # these classes would now draw other prompts
+        raise UserError(
+            f"{cell.id} was drawn before an edit to the code of {paths[0]}. Undo the edit, or "
+            "repeat the command that made it, which `icl-runs sweeps` gives"
+        )
+    return _draw_prompts(cell, opened)
 
 
-MAX_BYTES_INSIDE = 2_000_000_000
-
-
-def _check_whole(prompts: PromptSet) -> None:
+def _get_cell(prompts: PromptSet) -> EvalSpec:
     if not isinstance(prompts, PromptSet):
         raise UserError("prompts should come whole from sample_prompts or load_prompts")
+    return prompts.cell
 
 
-def _split_into_blocks(predictor: Predictor, prompts: PromptSet) -> Iterator[list[Prompts]]:
-    """Split the prompts as `icl-train` does, so that even a sampler gives the stored numbers."""
-    _check_whole(prompts)
-    if isinstance(predictor, Model) and not can_be_tested_on(predictor.task, prompts.cell.task):
-        _refuse_several_classes(predictor.id, prompts.cell.task)
+def _check_fit(predictor: Predictor, cell: EvalSpec) -> None:
+    """Refuse a model or a baseline that is not made for a cell's prompts."""
+    name, shape = None, cell.task.prediction_shape
+    if isinstance(predictor, Baseline):
+        if why := predictor.why_left_out(cell):
+            raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
+        name = predictor.name if predictor.built_in and not predictor.gives_chances else None
+    elif isinstance(predictor, Model) and not can_be_tested_on(predictor.task, cell.task):
+        name = predictor.id
+    if name and shape and cell.task.classifies:
+        raise UserError(f"{name} gives one number, and not a chance for {shape[0]} classes")
+    if name and isinstance(predictor, Model):
         raise UserError("classes and numbers need different models")
-    if isinstance(predictor, Baseline) and (why := predictor.why_left_out(prompts.cell)):
-        raise UserError(f"{predictor.name} does not exist for these prompts: {why}")
-    if isinstance(predictor, Baseline) and predictor.built_in and not predictor.gives_chances:
-        _refuse_several_classes(predictor.name, prompts.cell.task)
-    check_causal(predictor, prompts.cell, prompts)
-    return ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
+
+
+def _answer(predictor: Predictor, prompts: PromptSet) -> Iterator[Any]:
+    """Answer in blocks as `icl-train` does, so that even a sampler gives the stored numbers."""
+    _check_fit(predictor, cell := _get_cell(prompts))
+    check_causal(predictor, cell, prompts)
+    blocks = ([prompts[start : start + BLOCK]] for start in range(0, len(prompts.xs), BLOCK))
+    return errors.answer_blocks(predictor, [cell], blocks)
 
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
     """Return predictions `(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
-    blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
-    answered = list(answer_blocks(predictor, [cell], blocks))
-    ks = published_ks(predictor, cell, score([cell], answered), 0)
+    answered, cell = list(_answer(predictor, prompts)), prompts.cell
+    ks = published_ks(predictor, cell, errors.score([cell], answered), 0)
     predictions = np.concatenate([answers[PREDICTION][..., 0] for _, answers in answered])
     predictions[:, ~np.isin(range(cell.points), ks)] = np.nan
     return predictions
@@ -417,8 +374,8 @@ def predict(predictor: Predictor, prompts: PromptSet) -> Array:
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """Return a row for each k, with the statistics that `load_results` has under those names."""
-    blocks, cell = _split_into_blocks(predictor, prompts), prompts.cell
-    scores = score([cell], answer_blocks(predictor, [cell], blocks))
+    answered, cell = _answer(predictor, prompts), prompts.cell
+    scores = errors.score([cell], answered)
     (summary,) = summarise_cells(predictor, type(predictor).__name__, [cell], scores)
     ks = published_ks(predictor, cell, scores, 0)
     return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
@@ -426,22 +383,17 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
 
 def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
     """Return each layer's hidden states, attention and predictions, as the last query gets them."""
-    _check_whole(prompts)
-    if not isinstance(running := bind_to_cell(model, prompts.cell), HasActivations):
+    if not isinstance(running := errors.bind_to_cell(model, _get_cell(prompts)), HasActivations):
         raise UserError("only a model from load_model can be looked into")
-    xs, ys = truncate_prompts(prompts, prompts.cell.points - 1)
+    xs, ys = errors.truncate_prompts(prompts, prompts.cell.points - 1)
     size = sum(part.nbytes for part in running.activations(xs[:1], ys[:1]) if part is not None)
-    if size * len(xs) > MAX_BYTES_INSIDE:
-        raise UserError(
-            f"that would fill over 2 GB: sample at most {MAX_BYTES_INSIDE // size} prompts"
-        )
+    if len(xs) > (most := MAX_BYTES_INSIDE // size):
+        raise UserError(f"that would fill over 2 GB: sample at most {most} prompts")
     return running.activations(xs, ys)
 
 
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
     """Return what a language model reads of each prompt before its last answer."""
-    _check_whole(prompts)
-    if not hasattr(running := bind_to_cell(model, prompts.cell), "text"):
+    if not hasattr(running := errors.bind_to_cell(model, _get_cell(prompts)), "text"):
         raise UserError("only a language model reads text")
-    texts: list[str] = running.text(*truncate_prompts(prompts, prompts.cell.points - 1))
-    return texts
+    return list(running.text(*errors.truncate_prompts(prompts, prompts.cell.points - 1)))

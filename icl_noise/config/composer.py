@@ -74,7 +74,7 @@ def _read_task_defaults(draft: DictConfig, key: str) -> Values:
 
 
 def _choose_defaults(draft: DictConfig, files: ConfigFiles) -> Values:
-    """Return `sigma_test`, and for each of `AUTO_GROUPS` the name of a file or the values themselves.
+    """Return `sigma_test`, and for each of `AUTO_GROUPS` a file's name or the values themselves.
 
     `draft` is the job's config with nothing in the place of each `auto`.
     """

@@ -20,7 +20,7 @@ from icl_noise.data.streams import Split, Streams
 from icl_noise.data.units import why_wrong_unit
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
-from icl_noise.predictors import Majority, NaiveBayes, Sklearn
+from icl_noise.predictors import Defence, Majority, NaiveBayes, Sklearn
 from icl_noise.predictors.base import ChoosesKs
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import EvalSpec, ThresholdSpec, TrainSpec, labels
@@ -128,7 +128,7 @@ def _check_ks(config: Config, tested: ChoosesKs, own_key: str) -> Iterator[str]:
         yield f"{key}: {tested.ks[-1]} is past the last k, which is {last}"
     elif config.test_noise.victim and last not in tested.chosen_ks(last + 1):
         yield f"{key}: should hold the last k, which a worst case is found for"
-    is_the_model = tested not in config.baseline.values()
+    is_the_model = isinstance(tested, Defence | SklearnModel)
     if is_the_model and config.threshold.criteria and tested.ks != "all":
         yield f"threshold.criteria: reads the error at every k, so {tested.name} needs {key}=all"
 

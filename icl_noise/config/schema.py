@@ -235,35 +235,35 @@ def _list_errors(error: ValidationError) -> list[str]:
     return list(lines.values())
 
 
-def parse_config(values: dict[str, Any], store: Path | None = None) -> Config:
+def _expand_model(values: Values, root: Path) -> Values:
+    """Fill in what the model decides, if it is untrained, shipped, imported or fine-tuned."""
+    model, imported = _get_section(values, "model"), values.get("imported")
+    parent = _get_section(values, "train").get("init_from")
+    if model.pop(_UNTRAINED, False) or "estimator" in model:
+        if (parent, imported) != (None, None):
+            key = "imported" if parent is None else "train.init_from"
+            raise UserError(f"{key}: a language model, an estimator or model=none trains nothing")
+        kind = "estimator" if "estimator" in model else "language_model"
+        unused = ModelSize(layers=1, width=1, heads=1)
+        return values | {"model": unused, "trains": False, kind: model or None}
+    if "_target_" in model:
+        raise UserError("model: give a scikit-learn estimator's _target_ under the key estimator")
+    if _PRETRAINED in model and imported is not None:
+        raise UserError(f"imported: model={model[_PRETRAINED]} names another model")
+    if (name := model.get(_PRETRAINED, imported)) is not None:
+        if is_from_a_file(values.get("task")):  # the model keeps its task, and is tested on this
+            values = _copy_to_test(values, "task")
+        return values | stored_models.describe_imported(str(name), root)
+    if parent is not None and _get_section(values, "task") and _get_section(values, "recipe"):
+        return values | stored_models.inherit_network(values, root)
+    return values
+
+
+def parse_config(values: Values, store: Path | None = None) -> Config:
     """Validate the values, with a line of error for each bad one. `store` replaces that key."""
     if internal := values.keys() & {"language_model", "estimator", "trains"}:
         raise UserError(f"{min(internal)}: no such key")
-    values = _copy_to_test(values, "noise")
-    model = _get_section(values, "model")
-    if "_target_" in model and "estimator" not in model:
-        raise UserError("model: give a scikit-learn estimator's _target_ under the key estimator")
-    if model.pop(_UNTRAINED, False) or "estimator" in model:
-        kind = "estimator" if "estimator" in model else "language_model"
-        unused = ModelSize(layers=1, width=1, heads=1)
-        values = values | {"model": unused, "trains": False, kind: model or None}
-    root = store or Path(str(values.get("store")))
-    parent = _get_section(values, "train").get("init_from")
-    if shipped := _get_section(values, "model").get(_PRETRAINED):
-        if values.get("imported") is not None:
-            raise UserError(f"imported: model={shipped} names another model")
-        values = values | {"imported": shipped}
-    if not values.get("trains", True) and (parent, values.get("imported")) != (None, None):
-        key = "imported" if parent is None else "train.init_from"
-        raise UserError(
-            f"{key}: a job with a language model, an estimator or no model trains nothing"
-        )
-    if values.get("imported") is not None:
-        if is_from_a_file(values.get("task")):  # the model keeps its task, and is tested on this
-            values = _copy_to_test(values, "task")
-        values = values | stored_models.describe_imported(str(values["imported"]), root)
-    elif parent is not None and _get_section(values, "task") and _get_section(values, "recipe"):
-        values = values | stored_models.inherit_network(values, root)
+    values = _expand_model(_copy_to_test(values, "noise"), store or Path(str(values.get("store"))))
     values = _complete_tasks(_copy_to_test(values, "inputs"))
     try:
         return Config.model_validate(values)

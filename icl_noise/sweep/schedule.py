@@ -179,11 +179,11 @@ def share_machine(
 
 def order_jobs(jobs: Sequence[Job], store: Store) -> list[int]:
     """Return the indices of each model's first job, then of each second job, so that few wait."""
-    ahead: Counter[str | None] = Counter()
+    ahead: Counter[str] = Counter()
     turns = []
     for job in jobs:
         shared = getattr(job.model, "trunk", None) or job.model
-        turns.append(ahead[shared and shared.id])
+        turns.append(ahead[shared.id] if shared else 0)
         if shared and job.record.missing(store):
             ahead[shared.id] += 1
     return sorted(range(len(jobs)), key=turns.__getitem__)

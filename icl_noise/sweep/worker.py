@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -63,11 +63,7 @@ class Launch(Value):
     def hold_slot(self) -> Iterator[int]:
         """Hold the lowest number that no running job of this launch has. It picks the job's GPU."""
         for number in itertools.count():
-            with ExitStack() as held:
-                try:
-                    held.enter_context(os_lock(self.logs / "slots" / f"{number}.lock", wait=False))
-                except Timeout:
-                    continue
+            with suppress(Timeout), os_lock(self.logs / "slots" / f"{number}.lock", wait=False):
                 yield number
                 return
 

@@ -118,7 +118,7 @@ def _local_noise():
         (lambda: icl_noise.run({"noise": data.Gaussian}), r"make an object of it: Gaussian\(\)"),
         (
             lambda: icl_noise.run({"noise": Huber()}),
-            "noise: should be a name or an object of Noise",
+            "noise: _target_ .*Huber is not a subclass of .*Noise",
         ),
         (lambda: icl_noise.run({"noise": _local_noise()}), "define it at the top level"),
         (lambda: icl_noise.run({"seed": "0,1"}), "seed='0,1': should be"),

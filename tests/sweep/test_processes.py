@@ -1,5 +1,6 @@
 """Real processes that fail, that race, and that bring their own classes."""
 
+import os
 import re
 import sys
 from functools import partial
@@ -43,6 +44,19 @@ def test_every_failure_is_named_and_does_not_stop_the_next_grid(tmp_path):
     assert re.findall(r"^error: job (\d) of 2: training diverged.*\((\w+)\)$", sweep.err, re.M) == [
         (number, name) for name in ("fig1", "fig4") for number in "12"
     ]
+
+
+def _close_the_output():
+    reader, writer = os.pipe()
+    os.dup2(writer, 1)
+    os.close(reader)
+
+
+def test_a_command_whose_reader_has_left_stores_its_results_and_ends_quietly(tmp_path):
+    words = (*QUIET, "model=none", "task.dim=2", "baseline=[zero]")
+    result = Train(tmp_path, *words, first=_close_the_output).wait()
+    assert (result.code, result.err) == (141, "")
+    assert set(load_results(tmp_path / "outputs").predictor) == {"zero"}
 
 
 PLUGIN = """

@@ -1,5 +1,7 @@
 import os
 import sys
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -24,11 +26,13 @@ from tests.sweep.wandb_server import mock_wandb
 SETTINGS = {"scale": "smoke", "task.dim": 2, "sigma_test": 0, "baseline": ["zero"]}
 
 
+def wrap_in_run(one, root, number=None):
+    logs = Path(tempfile.mkdtemp(dir=Store.create(root).root))
+    return tracking.log_to_wandb(one, Store(root), logs, "s", number)
+
+
 def run_logged(root, *overrides, number=None):
-    one, context = job(*SPECK, *overrides), tracking.JobContext("s", root, root, number)
-    with tracking.log_to_wandb(
-        one.record, Store.create(root), one.config.wandb, context
-    ) as on_history:
+    with wrap_in_run(job(*SPECK, *overrides), root, number) as on_history:
         return run(root, *SPECK, *overrides, on_history=on_history)
 
 
@@ -190,9 +194,7 @@ def test_the_sweep_file_gives_the_agent_a_command_that_reports_its_metric(tmp_pa
 
 
 def test_the_dashboard_counts_an_interrupted_and_repeated_job_once(tmp_path, fake):
-    one, context = job(*SPECK), tracking.JobContext("s", tmp_path, tmp_path, None)
-    logging = tracking.log_to_wandb(one.record, Store.create(tmp_path), one.config.wandb, context)
-    with pytest.raises(KeyboardInterrupt), logging:
+    with pytest.raises(KeyboardInterrupt), wrap_in_run(job(*SPECK), tmp_path):
         raise KeyboardInterrupt
     for _ in range(2):
         run_logged(tmp_path)
@@ -214,8 +216,7 @@ def test_the_dashboard_counts_an_interrupted_and_repeated_job_once(tmp_path, fak
 def test_the_dashboards_errors_are_logged_for_any_model(tmp_path, fake, words):
     small = ("scale=smoke", "task.dim=2", "sigma_test=0.5", "baseline=[zero]", "eval.prompts=4")
     (one,), store = grid(*words, *small).jobs, Store.create(tmp_path)
-    context = tracking.JobContext("s", tmp_path, tmp_path, None)
-    with tracking.log_to_wandb(one.record, store, one.config.wandb, context) as on_history:
+    with wrap_in_run(one, tmp_path) as on_history:
         run_job(one, store, on_history)
     error = load_results(tmp_path).dropna(subset="run_id").sort_values("k").error.iloc[-1]
     sections = workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
@@ -261,8 +262,7 @@ def test_tests_along_the_way_and_a_tasks_measures_are_logged(tmp_path, fake):
 
 def test_a_job_without_a_model_is_logged(tmp_path, fake):
     one, store = job("model=none", "task.dim=2", "wandb.mode=offline"), Store.create(tmp_path)
-    context = tracking.JobContext("sweep", tmp_path, tmp_path, None)
-    with tracking.log_to_wandb(one.record, store, one.config.wandb, context) as on_history:
+    with wrap_in_run(one, tmp_path) as on_history:
         run_job(one, store, on_history)
     assert sum("error_sigma_1/ridge" in row for row in logged(fake)) == 11
     fake.run.finish.assert_called_once_with(0)
