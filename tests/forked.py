@@ -41,6 +41,7 @@ def group_is_gone(leader):
 def _train(cwd, program, arguments, streams, environment, first):
     os.setsid()
     os.chdir(cwd)
+    os.environ.clear()  # the fork server has the variables of the test that started it
     os.environ.update(environment)
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
