@@ -67,7 +67,8 @@ def _explain_unused_training_key(key: str, job: Job) -> str | None:
         if section in _TRAINING_KEYS - {"task", "model"} or key == "eval.at_steps":
             return f"no job of this command trains a model{advice}"
     elif job.train.origin:
-        if section in _TRAINING_KEYS and (key, job.train.origin) != ("model", "pretrained"):
+        names_the_model = key == "model" and job.settings.values.get("imported") is None
+        if section in _TRAINING_KEYS and not names_the_model:
             return f"an imported or pretrained model is trained already{advice}"
     elif job.train.init_from and (section in ("architecture", "model") or key in _PARENTS_KEYS):
         return "with train.init_from, the parent decides this"

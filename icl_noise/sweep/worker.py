@@ -28,7 +28,6 @@ from icl_noise.store import lineage
 from icl_noise.store.files import os_lock
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.lineage import weights_or_code_hash, write_result
 from icl_noise.sweep.job import ATTACK, Job, Measurement
 from icl_noise.sweep.subjects import DefendedSubject, Subject
 from icl_noise.sweep.tracking import ignore_history, log_to_wandb
@@ -104,7 +103,7 @@ def _measure(subject: Subject, measurements: Sequence[Measurement], store: Store
         if kind is ATTACK:  # its table cannot record the user's code that it depends on
             for cell in filter(fingerprints, specs):
                 record = folder.attack(cell.id).with_suffix(".json")
-                write_result(record, folder, predictor, cell, {})
+                lineage.write_result(record, folder, predictor, cell, {})
         kind.run(predictor, folder, specs)
 
 
@@ -115,13 +114,13 @@ def _complete_subject(
     folder = subject.folder(store)
     with store.lock(folder.id):
         repair_results(folder, [measurement.files(folder) for measurement in wanted])
-        before = weights_or_code_hash(folder)
+        before = lineage.weights_or_code_hash(folder)
         lineage.archive_stale_results(folder, find_outdated(folder, subject, wanted))
         subject.ensure(store, wrapped or bool(_list_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _list_missing(folder, wanted):
             _measure(subject, missing, store)
-    if before not in (None, weights_or_code_hash(folder)):
+    if before not in (None, lineage.weights_or_code_hash(folder)):
         lineage.supersede(store, {}, replaced=[folder.id])
 
 
@@ -138,9 +137,9 @@ def _supersede_edited_results(job: Job, store: Store) -> None:
 
 
 def _warn_if_length_is_guessed(job: Job) -> None:
-    task, is_default = job.config.task, job.settings.values["train"].get("points") is None
+    task, given = job.config.task, job.settings.values.get("train", {}).get("points")
     is_guessed = type(task).demonstrations_needed is Task.demonstrations_needed
-    if is_default and is_guessed and not (task.gaussian_weights or task.built_in):
+    if given is None and is_guessed and not (task.gaussian_weights or task.built_in):
         log.warning(
             f"  warning: the task {task.name} does not say how many demonstrations it needs, so it "
             f"gets {job.config.train.points - 1}, as a linear one would. Set train.points, or give "

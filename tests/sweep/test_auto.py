@@ -74,6 +74,7 @@ def test_a_tasks_own_defaults_give_way_even_to_the_usual_ones(job_of):
         (f"{PARENT} model=small", "model=small: with train.init_from, the parent decides"),
         (f"{PARENT} task.dim=5", "task.dim=5: the parent, .* has 20 inputs"),
         ("model=pretrained sigma_train=1", "trained already"),
+        ("imported=pretrained model=small", "model=small: .* trained already"),
         ("model=none train.steps=5", "no job of this command trains"),
         ("test_task=sparse test_task.dim=5", "should be task.dim"),
         ("threshold.high=2", "nothing is searched"),

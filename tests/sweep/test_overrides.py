@@ -75,6 +75,11 @@ def test_what_would_change_nothing_is_refused(words, key):
         grid(*words.split())
 
 
+def test_an_override_needs_to_act_on_only_one_job():
+    untrained, shipped = grid("-m", "model=none,pretrained").jobs
+    assert (untrained.model, shipped.train.origin) == (None, "pretrained")
+
+
 def test_an_option_reaches_every_choice_of_a_swept_group(tmp_path):
     words = ("-m", *QUIET, *SPECK, "noise=outliers,input_outliers", "noise.count=2")
     assert Train(tmp_path, *words).wait().code == 0
