@@ -1,3 +1,3 @@
-# joblib, with jobs side by side on a CPU and in turn on a GPU. docs/performance.md has the rules.
+# joblib, with jobs side by side on the cores and the GPUs. docs/performance.md has the rules.
 defaults:
   - joblib
