@@ -181,9 +181,12 @@ def _convert_weights(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
         network = Network(spec.layout())
     weights = {WORD_EMBEDDING: torch.zeros(network.state_dict()[WORD_EMBEDDING].shape)}
     for saved_name, tensor in saved.items():
-        name = _WRAPPER.sub("", str(saved_name)).removeprefix(prefix)
+        unwrapped = _WRAPPER.sub("", str(saved_name))
+        name = unwrapped.removeprefix(prefix)
         if IGNORED_KEYS.fullmatch(name) or name == "n_averaged":  # AveragedModel's count
             continue
+        if not unwrapped.startswith(prefix):  # a fork's read_out would replace Garg's _read_out
+            raise UserError(f"{path} holds {saved_name}, which is no weight of Garg's model")
         weights[name] = tensor.detach().float().contiguous().clone()
         if not weights[name].isfinite().all():
             raise UserError(f"{path}: {saved_name} is not finite")

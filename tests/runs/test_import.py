@@ -214,10 +214,14 @@ def cut(path):
         ),
         (
             lambda f: write_state(f, nn.Sequential(THEIRS, nn.Linear(1, 1)).state_dict()),
-            'Unexpected key.*"1.weight"',
+            "holds 1.weight, which is no weight of Garg's",
+        ),
+        (
+            lambda f: write_state(f, THEIRS.state_dict() | {"read_out.bias": torch.ones(1)}),
+            "holds read_out.bias, which is no weight of Garg's",
         ),
         (lambda f: write_config(f, curriculum={}), "training.curriculum.points: needs a value"),
-        (lambda f: (f / "config.yaml").write_text(""), "should be a valid dictionary"),
+        (lambda f: (f / "config.yaml").write_text(""), "\nInput should be a valid dictionary"),
         (lambda f: (f / "state.pt").unlink(), "neither state.pt nor a model_STEP.pt"),
         (lambda f: cut(f / "state.pt"), "state.pt is damaged"),
         (
