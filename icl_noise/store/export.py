@@ -164,6 +164,8 @@ def export(
             reasons = (conflicts.check_result(folder, record) for record in records)
             if reason := conflicts.check_folder(folder) or next(filter(None, reasons), None):
                 raise UserError(f"{path} holds results of {reason}: choose a new folder")
+            if folder.history.exists():
+                read_history(folder)  # raises if it is damaged, before it replaces a good copy
         for folder, records in selection.items():
             copy_subject(folder, records, target, weights, replace=True)
         for sweep in sweeps:

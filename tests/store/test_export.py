@@ -118,6 +118,16 @@ def test_an_export_that_was_killed_between_two_packs_opens_whole(store, tmp_path
     pd.testing.assert_frame_equal(load_results(half), load_results(store))
 
 
+def test_a_damaged_history_never_replaces_an_exported_one(store, tmp_path):
+    export(store, shared := tmp_path / "shared")
+    run = Store.open(store).run(CHILD)
+    history = read_history(run)
+    run.history.write_bytes(run.history.read_bytes()[:-9])
+    with pytest.raises(SystemExit, match=r"cannot read .*history\.parquet"):
+        export(store, shared)
+    pd.testing.assert_frame_equal(read_history(Store.open(shared).run(CHILD)), history)
+
+
 @pytest.mark.parametrize("step", ["shutil.copytree", "lzma.compress"])
 def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
     def fail(*arguments, **options):
