@@ -77,12 +77,12 @@ class BadOption(UserError, ValueError):
     """Also a `ValueError`, so that pydantic names the key if a validator raises it."""
 
 
-def explained(error: ValidationError, prefix: str = "") -> str:
-    """Format a validation error as one line for each bad argument."""
-    lines = (
-        f"{prefix}{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-        for problem in error.errors()
-    )
+def explained(error: ValidationError, *owner: str) -> str:
+    """Format a validation error as one line for each bad argument, named after any `owner`."""
+    lines = []
+    for problem in error.errors():
+        key = ".".join(map(str, (*owner, *problem["loc"])))
+        lines.append(f"{key}: {problem['msg']}" if key else problem["msg"])
     return "\n".join(lines).replace("Value error, ", "").replace("Field required", "needs a value")
 
 
@@ -100,7 +100,7 @@ else:
             try:
                 return super().__call__(**options)
             except ValidationError as error:
-                raise BadOption(explained(error, f"{cls.__name__}.")) from None
+                raise BadOption(explained(error, cls.__name__)) from None
 
 
 class Component(Value, metaclass=_Checked):

@@ -110,10 +110,16 @@ class FromFile(Task):
             f"or in Python first make icl_noise.data.{type(self).__name__}(path=...) as it was"
         )
 
+    def _read_own_rows(self) -> Rows:
+        """Return `data` with this source's names and notes, since two may have the same rows."""
+        with suppress(ValueError):  # a stored spec has no path
+            if (rows := self.read(self.source)).contents == self.contents:
+                return rows
+        return self.data
+
     def describe(self) -> list[str]:
         """Say what was read: the rows, the label and its kind, the inputs, and what is left out."""
-        # Files that differ only in what is left out share their `data`.
-        rows = self.read(self.source) if self.path else self.data
+        rows = self._read_own_rows()
         inputs, without_room, end = [], [], 0
         for name, width in rows.widths.items():
             end += width

@@ -357,3 +357,22 @@ def test_the_shipped_model_runs_and_the_store_has_neither_path_nor_rows(saved, t
     mean, *others = leave_one_out(means, batch_sizes(10, len(means)))[:, 10]
     assert (len(means), mean) == (4, pytest.approx(row.error))
     assert row.ci_high - mean == pytest.approx(2.353 * np.sqrt(3 * np.var(others)), rel=1e-3)
+
+
+def test_a_bundled_table_is_not_described_by_a_file_with_the_same_rows():
+    bundled = Table(name="diabetes")
+    lines = bundled.describe()
+    frame = load_diabetes(as_frame=True, scaled=False).frame.add_prefix("my_").assign(ward=1)
+    copy = Table(path=frame, label="my_target")
+    assert copy.contents == bundled.contents
+    assert copy.describe()[-1] == "left out: 'ward' (one value)"
+    assert bundled.describe() == lines
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [({}, "Table: needs task.path"), ({"name": "iris", "train_share": 2}, "Table.train_share: ")],
+)
+def test_an_error_in_python_names_the_class_and_any_bad_option(options, start):
+    with pytest.raises(UserError, match=f"^{start}"):
+        Table(**options)
