@@ -35,7 +35,7 @@ from icl_noise.measures.cells import published_ks, summarise_cells
 from icl_noise.models.activations import Activations, HasActivations
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
-from icl_noise.predictors.base import PREDICTION, PerCell
+from icl_noise.predictors.base import PREDICTION, PerCell, bind_to_cell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.estimators import EstimatorSpec, is_estimator
 from icl_noise.specs.fingerprints import edited_since, fingerprints, ignore_changes_by
@@ -383,7 +383,7 @@ def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
 
 def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
     """Return each layer's hidden states, attention and predictions, as the last query gets them."""
-    if not isinstance(running := errors.bind_to_cell(model, _get_cell(prompts)), HasActivations):
+    if not isinstance(running := bind_to_cell(model, _get_cell(prompts)), HasActivations):
         raise UserError("only a model from load_model can be looked into")
     xs, ys = errors.truncate_prompts(prompts, prompts.cell.points - 1)
     size = sum(part.nbytes for part in running.activations(xs[:1], ys[:1]) if part is not None)
@@ -394,6 +394,6 @@ def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
 
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
     """Return what a language model reads of each prompt before its last answer."""
-    if not hasattr(running := errors.bind_to_cell(model, _get_cell(prompts)), "text"):
+    if not hasattr(running := bind_to_cell(model, _get_cell(prompts)), "text"):
         raise UserError("only a language model reads text")
     return list(running.text(*errors.truncate_prompts(prompts, prompts.cell.points - 1)))

@@ -12,15 +12,9 @@ import numpy as np
 
 from icl_noise.data import Prompts, WorstCase
 from icl_noise.data.streams import Array
-from icl_noise.measures.errors import (
-    answer_many,
-    bind_to_cell,
-    draw_blocks,
-    predict_at,
-    truncate_prompts,
-)
+from icl_noise.measures.errors import answer_many, draw_blocks, predict_at, truncate_prompts
 from icl_noise.predictors import Predictor
-from icl_noise.predictors.base import LinearBaseline
+from icl_noise.predictors.base import LinearBaseline, bind_to_cell
 from icl_noise.predictors.defences import Defended
 from icl_noise.specs import EvalSpec
 from icl_noise.store.files import write_table

@@ -5,9 +5,9 @@ import numpy as np
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import answer, answer_many, bind_to_cell, chosen_ks, is_costly
+from icl_noise.measures.errors import answer, answer_many, chosen_ks, is_costly
 from icl_noise.predictors import Baseline, Predictor
-from icl_noise.predictors.base import PREDICTION, LinearBaseline
+from icl_noise.predictors.base import PREDICTION, LinearBaseline, bind_to_cell
 from icl_noise.predictors.defences import Defended
 from icl_noise.specs import EvalSpec
 

@@ -19,7 +19,6 @@ from icl_noise.measures.errors import (
     Scores,
     answer_blocks,
     answer_cells,
-    bind_to_cell,
     chosen_ks,
     draw_blocks,
     is_costly,
@@ -27,7 +26,7 @@ from icl_noise.measures.errors import (
 )
 from icl_noise.measures.statistics import summarise
 from icl_noise.predictors import PosteriorMean, Predictor
-from icl_noise.predictors.base import Answers, WithKs
+from icl_noise.predictors.base import Answers, ChoosesKs, bind_to_cell
 from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, exceeds_tolerance
 from icl_noise.specs import EvalSpec, labels
 from icl_noise.specs.fingerprints import fingerprints
@@ -161,7 +160,7 @@ def _store_cells(
 def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Compute and store `cells`. The caller holds the folder's lock."""
     at_once = max(1, _ERRORS_AT_ONCE // (cells[0].prompts * cells[0].points))
-    if isinstance(predictor, WithKs) or is_costly(predictor):
+    if isinstance(predictor, ChoosesKs) or is_costly(predictor):
         at_once = 1  # it shares no work among cells, and a kill should lose little
     for start in range(0, len(cells), at_once):
         group = cells[start : start + at_once]

@@ -16,7 +16,14 @@ from icl_noise.data.prompts import Prompts, draw_test_blocks
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors import Baseline, Predictor
-from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, PerCell, WithDiagnostics
+from icl_noise.predictors.base import (
+    PREDICTION,
+    Answers,
+    FittedAtEachK,
+    WithDiagnostics,
+    bind_to_cell,
+    prepare_inputs,
+)
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_attack
@@ -43,11 +50,6 @@ def draw_blocks(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterat
         done += used
 
 
-def bind_to_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
-    """Return the predictor as it runs in `cell`, since some are told the task or the noise."""
-    return predictor.for_cell(cell) if isinstance(predictor, PerCell) else predictor
-
-
 def is_costly(predictor: Predictor) -> bool:
     return getattr(predictor, "costly", False) is True
 
@@ -56,12 +58,6 @@ def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
     if isinstance(predictor, Baseline):
         return [k for k in predictor.for_cell(cell).chosen_ks(cell.points) if k in cell.ks]
     return list(cell.ks)
-
-
-def prepare_inputs(predictor: Predictor, cell: EvalSpec, xs: Array) -> Array:
-    """Return the inputs or features that a predictor takes, as a copy, since cells share them."""
-    takes_features = isinstance(predictor, Baseline) and predictor.takes_features
-    return cell.task.features(xs.copy()) if takes_features else xs.copy()
 
 
 def check_shape(predictions: Array, shape: tuple[int, ...]) -> Array:
@@ -82,7 +78,7 @@ def truncate_prompts(prompts: Prompts, k: int) -> tuple[Array, Array]:
 
 def answer(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
     """Run one pass over whole prompts. The predictor comes from `bind_to_cell`."""
-    xs, ys = prepare_inputs(predictor, cell, xs), ys.copy()
+    xs, ys = prepare_inputs(predictor, cell.task, xs), ys.copy()
     if isinstance(predictor, WithDiagnostics):
         return predictor.answer(xs, ys)
     shape = ys.shape + cell.task.prediction_shape
@@ -91,14 +87,14 @@ def answer(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answer
 
 def answer_many(baseline: Baseline, cell: EvalSpec, xs: Array, labellings: Array) -> Array:
     """Predict for several labellings of the same inputs, which are stacked on the last axis."""
-    predictions = baseline.predict_many(prepare_inputs(baseline, cell, xs), labellings.copy())
+    predictions = baseline.predict_many(prepare_inputs(baseline, cell.task, xs), labellings.copy())
     *points, count = labellings.shape
     return check_shape(predictions, (*points, *cell.task.prediction_shape, count))
 
 
 def _answer_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Answers:
     if isinstance(predictor, FittedAtEachK):
-        inputs = prepare_inputs(predictor, cell, xs[:, : k + 1])
+        inputs = prepare_inputs(predictor, cell.task, xs[:, : k + 1])
         return predictor.answer_last(inputs, ys[:, : k + 1])
     return {name: values[:, k] for name, values in answer(predictor, cell, xs, ys).items()}
 

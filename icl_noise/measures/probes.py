@@ -9,9 +9,10 @@ from icl_noise.data import Prompts, RandomSigma
 from icl_noise.data.prompts import BLOCK, draw_test_blocks
 from icl_noise.data.streams import Array, Part
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import bind_to_cell, draw_blocks, predict_at, truncate_prompts
+from icl_noise.measures.errors import draw_blocks, predict_at, truncate_prompts
 from icl_noise.models.activations import HasActivations
 from icl_noise.predictors import Predictor
+from icl_noise.predictors.base import bind_to_cell
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
 from icl_noise.store.batches import assign_batches, batch_sizes, leave_one_out

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 import numpy as np
 from pydantic import BeforeValidator, PrivateAttr
 
+from icl_noise.data import Task
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.specs import EvalSpec
@@ -100,7 +101,7 @@ class Baseline(Component, PerCell):
 
 
 class LabelAwareBaseline(Baseline):
-    """A baseline that is told what form the labels have, and nothing else of the task."""
+    """A baseline that is told what form the labels have, and whether a fit needs an intercept."""
 
     _classes: int = PrivateAttr(0)
     """The number of classes that it gives probabilities for, or 0 if it predicts one number."""
@@ -171,11 +172,7 @@ class ChoosesKs(Component):
         return [k for k in range(points) if self.ks == "all" or k in self.ks]
 
 
-class WithKs(ChoosesKs, Baseline):
-    """A baseline that chooses its ks."""
-
-
-class FittedAtEachK(WithKs, LabelAwareBaseline):
+class FittedAtEachK(ChoosesKs, LabelAwareBaseline):
     """A baseline that is fitted afresh for each k.
 
     A subclass writes `fit_and_predict`, or `answer_last` if it has diagnostics.
@@ -204,6 +201,17 @@ class FittedAtEachK(WithKs, LabelAwareBaseline):
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
+
+
+def bind_to_cell(predictor: Predictor, cell: EvalSpec) -> Predictor:
+    """Return the predictor as it runs in `cell`, since some are told the task or the noise."""
+    return predictor.for_cell(cell) if isinstance(predictor, PerCell) else predictor
+
+
+def prepare_inputs(predictor: Predictor, task: Task, xs: Array) -> Array:
+    """Return the inputs or features that a predictor takes, as a copy, since cells share them."""
+    takes_features = isinstance(predictor, Baseline) and predictor.takes_features
+    return task.features(xs.copy()) if takes_features else xs.copy()
 
 
 def split_off_queries(xs: Array, ys: Array) -> tuple[Array, Array, Array]:

@@ -17,9 +17,10 @@ from icl_noise.predictors.base import (
     ChoosesKs,
     FittedAtEachK,
     Oracle,
-    PerCell,
     Predictor,
     WithDiagnostics,
+    bind_to_cell,
+    prepare_inputs,
     split_off_queries,
 )
 from icl_noise.specs import EvalSpec
@@ -40,8 +41,7 @@ class CountedModel:
         which saves a fit each where the model is an estimator.
         """
         self.prompts_read += len(xs)
-        takes_features = isinstance(self._predictor, Baseline) and self._predictor.takes_features
-        inputs = self.task.features(xs.copy()) if takes_features else xs.copy()
+        inputs = prepare_inputs(self._predictor, self.task, xs)
         needed = np.broadcast_to(True if needed is None else needed, ys.shape)
         if isinstance(self._predictor, FittedAtEachK):
             predictions = np.full(ys.shape + self.task.prediction_shape, np.nan)
@@ -184,8 +184,8 @@ class Defended(Oracle, FittedAtEachK, WithDiagnostics):
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
         """Predict the last point. `passes` counts the prompts that the model read for it."""
-        inner = self._model.for_cell(self.cell) if isinstance(self._model, PerCell) else self._model
-        model, given = CountedModel(inner, self.cell.task), split_off_queries(xs, ys)
+        model = CountedModel(bind_to_cell(self._model, self.cell), self.cell.task)
+        given = split_off_queries(xs, ys)
         predictions = self.defence.predict(model, *given) if ys.shape[1] > 1 else model.ask(*given)
         shape = (len(xs), *model.task.prediction_shape)
         if np.shape(predictions) != shape:

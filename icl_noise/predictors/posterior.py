@@ -12,10 +12,10 @@ from icl_noise import data
 from icl_noise.data.streams import Array
 from icl_noise.predictors.base import (
     Baseline,
+    ChoosesKs,
     FittedAtEachK,
     LinearBaseline,
     Oracle,
-    WithKs,
     why_no_variance,
 )
 from icl_noise.predictors.baselines import Ridge
@@ -162,7 +162,7 @@ class PoolPosterior(Oracle):
         return shrunk * weighted / total
 
 
-class PosteriorMean(Oracle, WithKs):
+class PosteriorMean(ChoosesKs, Oracle):
     """The best possible predictor: exact by a closed form or a finite sum, or else sampled.
 
     Sampling starts with chains of `sweeps`. The method is chosen by exact types, since a subclass

@@ -85,6 +85,7 @@ class PromptEncoder:
     tokenizer: Any
     cell: EvalSpec
     reads_file: ClassVar[bool] = False
+    """Whether the prompts are a text file's rows, whose labels are the numbers of classes."""
 
     @cached_property
     def label_reach(self) -> float:

@@ -19,7 +19,7 @@ from icl_noise.measures.causality import check_causal
 from icl_noise.measures.errors import draw_blocks
 from icl_noise.models.pretrained import shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
-from icl_noise.predictors.base import WithKs
+from icl_noise.predictors.base import ChoosesKs
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.estimators import EstimatorSpec
@@ -80,7 +80,7 @@ class BaselineSubject(Subject):
 
     @property
     def log_name(self) -> str | None:
-        is_slow = isinstance(self.baseline, WithKs) or self.baseline.costly
+        is_slow = isinstance(self.baseline, ChoosesKs) or self.baseline.costly
         return self.baseline.name if is_slow else None
 
     def folder(self, store: Store) -> Folder:
