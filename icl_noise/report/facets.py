@@ -21,6 +21,8 @@ from icl_noise.specs.settings import format_setting
 
 _LOWEST = 1e-5
 """Where a log axis ends, unless all its values are far below 1."""
+_LARGE_EXCESS = 0.3
+"""A baseline's excess is kept in view up to this, however good the models are."""
 _SMALL_TEXT_BELOW, _NARROWEST_PANEL = 1.9, 0.9
 """Widths of a panel, in inches."""
 
@@ -74,13 +76,16 @@ def _choose_y_range(rows: pd.DataFrame, view: View, scale: str) -> tuple[float, 
     values = models[VALUES].to_numpy().ravel()
     if view.is_error and scale == "log":
         is_end = (rows.position == rows.position.max()) | (view.x != ("k",))
-        is_spike = ~is_end & (rows.error > 4 * max(1, models.error.max()))
-        errors = rows.error[~is_spike & (rows.error >= models.error.min() / 30)]
+        ceiling = 4 * max(1, rows.error[rows.is_model | is_end].max())
+        errors = rows.error[rows.error.between(models.error.min() / 30, ceiling)]
+        errors = errors.clip(lower=np.finfo(float).tiny)  # an exact 0 is drawn like any tiny error
         values = np.array([errors.min() / 1.3, errors.max() * 1.3])  # with room for the bands
     elif view.is_error:
         values = np.append(values, rows.error[rows.error < 1.25 * np.nanmax(values)])
     elif view.measure in ("accuracy", LOSS):  # the baselines are near enough to be kept
         values = np.append(values, rows.error)
+    elif view.measure == "excess":
+        values = np.append(values, rows.error[rows.error < _LARGE_EXCESS])
     elif view.is_ratio:
         values = np.append(values, [0.9, 1.1]).clip(1e-3, 1e3)
     if scale == "log":

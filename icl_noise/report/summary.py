@@ -124,7 +124,8 @@ def _select_rows_and_keys(
     if k is None:
         rows = results if "k" in by else results[statistics.is_last_k(results)]
     elif (rows := results[results.k == k]).empty:
-        raise UserError(f"no result is at k={k}: k runs up to {results.k.max()}")
+        least, most = results.k.min(), results.k.max()
+        raise UserError(f"no result is at k={k}: k runs from {least} to {most}")
     plain = {key: rows[key].cat.categories.dtype for key in rows.select_dtypes("category")}
     rows = rows.astype(plain).copy().reset_index(drop=True)
     rows = _drop_redundant_columns(rows.assign(is_model=rows.run_id.notna()), by)
@@ -298,8 +299,8 @@ def _select_closing_ks(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     shown, notes = rows[is_near | statistics.is_any_last_k(rows)], []
     if ks := format_setting(sorted(rows.k[distance == 0].unique())):
         notes.append(f"At k = {ks} there are as many demonstrations as a linear fit has weights.")
-    predictors = shown.groupby(["cell_id", "k"]).subject.nunique()
-    if predictors.groupby("cell_id").nunique().max() > 1:
+    in_table = shown.groupby(["cell_id", "k"]).subject.transform("nunique")
+    if (in_table < shown.groupby("cell_id").subject.transform("nunique")).any():
         notes.append("A table lacks the predictors that did not run at its k: see eval.ks.")
     return shown, notes
 

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from icl_noise import load_results, summarise
+from icl_noise import UserError, load_results, summarise
 from icl_noise.cli import figures
 from icl_noise.report.summary import format_summary
 from icl_noise.store.layout import Store
@@ -64,6 +64,13 @@ def test_a_predictor_that_stops_early_is_shown_beside_the_others(tmp_path, unren
     for path in saved:
         ks = pd.read_csv(path).groupby("predictor").k.agg(sorted).to_dict()
         assert ks == {"huber": [7], "ridge": [7, 10]}
+
+
+def test_it_says_why_each_table_lacks_another_predictor(tmp_path):
+    ks = ("baseline.huber.ks=[5]", "baseline.lad.ks=[7]")
+    assert "A table lacks" in printed(tmp_path, "task.dim=2", "baseline=[huber,lad]", *ks)
+    with pytest.raises(UserError, match="k runs from 5 to 7"):
+        summarise(load_results(tmp_path), k=3)
 
 
 def test_it_needs_no_predictor_at_the_last_k(tmp_path):
