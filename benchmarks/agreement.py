@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks.common import SEEDS, Row, train_timed
 from benchmarks.evaluation import NOISES
 from icl_noise.data.streams import Array
-from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.errors import compute_errors
 from icl_noise.report.intervals import ratio
-from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
+from icl_noise.store.batches import compute_batch_means, compute_batch_sizes, leave_one_out
 from icl_noise.sweep.compose import compose_job
 
 GOAL, K, PROMPTS = 0.02, 10, 2_560
@@ -40,7 +40,8 @@ def _log_errors(way: str, seed: int, rung: int) -> Array:
     run = train_timed(*SHARED, way, f"train.steps={steps}", f"seed={seed}")
     return np.log(
         leave_one_out(
-            compute_batch_means(prompt_errors(run.model, cells)[:, K]), batch_sizes(PROMPTS)
+            compute_batch_means(compute_errors(run.model, cells)[:, K]),
+            compute_batch_sizes(PROMPTS),
         )
     )
 

@@ -11,15 +11,15 @@ import numpy as np
 
 from icl_noise.data import Linear
 from icl_noise.data.streams import Array
-from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.errors import compute_errors
 from icl_noise.models.network import Network
 from icl_noise.predictors import Predictor
 from icl_noise.specs import EvalSpec
 from icl_noise.store.layout import Folder
 from icl_noise.sweep.compose import compose_job
 from icl_noise.training.checkpoints import load_model
-from icl_noise.training.devices import prepare
-from icl_noise.training.loop import train
+from icl_noise.training.devices import prepare_device
+from icl_noise.training.loop import train_model
 
 T = TypeVar("T")
 PROMPTS = 5_120
@@ -58,10 +58,10 @@ def train_timed(*overrides: str) -> Trained:
     """The tool's own training, from building the model to its weights being on disk."""
     job = compose_job("runtime.device=cpu", *overrides)
     spec, runtime = job.train, job.config.runtime
-    device = prepare(runtime)
+    device = prepare_device(runtime)
     with tempfile.TemporaryDirectory() as folder:
         run = Folder(Path(folder))
-        _, seconds = timed(lambda: train(spec, run, device, runtime, lambda history: None))
+        _, seconds = timed(lambda: train_model(spec, run, device, runtime, lambda history: None))
         return Trained(load_model(spec, run.weights, spec.points).to(device), seconds, spec.steps)
 
 
@@ -76,5 +76,5 @@ def clean_error(predictor: Predictor, dim: int, prompts: int = PROMPTS) -> Array
         seed=0,
         prompts=prompts,
     )
-    errors: Array = prompt_errors(predictor, [cell])[..., 0].mean(axis=0, dtype=np.float64)
+    errors: Array = compute_errors(predictor, [cell])[..., 0].mean(axis=0, dtype=np.float64)
     return errors

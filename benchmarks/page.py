@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from benchmarks.common import Row
-from icl_noise.store.files import atomic
+from icl_noise.store.files import write_atomically
 
 
 def _processor() -> str:
@@ -40,5 +40,5 @@ def write(page: Path, name: str, rows: Sequence[Row], made_on: str) -> None:
     heads = ["measure", "result"] + ["target", "verdict"] * any(row.target for row in rows)
     table = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *map(line, rows)]
     body = "\n".join([start, *table, "", made_on, end])
-    with atomic(page) as beside:
+    with write_atomically(page) as beside:
         beside.write_text(before + body + rest.partition(end)[2], "utf-8")

@@ -80,7 +80,7 @@ def step() -> Iterator[Row]:
     """Counts the products of the blocks, forward and backward, and half of causal attention's."""
     torch.set_num_threads(1)
     spec = compose_job().train
-    model, square = Network(spec.layout()), torch.randn(1_024, 1_024)
+    model, square = Network(spec.make_layout()), torch.randn(1_024, 1_024)
     take_step, last = Stepper(spec, model, Optimiser(model, spec), False), spec.steps - 1
     with flush_denormals():
         pairs = [
@@ -91,7 +91,7 @@ def step() -> Iterator[Row]:
             for _ in range(20)
         ]
     seconds, product = map(min, zip(*pairs, strict=True))
-    size, tokens = spec.model, spec.layout().tokens - 1
+    size, tokens = spec.model, spec.make_layout().tokens - 1
     a_token = size.layers * size.width * ((4 + 2 * size.expansion) * size.width + tokens)
     rate = 6 * a_token * tokens * spec.recipe.batch_size / seconds / 1e9
     peak = 2 * len(square) ** 3 / product / 1e9

@@ -21,27 +21,27 @@ from icl_noise.config.files import add_to_import_path
 from icl_noise.config.objects import convert_to_overrides
 from icl_noise.config.overrides import format_value, get_key
 from icl_noise.config.schema import parse_config
-from icl_noise.config.stored_models import stored_model, tables_trained_on
+from icl_noise.config.stored_models import find_finished_model, list_training_tables
 from icl_noise.data import Inputs, Noise, Prompts, Table, Task
 from icl_noise.data.inputs import STANDARD, has_separate_queries
 from icl_noise.data.prompts import BLOCK
 from icl_noise.data.streams import Array
 from icl_noise.data.structured_noises import Placement
-from icl_noise.data.units import why_wrong_unit
+from icl_noise.data.units import explain_wrong_unit
 from icl_noise.errors import UserError
 from icl_noise.measures import errors
 from icl_noise.measures.causality import check_causal
-from icl_noise.measures.cells import published_ks, summarise_cells
+from icl_noise.measures.cells import list_valid_ks, summarise_cells
 from icl_noise.models.activations import Activations, HasActivations
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import PREDICTION, PerCell, bind_to_cell
 from icl_noise.specs import EvalSpec, LanguageModelSpec
 from icl_noise.specs.estimators import EstimatorSpec, is_estimator
-from icl_noise.specs.fingerprints import edited_since, fingerprints, ignore_changes_by
+from icl_noise.specs.fingerprints import find_edits, fingerprint_code, ignore_changes_by
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.measurements import Target
-from icl_noise.specs.subjects import network_fields, stored_spec_class
+from icl_noise.specs.subjects import find_spec_class, select_network_fields
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.lineage import refuse_if_edited
@@ -50,24 +50,24 @@ from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.language_models import hash_model_folder, resolve_language_model
 from icl_noise.sweep.subjects import UntrainedSubject
 from icl_noise.training.runtime import Runtime
-from icl_noise.values import Value, explained
+from icl_noise.values import Value, explain_errors
 
 V = TypeVar("V", bound=Value)
 MAX_VALUES = 250_000_000  # 2 GB of inputs
 MAX_BYTES_INSIDE = 2_000_000_000
 
 
-def _validate(kind: type[V], values: dict[str, Any]) -> V:
+def _validate_value(kind: type[V], values: dict[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        raise UserError(explained(error)) from error
+        raise UserError(explain_errors(error)) from error
 
 
 def _load_spec(kind: type[V], values: dict[str, Any], store: Store, result_id: str) -> V:
     """Validate a stored spec. If a user's class cannot be imported, say where it was."""
     try:
-        return _validate(kind, values)
+        return _validate_value(kind, values)
     except UserError as error:
         if not (absent := re.search(r"cannot import (?:_target_ )?(\S+): No module", str(error))):
             raise
@@ -103,7 +103,7 @@ def _restore_process() -> Iterator[None]:
             yield
         finally:
             if not torch and (devices := sys.modules.get("icl_noise.training.devices")):
-                devices.prepare(Runtime(device="cpu"))  # sets torch's default threads
+                devices.prepare_device(Runtime(device="cpu"))  # sets torch's default threads
             for name in os.environ.keys() - environment.keys():
                 del os.environ[name]
             os.environ.update(environment)
@@ -151,10 +151,10 @@ class Model(PerCell):
     task: Task
     points: int
     _network: Any = field(repr=False)
-    _tables_trained_on: Callable[[], Iterable[Table]] = field(default=tuple, repr=False)
+    _list_training_tables: Callable[[], Iterable[Table]] = field(default=tuple, repr=False)
 
     def for_cell(self, cell: EvalSpec) -> "Model":
-        if why := explain_seen_rows(cell.task, self._tables_trained_on()):
+        if why := explain_seen_rows(cell.task, self._list_training_tables()):
             raise UserError(f"the prompts' table {why}")
         return replace(self, _network=self._network.for_cell(cell))
 
@@ -163,9 +163,9 @@ class Model(PerCell):
         predictions: Array = self._network.predict(*self._check_arrays(xs, ys))
         return predictions
 
-    def activations(self, xs: Array, ys: Array) -> Activations:
+    def record_activations(self, xs: Array, ys: Array) -> Activations:
         """Return what the network computes on the way to its predictions."""
-        activations: Activations = self._network.activations(*self._check_arrays(xs, ys))
+        activations: Activations = self._network.record_activations(*self._check_arrays(xs, ys))
         return activations
 
     def _check_arrays(self, xs: Array, ys: Array) -> tuple[Array, Array]:
@@ -190,15 +190,15 @@ class Model(PerCell):
 def _load_network(name: str, store: Store, points: int | None, device: str) -> Model:
     from icl_noise.training import checkpoints
 
-    run_id, stored, weights = stored_model(name, store.root)
-    plain = network_fields(stored)
-    spec = _load_spec(stored_spec_class(stored), plain, store, run_id)
-    wanted = spec if points is None else _validate(type(spec), plain | {"points": points})
+    run_id, stored, weights = find_finished_model(name, store.root)
+    plain = select_network_fields(stored)
+    spec = _load_spec(find_spec_class(stored), plain, store, run_id)
+    wanted = spec if points is None else _validate_value(type(spec), plain | {"points": points})
     points = wanted.points
     if spec.origin and points > spec.positions:
         raise UserError(f"points={points}: this model has {spec.positions} positions")
     network = checkpoints.load_model(spec, weights, points).to(device)
-    tables = partial(tables_trained_on, spec.task, stored, store.root.absolute())
+    tables = partial(list_training_tables, spec.task, stored, store.root.absolute())
     return Model(run_id, spec.task, points, network, tables)
 
 
@@ -230,7 +230,7 @@ def load_model(
     """
     name, root = str(name), Path(store).expanduser()
     composer = Composer(_use_config_dir(config_dir))
-    if name in shipped():
+    if name in read_shipped():
         return _load_network(name, Store(root), points, device)
     is_a_choice = name in composer.files.list_choices("model")
     is_stored = Store(root).run(Path(name).name).spec.exists()
@@ -285,7 +285,7 @@ def _draw_prompts(cell: EvalSpec, store: Store | None = None) -> PromptSet:
             raise UserError(bad[0])
         if cell.target == "noisy" and (noise.is_aimed or has_separate_queries(cell.inputs)):
             raise UserError("target: with this noise and these inputs a query has no noisy label")
-    blocks = [block.parts() for (block,) in errors.draw_blocks([cell], store)]
+    blocks = [block.get_fields() for (block,) in errors.draw_blocks([cell], store)]
     present = {name for block in blocks for name, part in block.items() if part is not None}
     for block in blocks:  # a noise may move inputs in some blocks and in none of the others
         if block["queries"] is None:
@@ -308,10 +308,10 @@ def sample_prompts(
 ) -> PromptSet:
     """Return the prompts that `icl-train` tests on when its `eval` keys have these values."""
     values = {"task": task, "points": points, "noise": noise, "sigma": sigma, "prompts": prompts}
-    cell = _validate(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
-    if why := why_wrong_unit(cell.task, cell.points):
+    cell = _validate_value(EvalSpec, values | {"seed": seed, "target": target, "inputs": inputs})
+    if why := explain_wrong_unit(cell.task, cell.points):
         raise UserError(why)
-    return _draw_prompts(cell.checked())
+    return _draw_prompts(cell.resolve_version())
 
 
 def load_prompts(
@@ -320,13 +320,13 @@ def load_prompts(
     """Return the prompts behind the results that have this `cell_id`. An export will do."""
     _use_config_dir(config_dir)
     opened = Store.open(store)
-    folder = next((each for each in opened.subjects() if each.summary(cell_id).exists()), None)
+    folder = next((each for each in opened.list_subjects() if each.summary(cell_id).exists()), None)
     if folder is None:
         raise UserError(f"{cell_id!r} is no cell_id in {opened.root}")
     record = folder.read_cell(cell_id)
     cell = _load_spec(EvalSpec, record["spec"], opened, cell_id)
-    code = {path: old for path, old in record.get("code", {}).items() if path in fingerprints(cell)}
-    if paths := edited_since(code):  # these classes would now draw other prompts
+    code = {p: old for p, old in record.get("code", {}).items() if p in fingerprint_code(cell)}
+    if paths := find_edits(code):  # these classes would now draw other prompts
         raise UserError(
             f"{cell.id} was drawn before an edit to the code of {paths[0]}. Undo the edit, or "
             "repeat the command that made it, which `icl-runs sweeps` gives"
@@ -355,7 +355,7 @@ def _check_fit(predictor: Predictor, cell: EvalSpec) -> None:
         raise UserError("classes and numbers need different models")
 
 
-def _answer(predictor: Predictor, prompts: PromptSet) -> Iterator[Any]:
+def _answer_prompts(predictor: Predictor, prompts: PromptSet) -> Iterator[Any]:
     """Answer in blocks as `icl-train` does, so that even a sampler gives the stored numbers."""
     _check_fit(predictor, cell := _get_cell(prompts))
     check_causal(predictor, cell, prompts)
@@ -365,8 +365,8 @@ def _answer(predictor: Predictor, prompts: PromptSet) -> Iterator[Any]:
 
 def predict(predictor: Predictor, prompts: PromptSet) -> Array:
     """Return predictions `(prompts, points)`, with NaN at a k that `evaluate` has no row for."""
-    answered, cell = list(_answer(predictor, prompts)), prompts.cell
-    ks = published_ks(predictor, cell, errors.score([cell], answered), 0)
+    answered, cell = list(_answer_prompts(predictor, prompts)), prompts.cell
+    ks = list_valid_ks(predictor, cell, errors.score_answers([cell], answered), 0)
     predictions = np.concatenate([answers[PREDICTION][..., 0] for _, answers in answered])
     predictions[:, ~np.isin(range(cell.points), ks)] = np.nan
     return predictions
@@ -374,26 +374,26 @@ def predict(predictor: Predictor, prompts: PromptSet) -> Array:
 
 def evaluate(predictor: Predictor, prompts: PromptSet) -> pd.DataFrame:
     """Return a row for each k, with the statistics that `load_results` has under those names."""
-    answered, cell = _answer(predictor, prompts), prompts.cell
-    scores = errors.score([cell], answered)
+    answered, cell = _answer_prompts(predictor, prompts), prompts.cell
+    scores = errors.score_answers([cell], answered)
     (summary,) = summarise_cells(predictor, type(predictor).__name__, [cell], scores)
-    ks = published_ks(predictor, cell, scores, 0)
+    ks = list_valid_ks(predictor, cell, scores, 0)
     return pd.DataFrame(summary).iloc[ks].rename_axis("k").reset_index()
 
 
 def look_inside(model: Predictor, prompts: PromptSet) -> Activations:
     """Return each layer's hidden states, attention and predictions, as the last query gets them."""
-    if not isinstance(running := bind_to_cell(model, _get_cell(prompts)), HasActivations):
+    if not isinstance(bound := bind_to_cell(model, _get_cell(prompts)), HasActivations):
         raise UserError("only a model from load_model can be looked into")
     xs, ys = errors.truncate_prompts(prompts, prompts.cell.points - 1)
-    size = sum(part.nbytes for part in running.activations(xs[:1], ys[:1]) if part is not None)
+    size = sum(part.nbytes for part in bound.record_activations(xs[:1], ys[:1]) if part is not None)
     if len(xs) > (most := MAX_BYTES_INSIDE // size):
         raise UserError(f"that would fill over 2 GB: sample at most {most} prompts")
-    return running.activations(xs, ys)
+    return bound.record_activations(xs, ys)
 
 
 def as_text(model: Predictor, prompts: PromptSet) -> list[str]:
     """Return what a language model reads of each prompt before its last answer."""
-    if not hasattr(running := bind_to_cell(model, _get_cell(prompts)), "text"):
+    if not hasattr(bound := bind_to_cell(model, _get_cell(prompts)), "write_texts"):
         raise UserError("only a language model reads text")
-    return list(running.text(*errors.truncate_prompts(prompts, prompts.cell.points - 1)))
+    return list(bound.write_texts(*errors.truncate_prompts(prompts, prompts.cell.points - 1)))

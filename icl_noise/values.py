@@ -77,7 +77,7 @@ class BadOption(UserError, ValueError):
     """Also a `ValueError`, so that pydantic names the key if a validator raises it."""
 
 
-def explained(error: ValidationError, *owner: str) -> str:
+def explain_errors(error: ValidationError, *owner: str) -> str:
     """Format a validation error as one line for each bad argument, named after any `owner`."""
     lines = []
     for problem in error.errors():
@@ -87,10 +87,10 @@ def explained(error: ValidationError, *owner: str) -> str:
 
 
 if TYPE_CHECKING:
-    from pydantic._internal._model_construction import ModelMetaclass as _Checked
+    from pydantic._internal._model_construction import ModelMetaclass as _ComponentType
 else:
 
-    class _Checked(type(BaseModel)):
+    class _ComponentType(type(BaseModel)):
         # Not `__init__`, which pydantic would also call for a config, and lose the bad value's key.
         def __call__(cls, *unnamed: Any, **options: Any) -> Any:
             if unnamed:
@@ -100,10 +100,10 @@ else:
             try:
                 return super().__call__(**options)
             except ValidationError as error:
-                raise BadOption(explained(error, cls.__name__)) from None
+                raise BadOption(explain_errors(error, cls.__name__)) from None
 
 
-class Component(Value, metaclass=_Checked):
+class Component(Value, metaclass=_ComponentType):
     """A value that a config chooses with `_target_`: a task, a noise, a baseline and so on."""
 
     name: ClassVar[str]

@@ -26,7 +26,7 @@ def test_the_plain_baselines_are_the_tools():
 
 
 def test_the_plain_model_is_the_paper_recipes():
-    ours = Network(job("recipe=paper", "model=small", "task.dim=5").train.layout())
+    ours = Network(job("recipe=paper", "model=small", "task.dim=5").train.make_layout())
     plain = PlainModel(5, 11, training.PLAIN_SIZE)
     weights = {name.replace("backbone", "gpt2"): w for name, w in ours.state_dict().items()}
     plain.load_state_dict({**weights, "gpt2.wte.weight": torch.zeros(50_257, 128)})

@@ -155,7 +155,7 @@ def test_a_command_finds_its_results_and_gives_the_same_numbers_afresh(
         assert known.items() <= now.settings.items()
 
     fresh = Store(shutil.copytree(store.root, tmp_path / "fresh"))
-    for folder in {folder for job in old.jobs for folder in job.subjects(fresh)}:
+    for folder in {folder for job in old.jobs for folder in job.list_subjects(fresh)}:
         shutil.rmtree(folder.path)
     shutil.rmtree(fresh.trunks, ignore_errors=True)
     repeat(composed, fresh.root)

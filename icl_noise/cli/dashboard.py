@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from icl_noise.package import __version__
-from icl_noise.sweep.wandb_metrics import MODEL, section_name
+from icl_noise.sweep.wandb_metrics import MODEL, name_section
 
 _SIGMAS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _COLUMNS = ("model", "task", "dim", "noise", "sigma_train", "test_noise", "seed", "scale", "sweep")
 
 
-def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> Any:
+def build_workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> Any:
     """Build the workspace, without the network. A line is the mean of a group of visible runs."""
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports.v2 import interface as reports
@@ -30,24 +30,24 @@ def workspace(entity: str, project: str, sigmas: Sequence[float] = _SIGMAS) -> A
             groupby_rangefunc="minmax",
         )
 
-    def by_sigma(measure: str, y: str, by: str, x: str = "k", log: bool = True) -> list[Any]:
+    def plot_each(measure: str, y: str, by: str, x: str = "k", log: bool = True) -> list[Any]:
         return [
-            plot(f"sigma_test {s:g}", x, f"{section_name(s, measure)}/{y}", by, log) for s in sigmas
+            plot(f"sigma_test {s:g}", x, f"{name_section(s, measure)}/{y}", by, log) for s in sigmas
         ]
 
     panels = {
         "Training": [plot("Training loss by sigma_train", "step", "train/error", "sigma_train")],
-        "Error against k, by test noise": by_sigma("error", MODEL, "test_noise"),
+        "Error against k, by test noise": plot_each("error", MODEL, "test_noise"),
         "Error against sigma_test": [
             plot("Error at the last k, by model", "sigma_test", f"last_k/{MODEL}", "model")
         ],
     }
     # Folded, since only some jobs log them. An excess or a move can be negative.
     folded = {
-        "Excess over the floor": by_sigma("excess", MODEL, "test_noise", log=False),
-        "Median error, under heavy tails": by_sigma("median_error", MODEL, "noise"),
-        "Shrinkage: the closest ridge penalty": by_sigma("shrinkage", "penalty", "sigma_train"),
-        "Influence of one label": by_sigma("influence", "move", "noise", x="push", log=False),
+        "Excess over the floor": plot_each("excess", MODEL, "test_noise", log=False),
+        "Median error, under heavy tails": plot_each("median_error", MODEL, "noise"),
+        "Shrinkage: the closest ridge penalty": plot_each("shrinkage", "penalty", "sigma_train"),
+        "Influence of one label": plot_each("influence", "move", "noise", x="push", log=False),
     }
     columns = [*(f"config:{key}.value" for key in _COLUMNS), "summary:error_mean"]
     # An interrupted job leaves a failed or crashed run, and its repeat logs everything again.
@@ -79,6 +79,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit("error: a dashboard is saved to your W&B account: run `wandb login` first")
     try:
         entity = args.entity or wandb.Api().default_entity
-        print(workspace(str(entity), args.project, args.sigma_test).save().url)
+        print(build_workspace(str(entity), args.project, args.sigma_test).save().url)
     except Exception as error:
         sys.exit(f"error: W&B did not take the dashboard: {error}")

@@ -19,12 +19,12 @@ from icl_noise.models.network import Network
 from icl_noise.specs import ImportedSpec, labels
 from icl_noise.specs.measurements import Points
 from icl_noise.specs.subjects import Recipe
-from icl_noise.store.files import reading, write_json, write_table
+from icl_noise.store.files import guard_read, write_json, write_table
 from icl_noise.store.health import hash_imported
 from icl_noise.store.layout import Store
 from icl_noise.store.lineage import write_spec
 from icl_noise.training.checkpoints import History, Tensors, save_tensors
-from icl_noise.values import Count, Positive, Sigma, Value, Whole, explained
+from icl_noise.values import Count, Positive, Sigma, Value, Whole, explain_errors
 
 # Keys of Garg's, and then of forks, that say only where a run went and what it wrote down.
 # The checkpoint's own step counts in place of `train_steps`.
@@ -55,7 +55,7 @@ class _Schedule(_Section):
     inc: Annotated[Whole, Field(ge=0)] = 0
     interval: Count | None = None
 
-    def at(self, step: int) -> int:
+    def get_size(self, step: int) -> int:
         if self.start is None or self.interval is None:
             return self.end
         return min(self.end, self.start + self.inc * (step // self.interval))
@@ -107,7 +107,8 @@ class GargConfig(_Section):
 
     def make_spec(self, step: int) -> ImportedSpec:
         """Return the spec of the checkpoint at `step`, so far without the hash of its tensors."""
-        model, training, grows = self.model, self.training, self.training.curriculum
+        model, training = self.model, self.training
+        points, dims = training.curriculum.points, training.curriculum.dims
         recipe = Recipe(
             read_in="interleaved",
             batch_size=training.batch_size,
@@ -124,8 +125,8 @@ class GargConfig(_Section):
         )
         return ImportedSpec(
             task=Linear(dim=model.n_dims),
-            points=min(grows.points.at(step), model.n_positions),
-            live_dims=min(grows.dims.at(step), model.n_dims) if grows.dims else model.n_dims,
+            points=min(points.get_size(step), model.n_positions),
+            live_dims=min(dims.get_size(step), model.n_dims) if dims else model.n_dims,
             n_positions=model.n_positions,
             sigma=training.task_kwargs.noise_std if training.task_kwargs else 0,
             noise=Gaussian(),
@@ -140,7 +141,7 @@ class GargConfig(_Section):
         )
 
 
-def _load(path: Path) -> Any:
+def _load_torch_file(path: Path) -> Any:
     with path.open("rb") as file:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
@@ -155,7 +156,7 @@ def _read_checkpoint(folder: Path, step: int | None) -> tuple[Path, Any, int]:
     named = ((re.fullmatch(r"model_(\d+)\.pt", path.name), path) for path in folder.iterdir())
     by_step, state = {int(match[1]): path for match, path in named if match}, folder / "state.pt"
     if step not in by_step and state.exists():
-        saved = _load(state)
+        saved = _load_torch_file(state)
         if not isinstance(saved, dict) or type(saved.get("train_step")) is not int:
             raise UserError(f"{state} should hold model_state_dict and a whole train_step")
         if step in (None, saved["train_step"]):
@@ -166,7 +167,7 @@ def _read_checkpoint(folder: Path, step: int | None) -> tuple[Path, Any, int]:
     step = max(by_step) if step is None else step
     if step not in by_step:
         raise UserError(f"--step {step}: {folder} has steps {', '.join(map(str, sorted(by_step)))}")
-    return by_step[step], _load(by_step[step]), step
+    return by_step[step], _load_torch_file(by_step[step]), step
 
 
 def _convert_weights(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
@@ -178,7 +179,7 @@ def _convert_weights(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
         raise UserError(f"{path} holds several models, with {' and '.join(firsts)}: save one alone")
     prefix = _WRAPPER.sub("", "".join(firsts)).removesuffix(_FIRST_WEIGHT) + "_"
     with torch.device("meta"):
-        network = Network(spec.layout())
+        network = Network(spec.make_layout())
     weights = {WORD_EMBEDDING: torch.zeros(network.state_dict()[WORD_EMBEDDING].shape)}
     for saved_name, tensor in saved.items():
         unwrapped = _WRAPPER.sub("", str(saved_name))
@@ -200,7 +201,7 @@ def _convert_weights(path: Path, saved: Any, spec: ImportedSpec) -> Tensors:
 
 def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedSpec:
     """Import a checkpoint. The same weights get one id from any file, and so keep their results."""
-    with reading(folder / "config.yaml", yaml.YAMLError):
+    with guard_read(folder / "config.yaml", yaml.YAMLError):
         config = yaml.safe_load((folder / "config.yaml").read_bytes())
     path, saved, step = _read_checkpoint(folder, step)
     try:
@@ -208,7 +209,7 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
     except ValidationError as error:
         raise UserError(
             f"{folder / 'config.yaml'} describes no model or task of ours. Delete a key that "
-            f"Garg's code lacks only if it changed no training.\n{explained(error)}"
+            f"Garg's code lacks only if it changed no training.\n{explain_errors(error)}"
         ) from error
     weights = _convert_weights(path, saved, spec)
     spec = spec.model_copy(update={"tensors_sha256": hash_imported(save(weights))})
@@ -216,7 +217,7 @@ def import_model(folder: Path, root: Path, step: int | None = None) -> ImportedS
     run = store.run(spec.id)
     with store.lock(run.id):
         save_tensors(run.weights, weights)
-        write_table(run.history, History(spec).columns())
+        write_table(run.history, History(spec).get_columns())
         run.spec.unlink(missing_ok=True)
         write_spec(run, spec, labels.name_spec(spec))
         write_json(run.done, {"device": "an unknown device", "imported_from": path.name})

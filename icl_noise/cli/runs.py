@@ -20,11 +20,11 @@ from icl_noise.specs import labels
 from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import ESTIMATOR_CLASS, differing_keys, format_setting
-from icl_noise.specs.subjects import stored_spec_class, without_defence
-from icl_noise.store.export import edit_store, export
-from icl_noise.store.files import os_lock, read_json
+from icl_noise.specs.subjects import find_spec_class, remove_defence
+from icl_noise.store.export import edit_store, export_sweeps
+from icl_noise.store.files import hold_lock, read_json
 from icl_noise.store.layout import Folder, Store
-from icl_noise.store.merge import merge
+from icl_noise.store.merge import merge_stores
 from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
 from icl_noise.store.trunks import remove_unused_trunks
 
@@ -40,7 +40,7 @@ _WIDTH = 120
 
 def _lock_model(run: Folder) -> AbstractContextManager[None]:
     """Lock a model, or raise `Timeout` if a job is using it."""
-    return os_lock(run.store.lock_file(run.id), wait=False)
+    return hold_lock(run.store.lock_file(run.id), wait=False)
 
 
 def _find_state(run: Folder) -> str:
@@ -53,7 +53,7 @@ def _find_state(run: Folder) -> str:
         return "running"
 
 
-def _megabytes(folder: Path) -> float:
+def _count_megabytes(folder: Path) -> float:
     size = 0
     for path in folder.rglob("*.*"):
         with suppress(FileNotFoundError):  # a running job renames its files
@@ -124,7 +124,7 @@ def _list_models(store: Store, args: argparse.Namespace) -> str:
                 notes.append(f"{row['id']}: {read_json(run.failed)['error']}")
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
-        rows.append(row | {"MB": _megabytes(run.path)})
+        rows.append(row | {"MB": _count_megabytes(run.path)})
     details = [key for key in differing_keys(settings) if key not in _HEADINGS]
     keys = ["id", "state", *_HEADINGS, *details, "clean_error", "MB"]
     table = pd.DataFrame(rows, columns=keys, dtype=object)
@@ -135,7 +135,7 @@ def _list_models(store: Store, args: argparse.Namespace) -> str:
     return "\n".join([*lines, total, *notes])
 
 
-def _parent_id(run: Folder) -> str | None:
+def _read_parent_id(run: Folder) -> str | None:
     with suppress(UserError):
         return run.read_spec()["spec"].get("init_from")  # type: ignore[no-any-return]
     return None
@@ -160,7 +160,7 @@ def _remove_sweep(store: Store, name: str) -> str:
     return f"removed the sweep {sweep_id}; its models stay"
 
 
-def _remove(store: Store, args: argparse.Namespace) -> str:
+def _remove_chosen(store: Store, args: argparse.Namespace) -> str:
     if args.sweep is not None:
         return _remove_sweep(store, args.sweep)
     with edit_store(store) as editable:
@@ -172,7 +172,7 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
     in_state = [run for run in store.runs() if _find_state(run) == args.state]
     runs = {run.id: run for run in (*map(store.find, args.ids), *in_state)}
     for run in store.runs():
-        if run.id not in runs and (parent := _parent_id(run)) in runs:
+        if run.id not in runs and (parent := _read_parent_id(run)) in runs:
             raise UserError(
                 f"{run.id} is fine-tuned from {parent}, and could not be made again without it; "
                 "name both to remove both. Nothing was removed"
@@ -193,40 +193,40 @@ def _remove_models(store: Store, args: argparse.Namespace) -> str:
     return "\n".join(lines)
 
 
-def _show(store: Store, args: argparse.Namespace) -> str:
+def _show_model(store: Store, args: argparse.Namespace) -> str:
     from icl_noise.config import remake
     from icl_noise.config.overrides import format_value
 
     run = store.find(args.id)
     spec = run.read_spec()["spec"]
     marks = {"provenance": run.done, "failure": run.failed}
-    sweeps = [s for s in load_sweeps(store) if any(run in job.subjects(store) for job in s.jobs)]
+    sweeps = [s for s in load_sweeps(store) if any(run in j.list_subjects(store) for j in s.jobs)]
     facts = {
         "id": run.id,
         "state": _find_state(run),
-        "size": f"{_megabytes(run.path):.1f} MB",
-        "cells": len(run.cell_ids()),
+        "size": f"{_count_megabytes(run.path):.1f} MB",
+        "cells": len(run.list_cell_ids()),
         "sweeps": [sweep.name for sweep in sweeps],
-        "fine-tuned into": [child.id for child in store.runs() if _parent_id(child) == run.id],
+        "fine-tuned into": [child.id for child in store.runs() if _read_parent_id(child) == run.id],
         "spec": spec,
         **{name: read_json(path) for name, path in marks.items() if path.exists()},
     }
-    model = without_defence(spec)
+    model = remove_defence(spec)
     if is_language_model(model):
-        overrides = remake.overrides_for_a_language_model(model, read_json(run.done)["source"])
+        overrides = remake.list_language_model_overrides(model, read_json(run.done)["source"])
     elif is_estimator(model):
-        overrides = remake.overrides_for_an_estimator(model)
-    elif stored_spec_class(model).origin:
+        overrides = remake.list_estimator_overrides(model)
+    elif find_spec_class(model).origin:
         overrides = [f"imported={spec.get('wraps', run.id)}"]
     else:
-        overrides = remake.overrides_for(model)
+        overrides = remake.list_network_overrides(model)
     if "defence" in spec:
         overrides.append(f"defence={format_value(spec['defence'])}")
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     return f"{shown}command: {training_command(overrides, store)}"
 
 
-def _import(store: Store, args: argparse.Namespace) -> str:
+def _import_model(store: Store, args: argparse.Namespace) -> str:
     from icl_noise.cli.importing import import_model
 
     spec = import_model(Path(args.folder).expanduser(), store.root, args.step)
@@ -237,16 +237,16 @@ def _import(store: Store, args: argparse.Namespace) -> str:
     )
 
 
-def _merge(store: Store, args: argparse.Namespace) -> str:
+def _merge_store(store: Store, args: argparse.Namespace) -> str:
     other = Store.open(args.other)
     if store.root.resolve() == other.root.resolve():
         raise UserError(f"{other.root} is the store itself: name another one")
     with edit_store(Store.create(store.root, store.is_export)) as editable:
-        added, *left_out = merge(editable, other)
+        added, *left_out = merge_stores(editable, other)
     return "\n".join([f"{added} to {store.root}", *left_out])
 
 
-def _export(store: Store, args: argparse.Namespace) -> str:
+def _write_export(store: Store, args: argparse.Namespace) -> str:
     finished = []
     for sweep in load_sweeps(store, args.sweep):
         if missing := sweep.missing(store):
@@ -256,9 +256,9 @@ def _export(store: Store, args: argparse.Namespace) -> str:
     if not finished:
         raise UserError("nothing is finished yet")
     path = Path(args.to).expanduser()
-    notes = export(store, finished, path, args.weights, args.pack, args.round)
+    notes = export_sweeps(store, finished, path, args.weights, args.pack, args.round)
     names = ", ".join(sweep.id for sweep in finished)
-    return "\n".join([*notes, f"{path}: {_megabytes(path):.1f} MB, with {names}"])
+    return "\n".join([*notes, f"{path}: {_count_megabytes(path):.1f} MB, with {names}"])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -272,27 +272,27 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(run=_list_models, state=None)
     commands = parser.add_subparsers(metavar="COMMAND")
 
-    def command(name: str, run: Callable[..., str], summary: str) -> argparse.ArgumentParser:
+    def add_command(name: str, run: Callable[..., str], summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, parents=[shared], help=summary, description=summary)
         added.set_defaults(run=run)
         return added
 
-    listing = command("list", _list_models, "list the models; the default")
+    listing = add_command("list", _list_models, "list the models; the default")
     listing.add_argument("--state", choices=STATES)
-    show = command("show", _show, "show a model, its provenance and the command that makes it")
+    show = add_command("show", _show_model, "show a model, its provenance and its command")
     show.add_argument("id", metavar="ID", help="as listed, or its first characters")
-    remove = command("remove", _remove, "delete models, their results and unused trunks")
+    remove = add_command("remove", _remove_chosen, "delete models, their results and unused trunks")
     chosen = remove.add_mutually_exclusive_group(required=True)
     chosen.add_argument("ids", metavar="ID", nargs="*", default=[])
     chosen.add_argument("--state", choices=("interrupted", "failed"), help="all in this state")
     chosen.add_argument("--sweep", metavar="ID", help="a sweep's record and figures, but no model")
-    command("sweeps", _list_sweeps, "list the sweeps and their commands")
-    merging = command("merge", _merge, "add the results of another store or export")
+    add_command("sweeps", _list_sweeps, "list the sweeps and their commands")
+    merging = add_command("merge", _merge_store, "add the results of another store or export")
     merging.add_argument("other", metavar="OTHER", help="a folder, which is left as it is")
-    importing = command("import", _import, "add a model that Garg et al.'s code trained")
+    importing = add_command("import", _import_model, "add a model that Garg et al.'s code trained")
     importing.add_argument("folder", metavar="DIR", help="with config.yaml and a checkpoint")
     importing.add_argument("--step", type=int, help="default: state.pt, or the last model_STEP.pt")
-    exporting = command("export", _export, "write a compact store that still draws everything")
+    exporting = add_command("export", _write_export, "write a compact store to share")
     exporting.add_argument("to", metavar="DIR", help="a new folder, or an export to add to")
     only = "only this sweep or experiment; may be repeated"
     exporting.add_argument("--sweep", metavar="ID", action="append", default=[], help=only)
@@ -307,6 +307,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     try:
         root = Path(getattr(args, "store", "outputs")).expanduser()
-        print(args.run(Store(root) if args.run in (_import, _merge) else Store.open(root), args))
+        may_be_new = args.run in (_import_model, _merge_store)
+        print(args.run(Store(root) if may_be_new else Store.open(root), args))
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")

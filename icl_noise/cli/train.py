@@ -40,7 +40,7 @@ class Interrupted(KeyboardInterrupt):
     """Raised for SIGINT or SIGTERM, with the signal's number."""
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
+def _raise_interrupted(number: int, frame: FrameType | None) -> None:
     raise Interrupted(number)
 
 
@@ -59,16 +59,16 @@ def _print_first_job(command: Command) -> None:
     print(yaml.safe_dump(composer.compose(jobs[0]).values, sort_keys=False, allow_unicode=True))
 
 
-def _dispatch(command: Command) -> None:
+def _dispatch_command(command: Command) -> None:
     if command.prints == "help":
         _print_help(ConfigFiles(command.config_dir))
     elif command.prints == "job":
         _print_first_job(command)
     elif command.prints == "plan":
-        from icl_noise.sweep.forecast import forecast
+        from icl_noise.sweep.forecast import format_plan
         from icl_noise.sweep.launch import check_command
 
-        print(forecast([grid.jobs for grid in check_command(command)]))
+        print(format_plan([grid.jobs for grid in check_command(command)]))
     else:
         from icl_noise.sweep.launch import run_command
 
@@ -76,9 +76,9 @@ def _dispatch(command: Command) -> None:
 
 
 def main() -> None:
-    handlers = {n: signal.signal(n, _interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {n: signal.signal(n, _raise_interrupted) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
-        _dispatch(Command.parse(sys.argv[1:]))
+        _dispatch_command(Command.parse(sys.argv[1:]))
         sys.stdout.flush()
     except BrokenPipeError:  # the output's reader has left, as `head` does
         # Python flushes the output again as it exits, and would report that failure too.

@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from icl_noise.config.files import AUTO, AUTO_GROUPS, ConfigFiles, Values
-from icl_noise.config.overrides import REFERENCE_GROUPS, chooses_file, parse_override, suggest
+from icl_noise.config.overrides import REFERENCE_GROUPS, chooses_file, parse_override, suggest_word
 from icl_noise.config.stored_models import find_parent
 from icl_noise.data import Task
 from icl_noise.errors import UserError
@@ -45,7 +45,7 @@ def _list_keys(section: Any, prefix: str = "") -> Iterator[str]:
             yield from _list_keys(value, f"{prefix}{key}.")
 
 
-def _resolve(cfg: DictConfig) -> Values:
+def _resolve_values(cfg: DictConfig) -> Values:
     """Return the settings as plain values, without the sections that only served to compose."""
     values: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     for task in (values.get("task"), values.get("test_task")):
@@ -117,11 +117,11 @@ class Composer:
     def compose(self, overrides: Sequence[str]) -> JobSettings:
         """Return one job's settings. The overrides may not sweep."""
         try:
-            return self._compose(overrides)
+            return self._compose_twice(overrides)
         except OmegaConfBaseException as error:  # such as a reference to a key that is not there
             raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
-    def _compose(self, overrides: Sequence[str]) -> JobSettings:
+    def _compose_twice(self, overrides: Sequence[str]) -> JobSettings:
         """Compose twice: a draft tells what each `auto` stands for, and then those are filled in.
 
         An `auto` keeps its place in Hydra's order, so files and overrides replace it alike.
@@ -154,7 +154,7 @@ class Composer:
         for group in AUTO_GROUPS:
             if chosen.get(group) == AUTO and isinstance(defaults[group], str):
                 chosen[group] = defaults[group]
-        return JobSettings(list(overrides), _resolve(cfg), chosen, hydra_cfg["launcher"])
+        return JobSettings(list(overrides), _resolve_values(cfg), chosen, hydra_cfg["launcher"])
 
     def _name_mappings(self, override: Override) -> str:
         """Return the override, with each mapping in it replaced by a file that holds it."""
@@ -204,7 +204,7 @@ class Composer:
                 adds = override.is_add() or override.is_force_add()
                 OmegaConf.update(cfg, key, override.value(), force_add=adds)
         except (ConfigAttributeError, ConfigKeyError) as error:
-            advice = suggest(key, set(_list_keys(OmegaConf.to_container(cfg))) - {key})
+            advice = suggest_word(key, set(_list_keys(OmegaConf.to_container(cfg))) - {key})
             group, name, *_ = f"{key}.".split(".")
             is_a_baseline = group == "baseline" and name in self.files.list_choices(group)
             if is_a_baseline and name not in cfg.get(group, ()):

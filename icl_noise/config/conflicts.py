@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from icl_noise.config.schema import Config
-from icl_noise.config.stored_models import tables_trained_on
+from icl_noise.config.stored_models import list_training_tables
 from icl_noise.data import Linear, Noise, Positional, RandomSigma, Table, Task, Text
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import has_separate_queries
-from icl_noise.data.prompts import draw
+from icl_noise.data.prompts import draw_prompts
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Split, Streams
-from icl_noise.data.units import why_wrong_unit
+from icl_noise.data.units import explain_wrong_unit
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
 from icl_noise.predictors import Defence, Majority, NaiveBayes, Sklearn
@@ -52,8 +52,8 @@ def check_noise(
         return []
     if noise.victim:
         return [] if sigma == 1 else [f"{key}=worst_case: flips classes, so sigma should be 0 or 1"]
-    drawn = draw(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
-    noisy = drawn.with_noise(noise, sigma)
+    drawn = draw_prompts(task, 16, Stage(task.dim, points), Streams(0, Split.TEST, 0))
+    noisy = drawn.add_noise(noise, sigma)
     if np.isin(noisy.seen, classes).all() and not (isinstance(task, Text) and noisy.moved.any()):
         return []
     flips = f"{key}.kind" if isinstance(noise, Positional) else key
@@ -97,7 +97,7 @@ def explain_seen_rows(tested: Task, trained_on: Iterable[Table]) -> str | None:
     """Say why a test may use a model's training rows. `trained_on` is read only for a table."""
     if isinstance(tested, Table):
         for table in trained_on:
-            if why := table.why_seen_in(tested):
+            if why := table.explain_overlap(tested):
                 return f"may have rows that the model or an ancestor trained on: {why}"
     return None
 
@@ -109,14 +109,14 @@ def _check_data_files(config: Config, train: TrainSpec | None) -> Iterator[str]:
         yield from _check_text(config)
     elif several := [t for t in (task, tested) if isinstance(t, Table) and t.prediction_shape]:
         yield from _check_several_classes(config, several[-1])
-    elif train and isinstance(task, Table) and (why := task.why_too_few(train.points, Split.TRAIN)):
+    elif train and isinstance(task, Table) and (why := task.check_split(train.points, Split.TRAIN)):
         yield f"task=table: {why}"
-    if isinstance(tested, FromFile) and (why := tested.why_too_few(config.eval.points, Split.TEST)):
+    if isinstance(tested, FromFile) and (why := tested.check_split(config.eval.points, Split.TEST)):
         yield f"task={tested.name}: {why}"
     if train and isinstance(tested, Table) and task.dim != tested.dim:
         yield f"test_task: has {tested.dim} inputs and task {task.dim}; set task.dim to the larger"
     if train:
-        trained_on = tables_trained_on(task, train.as_json(), Path(config.store))
+        trained_on = list_training_tables(task, train.as_json(), Path(config.store))
         if why := explain_seen_rows(tested, trained_on):
             yield f"{'task' if tested == task else 'test_task'}=table: {why}"
 
@@ -250,7 +250,7 @@ def _check_prompts(config: Config) -> Iterator[str]:
     if config.threshold.criteria:
         yield from check_noise("test_noise", "threshold.high", noise, config.top_sigma, *on_test)
     for task, key in {config.test_task: "test_task", config.task: "task"}.items():
-        if why := why_wrong_unit(task, test.points):
+        if why := explain_wrong_unit(task, test.points):
             yield f"{key}={task.name}: {why}"
     if test.prompts * test.points > MAX_ERRORS:
         yield f"eval.prompts={test.prompts}: times eval.points it should be at most {MAX_ERRORS:,}"
@@ -283,7 +283,7 @@ def check_cells(
     for spec in thresholds:
         has_no_mean = spec.criterion == "beats_baselines" or spec.target == "noisy"
         has_no_mean |= config.estimator is not None  # unlike a network's, its output is unbounded
-        if has_no_mean and spec.cell(spec.high).infinite_variance:
+        if has_no_mean and spec.make_cell(spec.high).infinite_variance:
             against = " against the noisy label" if spec.target == "noisy" else ""
             yield f"threshold.criteria={spec.criterion}: its mean error{against} {reason}"
     if "shrinkage" in config.measurements and any(cell.infinite_variance for cell in cells):

@@ -125,7 +125,7 @@ class Experiment:
             if not (is_possible or files.is_group(key)):
                 raise ValueError(f"{condition}: no job of the grid has this value")
 
-    def _meets(self, fixed: str, condition: str, files: ConfigFiles) -> bool:
+    def _meets_condition(self, fixed: str, condition: str, files: ConfigFiles) -> bool:
         """Return whether the jobs that have the override `fixed` meet a condition on its key."""
         value = parse_override(fixed).value()
         if get_key(fixed) == "scale" and value not in self.scales:
@@ -146,7 +146,7 @@ class Experiment:
                 if (key := get_key(condition)) not in fixed:
                     undecided.append(key)
                     break
-                if not self._meets(fixed[key], condition, files):
+                if not self._meets_condition(fixed[key], condition, files):
                     break
             else:
                 overrides.append(override)

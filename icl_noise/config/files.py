@@ -121,7 +121,7 @@ class FolderSource(ConfigSource):
     def scheme() -> str:
         return "icl"
 
-    def _locate(self, config_path: str) -> Path:
+    def _locate_file(self, config_path: str) -> Path:
         return Path(self.path, f"{config_path.removesuffix('.yaml')}.yaml")
 
     def available(self) -> bool:
@@ -131,13 +131,13 @@ class FolderSource(ConfigSource):
         return Path(self.path, config_path).is_dir()
 
     def is_config(self, config_path: str) -> bool:
-        return self._locate(config_path).is_file()
+        return self._locate_file(config_path).is_file()
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return sorted(path.stem for path in Path(self.path, config_path).glob("*.yaml"))
 
     def load_config(self, config_path: str) -> ConfigResult:
-        content, package = load_yaml(self._locate(config_path))
+        content, package = load_yaml(self._locate_file(config_path))
         config = OmegaConf.create(content)
         return ConfigResult(self.provider, self.full_path(), config, {"package": package})
 

@@ -40,7 +40,7 @@ def _dump_estimator(estimator: Any) -> dict[str, Any]:
     """Return an estimator's `_target_`, and the arguments that differ from their defaults."""
     parameters = inspect.signature(type(estimator)).parameters
     arguments = {
-        name: _dump(value)
+        name: _dump_object(value)
         for name, value in estimator.get_params(deep=False).items()
         if name not in parameters or repr(value) != repr(parameters[name].default)
     }
@@ -57,11 +57,11 @@ def _dump_value(value: Value) -> dict[str, Any]:
         _find_import_path(type(value))
     for key, field in value:
         if key not in stored or isinstance(field, Value):
-            stored[key] = _dump(field)
+            stored[key] = _dump_object(field)
     return stored
 
 
-def _dump(value: Any) -> Any:
+def _dump_object(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if value is None or isinstance(value, str | int | float):
@@ -75,9 +75,9 @@ def _dump(value: Any) -> Any:
     if _is_estimator(value):
         return _dump_estimator(value)
     if isinstance(value, Mapping):
-        return {key: _dump(item) for key, item in value.items()}
+        return {key: _dump_object(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return list(map(_dump, value))
+        return list(map(_dump_object, value))
     if inspect.isclass(value):
         raise UserError(f"{value.__name__} is a class; make an object of it: {value.__name__}()")
     raise UserError(f"{value!r} should be a name, a number, a list, or a part such as a noise")
@@ -88,14 +88,14 @@ def _wrap_estimator(value: Any) -> Any:
     if _is_estimator(value):
         value = {"estimator": value}
     if isinstance(value, Mapping) and _is_estimator(value.get("estimator")):
-        return Sklearn(**_dump(value))
+        return Sklearn(**_dump_object(value))
     return value
 
 
 def _dump_with_ks(part: Any) -> Any:
     """Let a baseline or a defence that has no ks of its own follow `eval.ks`, as its file does."""
     follows = isinstance(part, ChoosesKs) and part.ks is None
-    return _dump(part) | {"ks": "${eval.ks}"} if follows else _dump(part)
+    return _dump_object(part) | {"ks": "${eval.ks}"} if follows else _dump_object(part)
 
 
 def _dump_baselines(parts: Any) -> list[Any]:
@@ -118,7 +118,7 @@ def _format_setting(key: str, value: Any) -> str:
         if group == "baseline":
             return format_value(_dump_baselines(value))
         if group == "model":
-            return format_value(_dump(_wrap_estimator(value)))
+            return format_value(_dump_object(_wrap_estimator(value)))
         if group == "architecture" and inspect.isclass(value) and hasattr(value, "forward"):
             value = Module(module=_find_import_path(value))
         return format_value(_dump_with_ks(value))

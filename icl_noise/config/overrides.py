@@ -57,13 +57,13 @@ def normalise_override(override: str) -> str:
     return re.sub(r"^\+(?=(experiment|conventions|eval)=(?!\{))", "", override)
 
 
-def suggest(typed: str, allowed: Iterable[str]) -> str:
+def suggest_word(typed: str, allowed: Iterable[str]) -> str:
     """Return the end of a message that names the closest allowed word, if one is close."""
     close = get_close_matches(typed.lower().replace("-", "_"), list(allowed), n=1)
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def _decimal_range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+def _expand_range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
     """Replace Hydra's `range`, which steps in binary fractions and so would change ids."""
     given = (0, start, step) if stop is None else (start, stop, step)
     first, end, by = (Decimal(str(number)) for number in given)
@@ -75,7 +75,7 @@ def _decimal_range(start: float, stop: float | None = None, step: float = 1) -> 
 
 
 _FUNCTIONS = create_functions()
-_FUNCTIONS.functions["range"] = _decimal_range
+_FUNCTIONS.functions["range"] = _expand_range
 
 
 @lru_cache(maxsize=1024)
@@ -171,7 +171,7 @@ def _check_choice(choice: Override, files: ConfigFiles) -> Iterator[str]:
     for name in value if isinstance(value, list) else [value]:
         is_known = str(name).removesuffix(".yaml") in allowed
         if not (is_known or isinstance(name, dict) or "/" in str(name)):
-            advice = ", ".join(allowed) + suggest(str(name), allowed)
+            advice = ", ".join(allowed) + suggest_word(str(name), allowed)
             yield f"{group}={'null' if name is None else repr(name)}: should be one of {advice}"
 
 

@@ -24,27 +24,27 @@ def _list_differences(wanted: dict[str, Any], given: Any, prefix: str = "") -> I
             yield f"{prefix}{key}={format_value(value)}"
 
 
-def _complete(choices: list[str], wanted: dict[str, Any]) -> list[str]:
+def _add_overrides(choices: list[str], wanted: dict[str, Any]) -> list[str]:
     """Return the choices, and an override for each wanted value that they do not give."""
     return [*choices, *_list_differences(wanted, get_built_in_composer().compose(choices).values)]
 
 
-def overrides_for_a_language_model(spec: dict[str, Any], source: str) -> list[str]:
+def list_language_model_overrides(spec: dict[str, Any], source: str) -> list[str]:
     wanted = {key: value for key, value in spec.items() if key != "version"} | {"name": source}
     if Path(source).is_absolute():
         del wanted["revision"]
     # Class words need a text, and a store never holds a file's path.
     task = ["task=text", "task.path=YOUR_FILE.csv"] if "words" in wanted else []
-    return _complete(["model=language_model"], {"model": wanted}) + task
+    return _add_overrides(["model=language_model"], {"model": wanted}) + task
 
 
-def overrides_for_an_estimator(spec: dict[str, Any]) -> list[str]:
+def list_estimator_overrides(spec: dict[str, Any]) -> list[str]:
     model = {"_target_": Sklearn.import_path(), "estimator": spec["estimator"]}
     name = {"name": spec["name"]} if spec["name"] else {}
     return [f"model={format_value(model | name)}", f"eval.ks={format_value(spec['ks'])}"]
 
 
-def overrides_for(spec: dict[str, Any]) -> list[str]:
+def list_network_overrides(spec: dict[str, Any]) -> list[str]:
     files, parent = get_built_in_composer().files, spec.get("init_from")
     choices, wanted = [], {}
     for group in _GROUPS:
@@ -66,4 +66,4 @@ def overrides_for(spec: dict[str, Any]) -> list[str]:
     wanted |= {"recipe": recipe, "seed": spec["seed"], "sigma_train": spec["sigma"], "train": train}
     snapshot = [f"eval.at_steps=[{spec['step']}]"] if "step" in spec else []
     # The default number of steps depends on the model's width, so it is always given.
-    return [*_complete(choices, wanted), f"train.steps={spec['steps']}", *snapshot]
+    return [*_add_overrides(choices, wanted), f"train.steps={spec['steps']}", *snapshot]

@@ -180,7 +180,7 @@ class Config(Value):
 
     @field_validator("sigma_train", "sigma_test")
     @classmethod
-    def _zero_without_noise(cls, sigma: Any, info: ValidationInfo) -> Any:
+    def _normalise_sigma(cls, sigma: Any, info: ValidationInfo) -> Any:
         key, zero = ("noise", 0.0) if info.field_name == "sigma_train" else ("test_noise", (0.0,))
         return zero if isinstance(info.data.get(key), NoNoise) else sigma
 
@@ -194,7 +194,7 @@ class Config(Value):
     @field_validator("recipe")
     @classmethod
     def _fit_to_architecture(cls, recipe: Recipe, info: ValidationInfo) -> Recipe:
-        return recipe.for_architecture(info.data.get("architecture", GPT2()))
+        return recipe.resolve_auto(info.data.get("architecture", GPT2()))
 
     @field_validator("train", "eval", mode="before")
     @classmethod

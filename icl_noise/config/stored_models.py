@@ -10,11 +10,11 @@ from icl_noise.data import Gaussian, Table, Task
 from icl_noise.data.real import is_from_a_file
 from icl_noise.errors import UserError
 from icl_noise.models import GPT2
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.specs.settings import flatten_training
-from icl_noise.specs.subjects import Inheritance, network_fields, stored_spec_class
+from icl_noise.specs.subjects import Inheritance, find_spec_class, select_network_fields
 from icl_noise.store.layout import Folder, Store
 
 _TRAINING_GROUPS = ("task", "seed", "architecture", "model", "curriculum", "recipe")
@@ -22,9 +22,9 @@ NETWORK_KEYS = ("read_in", "start", "read_out", "normalise")
 """The keys of a recipe that a parent decides."""
 
 
-def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]:
+def _find_network(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]:
     """Return a network's id and spec, and its folder unless it is inside the package."""
-    if model := shipped().get(name):
+    if model := read_shipped().get(name):
         return model.id, model.spec, None
     run = Store.open(root).find(name)
     if is_language_model(spec := run.read_spec()["spec"]):
@@ -36,27 +36,27 @@ def _look_up(name: str, root: Path) -> tuple[str, dict[str, Any], Folder | None]
     return run.id, spec, run
 
 
-def stored_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
+def find_finished_model(name: str, root: Path) -> tuple[str, dict[str, Any], Path]:
     """Return the id, the spec and the weights of a finished model, stored or shipped."""
-    run_id, spec, run = _look_up(name, root)
+    run_id, spec, run = _find_network(name, root)
     if run and not (run.done.exists() and run.weights.exists()):
         is_export = Store.open(root).is_export
         why = "an export has none" if is_export else "repeat the command that makes it"
         raise UserError(f"{run_id} has no finished weights: {why}")
-    return run_id, spec, (run or shipped()[name]).weights
+    return run_id, spec, (run or read_shipped()[name]).weights
 
 
 def describe_imported(name: str, root: Path) -> dict[str, Any]:
     """Return the config values that describe an imported or a pretrained model."""
     try:
-        _, stored, run = _look_up(name, root)
+        _, stored, run = _find_network(name, root)
     except UserError as error:
         raise UserError(f"imported: {error}") from error
-    if run and not stored_spec_class(stored).origin:
+    if run and not find_spec_class(stored).origin:
         raise UserError(f"imported: {run.id} was trained here; `icl-runs show` gives its command")
     if run and not run.done.exists():
         raise UserError(f"imported: {run.id} is incomplete: repeat its `icl-runs import`")
-    spec = stored_spec_class(stored).model_validate(stored)
+    spec = find_spec_class(stored).model_validate(stored)
     return {
         **{key: getattr(spec, key) for key in _TRAINING_GROUPS},
         "noise": spec.noise or Gaussian(),
@@ -69,18 +69,18 @@ def describe_imported(name: str, root: Path) -> dict[str, Any]:
 def find_parent(name: object, root: Path) -> tuple[str, dict[str, Any]]:
     """Return the id and the spec of the model that `train.init_from` names."""
     try:
-        return stored_model(str(name), root)[:2]
+        return find_finished_model(str(name), root)[:2]
     except UserError as error:
         raise UserError(f"train.init_from: {error}") from error
 
 
-def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterator[Table]:
+def list_training_tables(task: Task, spec: Mapping[str, Any], root: Path) -> Iterator[Table]:
     """Yield each table that a model of this `task` and `spec`, or an ancestor, trained on."""
     if isinstance(task, Table):
         yield task
-    while (parent := spec.get("init_from")) and not stored_spec_class(spec).origin:
+    while (parent := spec.get("init_from")) and not find_spec_class(spec).origin:
         try:
-            spec = _look_up(parent, root)[1]
+            spec = _find_network(parent, root)[1]
         except UserError as error:
             raise UserError(
                 f"the model descends from {parent}, which is not in the store, so nothing tells "
@@ -92,7 +92,7 @@ def tables_trained_on(task: Task, spec: Mapping[str, Any], root: Path) -> Iterat
 
 def _make_inheritance(parent: dict[str, Any]) -> Inheritance:
     try:
-        layout = stored_spec_class(parent).model_validate(network_fields(parent)).layout()
+        layout = find_spec_class(parent).model_validate(select_network_fields(parent)).make_layout()
     except ValidationError as error:
         raise UserError(f"train.init_from: {error.errors()[0]['msg']}") from error
     return Inheritance(label_unit=layout.label_unit, positions=layout.points)

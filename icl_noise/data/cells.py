@@ -9,7 +9,7 @@ import pandas as pd
 
 from icl_noise.data.streams import Array
 
-Decimal = Literal["point", "comma"]
+DecimalMark = Literal["point", "comma"]
 
 MOST_CLASSES = 20
 _NAMES_SHOWN = 12
@@ -29,7 +29,7 @@ _NEARLY_A_NUMBER = rf"[^\w\s\[#]{{0,2}}\s?\d[\d.,{_SPACES}]*[^\w\s\]]?"
 _THOUSANDS_OR_DECIMALS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
 
-def _number_pattern(decimal: str, thousands: str) -> str:
+def _make_number_pattern(decimal: str, thousands: str) -> str:
     """Return the regular expression for a number with these decimal and thousands marks.
 
     Thousands come in groups of three digits, or in India of two before the last three.
@@ -39,9 +39,9 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     return rf"[+-]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
 
 
-_NUMBER: dict[Decimal, str] = {
-    "point": _number_pattern(".", ","),
-    "comma": _number_pattern(",", "."),
+_NUMBER: dict[DecimalMark, str] = {
+    "point": _make_number_pattern(".", ","),
+    "comma": _make_number_pattern(",", "."),
 }
 
 
@@ -55,15 +55,16 @@ def is_missing(cells: pd.Series) -> "pd.Series[bool]":
     return cells.isna() if cells.dtype.kind == "f" else cells.str.lower().isin(_MISSING)
 
 
-def to_text(cells: pd.Series) -> "pd.Series[str]":
+def normalise_text(cells: pd.Series) -> "pd.Series[str]":
     """Put each cell on one line, so that no text can pass for several demonstrations."""
     text = cells.astype(str).fillna("")
     return text.str.replace(r"\s+", " ", regex=True).str.normalize("NFC")
 
 
-def to_categories(cells: pd.Series) -> "pd.Series[str]":
+def parse_categories(cells: pd.Series) -> "pd.Series[str]":
     """Return each cell's category, ignoring case and typographic marks. A missing cell gets ""."""
-    text = to_text(cells).str.casefold().str.replace("\u2019", "'").str.replace("\u2013", "-")
+    text = normalise_text(cells).str.casefold()
+    text = text.str.replace("\u2019", "'").str.replace("\u2013", "-")
     return text.str.strip('"').mask(is_missing(cells), "")
 
 
@@ -97,7 +98,7 @@ def holds_numbers(cells: pd.Series) -> bool:
     return bool(is_number.mean() >= 0.5) and not holds_dates(cells)
 
 
-def _find_decimal_mark(cells: "pd.Series[str]") -> set[Decimal]:
+def _find_decimal_mark(cells: "pd.Series[str]") -> set[DecimalMark]:
     """Return the decimal mark that most cells prove, as 2.5 and 1,000,000 prove the point."""
     bare = _strip_units(_drop_missing(cells))
     excess = bare.str.fullmatch(_NUMBER["point"]).sum() - bare.str.fullmatch(_NUMBER["comma"]).sum()
@@ -112,7 +113,7 @@ def _refuse_cell(cells: "pd.Series[str]", is_bad: "pd.Series[bool]", why: str) -
 
 
 def _refuse_unclear_marks(
-    cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: Decimal, is_settled: bool
+    cells: "pd.Series[str]", bare: "pd.Series[str]", decimal: DecimalMark, is_settled: bool
 ) -> None:
     """Refuse a cell such as 1.309, whose mark may stand for decimals or for thousands.
 
@@ -136,7 +137,7 @@ def _refuse_unclear_marks(
         )
 
 
-def _parse_column(cells: "pd.Series[str]", decimal: Decimal, is_settled: bool) -> Array:
+def _parse_column(cells: "pd.Series[str]", decimal: DecimalMark, is_settled: bool) -> Array:
     written = _drop_missing(cells)
     bare = _strip_units(written)
     _refuse_unclear_marks(cells, bare, decimal, is_settled)
@@ -158,7 +159,9 @@ def _parse_column(cells: "pd.Series[str]", decimal: Decimal, is_settled: bool) -
     return np.asarray(values.to_numpy(na_value=np.nan), dtype=np.float64)
 
 
-def parse_numbers(columns: Mapping[str, pd.Series], decimal: Decimal | None) -> dict[str, Array]:
+def parse_numbers(
+    columns: Mapping[str, pd.Series], decimal: DecimalMark | None
+) -> dict[str, Array]:
     """Return each column as floats, with NaN for a missing cell. A stray cell is refused.
 
     Without `decimal`, a column has the mark that its own cells prove, or else the file's. The
@@ -189,7 +192,7 @@ def _name_class(cell: str) -> str:
     return cell.lower() if cell.lower() in _BOOLEANS else cell
 
 
-def _natural_order(name: str) -> tuple[float, list[str | int]]:
+def _make_sort_key(name: str) -> tuple[float, list[str | int]]:
     """Put numbers first, by value, and "grade 2" before "grade 10"."""
     value = float(name) if re.fullmatch(_PLAIN, name, re.ASCII) else np.inf
     parts = re.split(r"([0-9]{1,18})", name)
@@ -198,11 +201,11 @@ def _natural_order(name: str) -> tuple[float, list[str | int]]:
 
 def encode_classes(cells: pd.Series) -> tuple[Array, tuple[str, ...]]:
     """Return each label's class, from 0, and the classes' names. 1, 1.0 and True are one."""
-    codes, spellings = pd.factorize(to_text(cells))
+    codes, spellings = pd.factorize(normalise_text(cells))
     names = [_name_class(spelling) for spelling in spellings]
     if {"0", "1"} & set(names):
         names = [_BOOLEANS.get(name, name) for name in names]
-    classes = pd.Index(sorted(dict.fromkeys(names), key=_natural_order))
+    classes = pd.Index(sorted(dict.fromkeys(names), key=_make_sort_key))
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise ValueError(
             f"should have 2 to {MOST_CLASSES} classes, and {cells.name!r} has {len(classes)}: "

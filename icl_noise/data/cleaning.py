@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from icl_noise.data.cells import MOST_CLASSES, holds_dates, is_missing
-from icl_noise.data.files import plain_name
+from icl_noise.data.files import normalise_name
 
 Repeats = Literal["drop", "keep"]
 
@@ -48,7 +48,7 @@ def keep_labelled_rows(cells: pd.DataFrame, label: str, notes: list[str]) -> pd.
     cells = cells[~is_blank] if is_blank.any() else cells
     if cells[label].dtype.kind != "f":
         suspects = cells[cells[label].str.casefold() == label]
-        is_header = (suspects.map(plain_name) == cells.columns).all(axis=1)
+        is_header = (suspects.map(normalise_name) == cells.columns).all(axis=1)
         is_header = is_header.reindex(cells.index, fill_value=False)
         cells = drop_rows(cells, is_header, "with the header again", notes)
     is_summary = _find_named_summaries(cells.select_dtypes(exclude="float"))
@@ -123,7 +123,7 @@ def _count_pairs_equal_by_chance(distinct: pd.DataFrame) -> float:
     return float(pairs * math.prod((n * (n - 1) / 2).sum() / max(pairs, 1) for n in counts))
 
 
-def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
+def explain_unusable_column(values: pd.Series, is_chosen: bool) -> str | None:
     """Return why a column of floats or categories cannot be an input, or None if it can.
 
     `is_chosen` says that `task.columns` names the column.
@@ -132,7 +132,7 @@ def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
     if distinct < 2:
         return "one value"
     if values.dtype.kind == "f":
-        return None if is_chosen else _why_no_measurement(str(values.name), values.dropna())
+        return None if is_chosen else _detect_date_or_counter(str(values.name), values.dropna())
     if holds_dates(values):
         return "dates"
     written = values[values != ""]
@@ -143,7 +143,7 @@ def why_no_input(values: pd.Series, is_chosen: bool) -> str | None:
     return None if is_chosen or distinct <= MOST_CLASSES else f"over {MOST_CLASSES} categories"
 
 
-def _why_no_measurement(name: str, values: pd.Series) -> str | None:
+def _detect_date_or_counter(name: str, values: pd.Series) -> str | None:
     """Recognise dates, such as 20240131 or pandas' milliseconds since 1970, and row counters.
 
     A counter has whole numbers, and is called an id or repeats far less than measurements would.

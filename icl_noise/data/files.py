@@ -38,9 +38,9 @@ def read_sheet(path: Path, label: str) -> Sheet:
     """Read the format that the suffix names, by default CSV. Raises `ValueError` with the cause."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".parquet", ".pq"):
-        return from_frame(_read_parquet(_read_bytes(path)))
+        return convert_frame(_read_parquet(_read_bytes(path)))
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return from_frame(_read_json_lines(_read_text(path)))
+        return convert_frame(_read_json_lines(_read_text(path)))
     if suffix in (".xlsx", ".xlsm"):
         return Sheet(_read_workbook(_read_bytes(path), label))
     return Sheet(_read_csv(_read_text(path), label))
@@ -215,7 +215,8 @@ def _cut_at_header(grid: pd.DataFrame, label: str) -> pd.DataFrame:
     """
     if grid.empty:
         return pd.DataFrame()
-    rows = [list(map(plain_name, row)) for row in grid.head(_MOST_TITLE_ROWS).fillna("").to_numpy()]
+    top = grid.head(_MOST_TITLE_ROWS).fillna("").to_numpy()
+    rows = [list(map(normalise_name, row)) for row in top]
     filled = [sum(map(bool, row)) for row in rows]
     full = max(2, max(filled) - 1)
     header = max(range(len(rows)), key=lambda i: (label in rows[i], min(filled[i], full)))
@@ -223,12 +224,12 @@ def _cut_at_header(grid: pd.DataFrame, label: str) -> pd.DataFrame:
     return _name_cells(grid.iloc[header + 1 :, : len(names)], list(names))
 
 
-def plain_name(name: object) -> str:
+def normalise_name(name: object) -> str:
     """Return a column's name in lower case and with single spaces, the form used for matching."""
     return " ".join(str(name).split()).casefold()
 
 
-def _to_cells(column: pd.Series) -> pd.Series:
+def _convert_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype == object:  # as in a workbook, where NA may stand among numbers
@@ -243,33 +244,33 @@ def _to_cells(column: pd.Series) -> pd.Series:
 
 
 def _name_cells(frame: pd.DataFrame, names: list[object]) -> pd.DataFrame:
-    cells = pd.DataFrame(dict(enumerate(_to_cells(column) for _, column in frame.items())))
+    cells = pd.DataFrame(dict(enumerate(_convert_column(column) for _, column in frame.items())))
     # pandas writes "Unnamed: 0" for a blank header that it has read.
-    header = [re.sub(r"^unnamed: \d[\d.]*$", "", plain_name(name)) for name in names]
+    header = [re.sub(r"^unnamed: \d[\d.]*$", "", normalise_name(name)) for name in names]
     return cells.set_axis(header, axis=1).reset_index(drop=True)
 
 
-def from_frame(frame: pd.DataFrame) -> Sheet:
+def convert_frame(frame: pd.DataFrame) -> Sheet:
     index_names = [name for name in frame.index.names if name not in (None, *frame.columns)]
     frame = frame.reset_index(index_names) if index_names else frame
-    return Sheet(_name_cells(frame, list(frame.columns)), tuple(map(plain_name, index_names)))
+    return Sheet(_name_cells(frame, list(frame.columns)), tuple(map(normalise_name, index_names)))
 
 
 @cache
-def _folder_for_frames() -> TemporaryDirectory[str]:
+def _make_frame_folder() -> TemporaryDirectory[str]:
     """Return a private temporary folder, which is removed when the process ends."""
     return TemporaryDirectory(prefix="icl_noise_")
 
 
 def save_frame(frame: pd.DataFrame) -> str:
     """Write a DataFrame to a temporary file, which a sweep's workers can read, and name that."""
-    cells, saved_index = from_frame(frame)
+    cells, saved_index = convert_frame(frame)
     cells = cells.drop(columns="", errors="ignore")
     for name in cells.columns[cells.columns.duplicated()]:
         raise BadOption(f"the DataFrame has two columns named {name!r}; rename one")
     content = (cells.set_index(list(saved_index)) if saved_index else cells).to_parquet()
     digest = hashlib.sha256(content).hexdigest()[:16]
-    path = Path(_folder_for_frames().name, f"DataFrame-{digest}.parquet")
+    path = Path(_make_frame_folder().name, f"DataFrame-{digest}.parquet")
     if not path.exists():
         path.write_bytes(content)
     return str(path)

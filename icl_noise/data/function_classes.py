@@ -22,7 +22,7 @@ _MAX_AVERAGED, _INPUTS_AVERAGED = 4_096, 2**18
 _LINEAR: Any = "linear"
 
 
-def _live_dims(xs: Array) -> int:
+def _count_live_dims(xs: Array) -> int:
     """Count the inputs that a curriculum has not set to zero."""
     return max(1, int(xs.any(axis=(0, 1)).sum()))
 
@@ -51,7 +51,7 @@ class Sparse(Task):
 
     def labels(self, xs: Array, rng: Generator) -> Array:
         weights, order = rng.standard_normal((len(xs), self.dim)), rng.random((len(xs), self.dim))
-        order[:, _live_dims(xs) :] = np.inf
+        order[:, _count_live_dims(xs) :] = np.inf
         kept = order.argsort(axis=1).argsort(axis=1) < self.nonzero
         return np.asarray((xs @ (weights * kept)[..., None])[..., 0])
 
@@ -99,7 +99,7 @@ class Tree(Task):
     def labels(self, xs: Array, rng: Generator) -> Array:
         leaves = 2**self.depth
         values = rng.standard_normal((len(xs), leaves))
-        tested = (rng.random((len(xs), leaves)) * _live_dims(xs)).astype(int)
+        tested = (rng.random((len(xs), leaves)) * _count_live_dims(xs)).astype(int)
         node = np.ones(xs.shape[:2], dtype=int)  # the children of node n are 2n and 2n + 1
         for _ in range(self.depth):
             column = np.take_along_axis(tested, node, axis=1)[..., None]
@@ -250,26 +250,26 @@ class Pool(Derived):
     size: Annotated[Count, Field(le=2**32)]
     seed: Seed = 0
 
-    def member(self, index: int, xs: Array) -> Array:
+    def apply_function(self, index: int, xs: Array) -> Array:
         """Apply one function of the pool to inputs of any shape that ends in `dim`."""
         rng = Streams(self.seed, Split.POOL, index).open(Part.FUNCTIONS)
         return self.of.labels(xs.reshape(1, -1, self.dim), rng).reshape(xs.shape[:-1])
 
     def labels(self, xs: Array, rng: Generator) -> Array:
         chosen = (rng.random(len(xs)) * self.size).astype(int).tolist()
-        return np.array([self.member(*prompt) for prompt in zip(chosen, xs, strict=True)])
+        return np.array([self.apply_function(*prompt) for prompt in zip(chosen, xs, strict=True)])
 
     def mean_square(self, live_dims: int) -> float:
         """Average over the pool itself. A large pool uses the prior's, which is within about 1%."""
         if self.size > _MAX_AVERAGED or self.classifies:
             return self.of.mean_square(live_dims)
-        return _pool_mean_square(self, live_dims)
+        return _measure_pool(self, live_dims)
 
 
 @cache
-def _pool_mean_square(pool: Pool, live_dims: int) -> float:
+def _measure_pool(pool: Pool, live_dims: int) -> float:
     """Measure on inputs whose sample covariance is I, so that linear functions are exact."""
     count = max(_INPUTS_AVERAGED // pool.size // max(1, pool.dim // 16), 2 * live_dims, 256)
     drawn = Streams(0, Split.UNITS, 0).open(Part.INPUTS).standard_normal((count, live_dims))
     xs = np.pad(np.linalg.qr(drawn)[0] * count**0.5, ((0, 0), (0, pool.dim - live_dims)))
-    return float(np.mean([np.mean(pool.member(i, xs) ** 2) for i in range(pool.size)]))
+    return float(np.mean([np.mean(pool.apply_function(i, xs) ** 2) for i in range(pool.size)]))

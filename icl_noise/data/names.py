@@ -7,9 +7,9 @@ from typing import Any
 from icl_noise.values import Component
 
 
-def _subclasses(base: type[Component]) -> Iterator[type[Component]]:
+def _list_subclasses(base: type[Component]) -> Iterator[type[Component]]:
     for kind in base.__subclasses__():
-        yield from (kind, *_subclasses(kind))
+        yield from (kind, *_list_subclasses(kind))
 
 
 def resolve_component(value: Any, base: type[Component]) -> Any:
@@ -18,7 +18,7 @@ def resolve_component(value: Any, base: type[Component]) -> Any:
         return value
     paths = {
         kind.name: kind.import_path()
-        for kind in _subclasses(base)
+        for kind in _list_subclasses(base)
         if kind.__module__.startswith("icl_noise.") and not inspect.isabstract(kind)
     }
     if value not in paths:

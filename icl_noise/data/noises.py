@@ -118,14 +118,14 @@ class Uniform(Noise):
 
     form: Literal["matched", "printed", "positive"] = "matched"
 
-    def bounds(self, sigma: float) -> tuple[float, float]:
+    def compute_bounds(self, sigma: float) -> tuple[float, float]:
         if self.form == "positive":
             return 0.0, sigma
         half_width = math.sqrt(3 * sigma) if self.form == "printed" else math.sqrt(3) * sigma
         return -half_width, half_width
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        return clean + rng.uniform(*self.bounds(sigma), clean.shape)
+        return clean + rng.uniform(*self.compute_bounds(sigma), clean.shape)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return {"matched": sigma**2, "printed": sigma, "positive": sigma**2 / 3}[self.form]
@@ -144,7 +144,7 @@ class Exponential(Noise):
 
 
 @lru_cache(maxsize=64)
-def _poisson_table(rate: float) -> tuple[Array, Array]:
+def _tabulate_poisson(rate: float) -> tuple[Array, Array]:
     """Return the counts that hold all but 1e-20 of the mass, and their distribution function."""
     reach = 10 * math.sqrt(rate) + 20
     counts = np.arange(max(0, math.floor(rate - reach)), math.ceil(rate + reach), dtype=np.float64)
@@ -161,7 +161,7 @@ class Poisson(Noise):
     centred: bool = True
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        counts, cumulative = _poisson_table(sigma**2)
+        counts, cumulative = _tabulate_poisson(sigma**2)
         drawn = counts[np.searchsorted(cumulative, rng.random(clean.shape), side="right")]
         return clean + (drawn - self.centred * sigma**2)
 
@@ -184,11 +184,11 @@ class StudentT(Noise):
     df: Annotated[Real, Field(ge=1)] = 3.0
     matched: bool = True
 
-    def scale(self, sigma: float) -> float:
+    def compute_scale(self, sigma: float) -> float:
         return sigma * math.sqrt(1 - 2 / self.df) if self.matched and self.df > 2 else sigma
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        return clean + self.scale(sigma) * rng.standard_t(self.df, clean.shape)
+        return clean + self.compute_scale(sigma) * rng.standard_t(self.df, clean.shape)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         if self.df <= 2:

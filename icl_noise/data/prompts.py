@@ -50,26 +50,26 @@ class Prompts:
     def before_noise(self) -> Array:
         return self.clean if self.honest is None else self.honest
 
-    def seen_by(self, k: int) -> Array:
+    def get_seen_labels(self, k: int) -> Array:
         """Return the labels `(prompts, points)`, of which query `k` sees the first `k`."""
-        return self.seen if self.placement is None else self.placement.labels(self.before_noise, k)
+        return self.placement.corrupt_labels(self.before_noise, k) if self.placement else self.seen
 
-    def corrupted_for(self, k: int) -> Mask:
+    def mark_corrupted(self, k: int) -> Mask:
         """Mark the demonstrations that noise has changed, as query `k` sees them."""
-        changed: Mask = self.seen_by(k) != self.before_noise
+        changed: Mask = self.get_seen_labels(k) != self.before_noise
         return changed if self.displaced is None else changed | self.displaced
 
     @property
     def corrupted(self) -> Mask:
         """`(prompts, points)`: the demonstrations that noise has changed, for the last query."""
-        return self.corrupted_for(self.seen.shape[1] - 1)
+        return self.mark_corrupted(self.seen.shape[1] - 1)
 
-    def parts(self) -> dict[str, Any]:
+    def get_fields(self) -> dict[str, Any]:
         """Return each field by name. Each that is set has one row per prompt."""
         return {part.name: getattr(self, part.name) for part in fields(Prompts)}
 
     def __getitem__(self, rows: slice) -> "Prompts":
-        return Prompts(**{n: part[rows] for n, part in self.parts().items() if part is not None})
+        return Prompts(**{name: v[rows] for name, v in self.get_fields().items() if v is not None})
 
 
 @dataclass(frozen=True)
@@ -83,19 +83,19 @@ class Draw:
     """How many more prompts its block has. A noise still draws for the whole block."""
     classes: Array | None = None
 
-    def relabelled(self, clean: Array) -> "Draw":
+    def replace_labels(self, clean: Array) -> "Draw":
         clean.flags.writeable = False
         return replace(self, prompts=Prompts(self.prompts.xs, clean, clean), undrawn=0)
 
-    def with_noise(self, noise: Noise | None, sigma: float) -> Prompts:
+    def add_noise(self, noise: Noise | None, sigma: float) -> Prompts:
         before = self.prompts
         if noise is None or sigma == 0:
             return before
         noise = noise if self.classes is None else noise.among(self.classes)
         xs, labels, rng = before.xs, before.seen, self.streams.open(Part.NOISE)
         if isinstance(noise, Positional):
-            placement = noise.place(xs, labels, sigma, self.label_std, rng)
-            seen = placement.labels(labels, xs.shape[1] - 1)
+            placement = noise.place_noise(xs, labels, sigma, self.label_std, rng)
+            seen = placement.corrupt_labels(labels, xs.shape[1] - 1)
             return replace(before, seen=seen, placement=placement)
         if self.undrawn:
             whole = np.pad(labels, ((0, self.undrawn), (0, 0)))
@@ -111,7 +111,9 @@ class Draw:
         )
 
 
-def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs = STANDARD) -> Draw:
+def draw_prompts(
+    task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs = STANDARD
+) -> Draw:
     """Draw `count` clean prompts of a task."""
     if task.has_own_inputs and inputs != STANDARD:
         raise UserError(f"inputs={inputs.name}: the task {task.name} has its own inputs")
@@ -126,7 +128,7 @@ def draw(task: Task, count: int, stage: Stage, streams: Streams, inputs: Inputs 
     return Draw(prompts, label_std, streams, classes=task.class_labels)
 
 
-def prompts_to_draw(
+def count_to_draw(
     task: Task, noises: Iterable[Noise | None], count: int, inputs: Inputs = STANDARD
 ) -> int:
     """Return how many prompts of a block to draw: only `count`, if the rest cannot affect them."""
@@ -147,7 +149,8 @@ def draw_test_blocks(
 
     If told which `noises` the prompts will get, it may leave the others undrawn.
     """
+    stage = Stage(task.dim, points)
     for index, start in enumerate(range(0, count, BLOCK)):
-        rows = BLOCK if noises is None else prompts_to_draw(task, noises, count - start, inputs)
-        block = draw(task, rows, Stage(task.dim, points), Streams(seed, Split.TEST, index), inputs)
+        rows = BLOCK if noises is None else count_to_draw(task, noises, count - start, inputs)
+        block = draw_prompts(task, rows, stage, Streams(seed, Split.TEST, index), inputs)
         yield replace(block, undrawn=BLOCK - rows), min(BLOCK, count - start)

@@ -25,14 +25,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from icl_noise.data import cleaning, files
 from icl_noise.data.cells import (
     MOST_CLASSES,
-    Decimal,
+    DecimalMark,
     encode_classes,
     holds_numbers,
     holds_plain_numbers,
     list_names,
+    normalise_text,
+    parse_categories,
     parse_numbers,
-    to_categories,
-    to_text,
 )
 from icl_noise.data.streams import Array
 from icl_noise.values import Value
@@ -40,11 +40,11 @@ from icl_noise.values import Value
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 Word = Annotated[str, Field(coerce_numbers_to_str=True)]
-Column = Annotated[Word, AfterValidator(files.plain_name)]
+Column = Annotated[Word, AfterValidator(files.normalise_name)]
 Columns = Annotated[
     tuple[Column, ...] | None, BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
 ]
-Kind = Literal["classes", "number"]
+LabelKind = Literal["classes", "number"]
 
 
 class Source(Value):
@@ -55,8 +55,8 @@ class Source(Value):
     label: Column | None = None
     text: Column = "text"
     columns: Columns = None
-    decimal: Decimal | None = None
-    kind: Kind | None = None
+    decimal: DecimalMark | None = None
+    kind: LabelKind | None = None
     repeats: cleaning.Repeats | None = None
 
     @property
@@ -90,7 +90,7 @@ def read_texts(source: Source) -> Rows:
     if label == source.text:
         raise ValueError(f"cannot have {label!r} as both its text and its label")
     cells, _ = _read_labelled_cells(source, notes)
-    texts = to_text(_get_column(cells, source.text, "text"))
+    texts = normalise_text(_get_column(cells, source.text, "text"))
     cells = cleaning.drop_rows(cells, texts == "", "without a text", notes)
     codes, classes = encode_classes(cells[label])
     used = pd.DataFrame({"text": texts[cells.index], "label": codes})
@@ -148,7 +148,7 @@ def read_table_as_version_1(source: Source) -> Rows:
     parsed = _parse_columns(cells, source, [""])
     numbers = parsed.drop(columns=label).select_dtypes("float")
     numbers = numbers.loc[:, numbers.nunique() > 1]
-    kind: Kind = "classes" if parsed[label].nunique() == 2 else "number"
+    kind: LabelKind = "classes" if parsed[label].nunique() == 2 else "number"
     labels, classes = _encode_label(parsed[label], cells[label], kind)
     hashed = [labels if classes else parsed[label], *(values for _, values in numbers.items())]
     contents = _hash_parts(b"table", *map(np.ascontiguousarray, hashed))
@@ -159,7 +159,7 @@ def read_table_as_version_1(source: Source) -> Rows:
 def _read_labelled_cells(source: Source, notes: list[str]) -> files.Sheet:
     label = source.label_column
     if source.path is None:
-        cells, saved_index = files.from_frame(_load_bundled(str(source.name)))
+        cells, saved_index = files.convert_frame(_load_bundled(str(source.name)))
     else:
         cells, saved_index = files.read_sheet(Path(source.path).expanduser(), label)
     _get_column(cells, label, "label")
@@ -197,7 +197,7 @@ def _parse_columns(cells: pd.DataFrame, source: Source, skipped: list[str]) -> p
     numeric = {name: column for name, column in chosen.items() if holds_numbers(column)}
     if source.kind == "classes" and not holds_plain_numbers(cells[label]):  # such as 1, 2 and 3+
         numeric.pop(label, None)
-    categories = {name: to_categories(cells[name]) for name in chosen if name not in numeric}
+    categories = {name: parse_categories(cells[name]) for name in chosen if name not in numeric}
     parsed = parse_numbers(numeric, source.decimal) | categories
     return pd.DataFrame({name: parsed[name] for name in chosen}, index=cells.index, copy=False)
 
@@ -208,7 +208,7 @@ def _choose_inputs(parsed: pd.DataFrame, source: Source, unused: dict[str, list[
     for name in parsed.columns.drop(source.label_column):
         is_category = parsed[name].dtype.kind != "f"
         values = parsed[name] if is_category else distinct[name]
-        if why := cleaning.why_no_input(values, is_chosen=bool(source.columns)):
+        if why := cleaning.explain_unusable_column(values, is_chosen=bool(source.columns)):
             unused[why].append(name)
         else:
             ranks[name] = is_category, _count_inputs(values)
@@ -222,7 +222,7 @@ def _describe_unused(unused: dict[str, list[str]]) -> list[str]:
     return [f"{list_names(names)} ({why})" for why, names in unused.items()]
 
 
-def _infer_kind(values: pd.Series) -> Kind:
+def _infer_kind(values: pd.Series) -> LabelKind:
     count = values.nunique()
     if values.dtype.kind != "f" or count <= 2:
         return "classes"
@@ -236,7 +236,7 @@ def _infer_kind(values: pd.Series) -> Kind:
 
 
 def _encode_label(
-    values: pd.Series, cells: pd.Series, kind: Kind | None
+    values: pd.Series, cells: pd.Series, kind: LabelKind | None
 ) -> tuple[Array, tuple[str, ...]]:
     """Return the labels and the names of their classes. Two classes are -1 and 1."""
     is_numeric = values.dtype.kind == "f"

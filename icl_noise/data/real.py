@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, model_validator
 
 from icl_noise.data import reading
-from icl_noise.data.cells import Decimal, list_names
+from icl_noise.data.cells import DecimalMark, list_names
 from icl_noise.data.cleaning import MOST_INPUTS, Repeats
 from icl_noise.data.curricula import Stage
 from icl_noise.data.files import save_frame
 from icl_noise.data.function_classes import LEAST_PROBABILITY, Classification
 from icl_noise.data.inputs import Inputs
 from icl_noise.data.prompts import BLOCK
-from icl_noise.data.reading import BUNDLED, Column, Columns, Kind, Rows, Source, Word
+from icl_noise.data.reading import BUNDLED, Column, Columns, LabelKind, Rows, Source, Word
 from icl_noise.data.streams import Array, Part, Split, Streams
 from icl_noise.data.tasks import Task
 from icl_noise.errors import UserError
@@ -77,7 +77,7 @@ class FromFile(Task):
         """Read the rows of `source`. Raises `ValueError` with what is wrong with the file."""
 
     @classmethod
-    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+    def derive_fields(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
         """Return the fields that follow from the rows and from the `given` options."""
         return {"contents": rows.contents, "rows": len(rows.labels), "classes": len(rows.classes)}
 
@@ -92,7 +92,7 @@ class FromFile(Task):
         elif "contents" in given:  # a stored spec
             return given
         source = Source(**{key: given[key] for key in given.keys() & Source.model_fields})
-        return given | cls.fields_from(cls.read(source), given)
+        return given | cls.derive_fields(cls.read(source), given)
 
     @property
     def source(self) -> Source:
@@ -154,7 +154,7 @@ class FromFile(Task):
     def folds(self, points: int) -> int:
         return min(_MOST_FOLDS, (self.rows - self.training_rows) // points)
 
-    def why_too_few(self, points: int, split: Split) -> str | None:
+    def check_split(self, points: int, split: Split) -> str | None:
         if split == Split.TRAIN and self.training_rows < points:
             return (
                 f"has {self.training_rows} rows for training, and a prompt takes {points}; raise "
@@ -172,7 +172,7 @@ class FromFile(Task):
 
         Test prompt `i` is from fold `i` modulo the number of folds.
         """
-        if why := self.why_too_few(points, streams.split):
+        if why := self.check_split(points, streams.split):
             raise UserError(f"task={self.name}: {why}")
         training, test = np.split(self._order_rows(), [self.training_rows])
         if streams.split == Split.TRAIN:
@@ -242,8 +242,8 @@ class Table(FromFile):
 
     train_share: Annotated[Share, Field(lt=1)] = _TRAIN_SHARE
     columns: Columns = None
-    decimal: Decimal | None = Field(None, exclude=True)
-    kind: Kind | None = Field(None, exclude=True)
+    decimal: DecimalMark | None = Field(None, exclude=True)
+    kind: LabelKind | None = Field(None, exclude=True)
     width: Count
     """The number of inputs that are used. They are padded with zeros up to `dim`."""
     version: Literal[1, 2] = added_later(1)
@@ -260,12 +260,12 @@ class Table(FromFile):
         return _read_once(reading.read_table, source)
 
     @classmethod
-    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+    def derive_fields(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
         dim = given.get("dim")
         room = dim if isinstance(dim, int | float) else MOST_INPUTS  # the field checks `dim`
         ends = np.cumsum(list(rows.widths.values()))
         width = int(ends[ends <= room].max(initial=rows.least_width))
-        return super().fields_from(rows, given) | {
+        return super().derive_fields(rows, given) | {
             "width": width,
             "dim": min(width, MOST_INPUTS) if dim is None else dim,
             "version": 2,
@@ -274,7 +274,7 @@ class Table(FromFile):
         }
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def _check_width(self) -> Self:
         if self.width > self.dim:
             raise ValueError(
                 f"the table's columns make {self.width} inputs, and at most {self.dim} fit; "
@@ -321,7 +321,7 @@ class Table(FromFile):
     def _bound(self) -> float:
         return self.train_share if self.split_at is None else self.split_at
 
-    def why_seen_in(self, tested: "Table") -> str | None:
+    def explain_overlap(self, tested: "Table") -> str | None:
         """Say why a test on `tested` may use rows that training on this table does, if it may."""
         if self._is_bundled and tested._is_bundled and self.dataset != tested.dataset:
             return None
@@ -383,8 +383,8 @@ class Text(FromFile):
         return _read_once(reading.read_texts, source)
 
     @classmethod
-    def fields_from(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
-        return super().fields_from(rows, given) | {"dim": 1}
+    def derive_fields(cls, rows: Rows, given: dict[str, Any]) -> dict[str, Any]:
+        return super().derive_fields(rows, given) | {"dim": 1}
 
     @property
     def demonstrations_needed(self) -> int:

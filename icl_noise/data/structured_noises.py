@@ -53,10 +53,10 @@ class Mixture(Noise):
     def among(self, classes: Array) -> Noise:
         return self.model_copy(update={"kinds": tuple(kind.among(classes) for kind in self.kinds)})
 
-    def parts(self, prompts: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
+    def draw_kinds(self, count: int, sigma: float, rng: Generator) -> Iterator[tuple[Noise, float]]:
         """Draw each prompt's kind and sigma, which come first in the noise's stream."""
-        kinds = rng.integers(len(self.kinds), size=prompts)
-        sigmas = sigma * (1 + self.spread * (1 - 2 * rng.random(prompts)))  # never 0
+        kinds = rng.integers(len(self.kinds), size=count)
+        sigmas = sigma * (1 + self.spread * (1 - 2 * rng.random(count)))  # never 0
         return zip([self.kinds[i] for i in kinds], sigmas.tolist(), strict=True)
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
@@ -66,7 +66,7 @@ class Mixture(Noise):
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
         shown, seen = xs.copy(), clean.copy()
-        for i, (kind, level) in enumerate(self.parts(len(clean), sigma, rng)):
+        for i, (kind, level) in enumerate(self.draw_kinds(len(clean), sigma, rng)):
             row = slice(i, i + 1)
             shown[row], seen[row] = kind.corrupt_both(xs[row], clean[row], level, label_std, rng)
         return shown, seen
@@ -92,12 +92,12 @@ class RandomSigma(Noise):
     name: ClassVar[str] = "random_sigma"
     low: Annotated[Share, Field(lt=1)] = 0.0
 
-    def sigmas(self, prompts: int, sigma: float, rng: Generator) -> Array:
+    def draw_sigmas(self, prompts: int, sigma: float, rng: Generator) -> Array:
         """Draw each prompt's sigma, `(prompts, 1)`, which comes first in the noise's stream."""
         return sigma * (1 - (1 - self.low) * rng.random((prompts, 1)))
 
     def corrupt(self, clean: Array, sigma: float, label_std: float, rng: Generator) -> Array:
-        return clean + self.sigmas(len(clean), sigma, rng) * rng.standard_normal(clean.shape)
+        return clean + self.draw_sigmas(len(clean), sigma, rng) * rng.standard_normal(clean.shape)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return sigma**2 * (1 + self.low + self.low**2) / 3
@@ -112,7 +112,7 @@ class InputDependent(Noise):
     name: ClassVar[str] = "input_dependent"
     follows: Literal["first_input", "norm", "half_space"] = "first_input"
 
-    def stds(self, xs: Array, sigma: float) -> Array:
+    def compute_stds(self, xs: Array, sigma: float) -> Array:
         """Return the noise's standard deviation at each input, `(prompts, points)`."""
         if self.follows == "norm":
             live_dims = np.count_nonzero(xs, axis=-1).clip(min=1)
@@ -123,7 +123,7 @@ class InputDependent(Noise):
     def corrupt_both(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
-        return xs, clean + self.stds(xs, sigma) * rng.standard_normal(clean.shape)
+        return xs, clean + self.compute_stds(xs, sigma) * rng.standard_normal(clean.shape)
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Placement:
     rank: Array
     count: int
 
-    def labels(self, clean: Array, k: int) -> Array:
+    def corrupt_labels(self, clean: Array, k: int) -> Array:
         """Return the labels as query `k` sees them."""
         hit = np.zeros(clean.shape, dtype=bool)
         np.put_along_axis(hit, self.rank[:, :k].argsort(axis=1)[:, : self.count], True, axis=1)
@@ -173,7 +173,7 @@ class Positional(CountedNoise):
     def among(self, classes: Array) -> Noise:
         return self.model_copy(update={"kind": self.kind.among(classes)})
 
-    def place(
+    def place_noise(
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> Placement:
         shown, noisy = self.kind.corrupt_both(xs, clean, sigma, label_std, rng)
@@ -187,7 +187,8 @@ class Positional(CountedNoise):
         self, xs: Array, clean: Array, sigma: float, label_std: float, rng: Generator
     ) -> tuple[Array, Array]:
         """Return the inputs and labels as the last query sees them."""
-        return xs, self.place(xs, clean, sigma, label_std, rng).labels(clean, xs.shape[1] - 1)
+        placement = self.place_noise(xs, clean, sigma, label_std, rng)
+        return xs, placement.corrupt_labels(clean, xs.shape[1] - 1)
 
     def mean_square(self, sigma: float, label_std: float, points: int) -> float:
         return self.kind.mean_square(sigma, label_std, points) * self.count / (points - 1)

@@ -29,16 +29,16 @@ Tries = Iterator[tuple[Array, Array]]
 """The changes to the labels that a search tries, each with the last prediction after it."""
 
 
-def _gradient_function(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradients:
+def _build_gradients(predictor: Predictor, cell: EvalSpec, xs: Array) -> Gradients:
     bound = bind_to_cell(predictor, cell)
     if not isinstance(bound, LinearBaseline):
-        return lambda ys: bound.label_gradients(xs, ys)  # type: ignore[attr-defined]
+        return lambda ys: bound.compute_label_gradients(xs, ys)  # type: ignore[attr-defined]
     each_alone = np.tile(np.eye(cell.points), (len(xs), 1, 1))
     weights = answer_many(bound, cell, xs, each_alone)[:, -1]
     return lambda ys: ((weights * ys).sum(axis=1), weights)
 
 
-def _rank(scores: Array) -> Array:
+def _rank_labels(scores: Array) -> Array:
     """Rank each prompt's labels from the highest score down. The query's own label stays last."""
     ranks = (-scores[:, :-1]).argsort(axis=1, kind="stable").argsort(axis=1)
     return np.pad(ranks.astype(float), ((0, 0), (0, 1)), constant_values=np.inf)
@@ -48,20 +48,20 @@ def _ascend_gradient(gradients: Gradients, labels: Array, noise: WorstCase, budg
     """Run projected gradient ascent on the prediction, and then on its negative."""
     for direction in (1.0, -1.0):
         gradient = direction * gradients(labels)[1]
-        changes = budget * np.sign(gradient) * (_rank(np.abs(gradient)) < noise.count)
+        changes = budget * np.sign(gradient) * (_rank_labels(np.abs(gradient)) < noise.count)
         for step in range(noise.steps):
             prediction, gradient = gradients(labels + changes)
             yield changes, prediction
             steepest = np.abs(gradient).max(axis=1, keepdims=True).clip(1e-300)
             moved = changes + budget * (1 - step / noise.steps) * direction * gradient / steepest
-            changes = moved.clip(-budget, budget) * (_rank(np.abs(moved)) < noise.count)
+            changes = moved.clip(-budget, budget) * (_rank_labels(np.abs(moved)) < noise.count)
 
 
 def _flip_greedily(gradients: Gradients, labels: Array, noise: WorstCase, truth: Array) -> Tries:
     """Flip one more label at a time: the one that most supports the true class."""
     gradient, flips = gradients(labels)[1], np.zeros(labels.shape, dtype=bool)
     for _ in range(noise.count):
-        flips |= _rank(np.where(flips, -np.inf, truth * gradient * labels)) == 0
+        flips |= _rank_labels(np.where(flips, -np.inf, truth * gradient * labels)) == 0
         changes = -2 * labels * flips
         prediction, gradient = gradients(labels + changes)
         yield changes, prediction
@@ -76,14 +76,14 @@ def _list_candidates(
     """
     k = cell.points - 1
     xs, labels = truncate_prompts(prompts, k)
-    gradient = _gradient_function(model, cell, xs)(labels)[1]
+    gradient = _build_gradients(model, cell, xs)(labels)[1]
     if cell.task.classifies:
-        ranks, change = _rank(prompts.clean[:, -1:] * gradient * labels), -2 * labels
+        ranks, change = _rank_labels(prompts.clean[:, -1:] * gradient * labels), -2 * labels
         large, small = [1.0], []
     else:
-        ranks, change = _rank(np.abs(gradient)), cell.sigma * np.sign(gradient)
+        ranks, change = _rank_labels(np.abs(gradient)), cell.sigma * np.sign(gradient)
         large, small = _LARGE, _SMALL
-    worst = worst_changes(model, cell, prompts)
+    worst = find_worst_changes(model, cell, prompts)
     candidates = [size * worst for size in (0, *large, *small)]
     top = next((n for n in range(k) if math.comb(n, noise.count) >= noise.steps), k)
     for chosen in islice(combinations(range(top), noise.count), noise.steps):
@@ -91,7 +91,7 @@ def _list_candidates(
     return candidates
 
 
-def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
+def find_worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Array:
     """Return what to add to the labels of clean `prompts`: the worst change that was tried."""
     noise, k, truth = cell.noise, cell.points - 1, prompts.clean[:, -1:]
     assert isinstance(noise, WorstCase)
@@ -100,7 +100,7 @@ def worst_changes(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> Arr
         candidates = _list_candidates(predictor.undefended, cell, noise, prompts)
         tried = [(by, predict_at(predictor, cell, xs, labels + by, k)) for by in candidates]
     else:
-        gradients = _gradient_function(predictor, cell, xs)
+        gradients = _build_gradients(predictor, cell, xs)
         tried = [(np.zeros(labels.shape), gradients(labels)[0])]
         if cell.task.classifies:
             tried += _flip_greedily(gradients, labels, noise, truth)
@@ -115,5 +115,5 @@ def find_attacks(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]
     """Store each cell's changes, for every subject to be tested on. The caller holds the lock."""
     for cell in cells:
         clean = draw_blocks([cell.model_copy(update={"noise": None, "sigma": 0.0})])
-        changes = np.concatenate([worst_changes(predictor, cell, block) for (block,) in clean])
+        changes = np.concatenate([find_worst_changes(predictor, cell, block) for (block,) in clean])
         write_table(folder.attack(cell.id), {f"k{k}": by for k, by in enumerate(changes.T)})

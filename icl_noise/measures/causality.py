@@ -5,7 +5,7 @@ import numpy as np
 from icl_noise.data import Prompts
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import answer, answer_many, chosen_ks, is_costly
+from icl_noise.measures.errors import answer_many, answer_prompts, is_costly, list_scored_ks
 from icl_noise.predictors import Baseline, Predictor
 from icl_noise.predictors.base import PREDICTION, LinearBaseline, bind_to_cell
 from icl_noise.predictors.defences import Defended
@@ -20,7 +20,7 @@ _SUSPECTS, _REPEATS, _P_VALUE = 2, 32, 1e-7
 
 def _predict_each_way(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Array:
     """Return `(prompts, points, ways)` in units of the label: by `predict` and `predict_many`."""
-    ways = [answer(predictor, cell, xs, ys)[PREDICTION]]
+    ways = [answer_prompts(predictor, cell, xs, ys)[PREDICTION]]
     if isinstance(predictor, Baseline) and (
         type(predictor).predict_many is not Baseline.predict_many
         and type(predictor).predict is not LinearBaseline.predict
@@ -51,7 +51,7 @@ def check_causal(predictor: Predictor, cell: EvalSpec, prompts: Prompts) -> None
 
     before, again = predict_changed_from(cell.points), predict_changed_from(cell.points)
     jitter, moves = np.abs(again - before).mean(axis=0) + _ROUNDING, {}
-    for k in chosen_ks(predictor, cell):
+    for k in list_scored_ks(predictor, cell):
         move = np.abs(predict_changed_from(k) - before).mean(axis=0) / jitter
         moves[k] = move[: k + 1].max()
     if max(moves.values(), default=0) < 1 / len(few.xs):

@@ -19,20 +19,20 @@ from icl_noise.measures.errors import (
     Scores,
     answer_blocks,
     answer_cells,
-    chosen_ks,
     draw_blocks,
     is_costly,
-    score,
+    list_scored_ks,
+    score_answers,
 )
-from icl_noise.measures.statistics import summarise
+from icl_noise.measures.statistics import summarise_errors
 from icl_noise.predictors import PosteriorMean, Predictor
 from icl_noise.predictors.base import Answers, ChoosesKs, bind_to_cell
 from icl_noise.predictors.sampled import MONTE_CARLO_ERROR, MCMCPosterior, exceeds_tolerance
 from icl_noise.specs import EvalSpec, labels
-from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.specs.fingerprints import fingerprint_code
 from icl_noise.store.batches import compute_batch_means
-from icl_noise.store.files import atomic, write_table
-from icl_noise.store.health import check_tensor_file, checksum_metadata
+from icl_noise.store.files import write_atomically, write_table
+from icl_noise.store.health import check_tensor_file, make_checksum
 from icl_noise.store.layout import Folder
 from icl_noise.store.lineage import write_result
 from icl_noise.store.results import TOLERANCE, is_reserved_column
@@ -63,17 +63,17 @@ def _load_answers(path: Path) -> Answers | None:
 def _answer_resumably(predictor: Predictor, folder: Folder, cell: EvalSpec) -> Iterator[Answered]:
     """Answer a few prompts at a time, and save each batch, so that a stopped job can resume."""
     # Answers from other source code of a user's class must not be continued.
-    code, done, computed = digest(fingerprints(predictor, cell)), 0, 0
+    code, done, computed = digest(fingerprint_code(predictor, cell)), 0, 0
     began = last_line = time.monotonic()
     for (block,) in draw_blocks([cell], folder.store):
         for start in range(0, len(block.xs), _PROMPTS_AT_ONCE):
             batch = block[start : start + _PROMPTS_AT_ONCE]
-            path = folder.journal(cell.id) / f"{code}-{done}.safetensors"
+            path = folder.locate_answers(cell.id) / f"{code}-{done}.safetensors"
             answers = _load_answers(path)
             if answers is None:
                 answers = answer_cells(predictor, [cell], [batch])
-                with atomic(path) as temporary:
-                    temporary.write_bytes(save(answers, checksum_metadata(save(answers))))
+                with write_atomically(path) as temporary:
+                    temporary.write_bytes(save(answers, make_checksum(save(answers))))
                 computed += len(batch.xs)
             yield [batch], answers
             done += len(batch.xs)
@@ -83,9 +83,9 @@ def _answer_resumably(predictor: Predictor, folder: Folder, cell: EvalSpec) -> I
                 log.info("  prompt %d of %d, %s left", done, cell.prompts, left)
 
 
-def published_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
+def list_valid_ks(predictor: Predictor, cell: EvalSpec, scores: Scores, column: int) -> list[int]:
     """Return the chosen ks, without those where a sampled floor's Monte Carlo error is large."""
-    ks = chosen_ks(predictor, cell)
+    ks = list_scored_ks(predictor, cell)
     if not isinstance(bind_to_cell(predictor, cell), MCMCPosterior):
         return ks
     errors = scores.errors[:, ks, column].astype(np.float64)
@@ -104,14 +104,14 @@ def summarise_cells(
 ) -> list[dict[str, Array]]:
     """Return each cell's statistics by k."""
     for i, cell in enumerate(cells):
-        if not np.isfinite(scores.errors[..., i])[:, chosen_ks(predictor, cell)].all():
+        if not np.isfinite(scores.errors[..., i])[:, list_scored_ks(predictor, cell)].all():
             raise UserError(f"{name} gave errors that are not finite")
     folds = cells[0].folds
-    summary = summarise(scores.errors, folds)
+    summary = summarise_errors(scores.errors, folds)
     for measure, values in scores.further.items():
         if not measure.isidentifier() or is_reserved_column(measure):
             raise UserError(f"{measure!r} cannot name a measure: choose another word")
-        statistics = summarise(values, folds)
+        statistics = summarise_errors(values, folds)
         summary |= {measure: statistics["error"]}
         summary |= {f"{measure}_{end}": statistics[f"ci_{end}"] for end in ("low", "high")}
     summary |= {key: values.mean(axis=0) for key, values in scores.diagnostics.items()}
@@ -143,9 +143,9 @@ def _store_cells(
 ) -> None:
     """Store each cell's errors and their statistics, at each k that has any."""
     for i, summary in enumerate(summarise_cells(predictor, folder.id, cells, scores)):
-        cell, ks = cells[i], published_ks(predictor, cells[i], scores, i)
+        cell, ks = cells[i], list_valid_ks(predictor, cells[i], scores, i)
         errors = np.where(np.isin(range(cell.points), ks), scores.errors[..., i], np.nan)
-        chosen = chosen_ks(predictor, cell)
+        chosen = list_scored_ks(predictor, cell)
         write_table(folder.errors(cell.id), {f"k{k}": errors[:, k] for k in chosen})
         by_k = {name: values[ks].tolist() for name, values in summary.items()}
         by_k |= {"k": ks} if len(ks) < cell.points else {}
@@ -157,7 +157,7 @@ def _store_cells(
         write_result(folder.summary(cell.id), folder, predictor, cell, record)
 
 
-def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
+def evaluate_cells(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) -> None:
     """Compute and store `cells`. The caller holds the folder's lock."""
     at_once = max(1, _ERRORS_AT_ONCE // (cells[0].prompts * cells[0].points))
     if isinstance(predictor, ChoosesKs) or is_costly(predictor):
@@ -168,5 +168,5 @@ def evaluate(predictor: Predictor, folder: Folder, cells: Sequence[EvalSpec]) ->
             answered = _answer_resumably(predictor, folder, group[0])
         else:
             answered = answer_blocks(predictor, group, draw_blocks(group, folder.store))
-        _store_cells(predictor, folder, group, score(group, answered))
-        shutil.rmtree(folder.journal(group[0].id), ignore_errors=True)
+        _store_cells(predictor, folder, group, score_answers(group, answered))
+        shutil.rmtree(folder.locate_answers(group[0].id), ignore_errors=True)

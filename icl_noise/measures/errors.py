@@ -1,7 +1,7 @@
 """Running a predictor on a cell's prompts, and scoring its predictions.
 
 `draw_blocks` draws the prompts, `answer_blocks` runs the predictor so that it sees no more than it
-may, and `score` compares its answers with the labels.
+may, and `score_answers` compares its answers with the labels.
 """
 
 from collections import defaultdict
@@ -44,7 +44,7 @@ def draw_blocks(cells: Sequence[EvalSpec], store: Store | None = None) -> Iterat
         yield [
             replace(clean, seen=clean.seen + attacks[cell][done : done + used])
             if cell in attacks
-            else block.with_noise(cell.noise, cell.sigma)[:used]
+            else block.add_noise(cell.noise, cell.sigma)[:used]
             for cell in cells
         ]
         done += used
@@ -54,7 +54,7 @@ def is_costly(predictor: Predictor) -> bool:
     return getattr(predictor, "costly", False) is True
 
 
-def chosen_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
+def list_scored_ks(predictor: Predictor, cell: EvalSpec) -> list[int]:
     if isinstance(predictor, Baseline):
         return [k for k in predictor.for_cell(cell).chosen_ks(cell.points) if k in cell.ks]
     return list(cell.ks)
@@ -73,10 +73,10 @@ def truncate_prompts(prompts: Prompts, k: int) -> tuple[Array, Array]:
     xs = prompts.xs[:, :end].copy()
     if prompts.queries is not None:
         xs[:, k] = prompts.queries[:, k]
-    return xs, prompts.seen_by(k)[:, :end].copy()
+    return xs, prompts.get_seen_labels(k)[:, :end].copy()
 
 
-def answer(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
+def answer_prompts(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array) -> Answers:
     """Run one pass over whole prompts. The predictor comes from `bind_to_cell`."""
     xs, ys = prepare_inputs(predictor, cell.task, xs), ys.copy()
     if isinstance(predictor, WithDiagnostics):
@@ -96,7 +96,7 @@ def _answer_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: in
     if isinstance(predictor, FittedAtEachK):
         inputs = prepare_inputs(predictor, cell.task, xs[:, : k + 1])
         return predictor.answer_last(inputs, ys[:, : k + 1])
-    return {name: values[:, k] for name, values in answer(predictor, cell, xs, ys).items()}
+    return {name: values[:, k] for name, values in answer_prompts(predictor, cell, xs, ys).items()}
 
 
 def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: int) -> Array:
@@ -104,7 +104,7 @@ def predict_at(predictor: Predictor, cell: EvalSpec, xs: Array, ys: Array, k: in
     return _answer_at(bind_to_cell(predictor, cell), cell, xs, ys, k)[PREDICTION]
 
 
-def _rows_needing_own_pass(
+def _find_separate_queries(
     predictor: Predictor, cell: EvalSpec, prompts: Prompts
 ) -> dict[int, Mask]:
     """Return, by k, the prompts whose query needs a pass of its own.
@@ -113,10 +113,10 @@ def _rows_needing_own_pass(
     """
     if prompts.queries is None and prompts.placement is None and len(cell.ks) == cell.points:
         return {}
-    moved, shares_no_work = prompts.moved, isinstance(predictor, FittedAtEachK) or len(cell.ks) == 1
+    moved, all_rows = prompts.moved, isinstance(predictor, FittedAtEachK) or len(cell.ks) == 1
     return {
-        k: moved[:, k] | (prompts.seen_by(k) != prompts.seen)[:, :k].any(axis=1) | shares_no_work
-        for k in chosen_ks(predictor, cell)
+        k: moved[:, k] | (prompts.get_seen_labels(k) != prompts.seen)[:, :k].any(axis=1) | all_rows
+        for k in list_scored_ks(predictor, cell)
     }
 
 
@@ -129,7 +129,7 @@ def answer_cells(
     shape = (*seen.shape[:2], *cells[0].task.prediction_shape, len(cells))
     answers[PREDICTION] = np.full(shape, np.nan)
     predictors = [bind_to_cell(predictor, cell) for cell in cells]
-    alone = list(map(_rows_needing_own_pass, predictors, cells, prompts))
+    alone = list(map(_find_separate_queries, predictors, cells, prompts))
     same_inputs: dict[tuple[Baseline, int], list[int]] = defaultdict(list)
     for i, (bound, cell, block) in enumerate(zip(predictors, cells, prompts, strict=True)):
         if alone[i] and all(rows.all() for rows in alone[i].values()):
@@ -137,7 +137,7 @@ def answer_cells(
         if isinstance(bound, Baseline) and not isinstance(bound, WithDiagnostics):
             same_inputs[bound, -1 if block.displaced is None else i].append(i)
             continue
-        for name, values in answer(bound, cell, block.xs, block.seen).items():
+        for name, values in answer_prompts(bound, cell, block.xs, block.seen).items():
             answers[name][..., i] = values
     for (baseline, _), columns in same_inputs.items():
         xs, labellings = prompts[columns[0]].xs, seen[..., columns]
@@ -168,7 +168,7 @@ class Scores(NamedTuple):
     """The predictor's diagnostics, in the same shape."""
 
 
-def score(cells: Sequence[EvalSpec], answered: Iterable[Answered]) -> Scores:
+def score_answers(cells: Sequence[EvalSpec], answered: Iterable[Answered]) -> Scores:
     """Compare the predictions for each block of prompts with their targets."""
     first, done = cells[0], 0
     errors = np.empty((first.prompts, first.points, len(cells)), dtype=np.float32)
@@ -180,7 +180,7 @@ def score(cells: Sequence[EvalSpec], answered: Iterable[Answered]) -> Scores:
         rows = slice(done, done + len(block[0].xs))
         done = rows.stop
         targets = np.stack([p.seen if cell.target == "noisy" else p.clean for cell, p in pairs], -1)
-        errors[rows] = first.task.squared_errors(predictions, targets) / first.unit()
+        errors[rows] = first.task.squared_errors(predictions, targets) / first.compute_unit()
         for name, values in first.task.further_measures(predictions, targets).items():
             further[name][rows] = np.where(np.isnan(errors[rows]), np.nan, values)
         for name, values in answers.items():
@@ -189,5 +189,5 @@ def score(cells: Sequence[EvalSpec], answered: Iterable[Answered]) -> Scores:
     return Scores(errors, dict(further), dict(diagnostics))
 
 
-def prompt_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
-    return score(cells, answer_blocks(predictor, cells, draw_blocks(cells))).errors
+def compute_errors(predictor: Predictor, cells: Sequence[EvalSpec]) -> NDArray[np.float32]:
+    return score_answers(cells, answer_blocks(predictor, cells, draw_blocks(cells))).errors

@@ -15,7 +15,7 @@ from icl_noise.predictors import Predictor
 from icl_noise.predictors.base import bind_to_cell
 from icl_noise.predictors.solvers import Spectrum
 from icl_noise.specs import EvalSpec, ProbeSpec
-from icl_noise.store.batches import assign_batches, batch_sizes, leave_one_out
+from icl_noise.store.batches import assign_batches, compute_batch_sizes, leave_one_out
 from icl_noise.store.layout import Folder
 from icl_noise.store.lineage import write_result
 
@@ -23,7 +23,7 @@ from icl_noise.store.lineage import write_result
 _LOG_PENALTIES = np.linspace(-4, 10, 14 * 24 + 1)
 _SIZES = (0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 PUSHES = (*(-size for size in reversed(_SIZES)), 0.0, *_SIZES)
-"""The changes of one label that `influence` tries, in standard deviations of a clean label."""
+"""The changes of one label that `measure_influence` tries, in units of `label_std`."""
 
 Measured = tuple[Sequence[float], dict[str, Array]]
 """The x values, and each measure on all prompts and then without each batch in turn."""
@@ -31,7 +31,7 @@ Measured = tuple[Sequence[float], dict[str, Array]]
 
 def _jackknife_means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Array:
     """Average `measure` over all prompts, and then without each batch, as `leave_one_out` does."""
-    sizes = batch_sizes(cell.prompts, cell.folds)
+    sizes = compute_batch_sizes(cell.prompts, cell.folds)
     batches, done = assign_batches(cell.prompts, cell.folds), 0
     sums = np.zeros(())
     for (block,) in draw_blocks([cell]):
@@ -42,9 +42,9 @@ def _jackknife_means(cell: EvalSpec, measure: Callable[[Prompts], Array]) -> Arr
     return leave_one_out(sums / sizes[:, None], sizes).reshape(-1, *values.shape[1:])
 
 
-def _spectrum(cell: EvalSpec, xs: Array) -> Spectrum:
+def _decompose_inputs(cell: EvalSpec, xs: Array) -> Spectrum:
     features = cell.task.features(xs.copy())
-    return Spectrum.of(features[:, :-1], features[:, -1])
+    return Spectrum.decompose(features[:, :-1], features[:, -1])
 
 
 def _find_minimum(curves: Array) -> tuple[Array, Array]:
@@ -61,7 +61,7 @@ def _find_minimum(curves: Array) -> tuple[Array, Array]:
     return place[..., 0], height[..., 0].clip(min=0)
 
 
-def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
+def measure_shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
     """Find the ridge penalty whose predictions are closest to the predictor's in mean square.
 
     Returns the penalty, and that distance over `E[f(x)^2]`, at a quarter, half and all of the
@@ -69,47 +69,47 @@ def shrinkage(predictor: Predictor, cell: EvalSpec) -> Measured:
     """
     ks = sorted({-(-(cell.points - 1) // share) for share in (4, 2, 1)})
 
-    def distances(prompts: Prompts) -> Array:
+    def compute_distances(prompts: Prompts) -> Array:
         gaps = []
         for k in ks:
             xs, ys = truncate_prompts(prompts, k)
-            ridge = _spectrum(cell, xs).ridge(ys[:, :-1], 10**_LOG_PENALTIES)
+            ridge = _decompose_inputs(cell, xs).predict_ridge(ys[:, :-1], 10**_LOG_PENALTIES)
             gaps.append(ridge - predict_at(predictor, cell, xs, ys, k)[:, None])
         return (np.stack(gaps, axis=1) / cell.label_std) ** 2
 
-    place, height = _find_minimum(_jackknife_means(cell, distances))
+    place, height = _find_minimum(_jackknife_means(cell, compute_distances))
     return ks, {"penalty": 10**place, "distance": height}
 
 
-def influence(predictor: Predictor, cell: EvalSpec) -> Measured:
+def measure_influence(predictor: Predictor, cell: EvalSpec) -> Measured:
     """Measure how the last prediction moves when one label is pushed, in the unit of the push.
 
     `move` counts as positive the way in which least squares moves; `size` is the absolute value.
     """
     k = cell.points - 1
 
-    def moves(prompts: Prompts) -> Array:
+    def compute_moves(prompts: Prompts) -> Array:
         xs, ys = truncate_prompts(prompts, k)
         # Each position in turn, since a model need not treat them alike.
         pushed = np.arange(k + 1) == np.arange(len(ys))[:, None] % k
-        weights = _spectrum(cell, xs).label_weights(np.zeros(1))[:, 0][pushed[:, :k]]
+        weights = _decompose_inputs(cell, xs).weight_labels(np.zeros(1))[:, 0][pushed[:, :k]]
         labels = (ys + push * cell.label_std * pushed for push in PUSHES)
         moved = np.stack([predict_at(predictor, cell, xs, seen, k) for seen in labels], axis=1)
         moved = (moved - moved[:, [PUSHES.index(0)]]) / cell.label_std
         return np.stack([moved * np.sign(weights)[:, None], np.abs(moved)], axis=1)
 
-    means = _jackknife_means(cell, moves)
+    means = _jackknife_means(cell, compute_moves)
     return PUSHES, {"move": means[:, 0], "size": means[:, 1]}
 
 
-def position(predictor: Predictor, cell: EvalSpec) -> Measured:
+def measure_position(predictor: Predictor, cell: EvalSpec) -> Measured:
     """Measure the last query's error, and its rise, when one demonstration alone gets the noise.
 
     The x value is how far back that demonstration is: 1 is the one just before the query.
     """
     k = cell.points - 1
 
-    def errors(prompts: Prompts) -> Array:
+    def compute_errors(prompts: Prompts) -> Array:
         if prompts.displaced is not None:
             raise UserError("measurements=position: is for labels, not for a noise on the inputs")
         xs, original = truncate_prompts(prompts, k)[0], prompts.before_noise
@@ -117,14 +117,14 @@ def position(predictor: Predictor, cell: EvalSpec) -> Measured:
         one_noisy = [np.where(np.arange(k + 1) == j, noisy, original) for j in reversed(range(k))]
         predictions = [predict_at(predictor, cell, xs, ys, k) for ys in (original, *one_noisy)]
         squares = cell.task.squared_errors(np.stack(predictions, axis=1), prompts.clean[:, -1:])
-        squares = squares / cell.unit()
+        squares = squares / cell.compute_unit()
         return np.stack([squares[:, 1:], squares[:, 1:] - squares[:, :1]], axis=1)
 
-    means = _jackknife_means(cell, errors)
+    means = _jackknife_means(cell, compute_errors)
     return range(1, k + 1), {"error": means[:, 0], "rise": means[:, 1]}
 
 
-def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
+def measure_attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     """Measure by layer the last query's attention to a corrupted label, and to a clean one.
 
     Both are means over heads and over the prompts that have labels of each kind. Uniform attention
@@ -134,7 +134,7 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     assert isinstance(bound, HasActivations)
 
     def measure_prompt(prompt: Prompts) -> Array:
-        activations = bound.activations(*truncate_prompts(prompt, k))
+        activations = bound.record_activations(*truncate_prompts(prompt, k))
         if activations.attention is None:
             raise UserError("measurements=attention: this model has no attention")
         query = activations.token_of_query[0, k]
@@ -160,7 +160,7 @@ def attention(predictor: Predictor, cell: EvalSpec) -> Measured:
     return range(1, means.shape[-1] + 1), measures
 
 
-def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
+def measure_mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
     """Measure half the last query's raw squared error, less that of ridge told each sigma.
 
     That ridge is the target's mean given all that it is told. So the difference has the mean of
@@ -170,25 +170,25 @@ def mixed_noise(predictor: Predictor, cell: EvalSpec) -> Measured:
     assert isinstance(noise, RandomSigma)
     drawn = draw_test_blocks(cell.task, cell.prompts, cell.points, cell.seed)
     sigmas = chain.from_iterable(
-        noise.sigmas(BLOCK, cell.sigma, block.streams.open(Part.NOISE))[:count, 0]
+        noise.draw_sigmas(BLOCK, cell.sigma, block.streams.open(Part.NOISE))[:count, 0]
         for block, count in drawn
     )
 
-    def loss(prompts: Prompts) -> Array:
+    def compute_loss(prompts: Prompts) -> Array:
         xs, ys = truncate_prompts(prompts, k)
         penalties = np.fromiter(sigmas, float, len(xs)) ** 2
-        oracle = _spectrum(cell, xs).ridge(ys[:, :-1], penalties[:, None])[:, 0]
+        oracle = _decompose_inputs(cell, xs).predict_ridge(ys[:, :-1], penalties[:, None])[:, 0]
         return np.asarray((predict_at(predictor, cell, xs, ys, k) - oracle)[:, None] ** 2 / 2)
 
-    return [k], {"loss": _jackknife_means(cell, loss)}
+    return [k], {"loss": _jackknife_means(cell, compute_loss)}
 
 
 PROBES = {
-    "shrinkage": shrinkage,
-    "influence": influence,
-    "position": position,
-    "attention": attention,
-    "mixed_noise": mixed_noise,
+    "shrinkage": measure_shrinkage,
+    "influence": measure_influence,
+    "position": measure_position,
+    "attention": measure_attention,
+    "mixed_noise": measure_mixed_noise,
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_noise.data.streams import Array
-from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
+from icl_noise.store.batches import compute_batch_means, compute_batch_sizes, leave_one_out
 
 DRAWS = 1_000
 LEVEL = 0.9
@@ -35,32 +35,32 @@ def bootstrap_means(errors: NDArray[Any]) -> Array:
     return sums.reshape(DRAWS, *errors.shape[1:]) / len(errors)
 
 
-def _jackknife_deviations(values: NDArray[Any], folds: int) -> Array:
+def _compute_deviations(values: NDArray[Any], folds: int) -> Array:
     """Return `(folds, ...)` jackknife deviations, whose squares sum to the mean's variance."""
     means = compute_batch_means(values.reshape(len(values), -1), folds)
-    others = leave_one_out(means, batch_sizes(len(values), folds))[1:]
+    others = leave_one_out(means, compute_batch_sizes(len(values), folds))[1:]
     deviations = (others - others.mean(axis=0)) * math.sqrt((folds - 1) / folds)
     return np.asarray(deviations.reshape(folds, *values.shape[1:]))
 
 
-def _half_width(values: NDArray[Any], folds: int) -> Array:
+def _compute_half_width(values: NDArray[Any], folds: int) -> Array:
     from scipy.special import stdtrit
 
-    error = np.linalg.norm(_jackknife_deviations(values, folds), axis=0)
+    error = np.linalg.norm(_compute_deviations(values, folds), axis=0)
     return np.asarray(stdtrit(folds - 1, TAILS[1]) * error)
 
 
-def resampled_means(errors: Array, folds: int | None) -> Array:
+def resample_means(errors: Array, folds: int | None) -> Array:
     """Resample the mean: by bootstrap, or over folds by Student's t, as folds are few."""
     if folds is None:
         return bootstrap_means(errors)
     rng = np.random.default_rng(0)
     widths = np.sqrt((folds - 1) / rng.chisquare(folds - 1, (DRAWS, 1)))
-    moves = rng.standard_normal((DRAWS, folds)) * widths @ _jackknife_deviations(errors, folds)
+    moves = rng.standard_normal((DRAWS, folds)) * widths @ _compute_deviations(errors, folds)
     return np.asarray(errors.mean(axis=0) + moves)
 
 
-def summarise(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array]:
+def summarise_errors(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array]:
     """Return the mean and the median over the first axis, each with its interval.
 
     The ends of the median's interval are order statistics, which suit any tails. Their ranks follow
@@ -70,9 +70,9 @@ def summarise(errors: NDArray[Any], folds: int | None = None) -> dict[str, Array
     mean = errors.mean(axis=0, dtype=np.float64)
     median = ordered[[last // 2, (last + 1) // 2]].mean(axis=0).astype(np.float64)
     if folds:
-        half = _half_width(errors, folds)
+        half = _compute_half_width(errors, folds)
         low, high = np.clip([mean - half, mean + half], ordered[0], ordered[-1])
-        rank = (0.5 - _half_width(errors <= median, folds)) * last
+        rank = (0.5 - _compute_half_width(errors <= median, folds)) * last
     else:
         low, high = np.quantile(bootstrap_means(errors), TAILS, axis=0)
         rank = np.full(mean.shape, (last - _NORMAL_QUANTILE * math.sqrt(len(errors))) / 2)

@@ -9,8 +9,8 @@ import numpy as np
 
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
-from icl_noise.measures.errors import prompt_errors
-from icl_noise.measures.statistics import TAILS, resampled_means
+from icl_noise.measures.errors import compute_errors
+from icl_noise.measures.statistics import TAILS, resample_means
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Predictor, Zero
 from icl_noise.specs import EvalSpec, ThresholdSpec
 from icl_noise.store.layout import Folder
@@ -37,7 +37,7 @@ class SearchResult(NamedTuple):
     tried: dict[float, float]
 
 
-def _last_crossings(sigmas: Array, margins: Array) -> Array:
+def _find_last_crossings(sigmas: Array, margins: Array) -> Array:
     """Return the sigma at which each column of `margins` last crosses 0.
 
     That is 0 if the criterion is never met, and infinity if it is met at the last sigma.
@@ -54,7 +54,7 @@ def _last_crossings(sigmas: Array, margins: Array) -> Array:
     return crossings
 
 
-def _next_bisection(sigmas: Array, crossings: Array, low: float) -> float | None:
+def _bisect_gap(sigmas: Array, crossings: Array, low: float) -> float | None:
     """Return the next sigma to try, or None once the estimate and its interval are bracketed."""
     ends = np.quantile(crossings[1:], TAILS, method="nearest")
     for target, widest in zip([crossings[0], *ends], _GAPS, strict=True):
@@ -66,7 +66,7 @@ def _next_bisection(sigmas: Array, crossings: Array, low: float) -> float | None
     return None
 
 
-def _next_near_miss(sigmas: Array, margins: Array) -> float | None:
+def _refine_near_miss(sigmas: Array, margins: Array) -> float | None:
     """Return a sigma beside a near miss, where a narrow window may still meet the criterion."""
     (met,) = np.nonzero(margins <= 0)
     padded = np.pad(margins, 1, constant_values=np.inf)
@@ -80,7 +80,7 @@ def _next_near_miss(sigmas: Array, margins: Array) -> float | None:
     return None
 
 
-def search(margin: Margin, low: float, high: float) -> SearchResult:
+def search_threshold(margin: Margin, low: float, high: float) -> SearchResult:
     """Halve sigma from `high` until the criterion is met, then bisect.
 
     Coming from above matters: a model beats exact solvers only once there is enough noise.
@@ -91,42 +91,42 @@ def search(margin: Margin, low: float, high: float) -> SearchResult:
         tried[sigma] = margin(sigma)
         sigmas = np.array(sorted(tried))
         margins = np.array([tried[s] for s in sigmas])
-        crossings = _last_crossings(sigmas, margins)
-        sigma = _next_bisection(sigmas, crossings, low) or _next_near_miss(sigmas, margins[:, 0])
+        crossings = _find_last_crossings(sigmas, margins)
+        sigma = _bisect_gap(sigmas, crossings, low) or _refine_near_miss(sigmas, margins[:, 0])
     crossings = crossings.clip(sigmas[0], sigmas[-1])
     ratios = {s: math.exp(tried[s][0]) for s in sorted(tried)}
     return SearchResult(float(crossings[0]), crossings[1:], ratios)
 
 
-def _mean_errors(predictor: Predictor, cell: EvalSpec) -> Array:
+def _compute_mean_errors(predictor: Predictor, cell: EvalSpec) -> Array:
     """Return the error at the last k and its mean over k, for the prompts and each resample."""
-    errors = prompt_errors(predictor, [cell])[..., 0].astype(np.float64)
+    errors = compute_errors(predictor, [cell])[..., 0].astype(np.float64)
     if not np.isfinite(errors).all():
         raise UserError(f"errors at sigma {cell.sigma:g} are not finite: lower threshold.high")
     both = np.column_stack([errors[:, -1], errors.mean(axis=1)])
-    return np.vstack([both.mean(axis=0), resampled_means(both, cell.folds)]).T.clip(min=1e-300)
+    return np.vstack([both.mean(axis=0), resample_means(both, cell.folds)]).T.clip(min=1e-300)
 
 
 def find_thresholds(predictor: Predictor, folder: Folder, specs: Sequence[ThresholdSpec]) -> None:
     """Store each threshold, its bootstrap draws, and error over limit at each sigma tried."""
-    means: Any = cache(_mean_errors)  # several criteria ask for the same sigmas
+    means: Any = cache(_compute_mean_errors)  # several criteria ask for the same sigmas
 
-    def margin(spec: ThresholdSpec, sigma: float) -> Array:
-        cell = spec.cell(sigma)
+    def compute_margin(spec: ThresholdSpec, sigma: float) -> Array:
+        cell = spec.make_cell(sigma)
         last, mean = means(predictor, cell)
         match spec.criterion:
             case "satisfactory":
                 ratio = last / SATISFACTORY
             case "raw":
-                ratio = last * cell.unit() / SATISFACTORY
+                ratio = last * cell.compute_unit() / SATISFACTORY
             case "comparable":
-                ratio = mean / (COMPARABLE * means(predictor, spec.cell(0.0))[1])
+                ratio = mean / (COMPARABLE * means(predictor, spec.make_cell(0.0))[1])
             case "beats_baselines":
                 ratio = last / np.min([means(baseline, cell)[0] for baseline in _BASELINES], axis=0)
         return np.asarray(np.log(ratio))
 
     for spec in specs:
-        sigma, draws, tried = search(partial(margin, spec), spec.low, spec.high)
+        sigma, draws, tried = search_threshold(partial(compute_margin, spec), spec.low, spec.high)
         # Short numbers keep an export small; the range's ends stay exact, as they mean "beyond".
         rounded = [d if d in (spec.low, spec.high) else float(f"{d:.5g}") for d in draws.tolist()]
         record = {"sigma": sigma, "probes": list(tried.items()), "draws": rounded}

@@ -28,7 +28,7 @@ class Activations(NamedTuple):
     def concatenate(cls, parts: Sequence["Activations"]) -> "Activations":
         """Concatenate batches of prompts, padding each array to the largest shape."""
 
-        def join(arrays: Sequence[Any]) -> Any:
+        def join_arrays(arrays: Sequence[Any]) -> Any:
             if arrays[0] is None:
                 return None
             shape = np.max([array.shape for array in arrays], axis=0)
@@ -37,14 +37,14 @@ class Activations(NamedTuple):
             pairs = zip(arrays, gaps, strict=True)
             return np.concatenate([np.pad(part, gap, constant_values=blank) for part, gap in pairs])
 
-        return cls(*map(join, zip(*parts, strict=True)))
+        return cls(*map(join_arrays, zip(*parts, strict=True)))
 
 
 @runtime_checkable
 class HasActivations(Protocol):
     """A predictor that can return its activations."""
 
-    def activations(self, xs: Array, ys: Array) -> Activations: ...
+    def record_activations(self, xs: Array, ys: Array) -> Activations: ...
 
 
 @contextmanager
@@ -52,12 +52,12 @@ def record_outputs(modules: Sequence[Any], index: int = 0) -> Iterator[list[Any]
     """Record each call's output of torch modules. Of a tuple, record the entry at `index`."""
     outputs: list[Any] = []
 
-    def record(module: Any, arguments: Any, result: Any) -> None:
+    def record_output(module: Any, arguments: Any, result: Any) -> None:
         outputs.append(result[index] if isinstance(result, tuple) else result)
 
     with ExitStack() as hooks:
         for module in modules:
-            hooks.enter_context(module.register_forward_hook(record))
+            hooks.enter_context(module.register_forward_hook(record_output))
         yield outputs
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SIZES = ("width", "layers", "heads", "expansion", "tokens")
 
 
-def _linear_matrices(
+def _group_matrices(
     weights: Iterable[Any], columns: int | None = None, in_mlp: bool = False
 ) -> Matrices:
     """Group weights of one shape that are stored as `nn.Linear` stores them."""
@@ -43,17 +43,17 @@ class GPT2(Architecture):
     def build(self, layout: Layout) -> "nn.Module":
         from icl_noise.models import gpt2
 
-        return gpt2.build(layout)
+        return gpt2.build_backbone(layout)
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
         from icl_noise.models import gpt2
 
-        return gpt2.run(backbone, tokens, dtype)
+        return gpt2.run_backbone(backbone, tokens, dtype)
 
     def run_watched(self, backbone: Any, tokens: "Tensor") -> "Tensor":
         from icl_noise.models import gpt2
 
-        return gpt2.run(backbone, tokens, tokens.dtype, record_attention=True)
+        return gpt2.run_backbone(backbone, tokens, tokens.dtype, record_attention=True)
 
     def layers(self, backbone: Any) -> Layers:
         return Layers(list(backbone.h), [block.attn for block in backbone.h], backbone.ln_f)
@@ -122,9 +122,9 @@ class Llama(Architecture):
         blocks = backbone.layers
         widening = (m.weight for b in blocks for m in (b.mlp.gate_proj, b.mlp.up_proj))
         return [
-            _linear_matrices(weight for block in blocks for weight in block.self_attn.parameters()),
-            _linear_matrices(widening, in_mlp=True),
-            _linear_matrices((block.mlp.down_proj.weight for block in blocks), in_mlp=True),
+            _group_matrices(weight for block in blocks for weight in block.self_attn.parameters()),
+            _group_matrices(widening, in_mlp=True),
+            _group_matrices((block.mlp.down_proj.weight for block in blocks), in_mlp=True),
         ]
 
 
@@ -137,7 +137,7 @@ class Mamba(Architecture):
     def build(self, layout: Layout) -> "nn.Module":
         from transformers import MambaConfig, MambaModel
 
-        from icl_noise.models.backbones import mamba_mix
+        from icl_noise.models.backbones import run_mamba_mixer
 
         config = MambaConfig(
             hidden_size=layout.size.width,
@@ -150,7 +150,7 @@ class Mamba(Architecture):
         backbone.embeddings.requires_grad_(False)
         for block in backbone.layers:
             mixer: Any = block.mixer
-            mixer.forward = partial(mamba_mix, mixer)
+            mixer.forward = partial(run_mamba_mixer, mixer)
         return backbone
 
     def run(self, backbone: Any, tokens: "Tensor", dtype: Any) -> "Tensor":
@@ -164,8 +164,8 @@ class Mamba(Architecture):
         mixers = [block.mixer for block in backbone.layers]
         inner = mixers[0].intermediate_size
         return [
-            _linear_matrices((mixer.in_proj.weight for mixer in mixers), inner),
-            _linear_matrices(mixer.out_proj.weight for mixer in mixers),
+            _group_matrices((mixer.in_proj.weight for mixer in mixers), inner),
+            _group_matrices(mixer.out_proj.weight for mixer in mixers),
         ]
 
 
@@ -177,9 +177,9 @@ class _Stacked(Architecture):
         mixing = [w for block in blocks for w in block.mixer.parameters() if w.ndim == 2]
         mixed = [block.mixed.weight for block in blocks]
         return [
-            _linear_matrices(mixing + mixed, columns=len(mixed[0])),
-            _linear_matrices((block.up.weight for block in blocks), in_mlp=True),
-            _linear_matrices((block.down.weight for block in blocks), in_mlp=True),
+            _group_matrices(mixing + mixed, columns=len(mixed[0])),
+            _group_matrices((block.up.weight for block in blocks), in_mlp=True),
+            _group_matrices((block.down.weight for block in blocks), in_mlp=True),
         ]
 
 

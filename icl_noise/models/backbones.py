@@ -75,7 +75,7 @@ class Stack(nn.Module):
         return normalised
 
 
-def mamba_mix(mixer: Any, hidden: Tensor, **unused: Any) -> Tensor:
+def run_mamba_mixer(mixer: Any, hidden: Tensor, **unused: Any) -> Tensor:
     """Compute Hugging Face's `MambaMixer`, in time and memory linear in the length.
 
     Without its optional kernels, that class is quadratic in both.

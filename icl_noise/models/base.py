@@ -71,7 +71,7 @@ class Layout:
     position_std: float
     seed: int
     paired: bool = False
-    """Whether it has the paired start. See `gpt2.start_paired`."""
+    """Whether it has the paired start. See `gpt2.set_paired_start`."""
     gives_weights: bool = False
     """Whether the read-out gives a weight for each input, by which the query is multiplied."""
     predicted_label: Callable[[Any], Any] = lambda outputs: outputs

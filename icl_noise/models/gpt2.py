@@ -23,7 +23,7 @@ _MATCH, _PREFERENCE = 22.0, 4.2
 _QUERY_BIAS = 2.0
 
 
-def build(layout: Layout) -> GPT2Model:
+def build_backbone(layout: Layout) -> GPT2Model:
     size = layout.size
     config = GPT2Config(
         n_layer=size.layers,
@@ -45,7 +45,7 @@ def build(layout: Layout) -> GPT2Model:
     return backbone
 
 
-def run(
+def run_backbone(
     backbone: Any,
     tokens: Tensor,
     dtype: torch.dtype,
@@ -84,7 +84,7 @@ def _run_block(block: Any, hidden: Tensor, stride: int) -> Tensor:
 
 
 def run_to_queries(backbone: Any, tokens: Tensor, layers: int, stride: int) -> Tensor:
-    """Return every `stride`-th token of `run`, more quickly for a training on a CPU in float32.
+    """Return every `stride`-th token of `run_backbone`, more quickly on a CPU in float32.
 
     The last block leaves out the labels' tokens, since nothing reads them. This rounds differently,
     so only `curriculum=growing` uses it, and other trainings keep the numbers of their ids.
@@ -100,14 +100,14 @@ def run_to_queries(backbone: Any, tokens: Tensor, layers: int, stride: int) -> T
     return normalised
 
 
-def code_width(size: ModelSize) -> int:
+def count_code_entries(size: ModelSize) -> int:
     """Return how many of a token's first entries hold its code. A head must fit one more."""
     return min(16, size.width // 4, size.width // size.heads - 1)
 
 
 def _draw_directions(count: int, layout: Layout) -> Tensor:
     """Draw directions outside the code, with entries of mean square 1, orthogonal if they fit."""
-    coded = code_width(layout.size)
+    coded = count_code_entries(layout.size)
     room = layout.size.width - coded
     rows = nn.init.orthogonal_(torch.empty(count, room))
     return pad(normalize(rows - rows.mean(1, keepdim=True)) * room**0.5, (coded, 0))
@@ -115,7 +115,7 @@ def _draw_directions(count: int, layout: Layout) -> Tensor:
 
 def _draw_positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
     """Draw position embeddings in which an input and its label share a random code."""
-    coded = code_width(layout.size)
+    coded = count_code_entries(layout.size)
     codes = torch.randn(layout.points, coded)
     per_point = layout.position_std * torch.randn(layout.points, layout.size.width)
     per_point[:, :coded] = _CODE * coded**0.5 * normalize(codes - codes.mean(1, keepdim=True))
@@ -123,7 +123,7 @@ def _draw_positions(layout: Layout, shared: Tensor, role: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
+def set_paired_start(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
     """Set initial weights with which each label's token gets a copy of its input.
 
     An input and its label are two tokens, and the loss hardly moves until the network has learnt to
@@ -131,7 +131,7 @@ def start_paired(backbone: Any, read_in: nn.Linear, layout: Layout) -> None:
     first layer attends by that code, with as many heads as it takes to carry an input. Too narrow a
     model copies part of it. This start knows nothing of the task, and every weight stays trainable.
     """
-    width, coded, dim = layout.size.width, code_width(layout.size), layout.dim
+    width, coded, dim = layout.size.width, count_code_entries(layout.size), layout.dim
     head, copied = width // layout.size.heads, min(dim, width - coded)
     inputs, copies, roles = _draw_directions(dim + copied + 2, layout).split([dim, copied, 2])
     inputs, roles = _INPUT / dim**0.5 * inputs, _ROLE * roles

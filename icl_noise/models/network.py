@@ -25,7 +25,7 @@ _TOKENS_IN_CACHE = 2_048
 
 
 @contextmanager
-def tf32(allowed: bool) -> Iterator[None]:
+def allow_tf32(allowed: bool) -> Iterator[None]:
     """Allow or forbid CUDA to round float32 products to TF32. By default cuDNN's LSTM does."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     backends: tuple[Any, ...] = (matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
@@ -44,13 +44,13 @@ def tf32(allowed: bool) -> Iterator[None]:
         set_precisions(*before)
 
 
-def interleave(xs: Tensor, ys: Tensor) -> Tensor:
+def interleave_tokens(xs: Tensor, ys: Tensor) -> Tensor:
     """Return Garg's tokens `x_1, y_1, ..., x_n`, with each label padded to the inputs' width."""
     labels = pad(ys[..., None], (0, xs.shape[-1] - 1))
     return torch.stack([xs, labels], dim=2).flatten(1, 2)[:, :-1]
 
 
-def pack(xs: Tensor, ys: Tensor) -> Tensor:
+def pack_tokens(xs: Tensor, ys: Tensor) -> Tensor:
     """Return one token for each point: `(x_t, x_(t-1), y_(t-1))`, with zeros before the first."""
     previous = torch.cat([xs, ys[..., None]], dim=-1)[:, :-1]
     return torch.cat([xs, pad(previous, (0, 0, 1, 0))], dim=-1)
@@ -68,8 +68,8 @@ class Network(nn.Module):
             self.read_in = nn.Linear(2 * layout.dim + 1 if layout.packed else layout.dim, width)
             self.read_out = nn.Linear(width, layout.dim if layout.gives_weights else 1)
             if layout.paired:
-                gpt2.start_paired(self.backbone, self.read_in, layout)
-        # Counted before `freeze`. The word embedding, which nothing looks up, is frozen already.
+                gpt2.set_paired_start(self.backbone, self.read_in, layout)
+        # Counted before `freeze_inherited`. The unused word embedding is frozen already.
         self.parameter_count = sum(w.numel() for w in self.parameters() if w.requires_grad)
 
     @property
@@ -97,13 +97,13 @@ class Network(nn.Module):
                 copies = given[-per_point:].repeat(missing // per_point, 1)
                 initial = current[name][len(given) :].cpu()
                 if self.layout.paired:  # each pair needs a code of its own
-                    code = slice(gpt2.code_width(self.layout.size))
+                    code = slice(gpt2.count_code_entries(self.layout.size))
                     copies[:, code] = initial[:, code]
                 given = torch.cat([given, copies if repeat_last else initial])
             weights = weights | {name: given[: len(current[name])]}
         self.load_state_dict(weights)
 
-    def freeze(self, weights: dict[str, Tensor]) -> None:
+    def freeze_inherited(self, weights: dict[str, Tensor]) -> None:
         """Freeze all but the embeddings of positions that the parent's `weights` never trained."""
         for name, weight in self.named_parameters():
             if weight.shape == weights[name].shape:
@@ -112,12 +112,12 @@ class Network(nn.Module):
                 first = len(weights[name]) - self.layout.tokens_per_point + 1
                 weight.register_hook(lambda grad, n=first: pad(grad[n:], (0, 0, n, 0)))
 
-    def _embed(self, xs: Tensor, ys: Tensor) -> Tensor:
-        arrange = pack if self.layout.packed else interleave
+    def _embed_points(self, xs: Tensor, ys: Tensor) -> Tensor:
+        arrange = pack_tokens if self.layout.packed else interleave_tokens
         tokens: Tensor = self.read_in(arrange(xs, ys / self.layout.label_unit))
         return tokens
 
-    def _outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
+    def _read_outputs(self, hidden: Tensor, xs: Tensor) -> Tensor:
         return self._read_queries(hidden[:, :: self.layout.tokens_per_point], xs)
 
     def _read_queries(self, queries: Tensor, xs: Tensor) -> Tensor:
@@ -133,17 +133,17 @@ class Network(nn.Module):
         `dtype` is the backbone's; the rest stays in float32. A GPT-2 that is still growing runs
         only its first `layers` blocks.
         """
-        tokens = self._embed(xs, ys)
+        tokens = self._embed_points(xs, ys)
         with torch.autocast(xs.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             if layers in (None, self.layout.size.layers):
                 hidden = self.layout.architecture.run(self.backbone, tokens, dtype)
             else:
-                hidden = gpt2.run(self.backbone, tokens, dtype, layers=layers)
-        return self._outputs(hidden, xs)
+                hidden = gpt2.run_backbone(self.backbone, tokens, dtype, layers=layers)
+        return self._read_outputs(hidden, xs)
 
     def forward_on_cpu(self, xs: Tensor, ys: Tensor, layers: int) -> Tensor:
         """Return what `forward` does for a GPT-2 in float32, in less time."""
-        tokens, stride = self._embed(xs, ys), self.layout.tokens_per_point
+        tokens, stride = self._embed_points(xs, ys), self.layout.tokens_per_point
         return self._read_queries(gpt2.run_to_queries(self.backbone, tokens, layers, stride), xs)
 
     def _split_batches(self, xs: Array, ys: Array) -> Iterator[tuple[Tensor, Tensor]]:
@@ -153,18 +153,18 @@ class Network(nn.Module):
         inputs, labels = (tensor.split(prompts) for tensor in both)
         return zip(inputs, labels, strict=True)
 
-    def _predictions(self, outputs: Tensor) -> Array:
+    def _predict_labels(self, outputs: Tensor) -> Array:
         predictions: Array = self.layout.predicted_label(outputs.cpu().double()).numpy()
         return predictions
 
     @torch.inference_mode()
-    @tf32(False)
+    @allow_tf32(False)
     def predict(self, xs: Array, ys: Array) -> Array:
         """See `Predictor.predict`. Always in float32, however the model was trained."""
-        return self._predictions(torch.cat([self(x, y) for x, y in self._split_batches(xs, ys)]))
+        return self._predict_labels(torch.cat([self(x, y) for x, y in self._split_batches(xs, ys)]))
 
-    @tf32(False)
-    def label_gradients(self, xs: Array, ys: Array) -> tuple[Array, Array]:
+    @allow_tf32(False)
+    def compute_label_gradients(self, xs: Array, ys: Array) -> tuple[Array, Array]:
         """Return the last prediction, and the gradient of its raw output by each label."""
         outputs, gradients = [], []
         # cuDNN's recurrent kernels have no backward pass outside training.
@@ -174,22 +174,22 @@ class Network(nn.Module):
                 last = self(x, y)[:, -1]
                 gradients.append(torch.autograd.grad(last.sum(), y)[0])
                 outputs.append(last.detach())
-        return self._predictions(torch.cat(outputs)), torch.cat(gradients).cpu().double().numpy()
+        return self._predict_labels(torch.cat(outputs)), torch.cat(gradients).cpu().double().numpy()
 
     @torch.inference_mode()
-    @tf32(False)
-    def activations(self, xs: Array, ys: Array) -> Activations:
+    @allow_tf32(False)
+    def record_activations(self, xs: Array, ys: Array) -> Activations:
         """Return each layer's hidden states, attention weights and predictions."""
         batches = self._split_batches(xs, ys)
         return Activations.concatenate([self._record_batch(x, y) for x, y in batches])
 
     def _record_batch(self, xs: Tensor, ys: Tensor) -> Activations:
-        architecture, tokens = self.layout.architecture, self._embed(xs, ys)
+        architecture, tokens = self.layout.architecture, self._embed_points(xs, ys)
         layers = architecture.layers(self.backbone)
         with record_outputs(layers.blocks) as blocks, record_outputs(layers.attention, 1) as maps:
             last = architecture.run_watched(self.backbone, tokens)
         read = [layers.last_norm(states) for states in blocks[:-1]] + [last]
-        predictions = [self._predictions(self._outputs(states, xs)) for states in read]
+        predictions = [self._predict_labels(self._read_outputs(states, xs)) for states in read]
         places = np.tile(np.arange(tokens.shape[1]), (len(xs), 1))
         return Activations(
             hidden=stack_layers([tokens, *(blocks or [last])]),
@@ -199,8 +199,8 @@ class Network(nn.Module):
             token_of_query=places[:, :: self.layout.tokens_per_point],
         )
 
-    @tf32(False)
-    def why_not_causal(self) -> str | None:
+    @allow_tf32(False)
+    def explain_bad_backbone(self) -> str | None:
         """Return why a user's backbone is refused: a wrong shape, or a look at later tokens."""
         layout, random = self.layout, torch.Generator().manual_seed(0)
         length = layout.tokens - layout.tokens_per_point + 1

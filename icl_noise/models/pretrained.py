@@ -17,7 +17,7 @@ class ShippedModel(NamedTuple):
 
 
 @cache
-def shipped() -> dict[str, ShippedModel]:
+def read_shipped() -> dict[str, ShippedModel]:
     """Return the shipped models, each under its name, such as `pretrained`, and under its id."""
     by_name = {
         path.stem: ShippedModel(path.with_suffix(".safetensors"), **json.loads(path.read_bytes()))

@@ -113,15 +113,15 @@ class LabelAwareBaseline(Baseline):
         told._has_intercept = cell.task.needs_intercept
         return told
 
-    def with_intercept(self, xs: Array) -> Array:
+    def add_intercept(self, xs: Array) -> Array:
         """Add a constant input if the task needs one. A penalty treats it like any other."""
         return np.append(xs, np.ones_like(xs[..., :1]), axis=-1) if self._has_intercept else xs
 
-    def as_predictions(self, labels: Array) -> Array:
+    def encode_labels(self, labels: Array) -> Array:
         """Return the prediction that is sure of each label: a one-hot row, or the label itself."""
         return np.eye(self._classes)[labels.astype(int)] if self._classes else labels
 
-    def first_guess(self, *shape: int) -> Array:
+    def predict_prior(self, *shape: int) -> Array:
         """Return the predictions before any demonstration: equal chances, or 0."""
         if self._classes:
             return np.full((*shape[:2], self._classes, *shape[2:]), 1 / self._classes)
@@ -188,7 +188,7 @@ class FittedAtEachK(ChoosesKs, LabelAwareBaseline):
     def answer_last(self, xs: Array, ys: Array) -> Answers:
         """Predict only the last point of each prompt."""
         if xs.shape[1] == 1:
-            return {PREDICTION: self.first_guess(len(xs))}
+            return {PREDICTION: self.predict_prior(len(xs))}
         return {PREDICTION: self.fit_and_predict(*split_off_queries(xs, ys))}
 
     def answer(self, xs: Array, ys: Array) -> Answers:
@@ -197,7 +197,7 @@ class FittedAtEachK(ChoosesKs, LabelAwareBaseline):
             for name, values in self.answer_last(xs[:, : k + 1], ys[:, : k + 1]).items():
                 blank = np.full(ys.shape + values.shape[1:], np.nan)
                 answers.setdefault(name, blank)[:, k] = values
-        return answers or {PREDICTION: np.full_like(self.first_guess(*ys.shape), np.nan)}
+        return answers or {PREDICTION: np.full_like(self.predict_prior(*ys.shape), np.nan)}
 
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
@@ -219,11 +219,11 @@ def split_off_queries(xs: Array, ys: Array) -> tuple[Array, Array, Array]:
     return xs[:, :-1].copy(), ys[:, :-1].copy(), xs[:, -1].copy()
 
 
-def why_no_variance(cell: EvalSpec) -> str | None:
+def explain_no_variance(cell: EvalSpec) -> str | None:
     if cell.noise and cell.infinite_variance:
         return f"it needs the variance of {cell.noise.name} noise, which is infinite"
     return None
 
 
-def why_not_classes(cell: EvalSpec) -> str | None:
+def explain_no_classes(cell: EvalSpec) -> str | None:
     return None if cell.task.classifies else f"the labels of {cell.task.name} are not classes"

@@ -11,8 +11,8 @@ from icl_noise.predictors.base import (
     FittedAtEachK,
     LabelAwareBaseline,
     LinearBaseline,
-    why_no_variance,
-    why_not_classes,
+    explain_no_classes,
+    explain_no_variance,
 )
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -26,7 +26,7 @@ class Zero(LinearBaseline):
     gives_chances: ClassVar[bool] = True
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        return self.first_guess(*ys.shape)
+        return self.predict_prior(*ys.shape)
 
 
 class Majority(LabelAwareBaseline):
@@ -35,12 +35,12 @@ class Majority(LabelAwareBaseline):
     gives_chances: ClassVar[bool] = True
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        return why_not_classes(cell)
+        return explain_no_classes(cell)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         if not self._classes:  # the expected label, of -1 and 1
             return np.asarray((ys.cumsum(axis=1) - ys) / (np.arange(ys.shape[1]) + 2))
-        shown = self.as_predictions(ys)
+        shown = self.encode_labels(ys)
         counts = 1 + shown.cumsum(axis=1) - shown
         return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
 
@@ -49,7 +49,7 @@ class Averaging(LinearBaseline):
     """Predicts with the weights `w = mean(y_i x_i)`."""
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        xs = self.with_intercept(xs)
+        xs = self.add_intercept(xs)
         demonstrations = np.arange(xs.shape[1]).clip(min=1)[:, None]
         return np.asarray(np.tril(xs @ xs.mT, -1) @ ys / demonstrations)
 
@@ -63,8 +63,8 @@ class NearestNeighbours(LinearBaseline):
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         prompts = np.arange(len(xs))[:, None]
-        predictions = self.first_guess(*ys.shape)
-        ys = self.as_predictions(ys).mT if self._classes else ys
+        predictions = self.predict_prior(*ys.shape)
+        ys = self.encode_labels(ys).mT if self._classes else ys
         for k in range(1, xs.shape[1]):
             # Differences, not the Gram matrix: high powers of x would cancel catastrophically.
             gaps = xs[:, :k] - xs[:, k, None]
@@ -81,7 +81,7 @@ class LeastSquares(LinearBaseline):
     name: ClassVar[str] = "least_squares"
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
-        return solvers.ridge(self.with_intercept(xs), ys, 0.0)
+        return solvers.predict_ridge(self.add_intercept(xs), ys, 0.0)
 
 
 class Ridge(LinearBaseline):
@@ -99,17 +99,17 @@ class Ridge(LinearBaseline):
         return type(self)(penalty=penalty).for_cell(cell)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        return why_no_variance(cell) if self.penalty is None else None
+        return explain_no_variance(cell) if self.penalty is None else None
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         if self.penalty is None:
             raise ValueError("ridge needs a penalty: give one, or use icl_noise.predict")
-        return solvers.ridge(self.with_intercept(xs), ys, self.penalty)
+        return solvers.predict_ridge(self.add_intercept(xs), ys, self.penalty)
 
 
 class _LinearFit(FittedAtEachK):
-    def spectrum(self, xs: Array, queries: Array) -> solvers.Spectrum:
-        return solvers.Spectrum.of(self.with_intercept(xs), self.with_intercept(queries))
+    def decompose_inputs(self, xs: Array, queries: Array) -> solvers.Spectrum:
+        return solvers.Spectrum.decompose(self.add_intercept(xs), self.add_intercept(queries))
 
 
 class RidgeCV(_LinearFit):
@@ -118,9 +118,9 @@ class RidgeCV(_LinearFit):
     name: ClassVar[str] = "ridge_cv"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum = self.spectrum(xs, queries)
+        spectrum = self.decompose_inputs(xs, queries)
         if xs.shape[1] == 1:  # all penalties tie
-            return spectrum.ridge(ys, np.ones(1))[:, 0]
+            return spectrum.predict_ridge(ys, np.ones(1))[:, 0]
         left = spectrum.left
         shrunk = PENALTIES / (spectrum.values[..., None] ** 2 + PENALTIES)
         along = left.mT @ ys[..., None]
@@ -129,7 +129,7 @@ class RidgeCV(_LinearFit):
         residuals = left @ (shrunk * along) + beyond * (ys[..., None] - left @ along)
         freedom = left**2 @ shrunk + beyond * (1 - (left**2).sum(axis=2, keepdims=True))
         best = ((residuals / freedom) ** 2).sum(axis=1).argmin(axis=1)
-        return np.asarray(spectrum.ridge(ys, PENALTIES)[np.arange(len(xs)), best])
+        return np.asarray(spectrum.predict_ridge(ys, PENALTIES)[np.arange(len(xs)), best])
 
 
 class AdaptiveRidge(_LinearFit):
@@ -138,12 +138,12 @@ class AdaptiveRidge(_LinearFit):
     name: ClassVar[str] = "adaptive_ridge"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum, (k, dim) = self.spectrum(xs, queries), self.with_intercept(xs).shape[1:]
+        spectrum, (k, dim) = self.decompose_inputs(xs, queries), self.add_intercept(xs).shape[1:]
         if k <= dim:
-            return spectrum.ridge(ys, np.zeros(1))[:, 0]
+            return spectrum.predict_ridge(ys, np.zeros(1))[:, 0]
         fitted = (spectrum.left @ (spectrum.left.mT @ ys[..., None]))[..., 0]
         variances = ((ys - fitted) ** 2).sum(axis=1, keepdims=True) / (k - dim)
-        return spectrum.ridge(ys, variances)[:, 0]
+        return spectrum.predict_ridge(ys, variances)[:, 0]
 
 
 class Huber(_LinearFit):
@@ -152,9 +152,9 @@ class Huber(_LinearFit):
     epsilon: Annotated[Real, Field(gt=1, le=100)] = 1.35
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum = self.spectrum(xs, queries)
-        fitted = solvers.robust_fit(spectrum.left, ys, self.epsilon)
-        return spectrum.ridge(fitted, np.zeros(1))[:, 0]
+        spectrum = self.decompose_inputs(xs, queries)
+        fitted = solvers.fit_huber(spectrum.left, ys, self.epsilon)
+        return spectrum.predict_ridge(fitted, np.zeros(1))[:, 0]
 
 
 class LeastAbsoluteDeviations(_LinearFit):
@@ -163,9 +163,9 @@ class LeastAbsoluteDeviations(_LinearFit):
     name: ClassVar[str] = "lad"
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        spectrum = self.spectrum(xs, queries)
-        fitted = solvers.robust_fit(spectrum.left, ys, epsilon=0.5)
-        return spectrum.ridge(fitted, np.zeros(1))[:, 0]
+        spectrum = self.decompose_inputs(xs, queries)
+        fitted = solvers.fit_huber(spectrum.left, ys, epsilon=0.5)
+        return spectrum.predict_ridge(fitted, np.zeros(1))[:, 0]
 
 
 class Logistic(FittedAtEachK):
@@ -175,11 +175,11 @@ class Logistic(FittedAtEachK):
     penalty: Positive = 1.0
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        return why_not_classes(cell)
+        return explain_no_classes(cell)
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
-        xs, queries = self.with_intercept(xs), self.with_intercept(queries)
+        xs, queries = self.add_intercept(xs), self.add_intercept(queries)
         if self._classes:
-            return solvers.softmax_probabilities(xs, self.as_predictions(ys), queries, self.penalty)
-        log_odds = (solvers.logistic_weights(xs, ys, self.penalty) * queries).sum(axis=1)
+            return solvers.predict_softmax(xs, self.encode_labels(ys), queries, self.penalty)
+        log_odds = (solvers.fit_logistic(xs, ys, self.penalty) * queries).sum(axis=1)
         return np.asarray(np.tanh(log_odds / 2))

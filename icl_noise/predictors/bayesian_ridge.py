@@ -31,7 +31,7 @@ class Prior(NamedTuple):
     """Each is equally likely."""
 
 
-def default_prior() -> Prior:
+def build_prior() -> Prior:
     """Build the prior: a uniform explained share, and added noise with probability 1/2."""
     # Even steps in the log odds reach a share of 0.9999, for labels that are nearly exact.
     shares = 1 / (1 + np.exp(-np.arange(-3.0, 10.0)))
@@ -75,7 +75,7 @@ def _fit_weights(
     return (posterior @ means @ basis.mT)[:, 0], squares.clip(min=0)
 
 
-def _expected_precisions(squares: Array, degrees_of_freedom: Array) -> Array:
+def _estimate_precisions(squares: Array, degrees_of_freedom: Array) -> Array:
     """Return each demonstration's relative precision, averaged over the degrees of freedom."""
     degrees, squares = degrees_of_freedom[:, None], squares[:, None]
     log_density = scipy.stats.t.logpdf(0, degrees) - (degrees + 1) / 2 * np.log1p(squares / degrees)
@@ -92,11 +92,11 @@ def predict_queries(xs: Array, ys: Array, queries: Array, prior: Prior) -> Array
     # A column that is zero throughout a prompt is padding, and gets no share of the variance.
     columns = np.count_nonzero(xs.any(axis=1) | (queries != 0), axis=1).clip(min=1)
     penalties = columns[:, None] * prior.noise_variance / prior.explained
-    spectrum = Spectrum.of(xs, queries)
+    spectrum = Spectrum.decompose(xs, queries)
     reduced = spectrum.left * spectrum.values[:, None]  # at most k columns
     squares = ys**2  # the labels' scale is known, so gross outliers stand out from the start
     for _ in range(_ITERATIONS):
-        precisions = _expected_precisions(squares, prior.degrees_of_freedom)
+        precisions = _estimate_precisions(squares, prior.degrees_of_freedom)
         weights, squares = _fit_weights(reduced, ys, precisions, penalties, prior)
     return np.asarray((weights * spectrum.query).sum(axis=1))
 
@@ -112,4 +112,4 @@ class BayesianRidge(Oracle, FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         scale = self._cell.label_std if self._cell else 1.0
         labels = np.asarray(ys, dtype=np.float64) / scale
-        return scale * predict_queries(xs, labels, queries, default_prior())
+        return scale * predict_queries(xs, labels, queries, build_prior())

@@ -94,7 +94,7 @@ def _load_network(source: str, safe: dict[str, Any]) -> Any:
     return network.eval()
 
 
-def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True) -> tuple[Any, Any]:
+def _load_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True) -> tuple[Any, Any]:
     """Load the network, or without `weights` its config, and the tokenizer.
 
     Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
@@ -114,7 +114,7 @@ def _from_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True)
         raise UserError(f"model.name={source}: {reason}") from error
 
 
-def _context_length(config: Any, base: Any = None) -> float:
+def _find_context_length(config: Any, base: Any = None) -> float:
     """Return the most tokens that a model takes. RoBERTa's positions start after its padding id."""
     config = config.get_text_config()
     limits = [limit for key in _CONTEXT_KEYS if (limit := getattr(config, key, None) or 0) > 0]
@@ -135,13 +135,13 @@ def check_prompts(
     spec: LanguageModelSpec, source: str, blocks: Iterable[tuple[EvalSpec, Prompts]]
 ) -> None:
     """Write out and tokenise every prompt without loading the weights. None is ever cut."""
-    config, tokenizer = _from_pretrained(spec, source, weights=False)
+    config, tokenizer = _load_pretrained(spec, source, weights=False)
     for cell, prompts in blocks:
         encoder = build_encoder(spec, tokenizer, cell)
         tokenised = map(encoder.tokenise, prompts.xs, prompts.seen)
         longest = max(len(prompt.tokens) for prompt in tokenised)
         further = max(map(len, encoder.next_tokens))
-        _check_length(longest + further, _context_length(config), spec.short_name)
+        _check_length(longest + further, _find_context_length(config), spec.short_name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ class LanguageModel(PerCell):
 
     @classmethod
     def load(cls, spec: LanguageModelSpec, source: str, device: Any) -> Self:
-        network, tokenizer = _from_pretrained(spec, source)
+        network, tokenizer = _load_pretrained(spec, source)
         with torch.inference_mode():
             pair = torch.tensor([[1, 2, 3], [1, 2, 4]], device=device)
             logits = network.to(device)(input_ids=pair, use_cache=False).logits[:, :2]
@@ -176,14 +176,15 @@ class LanguageModel(PerCell):
     def pad_tokens(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """Check rows of tokens, and pad them on the right, where no earlier token sees padding."""
         longest, name = max(map(len, rows)), self.spec.short_name
-        _check_length(longest, _context_length(self.network.config, self.network.base_model), name)
+        limit = _find_context_length(self.network.config, self.network.base_model)
+        _check_length(longest, limit, name)
         if (token := max(map(max, rows))) >= len(self.network.get_input_embeddings().weight):
             raise UserError(f"{name} has no token {token}, so tokenizer.json is another model's")
         filled = [[*row, *[0] * (longest - len(row))] for row in rows]
         return torch.tensor(filled, device=self.network.device)
 
     @torch.inference_mode()
-    def logits(
+    def compute_logits(
         self, rows: Sequence[Sequence[int]], places: Sequence[Sequence[int]], cache: Any = None
     ) -> Iterator[Tensor]:
         """Yield for each row the next-token logits at its `places`, as `(places, vocabulary)`.
@@ -206,7 +207,7 @@ class LanguageModel(PerCell):
                 yield row[torch.tensor(np.searchsorted(kept, row_places), device=row.device)].cpu()
 
     @torch.inference_mode()
-    def logits_after(self, tokens: list[int], cache: Any) -> Tensor:
+    def compute_next_logits(self, tokens: list[int], cache: Any) -> Tensor:
         """Return the next token's logits. A `cache` holds all `tokens` but the last, or is None.
 
         The cache forgets whatever it holds beyond those.
@@ -216,16 +217,16 @@ class LanguageModel(PerCell):
             if surplus := cache.get_seq_length() - (len(tokens) - 1):
                 cache.crop(-surplus)
             tokens = tokens[-1:]
-        return next(self.logits([tokens], [[len(tokens) - 1]], cache))[0]
+        return next(self.compute_logits([tokens], [[len(tokens) - 1]], cache))[0]
 
     @cached_property
     def can_rewind_cache(self) -> bool:
         """Whether a shortened cache gives the logits of a plain pass. A recurrent state cannot."""
         # Without a config, a cache also keeps the tokens that have left a sliding window.
-        expected, cache = self.logits_after([1, 2, 5], None), transformers.DynamicCache()
+        expected, cache = self.compute_next_logits([1, 2, 5], None), transformers.DynamicCache()
         try:
-            next(self.logits([[1, 2, 3, 4]], [[3]], cache))
-            logits = self.logits_after([1, 2, 5], cache)
+            next(self.compute_logits([[1, 2, 3, 4]], [[3]], cache))
+            logits = self.compute_next_logits([1, 2, 5], cache)
         except Exception:  # each architecture refuses a foreign cache in its own way
             return False
         is_filled = cache.get_seq_length() == 3
@@ -239,11 +240,11 @@ class BoundLanguageModel(WithDiagnostics):
     model: LanguageModel
     encoder: PromptEncoder
 
-    def text(self, xs: Array, ys: Array) -> list[str]:
+    def write_texts(self, xs: Array, ys: Array) -> list[str]:
         """Return each prompt's text, up to where the last label would stand."""
         encoder, texts = self.encoder, []
-        for x, labels in zip(xs, encoder.labels(ys), strict=True):
-            text, ends = encoder.write(x, labels)
+        for x, labels in zip(xs, encoder.index_labels(ys), strict=True):
+            text, ends = encoder.write_prompt(x, labels)
             texts.append(text[: ends[-1] - len(encoder.words[labels[-1]] + encoder.ending)])
         return texts
 
@@ -261,7 +262,7 @@ class BoundLanguageModel(WithDiagnostics):
         for i, token in enumerate(trie[begun]):
             longer = (*begun, token)
             if longer in trie and (self.encoder.reads_file or i == chances.argmax()):
-                further = self.model.logits_after([*query, *longer], cache)
+                further = self.model.compute_next_logits([*query, *longer], cache)
                 means[token], strayed = self._follow_labels(further, query, cache, longer)
                 no_label |= strayed
         return np.asarray(chances @ np.array(list(means.values()))), no_label
@@ -270,7 +271,8 @@ class BoundLanguageModel(WithDiagnostics):
         """Yield what `_follow_labels` gives for each query. A `cache` is for a single prompt."""
         rows = [prompt.tokens for prompt in prompts]
         places = [[start - 1 for start in prompt.starts] for prompt in prompts]
-        for prompt, logits in zip(prompts, self.model.logits(rows, places, cache), strict=True):
+        by_prompt = self.model.compute_logits(rows, places, cache)
+        for prompt, logits in zip(prompts, by_prompt, strict=True):
             # The last query goes first, so that the cache only has to be shortened.
             backwards = [
                 self._follow_labels(logits[k], prompt.tokens[: prompt.starts[k]], cache)
@@ -286,7 +288,7 @@ class BoundLanguageModel(WithDiagnostics):
         """
         if self.encoder.cell.id not in self.model.shown:
             self.model.shown.add(self.encoder.cell.id)
-            (text,) = self.text(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
+            (text,) = self.write_texts(xs[:1, :_LINES_SHOWN], ys[:1, :_LINES_SHOWN])
             log.info("  its first prompt starts:\n%s", textwrap.indent(text, "    "))
         prompts, answers = list(map(self.encoder.tokenise, xs, ys)), []
         if len(self.encoder.next_tokens) == 1:  # the first token settles the label
@@ -307,7 +309,7 @@ class BoundLanguageModel(WithDiagnostics):
     def predict(self, xs: Array, ys: Array) -> Array:
         return self.answer(xs, ys)[PREDICTION]
 
-    def _prompt_activations(self, prompt: Tokenised) -> Activations:
+    def _record_prompt(self, prompt: Tokenised) -> Activations:
         network, queries = self.model.network, np.array([prompt.starts]) - 1
         tokens = self.model.pad_tokens([prompt.tokens])
         output = network(
@@ -329,7 +331,7 @@ class BoundLanguageModel(WithDiagnostics):
         return Activations(states, attention, predictions[None], label_in, queries)
 
     @torch.inference_mode()
-    def activations(self, xs: Array, ys: Array) -> Activations:
+    def record_activations(self, xs: Array, ys: Array) -> Activations:
         """Return the activations. Each layer's prediction is from a label's first token alone."""
         prompts = map(self.encoder.tokenise, xs, ys)
-        return Activations.concatenate([self._prompt_activations(prompt) for prompt in prompts])
+        return Activations.concatenate([self._record_prompt(prompt) for prompt in prompts])

@@ -16,7 +16,7 @@ from icl_noise.predictors.base import (
     FittedAtEachK,
     LinearBaseline,
     Oracle,
-    why_no_variance,
+    explain_no_variance,
 )
 from icl_noise.predictors.baselines import Ridge
 from icl_noise.predictors.sampled import SampledClassification, SampledRegression
@@ -41,16 +41,16 @@ class KernelRidge(Oracle, LinearBaseline):
     def why_left_out(self, cell: EvalSpec) -> str | None:
         if cell.task.covariance(np.ones((1, 1, cell.task.dim))) is None:
             return f"the covariance of the task {cell.task.name} is not known"
-        return why_no_variance(cell)
+        return explain_no_variance(cell)
 
-    def _variances(self, xs: Array) -> Array | float:
+    def _compute_variances(self, xs: Array) -> Array | float:
         return self.cell.noise_mean_square
 
     def predict_many(self, xs: Array, ys: Array) -> Array:
         kernel = self.cell.task.covariance(xs)
         assert kernel is not None
         diagonal = np.einsum("pii->pi", kernel)
-        diagonal += self._variances(xs) + _MIN_VARIANCE * diagonal + 1e-300
+        diagonal += self._compute_variances(xs) + _MIN_VARIANCE * diagonal + 1e-300
         # Row k of the factor, less its diagonal, gives label k's mean from the earlier innovations.
         factor = np.linalg.cholesky(kernel)
         return np.asarray(np.tril(factor, -1) @ np.linalg.solve(factor, ys))
@@ -59,15 +59,15 @@ class KernelRidge(Oracle, LinearBaseline):
 class HeteroscedasticRidge(KernelRidge):
     """Kernel ridge that is told the noise's variance at each input."""
 
-    def _variances(self, xs: Array) -> Array:
+    def _compute_variances(self, xs: Array) -> Array:
         assert isinstance(self.cell.noise, data.InputDependent)
-        return self.cell.noise.stds(xs, self.cell.sigma) ** 2
+        return self.cell.noise.compute_stds(xs, self.cell.sigma) ** 2
 
 
 class RandomSigmaPosterior(Oracle, FittedAtEachK):
     """Ridge, averaged over the posterior of a prompt's sigma by Gauss-Legendre quadrature."""
 
-    def _quadrature_nodes(self, k: int) -> tuple[Array, Array]:
+    def _choose_nodes(self, k: int) -> tuple[Array, Array]:
         """Return sigmas and their weights. Log sigma's posterior is about `1 / sqrt(2 k)` wide."""
         assert isinstance(self.cell.noise, data.RandomSigma)
         lowest = math.log(max(self.cell.noise.low, _LOWEST_SIGMA))
@@ -79,8 +79,8 @@ class RandomSigmaPosterior(Oracle, FittedAtEachK):
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         k, std = xs.shape[1], self.cell.task.std_of_weights
-        spectrum = Spectrum.of(std * xs, std * queries)
-        sigmas, weights = self._quadrature_nodes(k)
+        spectrum = Spectrum.decompose(std * xs, std * queries)
+        sigmas, weights = self._choose_nodes(k)
         along, values = ys[:, None] @ spectrum.left, spectrum.values[:, None]
         beyond = ((ys[:, None] - along @ spectrum.left.mT) ** 2).sum(axis=-1)
         variances = values**2 + sigmas[:, None] ** 2
@@ -103,7 +103,7 @@ class SparsePosterior(Oracle, FittedAtEachK):
 
     def _predict_batch(self, moments: Array, supports: Any) -> Array:
         """Predict a batch. Eliminating a support's weights leaves its residual and prediction."""
-        variance = max(self.cell.sigma**2, _MIN_VARIANCE * self.cell.unit())
+        variance = max(self.cell.sigma**2, _MIN_VARIANCE * self.cell.compute_unit())
         matrix, log_det = moments[supports.T[:, None], supports.T[None]], 0
         for _ in range(self.nonzero):
             pivot = matrix[0, 0].clip(min=0) + variance
@@ -142,11 +142,11 @@ class PoolPosterior(Oracle):
             return f"it sums over the pool, and the limit is {_MAX_POOL:,} functions"
         if self.pool.dim != cell.task.dim or self.pool.classifies != cell.task.classifies:
             return f"its pool has other inputs or labels than the task {cell.task.name}"
-        return why_no_variance(cell)
+        return explain_no_variance(cell)
 
     def predict(self, xs: Array, ys: Array) -> Array:
         cell, shrunk = self.cell, 1.0
-        sharpness = 0.5 / max(cell.noise_mean_square, _MIN_VARIANCE * cell.unit())
+        sharpness = 0.5 / max(cell.noise_mean_square, _MIN_VARIANCE * cell.compute_unit())
         if cell.task.classifies:  # a wrong class is a squared error of 4
             flipped = min(max(cell.noise_mean_square / 4, _MIN_VARIANCE), 1 - _MIN_VARIANCE)
             sharpness = math.log((1 - flipped) / flipped) / 4
@@ -154,7 +154,7 @@ class PoolPosterior(Oracle):
         top, total, weighted = np.full(ys.shape, -np.inf), np.zeros(ys.shape), np.zeros(ys.shape)
         fit = np.zeros(ys.shape)
         for index in range(self.pool.size):
-            values = self.pool.member(index, xs)
+            values = self.pool.apply_function(index, xs)
             fit[:, 1:] = -sharpness * ((values - ys)[:, :-1] ** 2).cumsum(axis=1)
             higher = np.maximum(top, fit)
             old, new, top = np.exp(top - higher), np.exp(fit - higher), higher

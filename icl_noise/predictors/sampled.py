@@ -18,7 +18,7 @@ from icl_noise.data import Exponential, Laplace, Noise, StudentT, Uniform
 from icl_noise.data.streams import Array, Mask
 from icl_noise.errors import UserError
 from icl_noise.predictors.base import PREDICTION, Answers, FittedAtEachK, Oracle, WithDiagnostics
-from icl_noise.predictors.solvers import Spectrum, logistic_weights, longest_step
+from icl_noise.predictors.solvers import Spectrum, find_longest_step, fit_logistic
 from icl_noise.store.results import TOLERANCE
 
 MONTE_CARLO_ERROR = "own_error"
@@ -49,11 +49,11 @@ _WARM = 2.0
 _ROUNDING = 1e-14
 
 
-def noise_scale(noise: Noise, sigma: float) -> float:
+def compute_noise_scale(noise: Noise, sigma: float) -> float:
     """Return the scale parameter of Laplace, Student-t or Cauchy noise."""
     if isinstance(noise, Laplace):
         return sigma * math.sqrt(0.5)
-    return noise.scale(sigma) if isinstance(noise, StudentT) else sigma
+    return noise.compute_scale(sigma) if isinstance(noise, StudentT) else sigma
 
 
 def draw_precisions(noise: Noise, scale: float, residuals: Array, rng: Generator) -> Array:
@@ -64,7 +64,7 @@ def draw_precisions(noise: Noise, scale: float, residuals: Array, rng: Generator
     return rng.chisquare(df + 1, residuals.shape) / (df * scale**2 + residuals**2)
 
 
-def _moments(mean: Array, draw: Array, query: Array) -> Array:
+def _stack_moments(mean: Array, draw: Array, query: Array) -> Array:
     """Return what a sampler yields, from `(rank, rows)` arrays.
 
     The estimate is the conditional mean, which has less variance than the draw.
@@ -102,7 +102,7 @@ def sample_scale_mixture(
             solved[:, :j] -= factor[j, :j] * solved[:, j, None]
         mean, offset = solved
         z = mean + offset
-        yield _moments(mean, z, query.T)
+        yield _stack_moments(mean, z, query.T)
 
 
 def _find_interior_point(walls: Array, limits: Array, pull: Array) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ def _find_interior_point(walls: Array, limits: Array, pull: Array) -> tuple[Arra
         dz = np.linalg.solve(hessian, (pull - z)[..., None] - pushes)
         ds = -gaps - (walls @ dz)[..., 0]
         dp = (1 - prices * ds) / slacks - prices
-        step = np.minimum(longest_step(slacks, ds), longest_step(prices, dp))
+        step = np.minimum(find_longest_step(slacks, ds), find_longest_step(prices, dp))
         z, slacks, prices = z + step * dz[..., 0], slacks + step * ds, prices + step * dp
         unmet = (step < 1) | (np.abs(prices * slacks - 1) > 0.5).any(axis=1, keepdims=True)
     raise UserError("no function fits these labels under the noise that posterior_mean was told")
@@ -158,7 +158,7 @@ def sample_truncated(
                 move = up + down if reflect else down + (up - down) * rng.random(len(ys))
                 z[j] += move
                 slacks -= np.multiply(slope, move, out=scratch)
-            yield _moments(middles, z, query)
+            yield _stack_moments(middles, z, query)
 
 
 def sample_signs(
@@ -202,7 +202,7 @@ def sample_signs(
         yield np.stack([total, signed, signed, total])
 
 
-def _sampling_shift(bias: Array, product: Array, prompts: int) -> Array:
+def _bound_shift(bias: Array, product: Array, prompts: int) -> Array:
     """Bound how far sampling may move a mean error.
 
     `bias` is the mean Monte Carlo error, and `product` the mean of that times the whole error.
@@ -215,7 +215,7 @@ def _sampling_shift(bias: Array, product: Array, prompts: int) -> Array:
 
 def exceeds_tolerance(sampling_errors: Array, errors: Array) -> Mask:
     """Say whether sampling may have moved the mean of `errors` over prompts by `TOLERANCE`."""
-    shift = _sampling_shift(
+    shift = _bound_shift(
         sampling_errors.mean(axis=0), (sampling_errors * errors).mean(axis=0), len(errors)
     )
     return np.asarray(shift > TOLERANCE * errors.mean(axis=0))
@@ -239,14 +239,14 @@ class MCMCPosterior(Oracle, FittedAtEachK, WithDiagnostics):
     ) -> tuple[Array, Array]:
         """Return the predictions `(prompts, chains)` and the posterior's variance. k may be 0."""
 
-    def _prompts_to_rerun(self, squares: Array, variances: Array) -> NDArray[np.intp]:
+    def _choose_reruns(self, squares: Array, variances: Array) -> NDArray[np.intp]:
         """Return the fewest prompts whose longer chains should meet `_AIM`, worst first."""
         order = np.argsort(-squares[:, :2].mean(axis=1) * (variances + variances.mean()))
         errors = squares.mean(axis=1)[order]
         both = np.stack([errors, errors * variances[order]]) / len(errors)
         removed = np.pad(both.cumsum(axis=1), ((0, 0), (1, 0))) * (1 - 1 / _LONGER)
         left = both.sum(axis=1, keepdims=True) - removed
-        shift = _sampling_shift(left[0], left[1], self.cell.prompts)
+        shift = _bound_shift(left[0], left[1], self.cell.prompts)
         return order[: np.count_nonzero(shift > _AIM * variances.mean())]
 
     def answer_last(self, xs: Array, ys: Array) -> Answers:
@@ -261,10 +261,10 @@ class MCMCPosterior(Oracle, FittedAtEachK, WithDiagnostics):
                 means[rows], variances[rows] = self.run_chains(
                     xs[rows], ys[rows], queries[rows], length * self.sweeps // 3, rng
                 )
-            chosen = self._prompts_to_rerun((means @ _CONTRASTS) ** 2, variances)
+            chosen = self._choose_reruns((means @ _CONTRASTS) ** 2, variances)
             if not len(chosen):
                 break
-        sampling_error = (means @ _CONTRASTS[:, 2]) ** 2 / self.cell.unit()
+        sampling_error = (means @ _CONTRASTS[:, 2]) ** 2 / self.cell.compute_unit()
         return {PREDICTION: means.mean(axis=1), MONTE_CARLO_ERROR: sampling_error}
 
 
@@ -276,17 +276,17 @@ class SampledRegression(MCMCPosterior):
     ) -> Iterator[Array]:
         noise, sigma = self.cell.noise, self.cell.sigma
         if isinstance(noise, Uniform):
-            return sample_truncated(*given, *noise.bounds(sigma), 0.0, rng)
+            return sample_truncated(*given, *noise.compute_bounds(sigma), 0.0, rng)
         if isinstance(noise, Exponential):
             return sample_truncated(*given, -sigma * noise.centred, math.inf, 1 / sigma, rng)
         assert noise is not None
-        return sample_scale_mixture(*given, noise, noise_scale(noise, sigma), burn_in, rng)
+        return sample_scale_mixture(*given, noise, compute_noise_scale(noise, sigma), burn_in, rng)
 
-    def _noise_in_target(self) -> float:
+    def _compute_noise_mean(self) -> float:
         """Return the mean of what the noise adds to the label that is to be predicted."""
         noise, sigma = self.cell.noise, self.cell.sigma
         if self.cell.target == "noisy" and isinstance(noise, Uniform):
-            return sum(noise.bounds(sigma)) / 2
+            return sum(noise.compute_bounds(sigma)) / 2
         if self.cell.target == "noisy" and isinstance(noise, Exponential):
             return sigma * (not noise.centred)
         return 0.0
@@ -298,19 +298,20 @@ class SampledRegression(MCMCPosterior):
         std = self.cell.task.std_of_weights
         prior = ((std * queries) ** 2).sum(axis=1)
         if not xs.shape[1]:
-            return np.full((len(xs), _CHAINS), self._noise_in_target()), prior
-        spectrum, rows = Spectrum.of(std * xs, std * queries), np.arange(len(xs)).repeat(_CHAINS)
+            return np.full((len(xs), _CHAINS), self._compute_noise_mean()), prior
+        spectrum = Spectrum.decompose(std * xs, std * queries)
+        rows = np.arange(len(xs)).repeat(_CHAINS)
         given = (spectrum.left * spectrum.values[:, None])[rows], ys[rows], spectrum.query[rows]
         means, variances = _average_sweeps(self._make_sampler(given, burn_in, rng), burn_in)
         free = (prior - (spectrum.query**2).sum(axis=1)).clip(min=0)
-        return means + self._noise_in_target(), variances + free
+        return means + self._compute_noise_mean(), variances + free
 
 
-def _initial_weights(points: Array, log_odds: float, rng: Generator) -> Array:
+def _initialise_weights(points: Array, log_odds: float, rng: Generator) -> Array:
     """Start at logistic regression's weights. From the prior, a chain may stick far away."""
     prompts, _, dim = points.shape
     penalty = max(math.exp(-log_odds), 1e-5) / dim
-    start = logistic_weights(points[:, :-1], np.ones((prompts, 1)), penalty)
+    start = fit_logistic(points[:, :-1], np.ones((prompts, 1)), penalty)
     start += 1e-9 * rng.standard_normal(start.shape)  # contradictions can leave it at 0
     return np.asarray(start * dim**0.5 / np.linalg.norm(start, axis=1, keepdims=True))
 
@@ -335,7 +336,7 @@ class SampledClassification(MCMCPosterior):
             points /= np.linalg.norm(points, axis=2, keepdims=True)
             # Without flips there is one mode, which holds the start.
             annealed = burn_in * (chance not in (_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
-            start = _initial_weights(points, abs(odds), rng)
+            start = _initialise_weights(points, abs(odds), rng)
             sweeps = sample_signs(points, start, _CHAINS, abs(odds), annealed, rng)
             means, variances = _average_sweeps(sweeps, burn_in)
         return means * (1 - 2 * chance if self.cell.target == "noisy" else 1), variances

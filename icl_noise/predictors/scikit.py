@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from icl_noise.data import Text
 from icl_noise.data.curricula import Stage
-from icl_noise.data.prompts import draw
+from icl_noise.data.prompts import draw_prompts
 from icl_noise.data.real import FromFile
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
@@ -24,16 +24,16 @@ from icl_noise.predictors.base import (
     FittedAtEachK,
     Oracle,
     WithDiagnostics,
-    why_not_classes,
+    explain_no_classes,
 )
 from icl_noise.specs import EvalSpec
-from icl_noise.specs.estimators import class_name, short_options
+from icl_noise.specs.estimators import get_class_name, shorten_options
 from icl_noise.values import Count
 
 log = logging.getLogger(__name__)
 
 
-def _build(config: dict[str, Any]) -> Any:
+def _build_estimator(config: dict[str, Any]) -> Any:
     from hydra.utils import instantiate
 
     estimator = instantiate(config, _convert_="all")
@@ -86,7 +86,7 @@ class NaiveBayes(FittedAtEachK):
         from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.naive_bayes import MultinomialNB
 
-        priors = (1 + self.as_predictions(ys).sum(axis=1)) / (self._classes + ys.shape[1])
+        priors = (1 + self.encode_labels(ys).sum(axis=1)) / (self._classes + ys.shape[1])
         chances = []
         for texts, labels, query, prior in zip(xs[..., 0], ys, queries, priors, strict=True):
             words = CountVectorizer(token_pattern=r"\w+|[^\w ]")
@@ -107,7 +107,7 @@ class RegressorOrClassifier(Oracle, FittedAtEachK, WithDiagnostics):
     gives_chances: ClassVar[bool] = True
 
     @abstractmethod
-    def unfitted(self) -> Any:
+    def make_estimator(self) -> Any:
         """Return a new estimator."""
 
     def _predict_query(self, estimator: Any, points: Array, labels: Array) -> Any:
@@ -122,8 +122,8 @@ class RegressorOrClassifier(Oracle, FittedAtEachK, WithDiagnostics):
         estimator.fit(points[:-1].copy(), labels.copy())
         if is_classifier(estimator) and hasattr(estimator, "predict_proba"):
             chances = estimator.predict_proba(query)[0]
-            return chances @ self.as_predictions(np.asarray(estimator.classes_))
-        return self.as_predictions(np.reshape(estimator.predict(query), ()))
+            return chances @ self.encode_labels(np.asarray(estimator.classes_))
+        return self.encode_labels(np.reshape(estimator.predict(query), ()))
 
     def _predict_if_enough(self, estimator: Any, points: Array, labels: Array) -> Any:
         """Call `_predict_query`, but return None if the demonstrations are too few.
@@ -137,7 +137,8 @@ class RegressorOrClassifier(Oracle, FittedAtEachK, WithDiagnostics):
             if self._cell is None or len(points) >= self._cell.points:
                 raise
         task, k = self.cell.task, len(labels)
-        whole = draw(task, 1, Stage(task.dim, self.cell.points), Streams(0, Split.TEST, 0)).prompts
+        stage = Stage(task.dim, self.cell.points)
+        whole = draw_prompts(task, 1, stage, Streams(0, Split.TEST, 0)).prompts
         xs = task.features(whole.xs) if self.takes_features else whole.xs
         self._predict_query(estimator, xs[0].copy(), whole.clean[0, :-1])
         _warn_once(f"{self.name} cannot be fitted at k = {k}, and predicts the mean label")
@@ -146,8 +147,8 @@ class RegressorOrClassifier(Oracle, FittedAtEachK, WithDiagnostics):
     def answer_last(self, xs: Array, ys: Array) -> Answers:
         seen, not_fitted = ys[:, :-1], np.ones(len(xs))
         if not seen.size:
-            return {PREDICTION: self.first_guess(len(xs)), "not_fitted": not_fitted}
-        estimator, predictions = self.unfitted(), self.as_predictions(seen).mean(axis=1)
+            return {PREDICTION: self.predict_prior(len(xs)), "not_fitted": not_fitted}
+        estimator, predictions = self.make_estimator(), self.encode_labels(seen).mean(axis=1)
         with _report_problems(self.name, seen.shape[1]):
             for i, points in enumerate(xs.copy()):
                 prediction = self._predict_if_enough(estimator, points, seen[i])
@@ -162,7 +163,7 @@ class RandomForest(RegressorOrClassifier):
     name: ClassVar[str] = "random_forest"
     trees: Annotated[Count, Field(le=10_000)] = 100
 
-    def unfitted(self) -> Any:
+    def make_estimator(self) -> Any:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
         forest = RandomForestClassifier if self.cell.task.classifies else RandomForestRegressor
@@ -207,7 +208,7 @@ class Sklearn(RegressorOrClassifier):
         from sklearn.base import is_classifier, is_regressor
 
         try:
-            if is_regressor(built := _build(config)) or is_classifier(built):
+            if is_regressor(built := _build_estimator(config)) or is_classifier(built):
                 return config
         except InstantiationException as error:
             raise ValueError(" ".join(str(error).split())) from error
@@ -217,20 +218,20 @@ class Sklearn(RegressorOrClassifier):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.given_name or f"sklearn_{class_name(self.estimator).lower()}"
+        return self.given_name or f"sklearn_{get_class_name(self.estimator).lower()}"
 
     def options(self) -> dict[str, Any]:
-        arguments = {} if self.given_name else short_options(self.estimator)
+        arguments = {} if self.given_name else shorten_options(self.estimator)
         return arguments | {key: value for key, value in super().options().items() if key == "ks"}
 
-    def unfitted(self) -> Any:
-        return _build(self.estimator)
+    def make_estimator(self) -> Any:
+        return _build_estimator(self.estimator)
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
         from sklearn.base import is_classifier
 
-        if is_classifier(_build(self.estimator)):
-            return why_not_classes(cell)
+        if is_classifier(_build_estimator(self.estimator)):
+            return explain_no_classes(cell)
         if cell.task.prediction_shape:
             return f"it is a regressor, and {cell.task.name} needs a chance for each class"
         return None
@@ -241,7 +242,7 @@ class SklearnModel(Sklearn):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.given_name or class_name(self.estimator)
+        return self.given_name or get_class_name(self.estimator)
 
     @property
     def takes_features(self) -> bool:  # type: ignore[override]

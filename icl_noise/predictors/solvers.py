@@ -8,7 +8,7 @@ import scipy
 from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 
-# The recursion of `ridge` loses about as many digits as the condition number has.
+# The recursion of `predict_ridge` loses about as many digits as the condition number has.
 _WELL_CONDITIONED = 1e6
 _GAP, _OVERSHOOT, _TO_BOUNDARY = 1e-10, 1e-8, 0.99
 _MAX_STEPS, _MAX_HALVINGS, _FLAT = 200, 30, 1e-14
@@ -30,27 +30,27 @@ class Spectrum(NamedTuple):
     """`(prompts, rank)`"""
 
     @classmethod
-    def of(cls, xs: Array, queries: Array) -> Self:
+    def decompose(cls, xs: Array, queries: Array) -> Self:
         left, values, right = np.linalg.svd(np.asarray(xs, dtype=np.float64), full_matrices=False)
         kept = values > values[:, :1] * max(xs.shape[1:]) * np.finfo(np.float64).eps
         query = (right @ queries[..., None])[..., 0]
         return cls(left * kept[:, None], values * kept, query * kept)
 
-    def ridge(self, ys: Array, penalties: Array) -> Array:
+    def predict_ridge(self, ys: Array, penalties: Array) -> Array:
         """Predict `(prompts, penalties)`. Penalty 0 gives minimum-norm least squares.
 
         `penalties` is one row for all prompts, or a row for each.
         """
-        return (self.label_weights(penalties) @ ys[..., None])[..., 0]
+        return (self.weight_labels(penalties) @ ys[..., None])[..., 0]
 
-    def label_weights(self, penalties: Array) -> Array:
+    def weight_labels(self, penalties: Array) -> Array:
         """Return `(prompts, penalties, k)`: ridge's prediction is these times the labels."""
         values = self.values[:, None]
         gains = values / np.where(values > 0, values**2 + penalties[..., None], 1.0)
         return np.asarray((self.query[:, None] * gains) @ self.left.mT)
 
 
-def _ridge_by_recursion(xs: Array, ys: Array, penalty: float) -> Array:
+def _solve_by_recursion(xs: Array, ys: Array, penalty: float) -> Array:
     """Compute ridge by Potter's form of recursive least squares, in O(features^2) a point.
 
     `root @ root.T` is the covariance of `weights`. Keeping the root avoids squaring the condition
@@ -74,16 +74,16 @@ def _ridge_by_recursion(xs: Array, ys: Array, penalty: float) -> Array:
     return predictions
 
 
-def _ridge_by_svd(xs: Array, ys: Array, penalty: float) -> Array:
+def _solve_by_svd(xs: Array, ys: Array, penalty: float) -> Array:
     """Compute ridge with one SVD for each k, which is slow, and right at any rank."""
     predictions = np.zeros(ys.shape)
     for k in range(1, xs.shape[1]):
-        weights = Spectrum.of(xs[:, :k], xs[:, k]).label_weights(np.array([penalty]))
+        weights = Spectrum.decompose(xs[:, :k], xs[:, k]).weight_labels(np.array([penalty]))
         predictions[:, k] = (weights @ ys[:, :k])[:, 0]
     return predictions
 
 
-def ridge(xs: Array, ys: Array, penalty: float) -> Array:
+def predict_ridge(xs: Array, ys: Array, penalty: float) -> Array:
     """Return ridge's predictions for every k. Penalty 0 gives minimum-norm least squares.
 
     `xs` is `(prompts, points, features)`; `ys` and the result are `(prompts, points, labellings)`.
@@ -93,28 +93,28 @@ def ridge(xs: Array, ys: Array, penalty: float) -> Array:
     smallest = penalty**0.5 or np.linalg.svd(xs[:, : xs.shape[2]], compute_uv=False)[:, -1]
     quick = smallest * _WELL_CONDITIONED > np.linalg.norm(xs, axis=2).max(axis=1)
     predictions = np.empty(ys.shape)
-    predictions[quick] = _ridge_by_recursion(xs[quick], ys[quick], penalty)
+    predictions[quick] = _solve_by_recursion(xs[quick], ys[quick], penalty)
     if not quick.all():
-        predictions[~quick] = _ridge_by_svd(xs[~quick], ys[~quick], penalty)
+        predictions[~quick] = _solve_by_svd(xs[~quick], ys[~quick], penalty)
     return predictions
 
 
-def longest_step(positive: Array, change: Array) -> Array:
+def find_longest_step(positive: Array, change: Array) -> Array:
     """Return for each row the share of `change`, at most 1, that keeps `positive` above 0."""
     return np.asarray(1 / (-change / positive / _TO_BOUNDARY).max(axis=1, initial=1.0))[:, None]
 
 
-def _overshoot(a: Array, slacks: Array) -> Array:
+def _compute_overshoot(a: Array, slacks: Array) -> Array:
     """Return by how much the last slack overstates the room in the ball, which is curved."""
     return np.asarray(slacks[:, -1:] + ((a * a).sum(axis=1, keepdims=True) - a.shape[1]) / 2)
 
 
-def _newton_step(
+def _compute_newton_step(
     basis: Array, residuals: Array, a: Array, multipliers: Array, slacks: Array, target: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Return the Newton step of the four variables, towards `multipliers * slacks = target`."""
     k, rank = basis.shape[1:]
-    ratios, pulls, overshoot = multipliers / slacks, target / slacks, _overshoot(a, slacks)
+    ratios, pulls, overshoot = multipliers / slacks, target / slacks, _compute_overshoot(a, slacks)
     stiffness = multipliers[:, -1:] + ratios[:, :k] + ratios[:, k:-1]
     force = residuals - pulls[:, :k] + pulls[:, k:-1] - pulls[:, -1:] * a
     # The ball acts as one more feature, which is `a` itself.
@@ -132,7 +132,7 @@ def _newton_step(
     return -(basis @ solution[:, :-1])[..., 0], da, pulls - multipliers - ratios * ds, ds
 
 
-def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
+def fit_huber(basis: Array, ys: Array, epsilon: float) -> Array:
     """Return Huber's fitted labels. `basis`, `(prompts, k, rank)`, has orthonormal or zero columns.
 
     Minimising `sum(s + s H(residual / s))` over the fit and the scale `s`, as scikit-learn does,
@@ -152,25 +152,25 @@ def robust_fit(basis: Array, ys: Array, epsilon: float) -> Array:
     state, steps = (residuals, a, multipliers, slacks), np.ones(unit.shape)
     for _ in range(_MAX_STEPS):
         gaps = (multipliers * slacks).mean(axis=1, keepdims=True)
-        unfinished = (gaps > _GAP * unit) | (np.abs(_overshoot(a, slacks)) > _OVERSHOOT * k)
+        unfinished = (gaps > _GAP * unit) | (np.abs(_compute_overshoot(a, slacks)) > _OVERSHOOT * k)
         active = active[unfinished[active, 0]]
         if not len(active):
             return np.asarray(ys - residuals)
         # A short step means that the point is off the central path: aim less far.
         target = np.maximum(gaps * (1 - steps).clip(0.1, 0.7), _GAP * unit / 10)[active]
         now = residuals[active], a[active], multipliers[active], slacks[active]
-        changes = _newton_step(basis[active], *now, target)
-        steps[active] = longest_step(np.hstack(now[2:]), np.hstack(changes[2:]))
+        changes = _compute_newton_step(basis[active], *now, target)
+        steps[active] = find_longest_step(np.hstack(now[2:]), np.hstack(changes[2:]))
         for values, change in zip(state, changes, strict=True):
             values[active] += steps[active] * change
     raise UserError(f"a robust fit did not converge in {_MAX_STEPS} steps")
 
 
-def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
+def fit_logistic(xs: Array, ys: Array, penalty: float) -> Array:
     """Minimise the log loss plus `penalty |w|^2 / 2`, by Newton's method with backtracking."""
     signed = xs * ys[..., None]
 
-    def objective(weights: Array) -> Array:
+    def compute_loss(weights: Array) -> Array:
         losses = np.logaddexp(0, -signed @ weights).sum(axis=1, keepdims=True)
         return np.asarray(losses + penalty / 2 * weights.mT @ weights)
 
@@ -179,18 +179,18 @@ def logistic_weights(xs: Array, ys: Array, penalty: float) -> Array:
         wrong = (1 - np.tanh(signed @ weights / 2)) / 2
         gradient = penalty * weights - signed.mT @ wrong
         hessian = signed.mT @ (signed * wrong * (1 - wrong)) + penalty * np.eye(xs.shape[2])
-        step, before = np.linalg.solve(hessian, gradient), objective(weights)
+        step, before = np.linalg.solve(hessian, gradient), compute_loss(weights)
         if (gradient.mT @ step).max() < _FLAT:
             break
         for _ in range(_MAX_HALVINGS):
-            if not (worse := objective(weights - step) > before + 1e-12).any():
+            if not (worse := compute_loss(weights - step) > before + 1e-12).any():
                 break
             step = np.where(worse, step / 2, step)
         weights = weights - step
     return weights[..., 0]
 
 
-def softmax_probabilities(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
+def predict_softmax(xs: Array, one_hot: Array, queries: Array, penalty: float) -> Array:
     """Return `(prompts, classes)`: multinomial logistic regression's chances for each query.
 
     It takes Nesterov's steps, since Newton's would solve for features times classes unknowns.

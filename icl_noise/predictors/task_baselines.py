@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from icl_noise.data.streams import Array
-from icl_noise.predictors.base import FittedAtEachK, Oracle, why_no_variance
+from icl_noise.predictors.base import FittedAtEachK, Oracle, explain_no_variance
 from icl_noise.predictors.scikit import fit_each_prompt
 from icl_noise.specs import EvalSpec
 from icl_noise.values import Count, Positive, Real
@@ -18,7 +18,7 @@ _PROMPTS_AT_ONCE = 32  # so that the arrays stay in cache
 Depth = Annotated[Count, Field(le=12)]
 
 
-def _input_std(cell: EvalSpec) -> float:
+def _find_input_std(cell: EvalSpec) -> float:
     """Return the root mean square of an input's entries. It is measured if it is not declared."""
     if cell.inputs.variance is not None:
         return math.sqrt(cell.inputs.variance)
@@ -36,17 +36,17 @@ class Lasso(Oracle, FittedAtEachK):
     alpha: Positive | None = None
 
     def why_left_out(self, cell: EvalSpec) -> str | None:
-        return None if self.alpha else why_no_variance(cell)
+        return None if self.alpha else explain_no_variance(cell)
 
     def spec_version_in(self, cell: EvalSpec) -> int:
         """Return 2 for scaled inputs or weights, whose size version 1 took for 1."""
-        is_rescaled = _input_std(cell) != 1 or cell.task.std_of_weights != 1
+        is_rescaled = _find_input_std(cell) != 1 or cell.task.std_of_weights != 1
         return 2 if is_rescaled and self.alpha is None else 1
 
-    def _default_alpha(self, k: int, features: int) -> float:
+    def _choose_alpha(self, k: int, features: int) -> float:
         if self._cell is None:
             return _GARGS_ALPHA
-        input_std = _input_std(self._cell)
+        input_std = _find_input_std(self._cell)
         least = _GARGS_ALPHA * input_std * self._cell.task.std_of_weights
         for_noise = math.sqrt(self._cell.noise_mean_square * math.log(features) / k)
         return input_std * max(least, for_noise)
@@ -54,7 +54,7 @@ class Lasso(Oracle, FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         from sklearn.linear_model import Lasso
 
-        alpha = self.alpha or self._default_alpha(*xs.shape[1:])
+        alpha = self.alpha or self._choose_alpha(*xs.shape[1:])
         lasso = Lasso(alpha, fit_intercept=self._has_intercept, max_iter=100_000)
         return fit_each_prompt(self.name, lasso, xs, ys, queries)
 
@@ -158,7 +158,7 @@ class FittedNetwork(FittedAtEachK):
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:
         import torch
 
-        xs, queries = self.with_intercept(xs), self.with_intercept(queries)
+        xs, queries = self.add_intercept(xs), self.add_intercept(queries)
         # Scaled to a mean square of 1, so that one rate suits all prompts.
         x_size = np.sqrt((xs**2).mean(axis=(1, 2)))[:, None].clip(min=1e-30)
         y_size = np.sqrt((ys**2).mean(axis=1))[:, None].clip(min=1e-30)

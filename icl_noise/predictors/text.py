@@ -50,7 +50,7 @@ def _render_chat(tokenizer: Any, turns: list[dict[str, str]], thinking: bool = F
     return text
 
 
-def _no_thinking_marker(tokenizer: Any, question: dict[str, str], before_answer: str) -> str:
+def _find_thinking_switch(tokenizer: Any, question: dict[str, str], before_answer: str) -> str:
     """Return what a template adds to an open answer to switch thinking off, if anything.
 
     Qwen3's adds an empty thought, but leaves it out of the earlier answers, which all labels are.
@@ -60,7 +60,7 @@ def _no_thinking_marker(tokenizer: Any, question: dict[str, str], before_answer:
     return off.removeprefix(before_answer) if off != on and off.startswith(before_answer) else ""
 
 
-def _quantise(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
+def _quantise_values(values: Array, digits: int, reach: float) -> NDArray[np.int64]:
     """Quantise from -reach to reach in `10^digits` steps. Values beyond get the nearest level."""
     count = 10**digits
     return np.asarray(np.floor((values / reach + 1) * count / 2).clip(0, count - 1), dtype=np.int64)
@@ -113,19 +113,19 @@ class PromptEncoder:
             return np.eye(count) if self.reads_file else np.array([-1.0, 1.0])
         return ((2 * np.arange(count) + 1) / count - 1) * self.format.span * self.cell.label_std
 
-    def labels(self, ys: Array) -> NDArray[np.int64]:
+    def index_labels(self, ys: Array) -> NDArray[np.int64]:
         """Return each label's index into `words`."""
         if self.cell.task.classifies:
             return (ys if self.reads_file else ys > 0).astype(np.int64)
-        return _quantise(ys, self.format.y_digits, self.label_reach)
+        return _quantise_values(ys, self.format.y_digits, self.label_reach)
 
-    def entries(self, xs: Array) -> list[str]:
+    def format_inputs(self, xs: Array) -> list[str]:
         """Return the text of each input of one prompt."""
         form, input_std = self.format, (self.cell.inputs.variance or 1.0) ** 0.5
-        levels = _quantise(xs, form.x_digits, form.span * input_std)
+        levels = _quantise_values(xs, form.x_digits, form.span * input_std)
         return [form.separator.join(str(level).zfill(form.x_digits) for level in x) for x in levels]
 
-    def _frame(self, points: int) -> list[str]:
+    def _build_frame(self, points: int) -> list[str]:
         """Return the text before, between and after a prompt's inputs and labels."""
         form = self.format
         asked, after = form.template.replace("{x}", _GAP).split("{y}")
@@ -142,26 +142,26 @@ class PromptEncoder:
         frame = _render_chat(self.tokenizer, turns).split(_GAP)
         if len(frame) != 2 * points + 1:
             raise UserError("model.chat=true: this model's chat template does not keep every turn")
-        marker = _no_thinking_marker(self.tokenizer, turns[0], _GAP.join(frame[:2]))
+        marker = _find_thinking_switch(self.tokenizer, turns[0], _GAP.join(frame[:2]))
         frame[1::2] = [part if part.endswith(marker) else part + marker for part in frame[1::2]]
         return frame
 
-    def write(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
+    def write_prompt(self, xs: Array, labels: NDArray[np.int64]) -> tuple[str, list[int]]:
         """Return one prompt's text, and where each label ends in it.
 
         The text ends in a dummy demonstration, since a tokenizer or a chat template may treat the
         end of a text differently from its middle.
         """
-        entries = self.entries(np.pad(xs, ((0, 1), (0, 0))))
-        (text, *frame), ends = self._frame(len(entries)), []
+        entries = self.format_inputs(np.pad(xs, ((0, 1), (0, 0))))
+        (text, *frame), ends = self._build_frame(len(entries)), []
         for i, (entry, label) in enumerate(zip(entries, [*labels, 0], strict=True)):
             text += entry + frame[2 * i] + self.words[label]
             ends.append(len(text) + len(self.ending))
             text += frame[2 * i + 1]
         return text, ends[:-1]
 
-    def _tokens_and_ends(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
-        text, ends = self.write(xs, labels)
+    def _tokenise_text(self, xs: Array, labels: NDArray[np.int64]) -> tuple[list[int], list[int]]:
+        text, ends = self.write_prompt(xs, labels)
         encoded = self.tokenizer(
             text,
             verbose=False,
@@ -177,7 +177,7 @@ class PromptEncoder:
         """The tokens of each label, from the first in which any two labels differ."""
         spelt, xs = [], np.zeros((2, self.cell.task.dim))
         for label in range(len(self.words)):
-            tokens, ends = self._tokens_and_ends(xs, np.array([0, label]))
+            tokens, ends = self._tokenise_text(xs, np.array([0, label]))
             spelt.append(tokens[: ends[-1]])
         shared = len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*spelt, strict=False))))
         answers = [tuple(tokens[shared:]) for tokens in spelt]
@@ -207,8 +207,8 @@ class PromptEncoder:
         }
 
     def tokenise(self, xs: Array, ys: Array) -> Tokenised:
-        labels = self.labels(ys)
-        tokens, ends = self._tokens_and_ends(xs, labels)
+        labels = self.index_labels(ys)
+        tokens, ends = self._tokenise_text(xs, labels)
         starts = [end - len(self.answers[label]) for end, label in zip(ends, labels, strict=True)]
         for start, end, label in zip(starts, ends, labels, strict=True):
             if start < 1 or tuple(tokens[start:end]) != self.answers[label]:
@@ -229,7 +229,7 @@ class TextEncoder(PromptEncoder):
         assert isinstance(self.cell.task, Text)
         classes, chosen = self.cell.task.data.classes, self.format.words
         if chosen == "own":
-            return list(map(self._escape, classes))
+            return list(map(self._escape_markers, classes))
         words = list(_MEANINGLESS[: len(classes)] if chosen == "meaningless" else chosen)
         if len(words) != len(classes) or len(set(words)) < len(classes):
             raise UserError(f"model.words: should be a different word for each of {list(classes)}")
@@ -243,12 +243,12 @@ class TextEncoder(PromptEncoder):
         ]
         return re.compile("|".join(marks) or "(?!)")
 
-    def _escape(self, text: str) -> str:
+    def _escape_markers(self, text: str) -> str:
         """Put a space into markers such as <|im_end|>, so they are not read as special tokens."""
         return self._markers.sub(r"\g<0> ", text)
 
-    def entries(self, xs: Array) -> list[str]:
-        return [self._escape(text) for (text,) in self.cell.task.features(xs)]
+    def format_inputs(self, xs: Array) -> list[str]:
+        return [self._escape_markers(text) for (text,) in self.cell.task.features(xs)]
 
 
 def build_encoder(form: TextFormat, tokenizer: Any, cell: EvalSpec) -> PromptEncoder:

@@ -26,7 +26,7 @@ def _find_jobs(rows: pd.DataFrame, store: str | Path) -> ResultGrid:
     jobs, names, covered = dict[str, JobRecord](), dict[str, str](), set()
     for sweep in load_sweeps(opened, [name] if name else []):
         for job in ResultGrid.from_jobs("", sweep.jobs, opened).jobs:
-            if pairs := wanted & {(folder.id, cell_id) for folder, cell_id in job.cells(opened)}:
+            if pairs := wanted & {(folder.id, cell) for folder, cell in job.list_cells(opened)}:
                 jobs[job.key], names[job.key] = job, sweep.name
                 covered |= pairs
     if wanted - covered:

@@ -59,7 +59,7 @@ def _draw_models(ax: Axes, rows: pd.DataFrame, styles: dict[str, Style]) -> None
 def _draw_baselines(ax: Axes, rows: pd.DataFrame, styles: dict[str, Style], view: View) -> None:
     for _, line in rows[~rows.is_model].groupby([*PREDICTOR, "hue"]):
         name, options, hue, label = line.iloc[0][["predictor", "predictor_options", "hue", "name"]]
-        line_style = style.baseline_style(name, options)
+        line_style = style.choose_baseline_style(name, options)
         if line.best_possible.all():
             label = view.rename.get(label + labels.BEST_POSSIBLE, label + labels.BEST_POSSIBLE)
             line_style |= style.BEST_POSSIBLE

@@ -14,7 +14,7 @@ from icl_noise.errors import UserError
 from icl_noise.report.intervals import SMALLEST, ThresholdEstimate, jackknife
 from icl_noise.report.options import LOSS, View, describe_unknown
 from icl_noise.specs.settings import Settings, distinguishing_keys, format_setting, section
-from icl_noise.store.batches import BatchReader, Means, batch_sizes, leave_one_out
+from icl_noise.store.batches import BatchReader, Means, compute_batch_sizes, leave_one_out
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.results import (
@@ -41,7 +41,7 @@ def loss_window(steps: int) -> int:
     return -(-steps // _LOSS_POINTS)
 
 
-def _optimal_loss(rows: pd.DataFrame, job: Settings) -> float:
+def _compute_optimal_loss(rows: pd.DataFrame, job: Settings) -> float:
     """Average ridge's error over k, if the job tested it on prompts like its training's."""
     alike = [("train.points", "eval.points"), ("train.target", "eval.target")]
     alike += [
@@ -114,7 +114,7 @@ class ResultGrid:
 
     def _read_results(self) -> pd.DataFrame:
         if (rows := self.chosen) is None:
-            cells = dict.fromkeys(pair for job in self.jobs for pair in job.cells(self.store))
+            cells = dict.fromkeys(pair for job in self.jobs for pair in job.list_cells(self.store))
             rows = read_cells(cells)
         rows = rows[[key for key in rows.columns if "." not in key]]
         rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), "str"))
@@ -137,7 +137,7 @@ class ResultGrid:
             [
                 (i, folder.id, cell_id, cell_id in job.floor_cell_ids)
                 for i, job in enumerate(self.jobs)
-                for folder, cell_id in job.cells(self.store)
+                for folder, cell_id in job.list_cells(self.store)
             ],
             columns=["job", "subject", "cell_id", "has_ridge_as_floor"],
         )
@@ -158,7 +158,7 @@ class ResultGrid:
     def read_probe(self, rows: pd.DataFrame, view: View) -> pd.DataFrame:
         """Join some of its `rows` with a probe's measure, at each place where that was taken."""
         points, known = [], set()
-        for folder, cell_id, path in {p for job in self.jobs for p in job.probes(self.store)}:
+        for folder, cell_id, path in {p for job in self.jobs for p in job.list_probes(self.store)}:
             record = read_json(path)
             for name, values in record["measures"].items():
                 known.add(measure := f"{record['spec']['kind']}.{name}")
@@ -189,7 +189,7 @@ class ResultGrid:
                 job=number
             )
             parts.append(curve.assign(is_model=True))
-            floor = _optimal_loss(self.rows[self.rows.job == number], job.settings)
+            floor = _compute_optimal_loss(self.rows[self.rows.job == number], job.settings)
             at_full_dim = curve[curve.dims == job.settings["task.dim"]]
             parts.append(at_full_dim.assign(error=floor, is_model=False).dropna())
         if not parts:
@@ -210,7 +210,7 @@ class ResultGrid:
 
     def read_searches(self, job: JobRecord) -> dict[str, Any]:
         """Read the stored searches for a threshold, by criterion."""
-        records = map(read_json, job.thresholds(self.store))
+        records = map(read_json, job.list_thresholds(self.store))
         return {record["spec"]["criterion"]: record for record in records}
 
     def batch_means(self, job: JobRecord, predictor: str | None, sigma: float) -> Means:
@@ -222,15 +222,15 @@ class ResultGrid:
         for folder in (self.store.baseline(b) for b in job.baseline_ids if b.startswith(predictor)):
             names = folder.read_spec()["columns"]
             is_it = (names["predictor"], names["predictor_options"]) == (predictor, "")
-            if is_it and (folder, cell_id) in job.cells(self.store):
+            if is_it and (folder, cell_id) in job.list_cells(self.store):
                 return self.read(folder, cell_id)
         raise MissingResults(f"the baseline {predictor} was not run with its default options")
 
-    def batches(self, subject: str, cell_id: str, prompts: int, measure: str) -> Array:
+    def read_jackknife(self, subject: str, cell_id: str, prompts: int, measure: str) -> Array:
         """Return `(1 + batches, k)` means, as `leave_one_out` gives them."""
         if not len(means := self.read(self.store.subject(subject), cell_id, measure)):
             raise MissingResults(f"{measure} can be paired only on a table or a text")
-        return leave_one_out(means, batch_sizes(prompts, len(means)))
+        return leave_one_out(means, compute_batch_sizes(prompts, len(means)))
 
     def by_seed(self) -> list[JobRecord]:
         """Sort the jobs by seed, or raise if they differ in anything else."""
@@ -244,7 +244,7 @@ class ResultGrid:
         if sigma not in self.settings["sigma_test"]:
             raise MissingResults(f"no job has sigma_test={format_setting(sigma)}")
         by_seed = [self.batch_means(job, predictor, sigma) for job in self.by_seed()]
-        sizes = batch_sizes(self.settings["eval.prompts"], len(by_seed[0]))
+        sizes = compute_batch_sizes(self.settings["eval.prompts"], len(by_seed[0]))
         return np.array([leave_one_out(means, sizes) for means in by_seed]).clip(min=SMALLEST)
 
     def threshold(self, criterion: str) -> ThresholdEstimate:

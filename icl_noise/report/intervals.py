@@ -25,7 +25,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def _seed_half_width(values: Array) -> float:
+def _compute_half_width(values: Array) -> float:
     if len(values) < 2:
         return 0.0
     return float(stdtrit(len(values) - 1, _UPPER) * values.std(ddof=1) / math.sqrt(len(values)))
@@ -39,7 +39,7 @@ def jackknife(statistic: Array) -> Interval:
     value, *left_out = statistic.mean(axis=0)
     batches = len(left_out)
     error = math.sqrt((batches - 1) * np.var(left_out))
-    half = math.hypot(stdtrit(batches - 1, _UPPER) * error, _seed_half_width(statistic[:, 0]))
+    half = math.hypot(stdtrit(batches - 1, _UPPER) * error, _compute_half_width(statistic[:, 0]))
     return Interval(float(value), value - half, value + half)
 
 
@@ -49,12 +49,12 @@ def ratio(log_ratio: Array) -> Interval:
         return Interval(*np.exp(jackknife(log_ratio)).tolist())
 
 
-def bootstrap_interval(values: Array, draws: Array) -> Interval:
+def combine_bootstraps(values: Array, draws: Array) -> Interval:
     """Return the geometric mean over seeds, whose bootstrap `draws` share their resamples."""
     logs = np.log(values)
     low, high = np.quantile(np.log(draws).mean(axis=0), [1 - _UPPER, _UPPER]) - logs.mean()
     below, above = (
-        math.hypot(part, _seed_half_width(logs)) for part in (min(low, 0), max(high, 0))
+        math.hypot(part, _compute_half_width(logs)) for part in (min(low, 0), max(high, 0))
     )
     return Interval(*np.exp(logs.mean() + np.array([0, -below, above])).tolist())
 
@@ -100,18 +100,18 @@ class ThresholdEstimate(NamedTuple):
         """Combine the stored search of each seed."""
         low, high = (searches[0]["spec"][end] for end in ("low", "high"))
 
-        def open_ended(sigma: float) -> float:
+        def mark_beyond(sigma: float) -> float:
             return 0.0 if sigma <= low else math.inf if sigma >= high else float(sigma)
 
         values, draws = (np.array([s[key] for s in searches]) for key in ("sigma", "draws"))
-        seeds = list(map(open_ended, values))
+        seeds = list(map(mark_beyond, values))
         # A draw at an end of the range is only a bound. Where 5% are, the interval is open.
         ends = np.quantile(draws, [0.05, 0.95], axis=1, method="nearest")
-        lowest, highest = open_ended(ends[0].min()), open_ended(ends[1].max())
+        lowest, highest = mark_beyond(ends[0].min()), mark_beyond(ends[1].max())
         if all(0 < sigma < math.inf for sigma in seeds):
-            value, left, right = bootstrap_interval(values, draws)
+            value, left, right = combine_bootstraps(values, draws)
             left, right = (0.0 if lowest == 0 else left), (highest if highest > high else right)
-            return cls(Interval(value, open_ended(left), open_ended(right)), low, high)
+            return cls(Interval(value, mark_beyond(left), mark_beyond(right)), low, high)
         value = seeds[0] if len(set(seeds)) == 1 else math.nan
         return cls(Interval(value, min(lowest, *seeds), max(highest, *seeds)), low, high)
 

@@ -17,7 +17,7 @@ LOSS = "training_loss"
 _RESERVED_STEMS = ("report", "verdicts")
 
 
-def _as_sequence(value: Any) -> Any:
+def _make_sequence(value: Any) -> Any:
     if value is None:
         return ()
     return value if isinstance(value, list | tuple) else (value,)
@@ -26,7 +26,7 @@ def _as_sequence(value: Any) -> Any:
 def _split_commas(value: Any) -> Any:
     """Read "a,b" or "[a,b]" as a list."""
     if not isinstance(value, str):
-        return _as_sequence(value)
+        return _make_sequence(value)
     return [word.strip() for word in value.strip("[]").split(",") if word.strip()]
 
 
@@ -35,7 +35,7 @@ def _parse_pairs(value: Any, separator: str = "=", parse: Callable[[str], Any] =
     if isinstance(value, Mapping):
         return value
     pairs = {}
-    for word in _as_sequence(value):
+    for word in _make_sequence(value):
         key, *rest = (part.strip() for part in re.split(separator, str(word), maxsplit=1))
         if not (key and rest):
             raise ValueError(f"{word!r} should be KEY=VALUE")
@@ -48,8 +48,8 @@ def _parse_pairs(value: Any, separator: str = "=", parse: Callable[[str], Any] =
 _COMMAS = BeforeValidator(_split_commas)
 Key = Annotated[str, AfterValidator(lambda key: SHORT_NAMES.get(key, key))]
 Keys = Annotated[tuple[Key, ...], _COMMAS]
-Values = Annotated[tuple[Any, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
-Filter = Annotated[dict[Key, Values], BeforeValidator(partial(_parse_pairs, parse=_split_commas))]
+Allowed = Annotated[tuple[Any, ...], BeforeValidator(_make_sequence), Field(min_length=1)]
+Where = Annotated[dict[Key, Allowed], BeforeValidator(partial(_parse_pairs, parse=_split_commas))]
 # A label may hold an equals sign, as "trained at σ = 1" and "Huber (ks=5)" do.
 _RENAMES = BeforeValidator(partial(_parse_pairs, separator=r"=(?! |[^(]*\))"))
 
@@ -63,8 +63,8 @@ class View(BaseModel):
     hue: Keys = Field((), description="a colour for each value")
     col: Keys = Field((), description="a column of panels for each value")
     row: Keys = Field((), description="a row of panels for each value")
-    where: Filter = Field({}, description="only these values; KEY may be predictor")
-    without: Filter = Field({}, description="all but these values")
+    where: Where = Field({}, description="only these values; KEY may be predictor")
+    without: Where = Field({}, description="all but these values")
     baselines: Annotated[tuple[str, ...], _COMMAS] | None = Field(
         None, description="only these beside the models; floor is the best possible predictor"
     )

@@ -91,7 +91,7 @@ def select_measure(
     return select_excess(rows) if measure == "excess" else rows
 
 
-def aggregate(
+def aggregate_seeds(
     rows: pd.DataFrame, keys: Sequence[str], measure: str, compared_within: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Average a measure over seeds for each value of `keys`, for any summary, table or figure.

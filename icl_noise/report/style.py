@@ -14,7 +14,7 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.transforms import Bbox
 
 from icl_noise.report.labels import Caption, code_point, make_one_line, predictor_label
-from icl_noise.store.files import atomic
+from icl_noise.store.files import write_atomically
 
 Style = dict[str, Any]
 
@@ -62,7 +62,7 @@ def model_styles(count: int, ordered: bool) -> list[Style]:
     return [{"color": c, "marker": _MARKERS[i % len(_MARKERS)]} for i, c in enumerate(colours)]
 
 
-def baseline_style(name: str, options: str) -> Style:
+def choose_baseline_style(name: str, options: str) -> Style:
     """Return a baseline's style, which is the same in every panel and figure."""
     if options and not options.startswith("ks="):
         name = predictor_label(name, options)
@@ -128,7 +128,7 @@ def save(figure: Figure, caption: Caption, png: Path, pdf: Path, stamp: str) -> 
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)
-    with atomic(pdf) as temporary:
+    with write_atomically(pdf) as temporary:
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
     width, height = figure.get_size_inches()
     size, bottom = max(7.5, 0.85 * width), -0.06  # a wide figure is shown smaller
@@ -137,6 +137,6 @@ def save(figure: Figure, caption: Caption, png: Path, pdf: Path, stamp: str) -> 
         wrapped = wrap_label(make_one_line(words), width - 0.2, points)
         figure.text(0.1 / width, bottom / height, wrapped, va="top", size=points, color=grey)
         bottom -= 0.06 + (wrapped.count("\n") + 1) * points / 58
-    with atomic(png) as temporary:
+    with write_atomically(png) as temporary:
         box = Bbox.from_extents(0, bottom, width, height)
         figure.savefig(temporary, format="png", dpi=150, bbox_inches=box, metadata={"Hash": stamp})

@@ -47,7 +47,7 @@ def _is_setting(column: str) -> bool:
     return "." in column or section(column) in _SETTING_SECTIONS
 
 
-def _distinct_rows(rows: pd.DataFrame, keys: Sequence[str]) -> list[dict[Any, Any]]:
+def _list_distinct(rows: pd.DataFrame, keys: Sequence[str]) -> list[dict[Any, Any]]:
     """List each distinct row, without its empty values."""
     records = rows[list(keys)].drop_duplicates().astype(object).to_dict("records")
     return [{key: value for key, value in row.items() if not pd.isna(value)} for row in records]
@@ -59,30 +59,30 @@ def _find_varying_keys(rows: pd.DataFrame) -> list[str]:
     baseline_keys = [key for key in columns if key.startswith("baseline.")]
     test_keys = [key for key in columns if is_about_the_test(key, columns)]
     model_keys = [key for key in columns if key not in (*test_keys, *baseline_keys)]
-    keys = differing_keys(_distinct_rows(rows, test_keys))
-    keys += differing_keys(_distinct_rows(rows[rows.is_model], model_keys))
+    keys = differing_keys(_list_distinct(rows, test_keys))
+    keys += differing_keys(_list_distinct(rows[rows.is_model], model_keys))
     # At sigma 0 a noise is called none, which the sigma already says.
     for noise, sigma in (("noise", "sigma_train"), ("test_noise", "sigma_test")):
         noise_keys = [key for key in columns if section(key) == noise]
         noisy = rows[(rows[sigma] > 0) & (rows.is_model | (noise == "test_noise"))]
-        if len(noisy) and not differing_keys(_distinct_rows(noisy, noise_keys)):
+        if len(noisy) and not differing_keys(_list_distinct(noisy, noise_keys)):
             keys = [key for key in keys if key not in noise_keys]
     for _, same in rows[~rows.is_model].groupby(_PREDICTOR):
-        keys += differing_keys(_distinct_rows(same, baseline_keys))
+        keys += differing_keys(_list_distinct(same, baseline_keys))
     return keys
 
 
 def _drop_redundant_columns(results: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """Drop `test_task` if it is `task` throughout, and `step` if no model has snapshots."""
 
-    def same(key: str, other: str) -> bool:
+    def is_same(key: str, other: str) -> bool:
         known = results[results[key].notna()] if key in results else results[:0]
         return known.empty or (other in known and all(known[key].eq(known[other]).fillna(False)))
 
     tested = [key for key in results.columns if section(key) == "test_task"]
-    repeats = tested if all(same(key, key.removeprefix("test_")) for key in tested) else []
+    repeats = tested if all(is_same(key, key.removeprefix("test_")) for key in tested) else []
     repeats = [] if set(repeats) & set(by) else repeats
-    repeats += ["step"] if same("step", "train.steps") and "step" not in by else []
+    repeats += ["step"] if is_same("step", "train.steps") and "step" not in by else []
     return results.drop(columns=repeats, errors="ignore")
 
 
@@ -136,13 +136,13 @@ def _select_rows_and_keys(
     shifted = ["test_task"] if "test_task" in rows else []
     keys = [*by, *_find_varying_keys(rows), *shifted, "sigma_test", *_PREDICTOR, "k"]
     keys = list(dict.fromkeys(keys))
-    for key in _predictor_keys(keys):
+    for key in _select_predictor_keys(keys):
         of_a_model = rows.is_model | (has_a_victim & (key != "step"))
         rows[key] = rows[key].where(~rows.is_model if key.startswith("baseline") else of_a_model)
     return rows, keys
 
 
-def _predictor_keys(keys: Sequence[str]) -> list[str]:
+def _select_predictor_keys(keys: Sequence[str]) -> list[str]:
     """Select the settings of models and of baselines."""
     return [k for k in keys if not is_about_the_test(k, keys) and k not in (*_PREDICTOR, "k")]
 
@@ -152,7 +152,7 @@ def _mark_best(
 ) -> pd.DataFrame:
     """Sort the table, and mark the best of each test. A baseline's test includes the victim."""
     tests = [key for key in keys if is_about_the_test(key, keys)]
-    victims = [key for key in _predictor_keys(keys) if not key.startswith("baseline")]
+    victims = [key for key in _select_predictor_keys(keys) if not key.startswith("baseline")]
     alike = [table[key] for key in (*tests, "k", "is_model")]
     rivals = merit.groupby(alike + [table[k].mask(table.is_model) for k in victims], dropna=False)
     best = (merit >= rivals.transform("max") - 1e-12) & (rivals.transform("size") > 1)
@@ -187,7 +187,7 @@ def summarise(
     statistics.check_measure(rows, measure)
     # One statistic for all the sigmas of a noise, so that they can be read along a row.
     noises = [key for key in keys if is_about_the_test(key, keys) and key != "sigma_test"]
-    table = statistics.aggregate(rows, [*keys, "is_model"], measure, compared_within=noises)
+    table = statistics.aggregate_seeds(rows, [*keys, "is_model"], measure, compared_within=noises)
     if table.empty:
         raise UserError("the optimal predictor is the only one here, so there is no excess")
     # Among means, a median stands for a far larger mean.
@@ -211,7 +211,7 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
     Unless `in_words`, the tables are for a terminal, with settings as one would type them.
     """
 
-    def spell(row: Settings, keys: Sequence[str]) -> str:
+    def describe_row(row: Settings, keys: Sequence[str]) -> str:
         part = {key: row[key] for key in keys if key in row}
         return ", ".join(labels.describe_settings(part)) if in_words else describe(part, keys)
 
@@ -221,11 +221,11 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
     model_keys = [key for key in keys if key not in baseline_keys]
     test_number = table.groupby(tests, dropna=False, sort=False).ngroup() if tests else table.k * 0
     for _, rows in table.groupby([test_number, "k"]):
-        (test,) = _distinct_rows(rows, [*tests, "k"])
+        (test,) = _list_distinct(rows, [*tests, "k"])
         statistic = "mean" if (rows.statistic == "mean").any() else "median"
         by_name = rows.groupby("predictor") if model_keys else ()
         named = {
-            name: _choose_label_keys(_distinct_rows(part, model_keys)) for name, part in by_name
+            name: _choose_label_keys(_list_distinct(part, model_keys)) for name, part in by_name
         }
         lines: dict[str, dict[str, str]] = {}
         for record in rows.astype(object).to_dict("records"):
@@ -233,10 +233,10 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
             shown = named.get(row["predictor"], [])
             if "sigma_train" in shown and row.get("sigma_train") == 0:  # one model under any noise
                 shown = [key for key in shown if section(key) != "noise"]
-            model = spell(row, shown)
+            model = describe_row(row, shown)
             model = f"on the attack for {model}" if model and not row["seeds"] else model
             name = labels.predictor_label(row["predictor"], row["predictor_options"])
-            label = ", ".join(filter(None, [name, spell(row, baseline_keys), model]))
+            label = ", ".join(filter(None, [name, describe_row(row, baseline_keys), model]))
             cell = format_interval(row[value], record["ci_low"], record["ci_high"], not in_words)
             if row["statistic"] != statistic:
                 cell += " (median)"
@@ -248,7 +248,7 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
         block.columns = ["predictor", *(prefix + format_setting(sigma) for sigma in sigmas)]
         measure = labels.describe_measure(View(measure=value))
         title = f"{statistic.capitalize()} {measure} at k = {test['k']}"
-        yield labels.with_options(title, spell(test, tests)), block.fillna("")
+        yield labels.with_options(title, describe_row(test, tests)), block.fillna("")
 
 
 def summary_notes(table: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
@@ -330,7 +330,7 @@ def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     return f"The largest sigma_test that meets each criterion [90% interval]\n{table}"
 
 
-def weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
+def find_weak_model_error(jobs: Sequence[JobRecord], store: Store) -> float | None:
     """Return the least clean error at k = d on the paper's task, if it is surely large."""
     rows = read_cells(
         (job.model(store), job.cell_ids[0])

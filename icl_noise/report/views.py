@@ -95,7 +95,7 @@ def _average_over_k(rows: pd.DataFrame, grid: ResultGrid, first: int, measure: s
     # Where there are no batches, the ends of the intervals stay averaged, which errs wide.
     with suppress(MissingResults):
         results = rows[["subject", "cell_id", "eval.prompts"]].to_numpy()
-        batches = (grid.batches(s, c, n, measure)[:, ks].mean(axis=1) for s, c, n in results)
+        batches = (grid.read_jackknife(s, c, n, measure)[:, ks].mean(axis=1) for s, c, n in results)
         _, low, high = np.array([jackknife(batch[None]) for batch in batches]).T
         name = "ci" if measure == "error" else measure
         rows = rows.assign(**{f"{name}_low": low, f"{name}_high": high})
@@ -213,7 +213,7 @@ def _compare_means(rows: pd.DataFrame, grid: ResultGrid, view: View) -> pd.DataF
 
     @cache
     def read_batches(subject: str, cell_id: str, prompts: int) -> Array:
-        result = grid.batches(subject, cell_id, prompts, view.measure)
+        result = grid.read_jackknife(subject, cell_id, prompts, view.measure)
         return np.where(result > EXACT, result, np.nan) if view.is_ratio else result
 
     lines = defaultdict(list)
@@ -254,4 +254,4 @@ def compute_numbers(rows: pd.DataFrame, grid: ResultGrid, view: View) -> pd.Data
         return _compare(rows, [*keys, "statistic"], grid, view)
     if statistics.needs_medians(rows, view.measure) or view.probe:
         rows = rows.assign(best_possible=False)  # ridge is best by mean error alone
-    return statistics.aggregate(rows, keys, view.measure)[[*keys, "statistic", *VALUES]]
+    return statistics.aggregate_seeds(rows, keys, view.measure)[[*keys, "statistic", *VALUES]]

@@ -8,12 +8,12 @@ from icl_noise.values import Value, digest
 _LONGEST_OPTIONS = 40
 
 
-def class_name(estimator: Mapping[str, Any]) -> str:
+def get_class_name(estimator: Mapping[str, Any]) -> str:
     """Return the class of an estimator's config, without its module."""
     return str(estimator["_target_"]).rsplit(".", 1)[-1]
 
 
-def short_options(estimator: Mapping[str, Any]) -> dict[str, Any]:
+def shorten_options(estimator: Mapping[str, Any]) -> dict[str, Any]:
     """Return an estimator's arguments, or their hash if they are too long for a legend."""
     arguments = {key: value for key, value in sorted(estimator.items()) if key != "_target_"}
     if len(format_options(arguments)) <= _LONGEST_OPTIONS:
@@ -21,7 +21,7 @@ def short_options(estimator: Mapping[str, Any]) -> dict[str, Any]:
     hashed = {"config": digest(estimator)[:6]}
     match arguments:
         case {"steps": [*_, [_, {"_target_": _} as last_step]]}:
-            return {"last_step": class_name(last_step)} | hashed
+            return {"last_step": get_class_name(last_step)} | hashed
     return hashed
 
 
@@ -43,12 +43,13 @@ class EstimatorSpec(Value):
     @property
     def short_name(self) -> str:
         """Its name in results: the given name, or else the class with its arguments."""
-        kind, options = class_name(self.estimator), format_options(short_options(self.estimator))
+        kind = get_class_name(self.estimator)
+        options = format_options(shorten_options(self.estimator))
         return self.name or (f"{kind} ({options})" if options else kind)
 
     @property
     def id(self) -> str:
-        return self.id_from("estimator", class_name(self.estimator))
+        return self.id_from("estimator", get_class_name(self.estimator))
 
 
 def is_estimator(stored: Mapping[str, Any]) -> bool:

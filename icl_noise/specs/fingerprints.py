@@ -107,7 +107,7 @@ def _find_module(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
     return next(filter(None, (finder.find_spec(name) for finder in finders)), None)
 
 
-def _user_modules(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
+def _list_user_modules(path: str, own_package: str) -> Iterator[tuple[str, ModuleSpec]]:
     """Yield the user's modules that importing `path` runs. `own_package` may be installed."""
     parts, spec = re.split("[.:]", path), None
     if parts[0] in _LIBRARIES:
@@ -129,7 +129,7 @@ def _parse_module(source: bytes, package: str) -> tuple[str, set[str]]:
     except (SyntaxError, ValueError):  # compiled
         return hashlib.sha256(source).hexdigest(), set()
 
-    def absolute(path: str) -> str:
+    def make_absolute(path: str) -> str:
         dots = len(path) - len(path.lstrip("."))
         return f"{package.rsplit('.', dots - 1)[0]}.{path[dots:]}" if dots else path
 
@@ -140,10 +140,10 @@ def _parse_module(source: bytes, package: str) -> tuple[str, set[str]]:
                 imported |= {alias.name for alias in names}
             case ast.ImportFrom(module, names, level):
                 start = "." * level + (f"{module}." if module else "")
-                imported |= {absolute(start + alias.name) for alias in names}
+                imported |= {make_absolute(start + alias.name) for alias in names}
             case ast.Call(function, [ast.Constant(str(path)), *_]):
                 if ast.unparse(function).endswith(("import_module", "__import__", "resolve_name")):
-                    imported.add(absolute(path))
+                    imported.add(make_absolute(path))
             case ast.Module() | ast.ClassDef() | ast.FunctionDef():
                 node.body = list(filter(_has_effect, node.body))
     return digest(ast.unparse(tree)), imported
@@ -177,16 +177,16 @@ class _Description:
             return value.__name__
         if id(value) not in self._seen:
             self._seen[id(value)] = len(self._seen), value
-            return self.describe(self._parts(value))
+            return self.describe(self._list_parts(value))
         return self._seen[id(value)][0]
 
-    def _parts(self, value: Any) -> Any:
+    def _list_parts(self, value: Any) -> Any:
         if isinstance(value, FunctionType) and value.__globals__.get("__name__") == MAIN:
             enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-            code = self._code(value.__code__, value.__globals__)
+            code = self._walk_code(value.__code__, value.__globals__)
             return code, value.__defaults__, value.__kwdefaults__, enclosed
         if inspect.isclass(value) and value.__module__ == MAIN:
-            return value.__name__, value.__bases__, _class_members(value)
+            return value.__name__, value.__bases__, _list_members(value)
         if not inspect.isclass(value) and hasattr(value, "__wrapped__"):  # as by a decorator
             return type(value), value.__wrapped__
         for kind, names in _HOLDERS.items():
@@ -207,13 +207,13 @@ class _Description:
         # An estimator's text has its options. A generator's or a lock's has only an address.
         return type(value), None if re.search("^<|0x", text := repr(value)) else text
 
-    def _code(self, code: CodeType, names: Mapping[str, Any]) -> Any:
+    def _walk_code(self, code: CodeType, names: Mapping[str, Any]) -> Any:
         steps, path, last_import = [], "", ""
         for step in dis.get_instructions(code):
             operand: Any = step.arg
             if step.opcode in dis.hasconst:
                 operand = code.co_consts[operand]
-                operand = self._code(operand, names) if inspect.iscode(operand) else operand
+                operand = self._walk_code(operand, names) if inspect.iscode(operand) else operand
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in names:
                 operand = names[step.argval]
             steps.append((step.opname, operand))
@@ -230,7 +230,7 @@ class _Description:
         return inspect.getargs(code), code.co_names, code.co_exceptiontable, steps
 
 
-def _class_members(kind: type) -> dict[str, Any]:
+def _list_members(kind: type) -> dict[str, Any]:
     """Return a class's members, without Python's and pydantic's bookkeeping."""
     members = {
         name: value
@@ -278,7 +278,7 @@ def _hash_code(path: str) -> str | None:
         hashes[MAIN] = _pinned.get(path) or _hash_before_sweep.get(now, now)
         waiting = sorted(description.imported)
     while waiting:
-        for name, spec in _user_modules(waiting.pop(), own_package):
+        for name, spec in _list_user_modules(waiting.pop(), own_package):
             if name in hashes:
                 continue
             if spec.origin and (name in _loaded or Path(spec.origin).is_file()):
@@ -294,7 +294,7 @@ def _is_import_path(text: str) -> bool:
     """Say whether an option is an import path, as `helpers.clip` is and `train.csv` is not."""
     if text.startswith((f"{MAIN}.", f"{MAIN}:")):
         return _resolve_in_main(text) is not None
-    if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_user_modules(text, ""))):
+    if not _IMPORT_PATH.fullmatch(text) or not (modules := list(_list_user_modules(text, ""))):
         return False
     name, spec = modules[-1]
     member = re.split("[.:]", f"{text[len(name) :]}.")[1]
@@ -302,7 +302,7 @@ def _is_import_path(text: str) -> bool:
     return bool(is_a_file) and member.encode() in _read_source(name, str(spec.origin))
 
 
-def _import_paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+def _list_import_paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
     """Yield each import path in a value, with the version of what it names."""
     if isinstance(value, Component) and not value.built_in:
         yield value.import_path(), getattr(value, "version", "")
@@ -314,20 +314,20 @@ def _import_paths(value: object, key: str = "") -> Iterator[tuple[str, object]]:
         yield f"{value.__module__}.{value.__qualname__}", ""
     if isinstance(value, Value | Mapping):
         for name, field in dict(value).items():
-            yield from _import_paths(field, str(name))
+            yield from _list_import_paths(field, str(name))
     elif isinstance(value, tuple | list):
         for entry in value:
-            yield from _import_paths(entry)
+            yield from _list_import_paths(entry)
 
 
-def fingerprints(*values: object) -> Fingerprints:
+def fingerprint_code(*values: object) -> Fingerprints:
     """Fingerprint each class or function of the user's that `values` are, hold or name."""
-    versions = dict(reversed(list(_import_paths(values))))
+    versions = dict(reversed(list(_list_import_paths(values))))
     hashes = {path: _hash_code(path) for path in sorted(versions)}
     return {path: f"{versions[path]}:{hashed}" for path, hashed in hashes.items() if hashed}
 
 
-def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
+def compare_code(stored: Fingerprints, now: Fingerprints) -> list[str]:
     """Return the classes whose code has changed while their version has not."""
     return [
         path
@@ -336,7 +336,7 @@ def edited(stored: Fingerprints, now: Fingerprints) -> list[str]:
     ]
 
 
-def edited_since(stored: Fingerprints) -> list[str]:
+def find_edits(stored: Fingerprints) -> list[str]:
     """Return the classes that can be found, and no longer have the code of `stored`."""
     return [
         path for path, old in stored.items() if _hash_code(path) not in (None, old.split(":")[-1])

@@ -19,8 +19,8 @@ from icl_noise.specs.subjects import (
     DefendedSpec,
     ImportedSpec,
     TrainSpec,
-    stored_spec_class,
-    without_defence,
+    find_spec_class,
+    remove_defence,
 )
 from icl_noise.values import Component, Value
 
@@ -97,12 +97,12 @@ def label_subject(record: Settings, subject_id: str) -> dict[str, Any]:
         return names | {"baseline_id": subject_id} | identity | options
     names |= {"noise": names["train_noise"], "noise_options": names["train_noise_options"]}
     names = name_component("defence", None) | names | flatten(spec.get("defence", {}), "defence.")
-    spec = without_defence(spec)
+    spec = remove_defence(spec)
     if is_language_model(spec):
         return names | flatten({"words": "own", "chat": False} | spec, "model.")
     if is_estimator(spec):
         return names | flatten(spec, "model.")
-    unknown = {"seed": None} if stored_spec_class(spec) is ImportedSpec else {}
+    unknown = {"seed": None} if find_spec_class(spec) is ImportedSpec else {}
     return {"step": spec["steps"]} | names | flatten_training(spec) | unknown
 
 

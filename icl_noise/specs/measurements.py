@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from icl_noise.data import STANDARD, Inputs, Noise, ScaledWeights, Task, WorstCase
-from icl_noise.data.units import noise_mean_square
+from icl_noise.data.units import find_mean_square
 from icl_noise.values import Count, Seed, Sigma, Value, added_later
 
 Target = Literal["clean", "noisy"]
@@ -54,20 +54,20 @@ class PromptSpec(Value):
             raise ValueError("a sigma above 0 needs a noise")
         return value
 
-    def unit(self, live_dims: int | None = None) -> float:
+    def compute_unit(self, live_dims: int | None = None) -> float:
         """Return `E[f(x)^2]` for its queries, by which squared errors are divided."""
         return self.task.mean_square_under(self.inputs, live_dims or self.task.dim)
 
     @property
     def label_std(self) -> float:
-        return math.sqrt(self.unit())
+        return math.sqrt(self.compute_unit())
 
     @property
     def noise_mean_square(self) -> float:
         """The mean square on these prompts. Raises `UserError` if the noise misstates it."""
         if self.noise is None:
             return 0.0
-        return noise_mean_square(self.noise, self.sigma, self.task, self.inputs, self.points)
+        return find_mean_square(self.noise, self.sigma, self.task, self.inputs, self.points)
 
     @property
     def infinite_variance(self) -> bool:
@@ -85,7 +85,7 @@ class EvalSpec(PromptSpec):
     """2 where `noise_mean_square` is not what the noise's own formula gives."""
     prompts: PromptCount
 
-    def checked(self) -> Self:
+    def resolve_version(self) -> Self:
         """Measure the noise, and return this cell with the version that follows."""
         stated = (
             self.noise.mean_square(self.sigma, self.label_std, self.points) if self.noise else 0
@@ -120,7 +120,7 @@ class EvalSpec(PromptSpec):
         return self.id_from(f"{self.task.name}{self.task.dim}", self.noise_word)
 
 
-def stored_victim(stored: Mapping[str, Any]) -> str | None:
+def read_victim(stored: Mapping[str, Any]) -> str | None:
     """Return `EvalSpec.victim` of a stored measurement, without importing its classes."""
     noise = stored.get("cell", stored).get("noise") or {}
     return noise["against"] if noise.get("_target_") == WorstCase.import_path() else None
@@ -141,7 +141,7 @@ class ThresholdSpec(Value):
     seed: Seed
     inputs: SerializeAsAny[Inputs] = added_later(STANDARD)
 
-    def cell(self, sigma: float) -> EvalSpec:
+    def make_cell(self, sigma: float) -> EvalSpec:
         shared = ("task", "noise", "points", "prompts", "target", "seed", "inputs")
         return EvalSpec(sigma=sigma, **{key: getattr(self, key) for key in shared})
 

@@ -86,7 +86,7 @@ def _count_distinct(rows: Sequence[Settings], keys: Iterable[str]) -> int:
     return len(set(zip(*([repr(row.get(key)) for row in rows] for key in keys), strict=True))) or 1
 
 
-def _varying_keys(rows: Sequence[Settings]) -> list[str]:
+def _find_varying_keys(rows: Sequence[Settings]) -> list[str]:
     keys = dict.fromkeys(key for row in rows for key in row)
     return [key for key in keys if _count_distinct(rows, [key]) > 1]
 
@@ -98,7 +98,7 @@ def distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) ->
     Sections in `ignore` are skipped.
     """
     chosen: list[str] = []
-    keys = [key for key in _varying_keys(rows) if section(key) not in ignore]
+    keys = [key for key in _find_varying_keys(rows) if section(key) not in ignore]
     if any(ESTIMATOR_CLASS in row for row in rows):
         # Beside an estimator every key of a network's training differs, and explains nothing.
         keys.sort(key=lambda key: (key != "model", section(key) not in TEST_SECTIONS))
@@ -114,7 +114,7 @@ def differing_keys(rows: Sequence[Settings]) -> list[str]:
     A `test_task` that is the `task` throughout is left out too.
     """
     chosen: list[str] = []
-    for key in _varying_keys(rows):
+    for key in _find_varying_keys(rows):
         if section(key) == "test_task" and all(r.get(key) == r.get(key[5:]) for r in rows):
             continue
         names = [name for name in chosen if section(name) == section(key) and "." not in name]

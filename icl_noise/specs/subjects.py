@@ -29,7 +29,7 @@ class Muon(Value):
     iterations: Annotated[Count, Field(le=100)]
     weight_decay: Annotated[Real, Field(ge=0, le=10)] = added_later(0.0)
 
-    def rate(self, steps: int) -> float:
+    def compute_rate(self, steps: int) -> float:
         """Return the peak rate for a run of `steps`. The best falls about as 1 / sqrt(steps)."""
         if self.tuned_for_steps is None:
             return self.lr
@@ -39,7 +39,7 @@ class Muon(Value):
 class Recipe(Value):
     read_in: Literal["interleaved", "packed", "auto"]
     start: Literal["random", "paired", "auto"] = added_later("random")
-    """`for_architecture` resolves `auto`, here and in `read_in`, before a spec is made."""
+    """`resolve_auto` replaces `auto`, here and in `read_in`, before a spec is made."""
     read_out: Literal["label", "weights"] = added_later("label")
     """The network gives the prediction itself, or weights that the query is then multiplied by."""
     batch_size: Annotated[Count, Field(le=65_536)]
@@ -60,7 +60,7 @@ class Recipe(Value):
     trains: Literal["all", "new_positions"] = added_later("all")
     """Whether all weights train, or only the embeddings of positions that a parent lacked."""
 
-    def for_architecture(self, architecture: Architecture) -> "Recipe":
+    def resolve_auto(self, architecture: Architecture) -> "Recipe":
         """Resolve `auto`: to the paper's tokens and the paired start, if the architecture can."""
         read_in = self.read_in
         if read_in == "auto":
@@ -71,7 +71,7 @@ class Recipe(Value):
         start = "paired" if can_pair and self.start != "random" else "random"
         return self.model_copy(update={"read_in": read_in, "start": start})
 
-    def rate_factor(self, step: int, steps: int) -> float:
+    def schedule_rate(self, step: int, steps: int) -> float:
         """Return the schedule: a linear warm-up, a plateau at 1, a linear decay to just above 0."""
         rising = (step + 1) / max(1.0, self.warmup * steps)
         falling = (steps - step) / max(1.0, self.decay * steps)
@@ -133,7 +133,7 @@ class TrainSpec(PromptSpec):
                 return NoCurriculum()
         return curriculum
 
-    def without_noise(self) -> "TrainSpec":
+    def remove_noise(self) -> "TrainSpec":
         """Return the same training on clean labels throughout."""
         return TrainSpec(**{key: getattr(self, key) for key in TrainSpec.model_fields} | _CLEAN)
 
@@ -152,7 +152,7 @@ class TrainSpec(PromptSpec):
         """The number of steps that its weights are trained for."""
         return self.steps
 
-    def at(self, step: int) -> "SnapshotSpec":
+    def make_snapshot(self, step: int) -> "SnapshotSpec":
         return SnapshotSpec(**{**dict(self), "step": step})
 
     @property
@@ -160,10 +160,10 @@ class TrainSpec(PromptSpec):
         """The points that its weights have position embeddings for."""
         return max(self.points, self.inherit.positions if self.inherit else 0)
 
-    def layout(self, points: int | None = None) -> Layout:
+    def make_layout(self, points: int | None = None) -> Layout:
         """Return its network's layout, with room for prompts of `points`."""
         recipe, dim = self.recipe, self.task.dim
-        task_unit = (self.unit() / dim) ** 0.5 if recipe.normalise else 1.0
+        task_unit = (self.compute_unit() / dim) ** 0.5 if recipe.normalise else 1.0
         return Layout(
             architecture=self.architecture,
             size=self.model,
@@ -233,7 +233,7 @@ class PretrainedSpec(TrainSpec):
         return f"{self.origin}_packed" if self.recipe.read_in == "packed" else self.origin
 
 
-def stored_spec_class(stored: Mapping[str, Any]) -> type[TrainSpec]:
+def find_spec_class(stored: Mapping[str, Any]) -> type[TrainSpec]:
     """Return the class of a stored network's spec, without importing the classes that it names."""
     if "tensors_sha256" in stored:
         return ImportedSpec
@@ -242,7 +242,7 @@ def stored_spec_class(stored: Mapping[str, Any]) -> type[TrainSpec]:
     return PretrainedSpec if "weights_sha256" in stored else TrainSpec
 
 
-def network_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
+def select_network_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Drop the noise and the curriculum, which loading does not need and may fail to import."""
     return {**stored, **_CLEAN, "curriculum": NoCurriculum()}
 
@@ -261,7 +261,7 @@ class DefendedSpec(Value):
         return self.id_from(self.defence.name, *self.model.id.split("-")[:-1])
 
 
-def without_defence(stored: Mapping[str, Any]) -> dict[str, Any]:
+def remove_defence(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stored spec without its defence, if it has one."""
     return {key: value for key, value in stored.items() if key not in ("defence", "wraps")}
 

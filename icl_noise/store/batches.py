@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from icl_noise.store.files import read_json, reading, write_table
+from icl_noise.store.files import guard_read, read_json, write_table
 from icl_noise.store.layout import Folder
 
 # Exports hold this many means a cell, so changing it needs a migration.
@@ -19,7 +19,7 @@ Means = NDArray[np.float32]
 """`(batches, points)`, with NaN at a k where the predictor did not run."""
 
 
-def batch_sizes(rows: int, batches: int | None = None) -> NDArray[np.int64]:
+def compute_batch_sizes(rows: int, batches: int | None = None) -> NDArray[np.int64]:
     """Divide the rows as evenly as possible. Cells of one size are divided alike, so they pair."""
     count = min(batches or BATCHES, rows)
     return np.bincount(np.arange(rows) * count // rows)
@@ -27,7 +27,7 @@ def batch_sizes(rows: int, batches: int | None = None) -> NDArray[np.int64]:
 
 def assign_batches(rows: int, folds: int | None = None) -> NDArray[np.int64]:
     """Return each prompt's batch. Consecutive prompts share one, or else the prompts of a fold."""
-    sizes = batch_sizes(rows, folds)
+    sizes = compute_batch_sizes(rows, folds)
     if folds is None:
         return np.arange(len(sizes)).repeat(sizes)
     return np.resize((-sizes).argsort(kind="stable"), rows)
@@ -50,7 +50,7 @@ def leave_one_out(means: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float6
 def read_batch_means(folder: Folder) -> dict[str, Means]:
     if not folder.batch_means.exists():
         return {}
-    with reading(folder.batch_means):
+    with guard_read(folder.batch_means):
         table = pq.read_table(folder.batch_means, use_threads=False)
         rows = zip(*(column.to_numpy() for column in table.columns), strict=True)
         return {cell_id: means.reshape(-1, points) for cell_id, points, means in rows}
@@ -69,7 +69,7 @@ def write_batch_means(folder: Folder, cells: Mapping[str, Means]) -> None:
 def _reduce_errors(folder: Folder, cell_id: str) -> Means:
     """Compute a cell's batch means from its per-prompt errors."""
     record = read_json(folder.summary(cell_id))
-    with reading(folder.errors(cell_id)):
+    with guard_read(folder.errors(cell_id)):
         table = pq.read_table(folder.errors(cell_id))
     ks = [int(name.removeprefix("k")) for name in table.column_names]
     at_ks = compute_batch_means(np.column_stack(table.columns), record.get("folds"))

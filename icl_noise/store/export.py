@@ -13,17 +13,17 @@ import numpy as np
 from icl_noise.errors import UserError
 from icl_noise.store.batches import read_batch_means, write_batch_means
 from icl_noise.store.files import (
-    atomic,
     copy_file,
     read_json,
     remove_partial_files,
+    write_atomically,
     write_json,
     write_table,
 )
 from icl_noise.store.layout import PACKED_FORMAT, Folder, Store
 from icl_noise.store.lineage import read_lineage, read_weights_hash
 from icl_noise.store.merge import ConflictChecker, copy_subject
-from icl_noise.store.packs import SUBJECT_FOLDERS, compress_subjects, unpack
+from icl_noise.store.packs import SUBJECT_FOLDERS, compress_subjects, unpack_export
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 
@@ -38,7 +38,7 @@ def _select_results(store: Store, sweeps: Sequence[SweepRecord], with_sources: b
     """Select the sweeps' stored results, and if asked the parents and victims that they need."""
     selection: Selection = defaultdict(set)
     for job in (job for sweep in sweeps for job in sweep.jobs):
-        for record in filter(Path.exists, job.records(store)):
+        for record in filter(Path.exists, job.list_records(store)):
             selection[Folder(record.parents[1])].add(record)
     queue = list(selection) if with_sources else []
     for folder in queue:
@@ -66,7 +66,7 @@ def _round_bits(values: Any) -> Any:
 
 def _round_results(folder: Folder) -> None:
     """Round a subject's numbers in place, since their last digits take most of a pack's room."""
-    for path in map(folder.summary, folder.cell_ids()):
+    for path in map(folder.summary, folder.list_cell_ids()):
         record = read_json(path)
         measured = record.keys() & {"by_k", "batch_means"}
         write_json(path, record | {key: _round_digits(record[key]) for key in measured})
@@ -85,7 +85,7 @@ def _make_pack(selection: Selection, rounded: bool) -> bytes:
         for folder, records in selection.items():
             copy_subject(folder, records, loose, weights=True)
             if rounded:
-                _round_results(folder.in_store(loose))
+                _round_results(folder.locate_in(loose))
         return compress_subjects(loose.root)
 
 
@@ -93,9 +93,9 @@ def _split_by_sweep(store: Store) -> dict[str, Selection]:
     """Select each sweep's results, and under "other" those that no sweep asks for."""
     selections = {s.id: _select_results(store, [s], with_sources=True) for s in load_sweeps(store)}
     other: Selection = {}
-    for folder in store.subjects():
+    for folder in store.list_subjects():
         in_sweeps = [selection[folder] for selection in selections.values() if folder in selection]
-        records = set(folder.records()).difference(*in_sweeps)
+        records = set(folder.list_records()).difference(*in_sweeps)
         if records or not in_sweeps:
             other[folder] = records
     return {"other": other, **selections} if other else selections
@@ -108,7 +108,7 @@ def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str])
     with ExitStack() as staged:  # no pack is replaced before all are written
         for name, selection in selections.items():
             if not only or name in (*only, "other") or not store.pack(name).exists():
-                temporary = staged.enter_context(atomic(store.pack(name)))
+                temporary = staged.enter_context(write_atomically(store.pack(name)))
                 temporary.write_bytes(_make_pack(selection, rounded))
         write_json(store.marker, {"format": PACKED_FORMAT, "export": True})
     for path in loose.sweeps.glob("*.json"):
@@ -135,12 +135,12 @@ def edit_store(
             yield store
             return
         loose = Store.create(Path(temporary), export=True)
-        unpack(store.root, store.packs(), loose.root)
+        unpack_export(store.root, store.packs(), loose.root)
         yield loose
         _write_packs(loose, store, rounded, only)
 
 
-def export(
+def export_sweeps(
     source: Store,
     sweeps: Sequence[SweepRecord],
     path: Path,
@@ -173,7 +173,7 @@ def export(
         return [
             f"{run.id} has no weights in {source.root}, so the export has none"
             for run in selection
-            if weights and _has_own_weights(run) and not run.in_store(target).weights.exists()
+            if weights and _has_own_weights(run) and not run.locate_in(target).weights.exists()
         ]
 
 

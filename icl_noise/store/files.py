@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def write_atomically(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
@@ -47,7 +47,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 @contextmanager
-def reading(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
+def guard_read(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
     """Turn a failure to read or parse `path` into a `UserError` that names the file."""
     errors: tuple[type[Exception], ...] = (OSError, ValueError, *other_errors)
     try:
@@ -57,7 +57,7 @@ def reading(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as temporary:
+    with write_atomically(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
@@ -68,27 +68,27 @@ def write_json(path: Path, value: Any) -> None:
 def write_table(path: Path, table: Mapping[str, Any], split: bool | list[str] = True) -> None:
     """Write Parquet. Numbers compress best if their columns are `split` into streams of bytes."""
     options = {"use_dictionary": False, "use_byte_stream_split": split, "compression": "zstd"}
-    with atomic(path) as temporary:
+    with write_atomically(path) as temporary:
         pq.write_table(pa.table(table), temporary, **options)
 
 
 def copy_file(original: Path, copy: Path) -> None:
-    with atomic(copy) as temporary:
+    with write_atomically(copy) as temporary:
         shutil.copyfile(original, temporary)
 
 
-def move(path: Path, target: Path) -> None:
+def move_path(path: Path, target: Path) -> None:
     target.parent.mkdir(exist_ok=True)
     path.rename(target)
 
 
 def read_json(path: Path) -> Any:
-    with reading(path):
+    with guard_read(path):
         return json.loads(path.read_bytes())
 
 
 @contextmanager
-def os_lock(path: Path, wait: bool = True, what: str | None = None) -> Iterator[None]:
+def hold_lock(path: Path, wait: bool = True, what: str | None = None) -> Iterator[None]:
     """Hold a lock that dies with its process, and log `what` it guards while waiting for it.
 
     Without `wait`, a lock that is taken raises `filelock.Timeout`.

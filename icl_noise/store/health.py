@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, deserialize, safe_open
 
 from icl_noise.errors import UserError
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.store.batches import read_batch_means
-from icl_noise.store.files import copy_file, move, read_json, remove_partial_files, write_json
+from icl_noise.store.files import copy_file, move_path, read_json, remove_partial_files, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import read_weights_hash, tested_other_weights
 
@@ -31,7 +31,7 @@ def _read_raw_tensors(content: bytes) -> dict[str, dict[str, Any]]:
     return dict(deserialize(content))  # type: ignore[no-untyped-call]
 
 
-def checksum_metadata(content: bytes) -> dict[str, str]:
+def make_checksum(content: bytes) -> dict[str, str]:
     """Return the header entry that vouches for the tensors in a safetensors file's `content`."""
     sha256 = hashlib.sha256()
     for name, tensor in sorted(_read_raw_tensors(content).items()):
@@ -53,7 +53,7 @@ def _matches_its_hash(path: Path, shipped_hash: str | None) -> bool:
         metadata = file.metadata()
     content, run = path.read_bytes(), Folder(path.parent)
     if path != run.weights and not shipped_hash:
-        return not metadata or metadata == checksum_metadata(content)
+        return not metadata or metadata == make_checksum(content)
     # A record that is itself missing or damaged is dealt with where it is needed.
     with suppress(UserError):
         if expected := shipped_hash or read_weights_hash(run):
@@ -65,7 +65,7 @@ def _matches_its_hash(path: Path, shipped_hash: str | None) -> bool:
 
 def check_tensor_file(path: Path) -> None:
     """Raise a `UserError` that names the file and the remedy, if the file is damaged."""
-    hashes = {model.weights: model.provenance["weights_sha256"] for model in shipped().values()}
+    hashes = {m.weights: m.provenance["weights_sha256"] for m in read_shipped().values()}
     remedy = "Install icl-noise again" if path in hashes else "Repeat the command that made it"
     try:
         if not _matches_its_hash(path, hashes.get(path)):
@@ -108,7 +108,7 @@ def repair_model(store: Store, run: Folder, needs_weights: bool) -> None:
             run.checkpoint.unlink(missing_ok=True)  # left by a kill just after the done mark
         return
     # Its results go too: on other hardware the new weights would not be the ones they tested.
-    move(run.path, archive)
+    move_path(run.path, archive)
     if (checkpoint := Folder(archive).checkpoint).exists():
         copy_file(checkpoint, run.checkpoint)
         repair_model(store, run, needs_weights)

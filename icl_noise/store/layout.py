@@ -10,8 +10,8 @@ from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.store import migrations
-from icl_noise.store.files import os_lock, read_json, write_json
-from icl_noise.store.packs import BATCH_MEANS, unpack
+from icl_noise.store.files import hold_lock, read_json, write_json
+from icl_noise.store.packs import BATCH_MEANS, unpack_export
 
 FORMAT = 3
 PACKED_FORMAT = 4
@@ -51,7 +51,7 @@ class Folder:
     def store(self) -> "Store":
         return Store(self.path.parent.parent)
 
-    def in_store(self, store: "Store") -> "Folder":
+    def locate_in(self, store: "Store") -> "Folder":
         """Return the same predictor's folder in another store."""
         return Folder(store.contents / self.path.parent.name / self.id)
 
@@ -66,14 +66,14 @@ class Folder:
     def read_cell(self, cell_id: str) -> Any:
         return migrations.migrate_cell(read_json(self.summary(cell_id)), self.store.root)
 
-    def cell_ids(self) -> list[str]:
+    def list_cell_ids(self) -> list[str]:
         return [path.stem for path in sorted(self.cells.glob("[!.]*.json"))]
 
-    def records(self) -> list[Path]:
+    def list_records(self) -> list[Path]:
         """List each result's JSON file. An attack has one only if users' code went into it."""
         parts = ("thresholds", "probes", "attacks")
         others = {p.with_suffix(".json") for part in parts for p in self.path.glob(f"{part}/[!.]*")}
-        return [*map(self.summary, self.cell_ids()), *sorted(others)]
+        return [*map(self.summary, self.list_cell_ids()), *sorted(others)]
 
     def errors(self, cell_id: str) -> Path:
         return self.cells / f"{cell_id}.parquet"
@@ -92,11 +92,11 @@ class Folder:
         """The changes of labels that were found to hurt this predictor most."""
         return self.path / "attacks" / f"{cell_id}.parquet"
 
-    def journal(self, cell_id: str) -> Path:
+    def locate_answers(self, cell_id: str) -> Path:
         """The folder of a costly predictor's answers so far, in a cell that is not finished."""
         return self.path / "unfinished" / cell_id
 
-    def logged(self, key: str) -> Path:
+    def locate_wandb_mark(self, key: str) -> Path:
         """The file that marks a job of this model as logged to W&B."""
         return self.path / "logged" / f"{key}.json"
 
@@ -105,7 +105,7 @@ class Folder:
 def _unpack_once(root: Path, *stamps: object) -> TemporaryDirectory[str]:
     """Unpack an export into a folder that lasts as long as this process."""
     folder = TemporaryDirectory(prefix="icl-noise-")
-    unpack(root, Store(root).packs(), Path(folder.name))
+    unpack_export(root, Store(root).packs(), Path(folder.name))
     return folder
 
 
@@ -200,18 +200,18 @@ class Store:
             raise UserError(f"{name!r} {several if matches else f'is no model in {self.root}'}")
         return matches[0]
 
-    def subjects(self) -> list[Folder]:
+    def list_subjects(self) -> list[Folder]:
         """List the models, then the baselines."""
         return self.runs() + self._list_folders("baselines")
 
     def _list_folders(self, kind: str) -> list[Folder]:
         """List folders even if they have lost their spec, so that no result vanishes unnoticed."""
         folders = map(Folder, sorted((self.contents / kind).glob("[!.]*/")))
-        return [f for f in folders if f.spec.exists() or f.done.exists() or f.cell_ids()]
+        return [f for f in folders if f.spec.exists() or f.done.exists() or f.list_cell_ids()]
 
     def lock_file(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
     def lock(self, name: str, what: str | None = None) -> AbstractContextManager[None]:
         """Hold the lock of this name. A job that has to wait logs `what` it guards."""
-        return os_lock(self.lock_file(name), what=what)
+        return hold_lock(self.lock_file(name), what=what)

@@ -8,16 +8,16 @@ from functools import cache
 from pathlib import Path
 
 from icl_noise.errors import UserError
-from icl_noise.specs.fingerprints import edited
+from icl_noise.specs.fingerprints import compare_code
 from icl_noise.store.batches import BatchReader, read_batch_means, write_batch_means
 from icl_noise.store.files import copy_file
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import (
     archive_stale_results,
+    hash_weights_or_code,
     list_result_files,
     read_lineage,
     read_weights_hash,
-    weights_or_code_hash,
 )
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.values import digest
@@ -45,33 +45,33 @@ class ConflictChecker:
     def __init__(self, store: Store, other: Store) -> None:
         self._store, self._other = store, other
         self._code: dict[str, set[str]] = defaultdict(set)
-        self._copies: dict[str, set[str]] = defaultdict(set)
+        self._hashes: dict[str, set[str]] = defaultdict(set)
         self._with_other_snapshots: set[str] = set()
         """The models of which this store has a snapshot, and the other store not the same."""
-        for folder in store.subjects():
-            for record in (folder.spec, *folder.records()):
+        for folder in store.list_subjects():
+            for record in (folder.spec, *folder.list_records()):
                 lineage = read_lineage(folder, record)
                 for path, fingerprint in lineage.code.items():
                     self._code[path].add(fingerprint)
-                if lineage.source and lineage.copy:
-                    self._copies[lineage.source].add(lineage.copy)
+                if lineage.source and lineage.source_hash:
+                    self._hashes[lineage.source].add(lineage.source_hash)
         for run in store.runs():
             final_id = run.done.exists() and _find_final_id(run)
-            if final_id and read_weights_hash(run) != read_weights_hash(run.in_store(other)):
+            if final_id and read_weights_hash(run) != read_weights_hash(run.locate_in(other)):
                 self._with_other_snapshots.add(final_id)
         # What depends on a folder shares its fate, so that is settled before anything is copied.
         self._initial_conflict = cache(self.check_folder)
-        for folder in other.subjects():
+        for folder in other.list_subjects():
             self._initial_conflict(folder)
 
-    def _stored_copy(self, subject_id: str) -> str | None:
-        return weights_or_code_hash(self._store.subject(subject_id))
+    def _read_stored_hash(self, subject_id: str) -> str | None:
+        return hash_weights_or_code(self._store.subject(subject_id))
 
-    def _is_another_copy(self, subject_id: str, copy: str | None) -> bool:
+    def _is_another_copy(self, subject_id: str, hashed: str | None) -> bool:
         """Compare with the stored copy, or else with that of stored children or attacks."""
-        stored = self._stored_copy(subject_id)
-        known = {stored} if stored else self._copies[subject_id]
-        return bool(copy and known) and copy not in known
+        stored = self._read_stored_hash(subject_id)
+        known = {stored} if stored else self._hashes[subject_id]
+        return bool(hashed and known) and hashed not in known
 
     def _is_another_training(self, theirs: Folder) -> bool:
         ours = self._store.run(theirs.id)
@@ -79,7 +79,7 @@ class ConflictChecker:
             return read_weights_hash(ours) != read_weights_hash(theirs) or not theirs.done.exists()
         if _is_unfinished(ours) and not (theirs.done.exists() and theirs.weights.exists()):
             return True
-        is_other = self._is_another_copy(theirs.id, weights_or_code_hash(theirs))
+        is_other = self._is_another_copy(theirs.id, hash_weights_or_code(theirs))
         return is_other or theirs.id in self._with_other_snapshots
 
     def _check_source(self, subject_id: str | None) -> str | None:
@@ -88,16 +88,16 @@ class ConflictChecker:
         return self._initial_conflict(source) if source and source.spec.exists() else None
 
     def check_result(self, theirs: Folder, record: Path) -> str | None:
-        code, source, copy = read_lineage(theirs, record)
+        code, source, hashed = read_lineage(theirs, record)
         for path, fingerprint in code.items():
             known = self._code[path]
-            if fingerprint not in known and any(edited(code, {path: ours}) for ours in known):
+            if fingerprint not in known and any(compare_code(code, {path: ours}) for ours in known):
                 return f"other code of {path}"
-        if source is None or (copy and copy == self._stored_copy(source)):
+        if source is None or (hashed and hashed == self._read_stored_hash(source)):
             return None
         if reason := self._check_source(source):
             return reason
-        return f"another training of {source}" if self._is_another_copy(source, copy) else None
+        return f"another training of {source}" if self._is_another_copy(source, hashed) else None
 
     def check_folder(self, theirs: Folder) -> str | None:
         if reason := self.check_result(theirs, theirs.spec):
@@ -114,7 +114,7 @@ def copy_subject(
 
     Each done mark is copied after what it vouches for. An export gets batch means for errors.
     """
-    ours, is_export = theirs.in_store(store), store.is_export
+    ours, is_export = theirs.locate_in(store), store.is_export
     cell_ids = [record.stem for record in records if record.parent == theirs.cells]
     new = [cell_id for cell_id in cell_ids if replace or not ours.summary(cell_id).exists()]
     as_means = [cell_id for cell_id in new if is_export or not theirs.errors(cell_id).exists()]
@@ -136,12 +136,12 @@ def copy_subject(
     return len(new)
 
 
-def merge(store: Store, other: Store) -> list[str]:
+def merge_stores(store: Store, other: Store) -> list[str]:
     """Add what `store` lacks. Return a line on what was added, and one for each thing left out."""
     conflicts = ConflictChecker(store, other)
     cells, left_out = 0, []
-    for theirs in other.subjects():
-        ours = theirs.in_store(store)
+    for theirs in other.list_subjects():
+        ours = theirs.locate_in(store)
         with store.lock(ours.id):
             if reason := conflicts.check_folder(theirs):
                 left_out.append(
@@ -153,7 +153,7 @@ def merge(store: Store, other: Store) -> list[str]:
             if _is_unfinished(ours):
                 archive_stale_results(ours, {ours.spec: "the other store has finished it"})
             compatible = []
-            for record in theirs.records():
+            for record in theirs.list_records():
                 if reason := conflicts.check_result(theirs, record):
                     left_out.append(f"left out the results of {ours.id} that came from {reason}")
                 else:

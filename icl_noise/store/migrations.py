@@ -61,7 +61,7 @@ def migrate_subject(record: Record, folder: Path) -> Record:
 
 
 @lru_cache(1)
-def _median_cell_ids(sweeps: Path, modified: int) -> set[str]:
+def _read_median_cell_ids(sweeps: Path, modified: int) -> set[str]:
     cell_ids = set()
     for path in sweeps.glob("[!.]*.json"):
         with suppress(UserError):
@@ -77,12 +77,12 @@ def migrate_cell(record: Record, root: Path) -> Record:
     names = {"test_inputs": "standard", "test_inputs_options": ""} | record["columns"]
     if "infinite_variance" not in names:
         sweeps = root / "sweeps"
-        heavy = _median_cell_ids(sweeps, sweeps.stat().st_mtime_ns) if sweeps.exists() else ()
+        heavy = _read_median_cell_ids(sweeps, sweeps.stat().st_mtime_ns) if sweeps.exists() else ()
         names["infinite_variance"] = names["cell_id"] in heavy
     return record | {"columns": names, "code": read_fingerprints(record), VERSION: "0.1.0"}
 
 
-def _to_dotted_key(key: str) -> str:
+def _add_dots(key: str) -> str:
     if key.endswith("_options"):
         return key
     sections = "task|test_noise|model|curriculum|recipe|train|eval"
@@ -94,7 +94,7 @@ def _migrate_format_1_jobs(jobs: list[Record]) -> None:
     """Give keys their dots, and number as a `variant` the jobs that format 1 cannot tell apart."""
     variants: dict[str, list[Any]] = defaultdict(list)
     for job in jobs:
-        job["settings"] = {_to_dotted_key(key): value for key, value in job["settings"].items()}
+        job["settings"] = {_add_dots(key): value for key, value in job["settings"].items()}
         alike = variants[digest(job["settings"])]
         if (results := [job["run_id"], job["cell_ids"], job.get("threshold_ids")]) not in alike:
             alike.append(results)

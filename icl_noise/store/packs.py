@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icl_noise.store.files import reading
+from icl_noise.store.files import guard_read
 
 BATCH_MEANS = "batch_means.parquet"
 SUBJECT_FOLDERS = ("runs", "baselines")
@@ -30,13 +30,13 @@ def compress_subjects(root: Path) -> bytes:
     return lzma.compress(content.getvalue())
 
 
-def unpack(root: Path, packs: Iterable[Path], target: Path) -> None:
+def unpack_export(root: Path, packs: Iterable[Path], target: Path) -> None:
     """Copy an export's sweeps and any loose results to `target`, and extract its packs there."""
     for name in ("sweeps", *SUBJECT_FOLDERS):
         if (root / name).exists():
             shutil.copytree(root / name, target / name)
     for path in packs:
-        with reading(path, BadZipFile, zlib.error, lzma.LZMAError, EOFError):
+        with guard_read(path, BadZipFile, zlib.error, lzma.LZMAError, EOFError):
             content = path.read_bytes()
             if path.suffix == ".xz":  # the one pack of release 0.2.0 is a plain zip
                 content = lzma.decompress(content)

@@ -16,8 +16,8 @@ from icl_noise.errors import UserError
 from icl_noise.specs import EvalSpec, labels, settings
 from icl_noise.specs.language_models import is_language_model
 from icl_noise.store import tails
-from icl_noise.store.batches import BatchReader, batch_sizes
-from icl_noise.store.files import read_json, reading
+from icl_noise.store.batches import BatchReader, compute_batch_sizes
+from icl_noise.store.files import guard_read, read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.lineage import tested_other_weights
 from icl_noise.store.migrations import VERSION
@@ -28,11 +28,11 @@ TOLERANCE = 0.02
 """The share of a floor that may be due to sampling."""
 
 
-def _half_width(differences: Array, prompts: int) -> Array:
+def _compute_half_width(differences: Array, prompts: int) -> Array:
     """Return half of Student's 90% interval for a mean difference, from its batch means."""
     from scipy.special import stdtrit
 
-    sizes = batch_sizes(prompts, len(differences))
+    sizes = compute_batch_sizes(prompts, len(differences))
     spread = sizes @ (differences - sizes @ differences / prompts) ** 2 / (len(sizes) - 1)
     return np.asarray(stdtrit(len(sizes) - 1, 0.95) * np.sqrt(spread / prompts))
 
@@ -52,8 +52,9 @@ def _compute_excess(rows: pd.DataFrame) -> pd.DataFrame:
     read, half = BatchReader(), pd.Series(np.nan, rows.index)
     for _, pair in rows.groupby(["folder", "floor_folder", "cell_id"], sort=False):
         first = pair.iloc[0]
-        mine, lowest = read(first.folder, first.cell_id), read(first.floor_folder, first.cell_id)
-        half[pair.index] = _half_width((mine.astype(np.float64) - lowest)[:, pair.k], first.prompts)
+        means, floor = read(first.folder, first.cell_id), read(first.floor_folder, first.cell_id)
+        differences = (means.astype(np.float64) - floor)[:, pair.k]
+        half[pair.index] = _compute_half_width(differences, first.prompts)
     excess, medians = rows.error - rows.floor_error, rows["median"] - rows.floor_median
     values = (rows.floor_error, rows.floor_own_error, excess, excess - half, excess + half, medians)
     return pd.DataFrame(dict(zip(_EXCESS_COLUMNS, values, strict=True))).rename_axis(None)
@@ -182,14 +183,14 @@ def _read_records(cells: list[tuple[Folder, str]]) -> tuple[pd.DataFrame, list[d
         label = labels.label_result(subjects[folder.id], record)
         label |= {"heavy_cell": tails.is_heavy_cell(label, record), VERSION: record[VERSION]}
         # Shared strings and arrays keep a large store in a fraction of the memory.
-        rows.append({sys.intern(key): _intern(value) for key, value in label.items()})
+        rows.append({sys.intern(key): _intern_text(value) for key, value in label.items()})
         by_k = {name: np.array(curve, np.float64) for name, curve in record["by_k"].items()}
         ks = np.array(record["by_k"].get("k", range(record["spec"]["points"])), np.int64)
         curves.append(by_k | {"k": ks} | tails.flag_ks(label, record, ks))
     return tabulate_settings(rows), curves
 
 
-def _intern(value: Any) -> Any:
+def _intern_text(value: Any) -> Any:
     return sys.intern(value) if type(value) is str else value
 
 
@@ -216,7 +217,7 @@ def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
 
 
 def read_history(run: Folder) -> pd.DataFrame:
-    with reading(run.history):
+    with guard_read(run.history):
         return pd.read_parquet(run.history)
 
 
@@ -226,7 +227,7 @@ def read_attack(store: Store, cell: EvalSpec) -> Array:
     if not (path := store.subject(cell.victim).attack(cell.id)).exists():
         why = "an export has none" if store.is_export else "repeat the command that makes it"
         raise UserError(f"the worst case for {cell.victim} is not stored: {why}")
-    with reading(path):
+    with guard_read(path):
         return np.ascontiguousarray(pd.read_parquet(path))
 
 
@@ -239,10 +240,10 @@ def load_results(store: str | Path = "outputs", sweep: str | None = None) -> pd.
     opened = Store.open(store)
     record = None if sweep is None else find_sweep(opened, sweep)
     if record:
-        asked = dict.fromkeys(pair for job in record.jobs for pair in job.cells(opened))
+        asked = dict.fromkeys(pair for job in record.jobs for pair in job.list_cells(opened))
         cells = [(folder, cell_id) for folder, cell_id in asked if folder.summary(cell_id).exists()]
     else:
-        cells = [(folder, cell_id) for folder in opened.subjects() for cell_id in folder.cell_ids()]
+        cells = [(f, cell_id) for f in opened.list_subjects() for cell_id in f.list_cell_ids()]
     rows = read_cells(cells)
     rows.attrs = {"store": str(opened.root.absolute()), "sweep": record and record.id}
     return rows

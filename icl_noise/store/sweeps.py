@@ -11,7 +11,7 @@ from icl_noise.errors import UserError
 from icl_noise.package import __version__
 from icl_noise.specs.settings import distinguishing_keys, with_underscores
 from icl_noise.store import migrations
-from icl_noise.store.files import read_json, reading, write_json
+from icl_noise.store.files import guard_read, read_json, write_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.values import Value, added_later, digest
 
@@ -70,7 +70,7 @@ class JobRecord(Value):
         assert self.run_id is not None
         return store.run(self.run_id)
 
-    def subjects(self, store: Store) -> list[Folder]:
+    def list_subjects(self, store: Store) -> list[Folder]:
         """List the folders of the model, of its snapshots and of the baselines."""
         models = filter(None, [self.run_id, *(run_id for _, run_id in self.snapshots)])
         return [*map(store.run, models), *map(store.baseline, self.baseline_ids)]
@@ -85,31 +85,32 @@ class JobRecord(Value):
             for n, ids in [*stages, (self.settings["train.steps"], {})]
         ]
 
-    def cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
+    def list_cells(self, store: Store) -> Iterator[tuple[Folder, str]]:
         """Yield each (predictor, cell id) that this job needs."""
         skipped = {(absent.baseline_id, absent.cell_id) for absent in self.left_out}
-        for folder in self.subjects(store):
+        for folder in self.list_subjects(store):
             for cell_id in self.cell_ids:
                 if (folder.id, cell_id) not in skipped:
                     yield folder, cell_id
 
-    def probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
+    def list_probes(self, store: Store) -> Iterator[tuple[Folder, str, Path]]:
         """Yield the (predictor, cell id, file) of each probe."""
-        for folder, cell_id in self.cells(store):
+        for folder, cell_id in self.list_cells(store):
             for probe_id in self.probe_ids[self.cell_ids.index(cell_id) :: len(self.cell_ids)]:
                 if (folder.id, probe_id) not in self.unprobed:
                     yield folder, cell_id, folder.probe(probe_id)
 
-    def thresholds(self, store: Store) -> list[Path]:
+    def list_thresholds(self, store: Store) -> list[Path]:
         return [self.model(store).threshold(name) for name in self.threshold_ids]
 
-    def records(self, store: Store) -> list[Path]:
+    def list_records(self, store: Store) -> list[Path]:
         """List the JSON file of each result that this job asks for."""
-        summaries = [folder.summary(cell_id) for folder, cell_id in self.cells(store)]
-        return summaries + self.thresholds(store) + [path for _, _, path in self.probes(store)]
+        summaries = [folder.summary(cell_id) for folder, cell_id in self.list_cells(store)]
+        probes = [path for _, _, path in self.list_probes(store)]
+        return summaries + self.list_thresholds(store) + probes
 
     def missing(self, store: Store) -> list[Path]:
-        return [path for path in self.records(store) if not path.exists()]
+        return [path for path in self.list_records(store) if not path.exists()]
 
 
 class SweepRecord(Value):
@@ -162,7 +163,7 @@ def load_sweeps(store: Store, only: Sequence[str] = ()) -> list[SweepRecord]:
         if only and not any(Path(name).name in path.stem for name in only):
             continue
         try:
-            with reading(path, KeyError, TypeError, IndexError, AttributeError):
+            with guard_read(path, KeyError, TypeError, IndexError, AttributeError):
                 sweeps.append(SweepRecord.model_validate(migrations.migrate_sweep(read_json(path))))
         except UserError as error:
             remedy = f"Repeat its command, or run `icl-runs remove --sweep {path.stem}`"

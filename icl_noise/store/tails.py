@@ -30,7 +30,7 @@ _MOST_KURTOSIS = 8
 Record = Mapping[str, Any]
 
 
-def spike(dim: int, degree: int = 1) -> range:
+def list_spike_ks(dim: int, degree: int = 1) -> range:
     """Return the ks at which noise gives least squares an infinite mean error.
 
     They are those within 1 of the number of unknowns. With one input, all k inputs are within
@@ -39,38 +39,38 @@ def spike(dim: int, degree: int = 1) -> range:
     return range(1, 2 * degree + 1) if dim == 1 else range(dim * degree - 1, dim * degree + 2)
 
 
-def _base_task(record: Record) -> Record:
+def _get_base_task(record: Record) -> Record:
     task: Record = record["spec"]["task"]
     while isinstance(task.get("of"), dict):
         task = task["of"]
     return task
 
 
-def _degree(task: Record) -> int:
+def _get_degree(task: Record) -> int:
     return int(task["degree"]) if task["_target_"] == f"{_DATA}Polynomial" else 1
 
 
-def _least_df(noise: Any) -> float:
+def _find_least_df(noise: Any) -> float:
     """Return the least degrees of freedom of any Student's t in a noise, which may hold others."""
     if isinstance(noise, dict) and noise.get("_target_") == f"{_DATA}StudentT":
         return float(noise["df"])
     parts = noise.values() if isinstance(noise, dict) else noise if isinstance(noise, list) else ()
-    return min(map(_least_df, parts), default=math.inf)
+    return min(map(_find_least_df, parts), default=math.inf)
 
 
-def _known_spike(record: Record) -> range:
+def _predict_spike(record: Record) -> range:
     """Return the spike that theory gives. What a linear fit cannot express acts as noise does."""
-    cell, task = record["spec"], _base_task(record)
+    cell, task = record["spec"], _get_base_task(record)
     is_linear = task["_target_"].removeprefix(_DATA) in _LINEAR_IN_FEATURES
     if not cell["sigma"] and (is_linear or min(record["by_k"]["error"]) < EXACT):
         return range(0)
     inputs = cell.get("inputs", {})
     share = inputs["share"] if inputs.get("_target_") == f"{_DATA}Subspace" else 1
     unknowns = record.get(UNKNOWNS, task.get("width", task["dim"]))
-    return spike(max(1, int(share * unknowns)), _degree(task))
+    return list_spike_ks(max(1, int(share * unknowns)), _get_degree(task))
 
 
-def _measured_spike(ks: NDArray[np.int64], by_k: Record) -> range:
+def _measure_spike(ks: NDArray[np.int64], by_k: Record) -> range:
     """Return the ks around the mean that is furthest above its median, if few prompts carry it."""
     mean, median, low, high = (np.array(by_k[k]) for k in ("error", "median", "ci_low", "ci_high"))
     skew = mean / median.clip(min=EXACT) * ((median > EXACT) & (high - low > mean / 2))
@@ -83,7 +83,7 @@ def _is_bounded(label: Record) -> bool:
     return "run_id" in label and ESTIMATOR_CLASS not in label
 
 
-def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[int]:
+def _find_infinite_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[int]:
     """Return the ks at which a fit without a penalty has an infinite mean error."""
     if _is_bounded(label):
         return []
@@ -94,15 +94,15 @@ def _spiking_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> list[in
     penalty = label.get("baseline.ridge.penalty")
     is_unpenalised = name in _UNPENALISED
     is_unpenalised |= name == "Ridge" and (cell["sigma"] if penalty is None else penalty) == 0
-    infinite = list(_known_spike(record)) if is_unpenalised else []
+    infinite = list(_predict_spike(record)) if is_unpenalised else []
     if name == "AdaptiveRidge":  # it has a penalty once there are residuals
         infinite = infinite[:-1]
-    data = (_base_task(record)["_target_"], label["test_inputs._target_"])
+    data = (_get_base_task(record)["_target_"], label["test_inputs._target_"])
     has_users_data = not all(target.startswith(_DATA) for target in data)
     has_users_data |= "contents" in cell["task"]
     is_unknown = "." in name or name in _PERHAPS_UNPENALISED or bool(penalty)
     if is_unknown or (is_unpenalised and has_users_data):
-        infinite += _measured_spike(ks, by_k)
+        infinite += _measure_spike(ks, by_k)
     return infinite
 
 
@@ -110,8 +110,8 @@ def is_heavy_cell(label: Record, record: Record) -> bool:
     """Whether the task or the noise gives every predictor heavy tails, at every k."""
     return bool(
         label["infinite_variance"]
-        or _least_df(record["spec"]["noise"]) < 3
-        or _degree(_base_task(record)) > 1
+        or _find_least_df(record["spec"]["noise"]) < 3
+        or _get_degree(_get_base_task(record)) > 1
         or record.get(LABEL_KURTOSIS, 0) > _MOST_KURTOSIS
     )
 
@@ -122,7 +122,7 @@ def flag_ks(label: Record, record: Record, ks: NDArray[np.int64]) -> dict[str, N
     `label` has the result's settings. One step from a spike the mean is finite, but the errors'
     variance is not, so that an interval misses the mean.
     """
-    spiking = _spiking_ks(label, record, ks)
+    spiking = _find_infinite_ks(label, record, ks)
     finite = ~np.isin(ks, spiking)
     if label["infinite_variance"]:
         finite[:] = _is_bounded(label) and record["spec"]["target"] == "clean"

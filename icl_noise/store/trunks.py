@@ -8,7 +8,7 @@ from typing import Any
 from filelock import Timeout
 
 from icl_noise.errors import UserError
-from icl_noise.store.files import os_lock
+from icl_noise.store.files import hold_lock
 from icl_noise.store.layout import Store
 from icl_noise.values import digest
 
@@ -16,7 +16,7 @@ from icl_noise.values import digest
 def _branches_from(spec: Mapping[str, Any], trunk_name: str) -> bool:
     """Whether a stored model's first steps are that trunk's. A clean model shares any number.
 
-    This is `TrainSpec.without_noise().at(step)` on JSON, so that it needs no class of a user's.
+    It repeats `remove_noise` and `make_snapshot` on JSON, so that it needs no class of a user's.
     """
     *_, step_word, trunk_hash, _ = trunk_name.split("-")
     step = int(step_word.removeprefix("step"))
@@ -37,7 +37,7 @@ def remove_unused_trunks(store: Store) -> list[str]:
             specs.append(run.read_spec()["spec"])
     for trunk in sorted(store.trunks.glob("*-step[0-9]*-????????????-????????/")):
         if not any(_branches_from(spec, trunk.name) for spec in specs):
-            with suppress(Timeout), os_lock(store.lock_file(trunk.name), wait=False):
+            with suppress(Timeout), hold_lock(store.lock_file(trunk.name), wait=False):
                 shutil.rmtree(trunk)
                 removed.append(trunk.name)
     return removed

@@ -29,11 +29,11 @@ class TrainingTimer:
         network = (spec.architecture, spec.model, spec.precision, spec.points, recipe.read_in)
         shape = (network, recipe.batch_size, recipe.muon and recipe.muon.iterations, model.runtime)
         if shape not in self.step_times:
-            self.step_times[shape] = timing.time_step(spec, devices.prepare(model.runtime))
+            self.step_times[shape] = timing.time_step(spec, devices.prepare_device(model.runtime))
         return self.step_times[shape][0]
 
-    def seconds_left(self, model: NetworkSubject) -> float:
-        from icl_noise.training.checkpoints import steps_done
+    def estimate_seconds(self, model: NetworkSubject) -> float:
+        from icl_noise.training.checkpoints import count_saved_steps
         from icl_noise.training.timing import estimate_work
 
         if model.spec.origin or model.id in self.counted:
@@ -46,10 +46,10 @@ class TrainingTimer:
                 return 0
             previous = max(model.at_steps, default=0)
             return step_seconds * estimate_work(spec, previous, model.spec.step)
-        done = steps_done(model.folder(self._store))
+        done = count_saved_steps(model.folder(self._store))
         if model.trunk and not done:
-            trunk = model.trunk_folder(self._store)
-            done = model.clean_steps if trunk.id in self.counted else steps_done(trunk)
+            trunk = model.locate_trunk(self._store)
+            done = model.clean_steps if trunk.id in self.counted else count_saved_steps(trunk)
             self.counted.add(trunk.id)
         return step_seconds * estimate_work(spec, done, spec.steps)
 
@@ -61,7 +61,7 @@ def _format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def _summarise(jobs: Sequence[Job], store: Store, timer: TrainingTimer) -> dict[str, object]:
+def _summarise_jobs(jobs: Sequence[Job], store: Store, timer: TrainingTimer) -> dict[str, object]:
     """Return a row of the plan. What several of these jobs share counts once."""
     timer.counted.clear()
     stored: dict[str, dict[object, bool]] = {column: {} for column in _COLUMNS}
@@ -71,12 +71,12 @@ def _summarise(jobs: Sequence[Job], store: Store, timer: TrainingTimer) -> dict[
         stale = find_outdated(folder, subject, measurements)
         if isinstance(subject, NetworkSubject):
             is_trained = folder.done.exists() and folder.spec not in stale
-            seconds += 0 if is_trained else timer.seconds_left(subject)
+            seconds += 0 if is_trained else timer.estimate_seconds(subject)
             if not isinstance(subject, SnapshotSubject):
                 stored["trainings"][subject.id] = is_trained
         cells = "baseline cells" if isinstance(subject, BaselineSubject) else "model cells"
         for measurement in measurements:
-            path = measurement.files(folder)[0]
+            path = measurement.list_files(folder)[0]
             is_stale = folder.spec in stale or path.with_suffix(".json") in stale
             column = "thresholds" if measurement.kind is THRESHOLD else cells
             stored[column][path] = path.exists() and not is_stale
@@ -84,15 +84,15 @@ def _summarise(jobs: Sequence[Job], store: Store, timer: TrainingTimer) -> dict[
     return {"jobs": len(jobs), **counts, "training time": _format_duration(seconds)}
 
 
-def forecast(grids: Sequence[Sequence[Job]]) -> str:
+def format_plan(grids: Sequence[Sequence[Job]]) -> str:
     """Return the plan as a table with a row for each grid. Nothing is written to the store."""
     root = Path(grids[0][0].config.store).expanduser()
     store = Store.open(root) if Store.exists(root) else Store(root)
     timer = TrainingTimer(store)
-    rows = {jobs[0].experiment or "sweep": _summarise(jobs, store, timer) for jobs in grids}
+    rows = {jobs[0].experiment or "sweep": _summarise_jobs(jobs, store, timer) for jobs in grids}
     notes = [f"Counts are stored / all, in {store.root}. The time leaves out the tests."]
     if len(grids) > 1:
-        rows["all"] = _summarise([job for jobs in grids for job in jobs], store, timer)
+        rows["all"] = _summarise_jobs([job for jobs in grids for job in jobs], store, timer)
         notes.append("What several experiments share counts once in the row for all.")
     if hardware := {name for _, name in timer.step_times.values()}:
         notes.append(f"Timed one job at a time, on {' and '.join(sorted(hardware))}.")

@@ -15,7 +15,7 @@ from icl_noise.config.schema import Config, parse_config
 from icl_noise.data import Gaussian
 from icl_noise.errors import UserError
 from icl_noise.measures.attacks import find_attacks
-from icl_noise.measures.cells import evaluate
+from icl_noise.measures.cells import evaluate_cells
 from icl_noise.measures.probes import run_probes
 from icl_noise.measures.thresholds import find_thresholds
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
@@ -45,7 +45,9 @@ class Kind(NamedTuple):
     """The log says the activity, and then this format of each spec."""
 
 
-ERRORS = Kind(evaluate, [Folder.summary, Folder.errors], "testing at sigma_test", "{.sigma:g}")
+ERRORS = Kind(
+    evaluate_cells, [Folder.summary, Folder.errors], "testing at sigma_test", "{.sigma:g}"
+)
 ATTACK = Kind(find_attacks, [Folder.attack], "finding the worst case at sigma_test", "{.sigma:g}")
 THRESHOLD = Kind(find_thresholds, [Folder.threshold], "searching for thresholds:", "{.criterion}")
 PROBE = Kind(run_probes, [Folder.probe], "measuring", "{.kind}")
@@ -56,14 +58,14 @@ class Measurement(NamedTuple):
     spec: Any
     id: str
 
-    def files(self, folder: Folder) -> list[Path]:
+    def list_files(self, folder: Folder) -> list[Path]:
         return [locate(folder, self.id) for locate in self.kind.files]
 
 
 Work = tuple[Subject, list[Measurement]]
 
 
-def _plan(kind: Kind, specs: Sequence[Any]) -> list[Measurement]:
+def _plan_measurements(kind: Kind, specs: Sequence[Any]) -> list[Measurement]:
     return [Measurement(kind, spec, spec.id) for spec in specs]
 
 
@@ -77,12 +79,12 @@ def _find_victim(config: Config, model: Subject | None) -> Subject:
     """Return the subject that `test_noise=worst_case` is found for."""
     against, victims = str(config.test_noise.victim), {}
     if isinstance(model, NetworkSubject):
-        victims["model"] = model.behind(config.defence)
+        victims["model"] = model.add_defence(config.defence)
     if type(model) is NetworkSubject:
         seed = re.fullmatch(r"seed(\d{1,9})", against)
         other = config.model_copy(update={"seed": int(seed[1] if seed else config.seed == 0)})
         twin = replace(model, spec=other.make_train_spec(), at_steps=())
-        victims[against if seed else "another_seed"] = twin.behind(config.defence)
+        victims[against if seed else "another_seed"] = twin.add_defence(config.defence)
     for key, baseline in config.baseline.items():
         if isinstance(baseline, LinearBaseline):
             victims[key] = BaselineSubject(BaselineSpec(predictor=baseline), baseline, [])
@@ -111,7 +113,8 @@ class Job:
             noise = noise.found_for(self.victim.id)
         test = config.eval.model_dump(include=_TEST_KEYS)
         test |= {"task": config.test_task, "inputs": config.test_inputs, "noise": noise}
-        self.cells = [EvalSpec(sigma=s, **test).checked() for s in sorted(set(config.sigma_test))]
+        sigmas = sorted(set(config.sigma_test))
+        self.cells = [EvalSpec(sigma=sigma, **test).resolve_version() for sigma in sigmas]
         self.thresholds = [
             ThresholdSpec(criterion=name, low=config.threshold.low, high=config.top_sigma, **test)
             for name in dict.fromkeys(config.threshold.criteria)
@@ -120,13 +123,14 @@ class Job:
 
         kinds = dict.fromkeys(config.measurements)
         probes = [ProbeSpec(kind=kind, cell=cell) for kind in kinds for cell in self.cells]
-        self._errors, self._probes = _plan(ERRORS, self.cells), _plan(PROBE, probes)
+        self._errors = _plan_measurements(ERRORS, self.cells)
+        self._probes = _plan_measurements(PROBE, probes)
         self._baseline_work = list(map(self._plan_baseline, self.baselines.values()))
         self._snapshots: dict[int, Subject] = {}
         if isinstance(self.model, NetworkSubject):
             # The latest comes first, since a training up to that step passes all the others.
             for step in reversed(self.model.at_steps):
-                self._snapshots[step] = self.model.at(step).behind(config.defence)
+                self._snapshots[step] = self.model.make_snapshot(step).add_defence(config.defence)
 
     @property
     def train(self) -> TrainSpec:
@@ -147,10 +151,10 @@ class Job:
         """The (subject, measurements) pairs, in the order in which they run."""
         tests: list[Work] = []
         if self.victim and (noisy_cells := [cell for cell in self.cells if cell.sigma]):
-            tests.append((self.victim, _plan(ATTACK, noisy_cells)))
+            tests.append((self.victim, _plan_measurements(ATTACK, noisy_cells)))
         if self.model:
-            wanted = self._errors + _plan(THRESHOLD, self.thresholds) + self._probes
-            tests.append((self.model.behind(self.config.defence), wanted))
+            wanted = self._errors + _plan_measurements(THRESHOLD, self.thresholds) + self._probes
+            tests.append((self.model.add_defence(self.config.defence), wanted))
         tests += [(snapshot, self._errors + self._probes) for snapshot in self._snapshots.values()]
 
         # Users' baselines come first, with nothing to measure: one that is refused ends the job.
@@ -194,7 +198,7 @@ class Job:
         gaussian = [key for key, cell in cells.items() if cell.noise in (None, Gaussian())]
         trains_on_noise = self.config.trains and self.train.target == "noisy"
         return JobRecord(
-            run_id=self.model and self.model.behind(self.config.defence).id,
+            run_id=self.model and self.model.add_defence(self.config.defence).id,
             cell_ids=tuple(cells),
             baseline_ids=tuple(subject.id for subject, _ in self._baseline_work),
             threshold_ids=tuple(spec.id for spec in self.thresholds),

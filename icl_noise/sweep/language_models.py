@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from icl_noise.errors import UserError
 from icl_noise.specs import LanguageModelSpec
 from icl_noise.specs.language_models import LanguageModelConfig
-from icl_noise.store.files import reading
+from icl_noise.store.files import guard_read
 from icl_noise.values import digest
 
 _LOADED_SUFFIXES = (".json", ".safetensors", ".txt", ".model")
@@ -25,7 +25,7 @@ _DATE_OR_THINKING = re.compile(rb"strftime_now|thinking")
 @cache
 def _hash_file(path: Path, changed_at: int) -> str:
     """Check a model's file and return its SHA-256. `changed_at` only keys the cache."""
-    with reading(path, SafetensorError), path.open("rb") as file:
+    with guard_read(path, SafetensorError), path.open("rb") as file:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise UserError(f"{path} is a Git LFS pointer, and not the file: run `git lfs pull`")
         if path.suffix == ".safetensors":
@@ -34,7 +34,7 @@ def _hash_file(path: Path, changed_at: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _adapter_error(name: object, file: str) -> UserError:
+def _make_adapter_error(name: object, file: str) -> UserError:
     """Refuse an adapter, which transformers applies only if peft happens to be installed."""
     return UserError(
         f"model.name={name}: has an adapter ({file}), which is not loaded. Merge it with peft's "
@@ -45,7 +45,7 @@ def _adapter_error(name: object, file: str) -> UserError:
 def hash_model_folder(folder: Path, chat: bool = False) -> str:
     """Hash the files that loading reads, so that a copy of the folder has the same id."""
     if adapters := sorted(path for path in folder.glob("*") if _ADAPTERS.fullmatch(path.name)):
-        raise _adapter_error(folder, adapters[0].name)
+        raise _make_adapter_error(folder, adapters[0].name)
     suffixes = (*_LOADED_SUFFIXES, ".jinja") if chat else _LOADED_SUFFIXES
     files = [path for path in folder.iterdir() if path.suffix in suffixes]
     if not any(path.suffix == ".safetensors" for path in files):
@@ -70,7 +70,7 @@ def _resolve_commit(name: str, revision: str | None) -> str:
     from huggingface_hub import hf_hub_download
 
     if _is_on_the_hub(name, revision, _ADAPTER):
-        raise _adapter_error(name, _ADAPTER)
+        raise _make_adapter_error(name, _ADAPTER)
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except Exception as error:  # the hub's errors and its HTTP client's share no other base

@@ -23,7 +23,7 @@ from icl_noise.config.overrides import format_value
 from icl_noise.data import Text
 from icl_noise.errors import UserError
 from icl_noise.measures.errors import draw_blocks
-from icl_noise.report.summary import format_summary, format_thresholds, weak_model_error
+from icl_noise.report.summary import find_weak_model_error, format_summary, format_thresholds
 from icl_noise.specs.settings import describe
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import SweepRecord
@@ -159,7 +159,7 @@ def _print_report(sweep: SweepRecord, store: Store, logs: Path) -> None:
         train, figures, store_option = "python launch/train.py", "make figures", " STORE="
     path = _quote_path(store.root)
     print(f"Next: {figures}" if path == "outputs" else f"Next: {figures}{store_option}{path}")
-    if not sweep.experiment and (error := weak_model_error(finished, store)) is not None:
+    if not sweep.experiment and (error := find_weak_model_error(finished, store)) is not None:
         print(
             "\nThis model is too weak to show what noise does to a converged one: on clean prompts "
             f"its error at k = d is {error:.2f}, where Garg et al.'s has 0.02.\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import joblib
 
 from icl_noise.config.schema import Config
-from icl_noise.data.prompts import prompts_to_draw
+from icl_noise.data.prompts import count_to_draw
 from icl_noise.models import GPT2
 from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
@@ -46,8 +46,8 @@ def _list_cgroups(controller: str) -> Iterator[Path]:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             mount = _ROOT / "sys/fs/cgroup" / (controllers and controller)
-            own = Path(name.lstrip("/"))
-            yield from (mount / folder for folder in (own, *own.parents))
+            group = Path(name.lstrip("/"))
+            yield from (mount / folder for folder in (group, *group.parents))
 
 
 def count_cores() -> int:
@@ -77,7 +77,7 @@ def measure_memory() -> tuple[float, float]:
 def _size_test_block(config: Config) -> tuple[int, int]:
     """Return the prompts held at once, and the bytes of their inputs and of a predictor's copy."""
     task, test = config.test_task, config.eval
-    rows = prompts_to_draw(task, [config.test_noise], test.prompts, config.test_inputs)
+    rows = count_to_draw(task, [config.test_noise], test.prompts, config.test_inputs)
     return rows, 8 * rows * test.points * (task.dim + task.unknowns)
 
 

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from icl_noise.config.schema import Config
-from icl_noise.config.stored_models import stored_model
+from icl_noise.config.stored_models import find_finished_model
 from icl_noise.measures.causality import check_causal
 from icl_noise.measures.errors import draw_blocks
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.predictors import Baseline, Defence, Predictor
 from icl_noise.predictors.base import ChoosesKs
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs import BaselineSpec, EvalSpec, LanguageModelSpec, TrainSpec, labels
 from icl_noise.specs.estimators import EstimatorSpec
-from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.specs.fingerprints import fingerprint_code
 from icl_noise.specs.subjects import DefendedSpec, SnapshotSpec
 from icl_noise.store.files import copy_file, read_json, write_json, write_table
 from icl_noise.store.health import check_imported, check_tensor_file, repair_model, repair_results
@@ -54,14 +54,14 @@ class Subject(ABC):
     def folder(self, store: Store) -> Folder:
         return store.run(self.id)
 
-    def behind(self, defence: Defence | None) -> "Subject":
+    def add_defence(self, defence: Defence | None) -> "Subject":
         """Return this model behind a defence, or with no defence the model itself."""
         if defence is None:
             return self
         return DefendedSubject(DefendedSpec(model=self.spec, defence=defence), self, defence)
 
     @abstractmethod
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         """Make it exist in the store. If `needed`, it must also load. The caller holds its lock."""
 
     @abstractmethod
@@ -86,11 +86,11 @@ class BaselineSubject(Subject):
     def folder(self, store: Store) -> Folder:
         return store.baseline(self.id)
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         """Register the baseline. A user's class must first prove causal in every cell."""
         folder, marks = self.folder(store), []
         for cell in () if self.baseline.built_in else self.cells:
-            code_hash = digest(fingerprints(self.baseline, cell))
+            code_hash = digest(fingerprint_code(self.baseline, cell))
             mark = folder.path / "causal" / f"{cell.id}-{code_hash}.json"
             if not mark.exists():
                 check_causal(self.baseline, cell, next(draw_blocks([cell.drawn]))[0])
@@ -116,7 +116,7 @@ class UntrainedSubject(Subject):
     def log_name(self) -> str:
         return self.spec.short_name
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         """Store it as a finished run with an empty history."""
         run = self.folder(store)
         write_spec(run, self.spec, labels.name_spec(self.spec))
@@ -129,9 +129,9 @@ class UntrainedSubject(Subject):
         if isinstance(spec := self.spec, EstimatorSpec):
             return SklearnModel(estimator=spec.estimator, name=spec.name, ks=spec.ks)
         from icl_noise.predictors.language_model import LanguageModel
-        from icl_noise.training.devices import prepare
+        from icl_noise.training.devices import prepare_device
 
-        return LanguageModel.load(spec, str(self.source), prepare(self.runtime))
+        return LanguageModel.load(spec, str(self.source), prepare_device(self.runtime))
 
 
 @dataclass(frozen=True)
@@ -154,71 +154,72 @@ class NetworkSubject(Subject):
 
         A fine-tuned model has no trunk, nor has one that needs a snapshot within those steps.
         """
-        if self.spec.init_from or min(self.at_steps, default=self.clean_steps) < self.clean_steps:
+        shared = self.clean_steps
+        if self.spec.init_from or min(self.at_steps, default=shared) < shared:
             return None
-        return self.spec.without_noise().at(self.clean_steps) if self.clean_steps else None
+        return self.spec.remove_noise().make_snapshot(shared) if shared else None
 
-    def trunk_folder(self, store: Store) -> Folder:
+    def locate_trunk(self, store: Store) -> Folder:
         """Return the trunk's folder. Unlike an id, its name hashes the code of a user's classes."""
         assert self.trunk
-        return Folder(store.trunks / f"{self.trunk.id}-{digest(fingerprints(self.trunk))[:8]}")
+        return Folder(store.trunks / f"{self.trunk.id}-{digest(fingerprint_code(self.trunk))[:8]}")
 
-    def at(self, step: int) -> "SnapshotSubject":
-        earlier = tuple(kept for kept in self.at_steps if kept < step)
-        return SnapshotSubject(
-            self.spec.at(step), self.runtime, self.test_points, self.recipe, self.scale, earlier
-        )
+    def make_snapshot(self, step: int) -> "SnapshotSubject":
+        spec = self.spec.make_snapshot(step)
+        prior = tuple(kept for kept in self.at_steps if kept < step)
+        return SnapshotSubject(spec, self.runtime, self.test_points, self.recipe, self.scale, prior)
 
     @contextmanager
     def _lock_snapshot(self, store: Store, step: int) -> Iterator[Folder]:
         """Lock a snapshot's folder. Later steps are locked first, so jobs cannot deadlock."""
-        snapshot = self.at(step)
+        snapshot = self.make_snapshot(step)
         with store.lock(snapshot.id):
-            snapshot._register(store)
+            snapshot._write_spec(store)
             yield snapshot.folder(store)
 
-    def _register(self, store: Store) -> None:
+    def _write_spec(self, store: Store) -> None:
         names = labels.name_spec(self.spec, self.recipe, self.scale)
         write_spec(self.folder(store), self.spec, names)
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         run = self.folder(store)
         repair_model(store, run, needs_weights=needed)
-        self._register(store)
+        self._write_spec(store)
         if run.done.exists():
             log.info("  %s is in the store", run.id)
             return
         run.failed.unlink(missing_ok=True)
         try:
-            self._create(store, on_history)
+            self._create_weights(store, on_history)
         except Exception as error:
             with suppress(OSError):
                 write_json(run.failed, {"error": str(error) or repr(error)})
             raise
 
-    def _create(self, store: Store, on_history: OnHistory) -> None:
-        from icl_noise.training.checkpoints import steps_done
-        from icl_noise.training.devices import prepare
-        from icl_noise.training.loop import train
+    def _create_weights(self, store: Store, on_history: OnHistory) -> None:
+        from icl_noise.training.checkpoints import count_saved_steps
+        from icl_noise.training.devices import prepare_device
+        from icl_noise.training.loop import train_model
 
-        parent = stored_model(self.spec.init_from, store.root)[2] if self.spec.init_from else None
+        parent_id, runtime = self.spec.init_from, self.runtime
+        parent = find_finished_model(parent_id, store.root)[2] if parent_id else None
         snapshots = {step: partial(self._lock_snapshot, store, step) for step in self.at_steps}
-        run, device = self.folder(store), prepare(self.runtime)
+        run, device = self.folder(store), prepare_device(self.runtime)
         if self.trunk and not run.checkpoint.exists():
-            shared = self.trunk_folder(store)
+            shared = self.locate_trunk(store)
             with store.lock(shared.id):
                 repair_results(shared, [])
                 repair_model(store, shared, needs_weights=False)
-                if steps_done(shared) < self.clean_steps:
-                    train(self.trunk, shared, device, self.runtime, on_history, as_checkpoint=True)
+                if count_saved_steps(shared) < self.clean_steps:
+                    train_model(self.trunk, shared, device, runtime, on_history, as_checkpoint=True)
                 copy_file(shared.checkpoint, run.checkpoint)
-        train(self.spec, run, device, self.runtime, on_history, parent, snapshots)
+        train_model(self.spec, run, device, runtime, on_history, parent, snapshots)
 
     def load(self, store: Store) -> Predictor:
         from icl_noise.training.checkpoints import load_model
-        from icl_noise.training.devices import prepare
+        from icl_noise.training.devices import prepare_device
 
-        device = prepare(self.runtime)
+        device = prepare_device(self.runtime)
         return load_model(self.spec, self.folder(store).weights, self.test_points).to(device)
 
 
@@ -231,8 +232,8 @@ class SnapshotSubject(NetworkSubject):
     def log_name(self) -> str:
         return f"the model at step {self.spec.step}"
 
-    def _create(self, store: Store, on_history: OnHistory) -> None:
-        super()._create(store, on_history)
+    def _create_weights(self, store: Store, on_history: OnHistory) -> None:
+        super()._create_weights(store, on_history)
         whole = read_history(store.run(self.spec.whole.id)).loss[: self.spec.step]
         if not whole.equals(read_history(self.folder(store)).loss):
             log.warning(
@@ -244,29 +245,29 @@ class SnapshotSubject(NetworkSubject):
 class PretrainedSubject(NetworkSubject):
     """A network that ships with the package, and is copied into the store."""
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         # An export has results but no weights. Restoring the weights here keeps those results.
         run = self.folder(store)
         if needed and run.done.exists() and not run.weights.exists():
-            copy_file(shipped()[self.id].weights, run.weights)
-        super().ensure(store, needed, on_history)
+            copy_file(read_shipped()[self.id].weights, run.weights)
+        super().ensure_stored(store, needed, on_history)
 
-    def _create(self, store: Store, on_history: OnHistory) -> None:
+    def _create_weights(self, store: Store, on_history: OnHistory) -> None:
         from icl_noise.training.checkpoints import History
 
         run = self.folder(store)
-        check_tensor_file(shipped()[self.id].weights)
-        copy_file(shipped()[self.id].weights, run.weights)
-        write_table(run.history, History(self.spec).columns())
-        write_json(run.done, shipped()[self.id].provenance)
+        check_tensor_file(read_shipped()[self.id].weights)
+        copy_file(read_shipped()[self.id].weights, run.weights)
+        write_table(run.history, History(self.spec).get_columns())
+        write_json(run.done, read_shipped()[self.id].provenance)
 
 
 class ImportedSubject(NetworkSubject):
     """A network from `icl-runs import`, which no job can train again."""
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         check_imported(self.folder(store))
-        self._register(store)
+        self._write_spec(store)
         log.info("  %s is in the store", self.id)
 
 
@@ -283,7 +284,7 @@ class DefendedSubject(Subject):
     def log_name(self) -> str:
         return f"{self.model.log_name} behind {self.defence.name}"
 
-    def ensure(self, store: Store, needed: bool, on_history: OnHistory) -> None:
+    def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
         """Register the defended model. A user's defence must first prove causal in every cell."""
         if needed and not self.defence.built_in:
             predictor = self.load(store)

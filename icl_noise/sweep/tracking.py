@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.specs.fingerprints import fingerprint_code
 from icl_noise.specs.settings import with_underscores
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
@@ -139,10 +139,10 @@ def log_to_wandb(
     mode = (os.environ.get("WANDB_MODE") or "auto") if config.mode == "auto" else config.mode
     destination = [config.project, config.entity or os.environ.get("WANDB_ENTITY")]
     destination += filter(None, map(os.environ.get, _DESTINATION_VARIABLES))
-    key = digest([sweep_id, record.key, *destination, *fingerprints(record.settings).values()])
-    folder, unlogged, run = record.subjects(store)[0], logs / UNLOGGED_MARK, None
+    key = digest([sweep_id, record.key, *destination, *fingerprint_code(record.settings).values()])
+    folder, unlogged, run = record.list_subjects(store)[0], logs / UNLOGGED_MARK, None
     with store.lock(f"job-{key}", f"this same job, with {folder.id}"), ExitStack() as cleanup:
-        if mode != "disabled" and not folder.logged(key).exists():
+        if mode != "disabled" and not folder.locate_wandb_mark(key).exists():
             if "WANDB_SERVICE" not in os.environ:  # then the caller is not using W&B
                 cleanup.callback(_stop_service)
             with _warn_on_error(unlogged):
@@ -163,4 +163,4 @@ def log_to_wandb(
             if unlogged.exists() and not run.offline:
                 (logs.parent / _UNREACHABLE_MARK).touch()
         if not unlogged.exists():
-            write_json(folder.logged(key), {"wandb_run": run.id})
+            write_json(folder.locate_wandb_mark(key), {"wandb_run": run.id})

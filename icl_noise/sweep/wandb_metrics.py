@@ -29,20 +29,20 @@ MODEL = "model"
 _TRAINING_ROWS = 500
 
 
-def _identifier(text: str) -> str:
+def _make_identifier(text: str) -> str:
     """Keep the letters, digits and underscores that W&B can filter on: 0.2 becomes 0p2."""
     return re.sub(r"\W+", "_", text.replace(".", "p"), flags=re.ASCII)
 
 
-def section_name(sigma: float, measure: str = "error") -> str:
-    return f"{measure}_sigma_" + _identifier(repr(float(sigma)).removesuffix(".0"))
+def name_section(sigma: float, measure: str = "error") -> str:
+    return f"{measure}_sigma_" + _make_identifier(repr(float(sigma)).removesuffix(".0"))
 
 
-def _with_sections(table: pd.DataFrame) -> pd.DataFrame:
+def _add_sections(table: pd.DataFrame) -> pd.DataFrame:
     """Add each row's `section`. A median replaces a heavy-tailed mean, in its own section."""
     rows = substitute_medians(table, table.heavy_tails)
     prefix = rows.statistic.map({"mean": "", "median": "median_"})
-    return rows.assign(prefix=prefix, section=prefix + rows.sigma_test.map(section_name))
+    return rows.assign(prefix=prefix, section=prefix + rows.sigma_test.map(name_section))
 
 
 class MetricLogger:
@@ -58,12 +58,12 @@ class MetricLogger:
 
     def log_job(self, job: JobRecord, store: Store) -> None:
         """Log all that a finished job has stored, and that is not logged yet."""
-        folder = job.subjects(store)[0]
+        folder = job.list_subjects(store)[0]
         if job.run_id:
             history = read_history(folder)
             self.log_training({name: history[name].to_numpy() for name in history.columns})
-        self.log_results(read_cells(job.cells(store)))
-        for probed, _, path in job.probes(store):
+        self.log_results(read_cells(job.list_cells(store)))
+        for probed, _, path in job.list_probes(store):
             if probed == folder:
                 self._log_probe(read_json(path))
 
@@ -85,15 +85,15 @@ class MetricLogger:
         if "step" in table and table.step.nunique() > 1:
             self._log_by_step(table[table.run_id.notna()])
             table = table[table.step.fillna(self._steps) == self._steps]
-        names = (table.predictor + " " + table.predictor_options).str.strip().map(_identifier)
+        names = (table.predictor + " " + table.predictor_options).str.strip().map(_make_identifier)
         model_rows = table[table.run_id.notna()].assign(name=MODEL)
         table = pd.concat([table.assign(name=names)[names != MODEL], model_rows], ignore_index=True)
-        errors = _with_sections(table)
+        errors = _add_sections(table)
         excess = select_excess(errors)
         parts = [errors, excess.assign(section=excess.section.str.replace("error", "excess"))]
         for measure in list_task_measures(table):
             rows = select_measure(table, measure)
-            parts.append(rows.assign(section=[section_name(s, measure) for s in rows.sigma_test]))
+            parts.append(rows.assign(section=[name_section(s, measure) for s in rows.sigma_test]))
         curves = pd.concat(parts)
         curves = curves.assign(metric=curves.section + "/" + curves.name)
         for metric in curves.metric.unique():
@@ -116,14 +116,14 @@ class MetricLogger:
     def _log_by_step(self, rows: pd.DataFrame) -> None:
         rows = rows[rows.k == rows.k.max()]
         self._run.define_metric("by_step/*", step_metric="step")
-        for row in _with_sections(rows).sort_values("step").to_dict("records"):
+        for row in _add_sections(rows).sort_values("step").to_dict("records"):
             values = {row["section"]: row["error"]}
-            values |= {section_name(row["sigma_test"], m): row[m] for m in list_task_measures(rows)}
+            values |= {name_section(row["sigma_test"], m): row[m] for m in list_task_measures(rows)}
             self._run.log({"step": row["step"], **{f"by_step/{k}": v for k, v in values.items()}})
 
     def _log_probe(self, record: Mapping[str, Any]) -> None:
         kind, sigma = record["spec"]["kind"], record["spec"]["cell"]["sigma"]
-        axis, section = PROBE_AXES[kind], section_name(sigma, kind)
+        axis, section = PROBE_AXES[kind], name_section(sigma, kind)
         self._run.define_metric(f"{section}/*", step_metric=axis)
         for i, at in enumerate(record["at"]):
             values = {f"{section}/{key}": rows[0][i] for key, rows in record["measures"].items()}

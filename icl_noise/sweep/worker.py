@@ -23,9 +23,9 @@ from icl_noise.config.schema import parse_config
 from icl_noise.data import Task
 from icl_noise.data.real import FromFile
 from icl_noise.errors import UserError
-from icl_noise.specs.fingerprints import fingerprints, remember_sources
+from icl_noise.specs.fingerprints import fingerprint_code, remember_sources
 from icl_noise.store import lineage
-from icl_noise.store.files import os_lock
+from icl_noise.store.files import hold_lock
 from icl_noise.store.health import repair_results
 from icl_noise.store.layout import Folder, Store
 from icl_noise.sweep.job import ATTACK, Job, Measurement
@@ -62,7 +62,7 @@ class Launch(Value):
     def hold_slot(self) -> Iterator[int]:
         """Hold the lowest number that no running job of this launch has. It picks the job's GPU."""
         for number in itertools.count():
-            with suppress(Timeout), os_lock(self.logs / "slots" / f"{number}.lock", wait=False):
+            with suppress(Timeout), hold_lock(self.logs / "slots" / f"{number}.lock", wait=False):
                 yield number
                 return
 
@@ -79,20 +79,20 @@ class Launch(Value):
 
 
 def _list_missing(folder: Folder, wanted: Sequence[Measurement]) -> list[Measurement]:
-    return [measurement for measurement in wanted if not measurement.files(folder)[0].exists()]
+    return [measurement for measurement in wanted if not measurement.list_files(folder)[0].exists()]
 
 
 def find_outdated(folder: Folder, subject: Subject, wanted: list[Measurement]) -> dict[Path, str]:
     """Return the record of each stored result that may not be reused, with the reason."""
-    marks = {measurement.files(folder)[0]: measurement.spec for measurement in wanted}
+    marks = {measurement.list_files(folder)[0]: measurement.spec for measurement in wanted}
     specs = {mark.with_suffix(".json"): spec for mark, spec in marks.items() if mark.exists()}
     if specs or any(path.exists() for path in (folder.spec, folder.done, folder.checkpoint)):
         specs[folder.spec] = subject.spec
-    reasons = {p: lineage.explain_outdated(folder, p, fingerprints(s)) for p, s in specs.items()}
-    return {path: why for path, why in reasons.items() if why}
+    why = {p: lineage.explain_outdated(folder, p, fingerprint_code(s)) for p, s in specs.items()}
+    return {path: reason for path, reason in why.items() if reason}
 
 
-def _measure(subject: Subject, measurements: Sequence[Measurement], store: Store) -> None:
+def _measure_subject(subject: Subject, measurements: Sequence[Measurement], store: Store) -> None:
     """Load a subject, and take these measurements of it, those of one kind together."""
     predictor, folder = subject.load(store), subject.folder(store)
     for kind, alike in itertools.groupby(measurements, lambda measurement: measurement.kind):
@@ -101,7 +101,7 @@ def _measure(subject: Subject, measurements: Sequence[Measurement], store: Store
             details = ", ".join(dict.fromkeys(map(kind.detail.format, specs)))
             log.info("  %s: %s %s", subject.log_name, kind.activity, details)
         if kind is ATTACK:  # its table cannot record the user's code that it depends on
-            for cell in filter(fingerprints, specs):
+            for cell in filter(fingerprint_code, specs):
                 record = folder.attack(cell.id).with_suffix(".json")
                 lineage.write_result(record, folder, predictor, cell, {})
         kind.run(predictor, folder, specs)
@@ -113,15 +113,15 @@ def _complete_subject(
     """Make a subject and take its missing measurements. A defence will load a `wrapped` one."""
     folder = subject.folder(store)
     with store.lock(folder.id):
-        repair_results(folder, [measurement.files(folder) for measurement in wanted])
-        before = lineage.weights_or_code_hash(folder)
+        repair_results(folder, [measurement.list_files(folder) for measurement in wanted])
+        before = lineage.hash_weights_or_code(folder)
         lineage.archive_stale_results(folder, find_outdated(folder, subject, wanted))
-        subject.ensure(store, wrapped or bool(_list_missing(folder, wanted)), on_history)
+        subject.ensure_stored(store, wrapped or bool(_list_missing(folder, wanted)), on_history)
         # Looked for again, since a model that was trained anew has lost its results.
         if missing := _list_missing(folder, wanted):
-            _measure(subject, missing, store)
-    if before not in (None, lineage.weights_or_code_hash(folder)):
-        lineage.supersede(store, {}, replaced=[folder.id])
+            _measure_subject(subject, missing, store)
+    if before not in (None, lineage.hash_weights_or_code(folder)):
+        lineage.supersede_results(store, {}, replaced=[folder.id])
 
 
 def _supersede_edited_results(job: Job, store: Store) -> None:
@@ -132,8 +132,8 @@ def _supersede_edited_results(job: Job, store: Store) -> None:
         specs += [subject.spec, *(measurement.spec for measurement in wanted)]
         if parent := getattr(subject.spec, "init_from", None):
             lineage.refuse_if_edited(store.run(parent))
-    if code := fingerprints(specs):
-        lineage.supersede(store, code)
+    if code := fingerprint_code(specs):
+        lineage.supersede_results(store, code)
 
 
 def _warn_if_length_is_guessed(job: Job) -> None:
@@ -222,12 +222,12 @@ def attempt_job(launch: Launch, number: int, slot: int | None = None) -> str:
 def _exit_with_parent(parent: int) -> None:
     """End this worker if the main process is killed, which gives joblib no chance to end it."""
 
-    def watch() -> None:
+    def watch_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch_parent, daemon=True).start()
 
 
 def run_in_worker(launch: Launch, cfg: DictConfig) -> str:

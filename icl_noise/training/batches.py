@@ -12,11 +12,7 @@ from torch import Tensor
 from icl_noise.data.streams import Array, Split, Streams
 from icl_noise.errors import UserError
 from icl_noise.specs import TrainSpec
-from icl_noise.training.targets import (
-    draw_training_prompts,
-    query_weights,
-    residuals_from_expectation,
-)
+from icl_noise.training.targets import compute_residuals, draw_training_prompts, weight_queries
 
 _MAX_DRAWING_THREADS = 8
 
@@ -36,7 +32,7 @@ class Batch(NamedTuple):
     """`(prompts, points)`: the weight of each query in the objective."""
 
 
-def loss_weights(spec: TrainSpec, step: int) -> Array:
+def compute_loss_weights(spec: TrainSpec, step: int) -> Array:
     """Weight each k equally, or with `recipe.focus` by about the inverse of its expected error.
 
     Until k reaches the number of unknowns, a share `1 - k / unknowns` of the error cannot be
@@ -48,25 +44,25 @@ def loss_weights(spec: TrainSpec, step: int) -> Array:
         unknowns = task.unknowns * stage.dims / task.dim
         irreducible = np.clip(1 - np.arange(stage.points) / unknowns, 0, None)
         weights /= irreducible + recipe.focus ** (step / spec.steps)
-    weights /= weights.sum() * (spec.unit(stage.dims) if recipe.normalise else 1.0)
+    weights /= weights.sum() * (spec.compute_unit(stage.dims) if recipe.normalise else 1.0)
     return weights
 
 
 def make_batch(spec: TrainSpec, step: int) -> Batch:
     if step < spec.clean_steps:
-        spec = spec.without_noise()
+        spec = spec.remove_noise()
     streams = Streams(spec.seed, Split.TRAIN, step)
     drawn = draw_training_prompts(spec, spec.stage(step), streams)
-    prompts = drawn.with_noise(spec.noise, spec.sigma)
+    prompts = drawn.add_noise(spec.noise, spec.sigma)
     targets = labels = prompts.seen if spec.target == "noisy" else prompts.clean
     scored = ~prompts.moved
     if not scored.any():
         raise UserError("the training noise moved every input, which leaves no query to train on")
     if spec.recipe.target != "label":
-        targets = labels - residuals_from_expectation(spec, drawn, prompts.seen)
-    weights = loss_weights(spec, step)
+        targets = labels - compute_residuals(spec, drawn, prompts.seen)
+    weights = compute_loss_weights(spec, step)
     shares = scored / scored.mean()
-    counted = shares * query_weights(spec, drawn)
+    counted = shares * weight_queries(spec, drawn)
     arrays = (prompts.xs, prompts.seen, labels, targets, weights, shares, counted)
     return Batch(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
 
@@ -76,20 +72,20 @@ def prefetch_batches(spec: TrainSpec, start: int, device: torch.device) -> Itera
     cuda, threads = device.type == "cuda", min(_MAX_DRAWING_THREADS, torch.get_num_threads())
     ahead = 2 * threads
 
-    def prepare(step: int) -> list[Tensor]:
+    def prepare_batch(step: int) -> list[Tensor]:
         return [part.pin_memory() if cuda else part for part in make_batch(spec, step)]
 
     # A batch's small solves gain nothing from further threads, so each batch gets one.
     with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         first = range(start, min(start + ahead, spec.steps))
-        queue = deque(pool.submit(prepare, step) for step in first)
+        queue = deque(pool.submit(prepare_batch, step) for step in first)
         for step in range(start, spec.steps):
             if step + ahead < spec.steps:
-                queue.append(pool.submit(prepare, step + ahead))
+                queue.append(pool.submit(prepare_batch, step + ahead))
             yield Batch(*(part.to(device, non_blocking=cuda) for part in queue.popleft().result()))
 
 
-def batches(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
+def stream_batches(spec: TrainSpec, start: int, device: torch.device) -> Iterator[Batch]:
     """Yield the batches from step `start` on. They are the same on every device."""
     if device.type == "cpu":
         # Threads would only take cores from the step itself.

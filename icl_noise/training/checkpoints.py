@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save
 from icl_noise.models.network import Network
 from icl_noise.predictors.base import PerCell
 from icl_noise.specs import TrainSpec
-from icl_noise.store.files import atomic, reading
-from icl_noise.store.health import check_tensor_file, checksum_metadata
+from icl_noise.store.files import guard_read, write_atomically
+from icl_noise.store.health import check_tensor_file, make_checksum
 from icl_noise.store.layout import Folder
 from icl_noise.training.step import Optimiser
 
@@ -38,26 +38,26 @@ class History:
         spec = self._spec
         for step, loss in enumerate(losses, self.steps):
             stage = spec.stage(step)
-            error = loss / spec.unit(stage.dims)
-            rate = spec.recipe.lr * spec.recipe.rate_factor(step, spec.steps)
+            error = loss / spec.compute_unit(stage.dims)
+            rate = spec.recipe.lr * spec.recipe.schedule_rate(step, spec.steps)
             self._rows[step] = (step + 1, loss, error, *stage, rate)
         self.steps += len(losses)
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def get_columns(self) -> dict[str, NDArray[Any]]:
         return {name: self._rows[name][: self.steps] for name in _COLUMNS}
 
 
 def save_tensors(path: Path, tensors: Tensors, with_checksum: bool = False) -> None:
     on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = checksum_metadata(save(on_cpu)) if with_checksum else None
-    with atomic(path) as temporary:
+    metadata = make_checksum(save(on_cpu)) if with_checksum else None
+    with write_atomically(path) as temporary:
         # save_file would make a file that only its owner can read, whatever the umask.
         temporary.write_bytes(save(on_cpu, metadata))
 
 
 def load_tensors(path: Path) -> Tensors:
     """Load weights or a checkpoint, after checking the file against its hash."""
-    with reading(path, SafetensorError):
+    with guard_read(path, SafetensorError):
         check_tensor_file(path)
         return load_file(path)
 
@@ -69,28 +69,28 @@ def _select_prefix(prefix: str, tensors: Tensors) -> Tensors:
 def save_checkpoint(path: Path, model: Network, optimiser: Optimiser, history: History) -> None:
     """Save all that resuming needs. Prompts and learning rates follow from the step."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    tensors |= {f"optimiser/{name}": tensor for name, tensor in optimiser.tensors().items()}
-    tensors["history/loss"] = torch.tensor(history.columns()["loss"])
+    tensors |= {f"optimiser/{name}": tensor for name, tensor in optimiser.get_state().items()}
+    tensors["history/loss"] = torch.tensor(history.get_columns()["loss"])
     save_tensors(path, tensors, with_checksum=True)
 
 
 def load_checkpoint(path: Path, model: Network, optimiser: Optimiser, history: History) -> None:
     tensors = load_tensors(path)
     model.load_state_dict(_select_prefix("model/", tensors))
-    optimiser.restore(_select_prefix("optimiser/", tensors))
+    optimiser.load_state(_select_prefix("optimiser/", tensors))
     history.extend(np.asarray(tensors["history/loss"]))
 
 
-def steps_done(run: Folder) -> int:
+def count_saved_steps(run: Folder) -> int:
     """Return the steps that an unfinished run's checkpoint holds."""
     if not run.checkpoint.exists():
         return 0
-    with reading(run.checkpoint, SafetensorError), safe_open(run.checkpoint, "pt") as file:
+    with guard_read(run.checkpoint, SafetensorError), safe_open(run.checkpoint, "pt") as file:
         return int(file.get_slice("history/loss").get_shape()[0])
 
 
 def load_model(spec: TrainSpec, weights: Path, points: int) -> Network:
     """Load a finished model. Positions past the trained length keep their initial embeddings."""
-    model = Network(spec.layout(points))
+    model = Network(spec.make_layout(points))
     model.load_weights(load_tensors(weights))
     return model.eval()

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import torch
 
 from icl_noise.errors import UserError
-from icl_noise.models.network import MAX_TOKENS_ON_MPS, tf32
+from icl_noise.models.network import MAX_TOKENS_ON_MPS, allow_tf32
 from icl_noise.package import __version__
 from icl_noise.specs import TrainSpec
 from icl_noise.training.runtime import Runtime
@@ -82,7 +82,7 @@ def _refuse_device(runtime: Runtime, cause: str) -> NoReturn:
     )
 
 
-def prepare(runtime: Runtime) -> torch.device:
+def prepare_device(runtime: Runtime) -> torch.device:
     """Set the job's threads, and return its device.
 
     A GPU that does not work is refused, since the CPU could take days for the same job.
@@ -104,9 +104,9 @@ def prepare(runtime: Runtime) -> torch.device:
     return device
 
 
-def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> torch.device:
+def choose_training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> torch.device:
     """Return `device`, or the CPU where MPS would give wrong gradients."""
-    tokens = spec.recipe.batch_size * spec.points * spec.layout().tokens_per_point
+    tokens = spec.recipe.batch_size * spec.points * spec.make_layout().tokens_per_point
     if device.type != "mps" or tokens <= MAX_TOKENS_ON_MPS:
         return device
     cause = (
@@ -119,12 +119,12 @@ def training_device(spec: TrainSpec, device: torch.device, runtime: Runtime) -> 
     return torch.device("cpu")
 
 
-def matmul_precision(precision: str, device: torch.device) -> AbstractContextManager[None]:
+def set_matmul_precision(precision: str, device: torch.device) -> AbstractContextManager[None]:
     """Allow TF32 while a model trains in it, and at no other time."""
     asked = precision == "tf32"
     if asked and (device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0)):
         raise UserError(f"train.precision=tf32 needs a CUDA GPU from Ampere on, not {device}")
-    return tf32(asked)
+    return allow_tf32(asked)
 
 
 @contextmanager
@@ -138,7 +138,7 @@ def flush_denormals() -> Iterator[None]:
         torch.set_flush_denormal(was_flushing)
 
 
-def provenance(device: torch.device) -> dict[str, Any]:
+def describe_environment(device: torch.device) -> dict[str, Any]:
     """Return the date, the hardware and the software versions, for a run's record."""
     libraries = {name: version(name) for name in ("torch", "transformers", "numpy")}
     return {

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 
-def _output_weights(block: Any) -> list[Tensor]:
+def _list_output_weights(block: Any) -> list[Tensor]:
     """Return the weights through which a block adds to the residual stream."""
     return [*block.attn.c_proj.parameters(), *block.mlp.c_proj.parameters()]
 
@@ -20,7 +20,7 @@ def _output_weights(block: Any) -> list[Tensor]:
 def zero_later_blocks(backbone: Any, live: int) -> None:
     """Make each block after the first `live` ones pass its input on unchanged."""
     for block in backbone.h[live:]:
-        for weight in _output_weights(block):
+        for weight in _list_output_weights(block):
             weight.zero_()
 
 
@@ -36,5 +36,5 @@ def repeat_blocks(backbone: Any, before: int, after: int) -> None:
     # From the back, so that no block is overwritten before its copies are made.
     for place, source in reversed(sources.items()):
         backbone.h[place].load_state_dict(backbone.h[source].state_dict())
-        for weight in _output_weights(backbone.h[place]):
+        for weight in _list_output_weights(backbone.h[place]):
             weight.div_(copies[source])

@@ -22,7 +22,7 @@ class Runtime(Value):
 
     @field_validator("device")
     @classmethod
-    def _known_device(cls, device: str) -> str:
+    def _check_device(cls, device: str) -> str:
         kind, colon, index = device.lower().partition(":")
         if kind not in ("auto", "cpu", "cuda", "mps") or (
             colon and not (kind == "cuda" and index.isdecimal())

@@ -42,7 +42,7 @@ class _MuonStack:
 
     def __init__(self, matrices: Matrices, muon: Muon, steps: int) -> None:
         self.weights, self._columns, self._muon = matrices.weights, matrices.columns, muon
-        self._lr = muon.rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
+        self._lr = muon.compute_rate(steps) * (muon.mlp_ratio if matrices.in_mlp else 1.0)
         self._transposed = matrices.transposed
         self._pieces = self._split([weight.detach() for weight in self.weights])
         self.momentum = torch.zeros_like(torch.stack(self._pieces))
@@ -96,14 +96,14 @@ class Optimiser:
         for weight in self._weights:
             weight.grad = None
 
-    def tensors(self) -> dict[str, Tensor]:
+    def get_state(self) -> dict[str, Tensor]:
         adam = self._adam.state_dict()["state"]
         return {
             **{f"adam/{i}/{name}": value for i in adam for name, value in adam[i].items()},
             **{f"muon/{i}": stack.momentum for i, stack in enumerate(self._stacks)},
         }
 
-    def restore(self, tensors: dict[str, Tensor]) -> None:
+    def load_state(self, tensors: dict[str, Tensor]) -> None:
         adam: dict[int, dict[str, Tensor]] = {}
         for key, value in tensors.items():
             kind, index, *name = key.split("/")
@@ -187,4 +187,4 @@ class Stepper:
         layers_before, layers = spec.live_layers(max(0, step - 1)), spec.live_layers(step)
         if layers > layers_before:
             repeat_blocks(self._model.backbone, layers_before, layers)
-        return self._run(batch, spec.recipe.rate_factor(step, spec.steps), layers)
+        return self._run(batch, spec.recipe.schedule_rate(step, spec.steps), layers)

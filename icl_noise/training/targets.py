@@ -8,9 +8,9 @@ from numpy.random import Generator
 from icl_noise import data
 from icl_noise.data.curricula import Stage
 from icl_noise.data.inputs import STANDARD
-from icl_noise.data.prompts import Draw, draw
+from icl_noise.data.prompts import Draw, draw_prompts
 from icl_noise.data.streams import Array, Part, Split, Streams
-from icl_noise.predictors.sampled import draw_precisions, noise_scale
+from icl_noise.predictors.sampled import compute_noise_scale, draw_precisions
 from icl_noise.specs import TrainSpec
 
 # These go by exact type: a subclass may draw its noise in another way.
@@ -44,11 +44,11 @@ def check_target(spec: TrainSpec) -> str | None:
 
 def _looks_ahead(spec: TrainSpec) -> bool:
     """Check whether a demonstration's noise depends on the clean labels that come after it."""
-    drawn = draw(spec.task, 16, Stage(spec.task.dim, spec.points), Streams(0, Split.TRAIN, 0))
-    half = spec.points // 2
+    stage, half = Stage(spec.task.dim, spec.points), spec.points // 2
+    drawn = draw_prompts(spec.task, 16, stage, Streams(0, Split.TRAIN, 0))
     changed = drawn.prompts.clean + 10 * spec.label_std * (np.arange(spec.points) >= half)
-    before = drawn.with_noise(spec.noise, spec.sigma)
-    after = drawn.relabelled(changed).with_noise(spec.noise, spec.sigma)
+    before = drawn.add_noise(spec.noise, spec.sigma)
+    after = drawn.replace_labels(changed).add_noise(spec.noise, spec.sigma)
     pairs = ((before.seen, after.seen), (before.xs, after.xs))
     return not all(np.array_equal(a[:, :half], b[:, :half]) for a, b in pairs)
 
@@ -57,10 +57,10 @@ def _draw_variances(noise: data.Noise, sigma: float, errors: Array, rng: Generat
     """Draw each label's hidden variance, given the noise that the label got."""
     if isinstance(noise, data.Gaussian):
         return np.full(errors.shape, sigma**2)
-    return 1 / draw_precisions(noise, noise_scale(noise, sigma), errors, rng)
+    return 1 / draw_precisions(noise, compute_noise_scale(noise, sigma), errors, rng)
 
 
-def _ridge_residuals(features: Array, std: float, labels: Array, variances: Array) -> Array:
+def _subtract_ridge(features: Array, std: float, labels: Array, variances: Array) -> Array:
     """Return each label less the prediction of ridge, with labels weighted by their variances."""
     import torch
 
@@ -74,7 +74,7 @@ def _ridge_residuals(features: Array, std: float, labels: Array, variances: Arra
     return np.asarray(factor.diagonal(dim1=1, dim2=2) * whitened[..., 0])
 
 
-def _mean_of_candidates(
+def _average_candidates(
     noise: data.Uniform | data.Exponential, sigma: float, candidates: Array, seen: Array
 ) -> Array:
     """Return one prompt's expected labels under bounded noise, where no ridge is the best.
@@ -86,7 +86,7 @@ def _mean_of_candidates(
     import torch
 
     if isinstance(noise, data.Uniform):
-        (low, high), rate = noise.bounds(sigma), 0.0
+        (low, high), rate = noise.compute_bounds(sigma), 0.0
     else:
         low, high, rate = -sigma * noise.centred, np.inf, 1 / sigma
     labels = torch.from_numpy(candidates)
@@ -99,7 +99,7 @@ def _mean_of_candidates(
     return np.concatenate([[0.0], means.numpy()])
 
 
-def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
+def compute_residuals(spec: TrainSpec, drawn: Draw, seen: Array) -> Array:
     """Return `f(x_k)` less its expectation given the demonstrations before point k, at every k.
 
     Given any information that includes what the model sees, that expectation has the same expected
@@ -111,11 +111,11 @@ def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Arr
     features, std = spec.task.features(drawn.prompts.xs), spec.task.std_of_weights
     variances, residuals = np.zeros(seen.shape), np.zeros(seen.shape)
     if spec.recipe.target != "given_seen" or noise is None:
-        return _ridge_residuals(features, std, clean, variances)
+        return _subtract_ridge(features, std, clean, variances)
     errors, rng = seen - clean, streams.open(Part.VARIANCES)
     parts = [(noise, spec.sigma)] * len(seen)
     if isinstance(noise, data.Mixture):
-        parts = list(noise.parts(len(seen), spec.sigma, streams.open(Part.NOISE)))
+        parts = list(noise.draw_kinds(len(seen), spec.sigma, streams.open(Part.NOISE)))
     bounded = {
         i: (kind, sigma) for i, (kind, sigma) in enumerate(parts) if isinstance(kind, _BOUNDED)
     }
@@ -123,11 +123,11 @@ def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Arr
         if isinstance(noise, data.Mixture):
             variances[rows] = [_draw_variances(*parts[i], errors[i], rng) for i in rows]
         elif isinstance(noise, data.RandomSigma):
-            variances += noise.sigmas(len(seen), spec.sigma, streams.open(Part.NOISE)) ** 2
+            variances += noise.draw_sigmas(len(seen), spec.sigma, streams.open(Part.NOISE)) ** 2
         else:
             variances = _draw_variances(noise, spec.sigma, errors, rng)
         residuals[rows] = (
-            _ridge_residuals(features[rows], std, seen[rows], variances[rows]) - errors[rows]
+            _subtract_ridge(features[rows], std, seen[rows], variances[rows]) - errors[rows]
         )
     if bounded:  # the prompts of a batch can share their candidates
         shape = (features.shape[-1], _CANDIDATES)
@@ -135,7 +135,7 @@ def residuals_from_expectation(spec: TrainSpec, drawn: Draw, seen: Array) -> Arr
         for i, part in bounded.items():
             candidates = features[i].astype(np.float32) @ weights
             candidates[:, 0] = clean[i]
-            residuals[i] = clean[i] - _mean_of_candidates(*part, candidates, seen[i])
+            residuals[i] = clean[i] - _average_candidates(*part, candidates, seen[i])
     return residuals
 
 
@@ -156,18 +156,18 @@ def draw_training_prompts(spec: TrainSpec, stage: Stage, streams: Streams) -> Dr
     """Draw a step's clean prompts, with their inputs multiplied by `recipe.stretch` if it is set.
 
     A stretch is for tasks whose error is at rare large inputs. Wider inputs make those common, and
-    `query_weights` stops them from drowning the rest. Both depend on the inputs alone, which the
+    `weight_queries` stops them from drowning the rest. Both depend on the inputs alone, which the
     model sees, so the best predictor stays as it is.
     """
     task, count, by = spec.task, spec.recipe.batch_size, spec.recipe.stretch
     if by is None:
-        return draw(task, count, stage, streams, spec.inputs)
+        return draw_prompts(task, count, stage, streams, spec.inputs)
     # A noise whose size follows the labels' keeps the size that it has in a test.
-    usual = spec.unit(stage.dims) ** 0.5
-    return replace(draw(task, count, stage, streams, data.ScaledInputs(by=by)), label_std=usual)
+    stretched = draw_prompts(task, count, stage, streams, data.ScaledInputs(by=by))
+    return replace(stretched, label_std=spec.compute_unit(stage.dims) ** 0.5)
 
 
-def query_weights(spec: TrainSpec, drawn: Draw) -> Array:
+def weight_queries(spec: TrainSpec, drawn: Draw) -> Array:
     """Weight each query: with a stretch, by about the inverse of `E[f(x)^2]` given its x."""
     if spec.recipe.stretch is None:
         return np.ones(drawn.prompts.clean.shape)

@@ -28,7 +28,7 @@ def time_step(spec: TrainSpec, device: torch.device) -> tuple[float, str]:
     It leaves out `runtime.compile`, whose first step alone can take minutes.
     """
     spec = spec.model_copy(update={"curriculum": NoCurriculum()})
-    model = Network(spec.layout()).to(device)
+    model = Network(spec.make_layout()).to(device)
     stepper = Stepper(spec, model, Optimiser(model, spec), compiled=False)
 
     def take_step() -> None:

@@ -76,7 +76,7 @@ class Doubled(data.Inputs):
 def test_it_is_that_of_the_cell_whose_id_moves(noise, changes, expected):
     before = cell(1, noise=noise, **changes)
     assert before.noise_mean_square == pytest.approx(expected, rel=0.03)
-    assert before.checked().id != before.id
+    assert before.resolve_version().id != before.id
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_it_is_that_of_the_cell_whose_id_moves(noise, changes, expected):
 )
 def test_a_formula_that_holds_keeps_its_value_and_its_id(noise, changes):
     before = cell(0.5, noise=noise, **changes)
-    assert before.checked() == before
+    assert before.resolve_version() == before
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy import stats
 
 from icl_noise import data
 from icl_noise.data.curricula import Stage
-from icl_noise.data.prompts import draw
+from icl_noise.data.prompts import draw_prompts
 from icl_noise.data.streams import Split, Streams
 
 S, INF, ROOT3 = 0.6, math.inf, math.sqrt(3)
@@ -110,11 +110,11 @@ def test_outliers_fall_evenly_on_the_demonstrations():
 
 @pytest.mark.parametrize("noise", KINDS + VARIANTS, ids=repr)
 def test_mean_square_is_what_prompts_get(noise):
-    drawn = draw(data.Linear(dim=4), 30_000, Stage(4, 11), Streams(0, Split.TEST, 0))
-    prompts = drawn.with_noise(noise, S)
+    drawn = draw_prompts(data.Linear(dim=4), 30_000, Stage(4, 11), Streams(0, Split.TEST, 0))
+    prompts = drawn.add_noise(noise, S)
     measured = np.mean((prompts.seen - prompts.clean)[:, :-1] ** 2)
     assert measured == pytest.approx(noise.mean_square(S, 2.0, 11), rel=0.04)
-    np.testing.assert_array_equal(drawn.with_noise(noise, 0).seen, prompts.clean)
+    np.testing.assert_array_equal(drawn.add_noise(noise, 0).seen, prompts.clean)
 
 
 @given(low=st.floats(0.01, 0.7), ratio=st.floats(1, 2), seed=st.integers(0, 99))

@@ -26,7 +26,7 @@ LINEAR = Linear(dim=2)
 @given(st.sampled_from(["first", "last", "random"]), st.integers(1, 4), st.integers(0, 7))
 def test_each_query_sees_its_own_corrupted_demonstrations(where, count, k):
     prompts = sample_prompts(LINEAR, 8, Positional(where=where, count=count), 1, prompts=6)
-    hit, count = prompts.corrupted_for(k), min(count, k)
+    hit, count = prompts.mark_corrupted(k), min(count, k)
     assert (hit.sum(axis=1) == count).all()
     assert not hit[:, k:].any()
     if where != "random":
@@ -48,7 +48,7 @@ def test_a_prediction_is_from_what_its_query_sees(predictor):
     found = predict(predictor, prompts)
     for k in range(1, 6):
         xs = np.concatenate([prompts.xs[:, :k], prompts.queries[:, k : k + 1]], axis=1)
-        alone = predictor.predict(xs, prompts.seen_by(k)[:, : k + 1])[:, k]
+        alone = predictor.predict(xs, prompts.get_seen_labels(k)[:, : k + 1])[:, k]
         np.testing.assert_allclose(found[:, k], alone, atol=1e-8)
 
 

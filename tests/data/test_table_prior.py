@@ -6,7 +6,7 @@ from scipy import stats
 
 from icl_noise.data import TablePrior, Varied
 from icl_noise.data.curricula import Stage
-from icl_noise.data.prompts import draw
+from icl_noise.data.prompts import draw_prompts
 from icl_noise.data.streams import Split, Streams
 from icl_noise.training.batches import make_batch
 from tests.helpers import job
@@ -14,7 +14,7 @@ from tests.helpers import job
 
 def draw_tables(count=300, points=200, **options):
     prior = TablePrior(dim=20, **options)
-    prompts = draw(prior, count, Stage(20, points), Streams(0, Split.TEST, 0)).prompts
+    prompts = draw_prompts(prior, count, Stage(20, points), Streams(0, Split.TEST, 0)).prompts
     return prompts.xs, prompts.clean
 
 

@@ -21,11 +21,11 @@ from icl_noise import (
 )
 from icl_noise.config.command import Command
 from icl_noise.data import Flip, Gaussian, Split, Stage, Streams, Table
-from icl_noise.data.prompts import draw
-from icl_noise.measures.errors import prompt_errors
-from icl_noise.measures.statistics import resampled_means, summarise
+from icl_noise.data.prompts import draw_prompts
+from icl_noise.measures.errors import compute_errors
+from icl_noise.measures.statistics import resample_means, summarise_errors
 from icl_noise.predictors import Averaging, Zero
-from icl_noise.store.batches import BatchReader, batch_sizes, leave_one_out
+from icl_noise.store.batches import BatchReader, compute_batch_sizes, leave_one_out
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import load_sweeps
 from icl_noise.sweep.compose import compose_job
@@ -158,10 +158,10 @@ def test_no_accepted_test_has_a_training_row_of_a_longer_or_shorter_copy(rows):
     assert rows > 300 or stored.training_rows == rows / 2
     for other in (frame[:30], frame[10:], pd.concat([frame, linear(300, seed=1)])):
         tested = Table(path=other, train_share=0.4)
-        if why := stored.why_seen_in(tested):
+        if why := stored.explain_overlap(tested):
             tested = Table(path=other, train_share=float(why.split()[-3]))
         answers.add(why)
-        assert stored.why_seen_in(tested) is None
+        assert stored.explain_overlap(tested) is None
         for_tests = set(other.x0) - training_rows(other, train_share=tested.train_share)
         assert not for_tests & training_rows(frame, train_share=0.5)
     assert answers != {None}
@@ -170,7 +170,7 @@ def test_no_accepted_test_has_a_training_row_of_a_longer_or_shorter_copy(rows):
 def test_prompts_have_distinct_rows_and_folds_and_training_share_none(saved):
     table = Table(path=saved(linear(200)), dim=3)
     tested = sample_prompts(table, 12, Gaussian(), 0.5, prompts=300, seed=4)
-    trained = draw(table, 99, Stage(3, 12), Streams(1, Split.TRAIN, 5)).prompts.clean
+    trained = draw_prompts(table, 99, Stage(3, 12), Streams(1, Split.TRAIN, 5)).prompts.clean
     assert {len(set(prompt)) for prompt in (*tested.clean, *trained)} == {12}
     folds = table.folds(12)
     parts = [set(trained.flat), *(set(tested.clean[i::folds].flat) for i in range(folds))]
@@ -194,11 +194,11 @@ def test_intervals_cover_the_population_however_many_prompts_a_small_table_gives
         rows = table.data._replace(inputs=x[:, None], labels=(x + noise) / 2**0.5)
         monkeypatch.setattr(Table, "data", rows)
         spec = cell(task=table, points=k + 1, prompts=512)
-        errors = prompt_errors(Averaging(), [spec])[:, k]
-        found = summarise(errors, spec.folds)
+        errors = compute_errors(Averaging(), [spec])[:, k]
+        found = summarise_errors(errors, spec.folds)
         covered.append(found["ci_low"].item() < truth < found["ci_high"].item())
     assert 0.8 <= np.mean(covered) <= 0.97
-    ends = np.quantile(resampled_means(errors, spec.folds), [0.05, 0.95])
+    ends = np.quantile(resample_means(errors, spec.folds), [0.05, 0.95])
     assert np.diff(ends) == pytest.approx(found["ci_high"] - found["ci_low"], rel=0.1)
     assert found["median_low"] < found["median"] < found["median_high"]
 
@@ -354,7 +354,7 @@ def test_the_shipped_model_runs_and_the_store_has_neither_path_nor_rows(saved, t
     np.testing.assert_allclose(stored, evaluate(model, prompts).error, 1e-5)
     row = load_results(root).query("predictor == 'zero' and k == 10").iloc[0]
     means = BatchReader()(Store(root).baseline(row.baseline_id), row.cell_id)
-    mean, *others = leave_one_out(means, batch_sizes(10, len(means)))[:, 10]
+    mean, *others = leave_one_out(means, compute_batch_sizes(10, len(means)))[:, 10]
     assert (len(means), mean) == (4, pytest.approx(row.error))
     assert row.ci_high - mean == pytest.approx(2.353 * np.sqrt(3 * np.var(others)), rel=1e-3)
 

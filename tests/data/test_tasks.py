@@ -21,9 +21,9 @@ from icl_noise.data import (
     Tree,
 )
 from icl_noise.data.curricula import Stage
-from icl_noise.data.prompts import draw
+from icl_noise.data.prompts import draw_prompts
 from icl_noise.data.streams import Part, Split, Streams
-from icl_noise.data.units import why_wrong_unit
+from icl_noise.data.units import explain_wrong_unit
 from icl_noise.predictors import LeastSquares, Zero
 
 TASKS = [
@@ -38,7 +38,9 @@ TASKS = [
 
 
 def drawn(task, count, points, live=None, **options):
-    return draw(task, count, Stage(live or task.dim, points), Streams(0, Split.TEST, 0), **options)
+    return draw_prompts(
+        task, count, Stage(live or task.dim, points), Streams(0, Split.TEST, 0), **options
+    )
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
@@ -59,7 +61,7 @@ def test_zero_scores_one_under_every_shift(task, inputs):
 
 def test_a_unit_without_a_closed_form_is_estimated():
     prompts = sample_prompts(Polynomial(dim=1, degree=2), 2, inputs=ScaledInputs(by=2), prompts=2)
-    assert prompts.cell.unit() == pytest.approx(4 + 3 * 16, rel=0.03)
+    assert prompts.cell.compute_unit() == pytest.approx(4 + 3 * 16, rel=0.03)
 
 
 @given(st.integers(1, 6), st.integers(1, 6))
@@ -159,7 +161,7 @@ def test_a_wrong_mean_square_is_caught(claim):
 
 @pytest.mark.parametrize(("power", "moment"), [(1, 1), (3, 15), (6, 10_395), (10, 654_729_075)])
 def test_a_right_mean_square_passes_however_heavy_the_tails(power, moment):
-    assert why_wrong_unit(Claimed(dim=3, claim=3 * moment, power=power), 8) is None
+    assert explain_wrong_unit(Claimed(dim=3, claim=3 * moment, power=power), 8) is None
 
 
 class Counts(Task):
@@ -172,7 +174,7 @@ class Counts(Task):
 
 def test_a_task_may_draw_its_own_inputs_and_have_its_unit_measured():
     prompts = sample_prompts(Counts(dim=2), 4, prompts=4_000)
-    assert prompts.cell.unit() == pytest.approx(2 + 2**2, rel=0.01)
+    assert prompts.cell.compute_unit() == pytest.approx(2 + 2**2, rel=0.01)
     np.testing.assert_allclose(evaluate(Zero(), prompts).error, 1, rtol=0.06)
     assert not prompts.cell.task.gaussian_weights
     with pytest.raises(UserError, match="has its own inputs"):

@@ -6,7 +6,7 @@ import torch
 
 from icl_noise import load_model, load_results, look_inside, predict, sample_prompts
 from icl_noise.data import Gaussian, Linear, WorstCase
-from icl_noise.measures.attacks import worst_changes
+from icl_noise.measures.attacks import find_worst_changes
 from icl_noise.models.network import Network
 from icl_noise.store.files import read_json
 from icl_noise.store.results import read_history
@@ -86,14 +86,14 @@ def test_predictions_slopes_and_insides_are_in_float32(device, name):
     spec = job(*SHORT, f"architecture={name}", "recipe.init_std=0.2", "train.points=5").train
     prompts = sample_prompts(Linear(dim=3), 7, prompts=64)
     found = []
-    for network in (Network(spec.layout(7)).to(where).eval() for where in (device, "cpu")):
-        network.load_weights(Network(spec.layout()).state_dict())
+    for network in (Network(spec.make_layout(7)).to(where).eval() for where in (device, "cpu")):
+        network.load_weights(Network(spec.make_layout()).state_dict())
         xs, ys = prompts.xs, prompts.seen
         found.append(
             [
                 network.predict(xs, ys),
-                *network.label_gradients(xs, ys),
-                network.activations(xs, ys)[0],
+                *network.compute_label_gradients(xs, ys),
+                network.record_activations(xs, ys)[0],
             ]
         )
     for there, here in zip(*found, strict=True):
@@ -105,7 +105,7 @@ def test_the_shipped_model_and_its_worst_case(device):
     prompts = sample_prompts(models[0].task, 25, prompts=8)
     np.testing.assert_allclose(*(predict(model, prompts) for model in models), atol=2e-3)
     attacked = cell(1.0, task=models[0].task, points=25, noise=WorstCase(count=2, against="model"))
-    changes = [worst_changes(model._network, attacked, prompts) for model in models]
+    changes = [find_worst_changes(model._network, attacked, prompts) for model in models]
     harms = [models[1].predict(prompts.xs, prompts.seen + change)[:, -1] for change in changes]
     np.testing.assert_allclose(*harms, atol=0.02)
 
@@ -121,7 +121,7 @@ def test_a_language_model(tmp_path, device):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_step_never_waits_for_the_device(stand_in, name):
     spec = job(*SHORT, f"architecture={name}").train
-    model = Network(spec.layout()).to("mps")
+    model = Network(spec.make_layout()).to("mps")
     step = Stepper(spec, model, Optimiser(model, spec), compiled=False)
     loss = step(7, Batch(*(part.to("mps") for part in make_batch(spec, 7))))
     assert stand_in.waits == []

@@ -32,22 +32,22 @@ def failures(monkeypatch):
 def test_a_card_without_kernels_is_refused_with_what_to_install(failures, asked):
     failures.append("CUDA error: no kernel image is available\nFor debugging consider...")
     with pytest.raises(UserError, match=r"sm_61, .* sm_75, sm_90\. .* CUDA 12 .*device=cpu"):
-        devices.prepare(Runtime(device=asked, threads=1))
+        devices.prepare_device(Runtime(device=asked, threads=1))
 
 
 def test_a_full_card_fails_one_job_and_serves_the_next(failures):
     failures.append("CUDA error: out of memory")
     with pytest.raises(UserError, match=r"out of memory.*runtime\.device=cpu"):
-        devices.prepare(Runtime(threads=1))
-    assert devices.prepare(Runtime(threads=1)) == torch.device("cuda:0")
+        devices.prepare_device(Runtime(threads=1))
+    assert devices.prepare_device(Runtime(threads=1)) == torch.device("cuda:0")
 
 
 def test_a_driver_that_is_too_old_is_refused(failures, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     with pytest.raises(UserError, match=r"CUDA 13\.0, .* newer driver.*runtime\.device=cpu"):
-        devices.prepare(Runtime(threads=1))
-    assert devices.prepare(Runtime(device="cpu", threads=1)) == CPU
+        devices.prepare_device(Runtime(threads=1))
+    assert devices.prepare_device(Runtime(device="cpu", threads=1)) == CPU
 
 
 def test_a_cpu_build_beside_a_card_is_refused_unless_the_card_is_hidden(tmp_path, monkeypatch):
@@ -59,13 +59,13 @@ def test_a_cpu_build_beside_a_card_is_refused_unless_the_card_is_hidden(tmp_path
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     with pytest.raises(UserError, match=r"build for the CPU.*TORCH=cuda.*runtime\.device=cpu"):
-        devices.prepare(Runtime(threads=1))
+        devices.prepare_device(Runtime(threads=1))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert devices.prepare(Runtime(threads=1)) == CPU
+    assert devices.prepare_device(Runtime(threads=1)) == CPU
 
 
 def test_an_lstm_runs_outside_cudas_autocast(monkeypatch):
-    network, casts = Network(job(*SPECK, "architecture=lstm").train.layout()), []
+    network, casts = Network(job(*SPECK, "architecture=lstm").train.make_layout()), []
 
     def forward(lstm, hidden, real=torch.nn.LSTM.forward):
         casts.append(torch.is_autocast_enabled("cuda"))
@@ -82,9 +82,9 @@ def test_an_lstm_runs_outside_cudas_autocast(monkeypatch):
 
 def test_slopes_keep_within_the_tokens_that_mps_sums_rightly(stand_in):
     spec = job(*SPECK, "recipe.read_in=interleaved").train
-    network, tokens = Network(spec.layout()).to("mps"), []
+    network, tokens = Network(spec.make_layout()).to("mps"), []
     network.read_in.register_forward_hook(lambda _, x, y: tokens.append(y.shape[:2].numel()))
-    network.label_gradients(np.ones((2_000, 11, 2)), np.ones((2_000, 11)))
+    network.compute_label_gradients(np.ones((2_000, 11, 2)), np.ones((2_000, 11)))
     assert sum(tokens) == 2_000 * 21
     assert max(tokens) <= 32_768
 
@@ -109,16 +109,16 @@ def test_tf32_is_allowed_while_a_model_trains_in_it_and_nowhere_else(tmp_path, m
     run(tmp_path, *SPECK, "architecture=lstm")
     assert seen == {(False, False)}
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    with devices.matmul_precision("tf32", torch.device("cuda")):
+    with devices.set_matmul_precision("tf32", torch.device("cuda")):
         assert flags() == (True, True)
     assert flags() == usual
     with pytest.raises(UserError, match="needs a CUDA GPU"):
-        devices.matmul_precision("tf32", CPU)
+        devices.set_matmul_precision("tf32", CPU)
 
 
 def test_mambas_memory_is_linear_in_the_length():
     def kept(points):
-        network = Network(job(*SPECK, "architecture=mamba").train.layout(points))
+        network = Network(job(*SPECK, "architecture=mamba").train.make_layout(points))
         sizes = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), id):
             network(torch.ones(8, points, 2), torch.ones(8, points))

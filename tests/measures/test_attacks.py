@@ -5,7 +5,7 @@ import pytest
 
 from icl_noise import UserError, evaluate, load_model, load_prompts, load_results, sample_prompts
 from icl_noise.data import Classification, Linear, WorstCase
-from icl_noise.measures.attacks import worst_changes
+from icl_noise.measures.attacks import find_worst_changes
 from icl_noise.predictors import Averaging, LeastSquares
 from tests.helpers import SPECK, cell, job, sweep
 
@@ -21,7 +21,9 @@ def miss(predictor, prompts, changes):
 )
 def test_it_is_the_true_worst_case_of_a_linear_predictor(predictor):
     prompts = sample_prompts(Linear(dim=2), 6, prompts=20)
-    found = worst_changes(predictor, cell(1.5, task=Linear(dim=2), points=6, noise=TWO), prompts)
+    found = find_worst_changes(
+        predictor, cell(1.5, task=Linear(dim=2), points=6, noise=TWO), prompts
+    )
     corners = [
         np.eye(6)[list(places)].T @ sizes
         for places, sizes in product(combinations(range(5), 2), product([-1.5, 1.5], repeat=2))
@@ -32,7 +34,7 @@ def test_it_is_the_true_worst_case_of_a_linear_predictor(predictor):
 
 def test_classes_are_flipped():
     prompts = sample_prompts(task := Classification(dim=2), 6, prompts=20)
-    changes = worst_changes(Averaging(), cell(1, task=task, points=6, noise=TWO), prompts)
+    changes = find_worst_changes(Averaging(), cell(1, task=task, points=6, noise=TWO), prompts)
     assert set((prompts.seen + changes).ravel()) == {-1, 1}
     votes = (prompts.xs[:, :5] @ prompts.xs[:, 5, :, None])[..., 0] * prompts.seen[:, :5]
     helpful = np.sort(votes * prompts.clean[:, 5:], axis=1)[:, -2:].clip(min=0).sum(axis=1)
@@ -46,7 +48,7 @@ def test_classes_are_flipped():
 def test_a_models_worst_case_keeps_its_budget_and_is_tried_on_the_others(tmp_path):
     model = load_model("pretrained")
     prompts = sample_prompts(model.task, 25, prompts=2)
-    slope = model._network.label_gradients(prompts.xs, prompts.seen)[1][:, 3]
+    slope = model._network.compute_label_gradients(prompts.xs, prompts.seen)[1][:, 3]
     up, down = (model.predict(prompts.xs, prompts.seen + s * np.eye(25)[3]) for s in (0.02, -0.02))
     np.testing.assert_allclose(slope, (up - down)[:, -1] / 0.04, atol=0.01)
 

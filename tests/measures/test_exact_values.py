@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from icl_noise import data
-from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.errors import compute_errors
 from icl_noise.predictors import Averaging, LeastSquares, NearestNeighbours, Ridge, Zero
 from tests.helpers import cell
 
@@ -14,7 +14,7 @@ CENTRED = [data.Gaussian(), data.Uniform(), data.Exponential(), data.Poisson()]
 
 def errors(predictor, noises=CENTRED[:1], sigma=SIGMA, **changes):
     fields = {"task": data.Linear(dim=D), "points": 41, "prompts": 4_000, **changes}
-    return prompt_errors(predictor, [cell(sigma, noise=noise, **fields) for noise in noises])
+    return compute_errors(predictor, [cell(sigma, noise=noise, **fields) for noise in noises])
 
 
 def assert_mean(sample, expected):

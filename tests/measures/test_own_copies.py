@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from icl_noise import data
-from icl_noise.measures.errors import prompt_errors
+from icl_noise.measures.errors import compute_errors
 from icl_noise.measures.probes import PROBES
 from icl_noise.predictors import Averaging, Baseline, LeastSquares
 from icl_noise.predictors.base import FittedAtEachK
@@ -45,7 +45,7 @@ class PlainSpoiler:
 def test_a_predictor_gets_its_own_copies(kind, task, noise):
     cells = [cell(sigma, task=task, noise=noise) for sigma in (0, 0.5, 1)]
     careful, careless = kind(spoils=False), kind(spoils=True)
-    np.testing.assert_array_equal(prompt_errors(careless, cells), prompt_errors(careful, cells))
+    np.testing.assert_array_equal(compute_errors(careless, cells), compute_errors(careful, cells))
     for probe in (PROBES["shrinkage"], PROBES["influence"]):
         np.testing.assert_equal(probe(careless, cells[1]), probe(careful, cells[1]))
 
@@ -63,4 +63,4 @@ class SpoilsItsLabels(data.Noise):
 @pytest.mark.parametrize("change", [{"task": SpoilsItsInputs(dim=2)}, {"noise": SpoilsItsLabels()}])
 def test_a_task_or_a_noise_that_writes_fails_loudly(change):
     with pytest.raises(ValueError, match="read-only"):
-        prompt_errors(LeastSquares(), [cell(1, **change)])
+        compute_errors(LeastSquares(), [cell(1, **change)])

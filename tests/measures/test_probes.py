@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from icl_noise.data import Linear, PlusMinus, Positional, RandomSigma
-from icl_noise.measures.probes import PROBES, PUSHES, influence, mixed_noise, shrinkage
+from icl_noise.measures.probes import (
+    PROBES,
+    PUSHES,
+    measure_influence,
+    measure_mixed_noise,
+    measure_shrinkage,
+)
 from icl_noise.models.activations import Activations
 from icl_noise.predictors import AdaptiveRidge, Averaging, Huber, LeastSquares, Ridge, Zero
 from tests.helpers import cell
@@ -14,7 +20,7 @@ from tests.helpers import cell
 
 @pytest.mark.parametrize("penalty", [0.003, 0.37, 12.0])
 def test_ridge_is_closest_to_its_own_penalty(penalty):
-    ks, found = shrinkage(Ridge(penalty=penalty), cell(1.0, points=21))
+    ks, found = measure_shrinkage(Ridge(penalty=penalty), cell(1.0, points=21))
     assert ks == [5, 10, 20]
     np.testing.assert_allclose(found["penalty"], penalty, rtol=0.01)
     assert found["distance"].max() < 1e-5
@@ -23,20 +29,20 @@ def test_ridge_is_closest_to_its_own_penalty(penalty):
 @pytest.mark.parametrize(("sigma", "published"), [(1, 0.003), (3, 0.034), (5, 0.068), (7, 0.092)])
 def test_adaptive_ridge_has_its_published_loss_under_mixed_noise(sigma, published):
     theirs = cell(sigma, task=Linear(dim=10), noise=RandomSigma(), points=21, prompts=51_200)
-    ks, found = mixed_noise(AdaptiveRidge(ks=20), theirs)
+    ks, found = measure_mixed_noise(AdaptiveRidge(ks=20), theirs)
     assert ks == [20]
     # Table 1 of Vladymyrov et al. (arXiv 2402.14180), to 3 decimals. Our standard error is 2%.
     assert found["loss"][0, 0] == pytest.approx(published, rel=0.09, abs=0.0007)
 
 
 def test_a_predictor_that_is_no_ridge_stays_far_from_all():
-    assert shrinkage(Averaging(), cell(1.0))[1]["distance"].min() > 0.1
-    assert shrinkage(Zero(), cell(1.0))[1]["penalty"].min() == pytest.approx(1e10)
+    assert measure_shrinkage(Averaging(), cell(1.0))[1]["distance"].min() > 0.1
+    assert measure_shrinkage(Zero(), cell(1.0))[1]["penalty"].min() == pytest.approx(1e10)
 
 
 def test_averaging_moves_by_its_closed_form():
     # The move is push * x_i x_query / k, and E|x_i x_query| is 2 / pi.
-    _, found = influence(Averaging(), cell(1.0, task=Linear(dim=1), prompts=8_192))
+    _, found = measure_influence(Averaging(), cell(1.0, task=Linear(dim=1), prompts=8_192))
     exact = np.array(PUSHES) * 2 / math.pi / 10
     np.testing.assert_allclose(found["move"][0], exact, rtol=0.04)
     np.testing.assert_allclose(found["size"][0], np.abs(exact), rtol=0.04)
@@ -44,7 +50,7 @@ def test_averaging_moves_by_its_closed_form():
 
 def test_least_squares_is_a_line_and_huber_is_bounded():
     line, huber = (
-        influence(fit, cell(1.0, task=Linear(dim=2), points=21))[1]["move"][0]
+        measure_influence(fit, cell(1.0, task=Linear(dim=2), points=21))[1]["move"][0]
         for fit in (LeastSquares(), Huber())
     )
     np.testing.assert_allclose(line, np.array(PUSHES) * line[-1] / 16, atol=1e-12)
@@ -68,7 +74,7 @@ def test_attention_tells_corrupted_labels_from_clean_ones():
     class Wary:
         """Packed tokens. A label that is huge gets a third of the attention of any other token."""
 
-        def activations(self, xs, ys):
+        def record_activations(self, xs, ys):
             held = np.arange(ys.shape[1]) - 1
             weights = np.where((held >= 0) & (np.abs(ys[0, held]) > 100), 1, 3.0)
             attention = np.tile(weights / weights.sum(), (1, 1, 2, len(held), 1))

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_noise.data import Gaussian, Linear
-from icl_noise.measures.errors import prompt_errors
-from icl_noise.measures.thresholds import find_thresholds, search
+from icl_noise.measures.errors import compute_errors
+from icl_noise.measures.thresholds import find_thresholds, search_threshold
 from icl_noise.predictors import LeastSquares, Ridge, Zero
 from icl_noise.specs import ThresholdSpec
 from icl_noise.store.files import read_json
@@ -33,44 +33,44 @@ def found(predictor, folder, asked):
 
 @given(st.floats(0.002, 15), st.floats(0, 0.9))
 def test_it_finds_a_known_crossing(sigma, floor):
-    result = search(exact(lambda s: floor + (1 - floor) * (s / sigma) ** 2), LOW, HIGH)
+    result = search_threshold(exact(lambda s: floor + (1 - floor) * (s / sigma) ** 2), LOW, HIGH)
     assert result.sigma == pytest.approx(sigma, rel=1e-3)
     assert len(result.tried) < 25
 
 
 def test_a_threshold_outside_the_range_is_its_end():
-    assert search(exact(lambda s: 2), LOW, HIGH).sigma == LOW
-    assert search(exact(lambda s: 0.5), LOW, HIGH).sigma == HIGH
+    assert search_threshold(exact(lambda s: 2), LOW, HIGH).sigma == LOW
+    assert search_threshold(exact(lambda s: 0.5), LOW, HIGH).sigma == HIGH
 
 
 def test_a_criterion_met_only_in_a_window_gets_the_windows_top():
     window = exact(lambda s: max(1 / s, s / 3))
-    assert search(window, LOW, HIGH).sigma == pytest.approx(3)
+    assert search_threshold(window, LOW, HIGH).sigma == pytest.approx(3)
 
 
 @given(st.floats(0.002, 14), st.floats(1.06, 1.9))
 def test_a_window_narrower_than_the_halving_is_found(top, width):
     window = exact(lambda s: max(top / width / s, s / top))
-    assert search(window, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
+    assert search_threshold(window, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
 
 
 @pytest.mark.parametrize("top", [1.5, 3.1, 5.3, 13])
 @pytest.mark.parametrize("first", [0.01, 0.3])
 def test_a_second_narrow_window_above_the_first_is_found(first, top):
     both = exact(lambda s: min(s / first, max(top / 1.12 / s, s / top)))
-    assert search(both, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
+    assert search_threshold(both, LOW, HIGH).sigma == pytest.approx(top, rel=0.03)
 
 
 def test_a_far_miss_costs_no_probes():
     with_a_dip = exact(lambda s: min(s / 0.1, 3 * max(4 / s, s / 4)))
-    assert search(with_a_dip, LOW, HIGH).tried.keys() == {
-        *search(exact(lambda s: s / 0.1), LOW, HIGH).tried
+    assert search_threshold(with_a_dip, LOW, HIGH).tried.keys() == {
+        *search_threshold(exact(lambda s: s / 0.1), LOW, HIGH).tried
     }
 
 
 def test_the_ends_of_the_interval_are_searched_for_too():
     truths = np.concatenate([[1.01], np.geomspace(0.3, 2.5, 1_000)])
-    result = search(lambda s: np.log(0.9 + 0.1 * (s / truths) ** 2), LOW, HIGH)
+    result = search_threshold(lambda s: np.log(0.9 + 0.1 * (s / truths) ** 2), LOW, HIGH)
     tails = [0.05, 0.95]
     assert np.quantile(result.draws, tails) == pytest.approx(np.quantile(truths, tails), rel=0.01)
 
@@ -106,7 +106,7 @@ def test_the_interval_covers_the_truth_about_nine_times_in_ten(tmp_path):
 def test_comparable_is_a_tenth_more_than_without_noise(tmp_path):
     asked, model = spec("comparable", prompts=512), Ridge(penalty=0.1)
     sigma = found(model, tmp_path, asked)["sigma"]
-    noisy, clean = (prompt_errors(model, [asked.cell(s)]).mean() for s in (sigma, 0))
+    noisy, clean = (compute_errors(model, [asked.make_cell(s)]).mean() for s in (sigma, 0))
     assert noisy / clean == pytest.approx(1.1, rel=1e-3)
 
 

@@ -5,7 +5,7 @@ from torch import nn
 
 from icl_noise import UserError, load_model, look_inside, predict, sample_prompts
 from icl_noise.data import Linear
-from icl_noise.models.backbones import mamba_mix
+from icl_noise.models.backbones import run_mamba_mixer
 from icl_noise.models.network import Network
 from icl_noise.store.files import read_json
 from icl_noise.store.results import read_history
@@ -37,7 +37,7 @@ class Peeking(Dropping):
 
 
 def network(name, *more):
-    return Network(job(*SMALL, f"architecture={name}", *more).train.layout()).eval()
+    return Network(job(*SMALL, f"architecture={name}", *more).train.make_layout()).eval()
 
 
 @pytest.mark.parametrize("read_in", ["packed", "interleaved"])
@@ -49,13 +49,16 @@ def test_it_is_causal_and_shows_its_inside(name, read_in):
     after = model.predict(xs, ys)
     np.testing.assert_allclose(after[:, :6], before[:, :6], atol=1e-6)
     assert (after[:, 6:] != before[:, 6:]).all()
-    assert model.why_not_causal() is None
+    assert model.explain_bad_backbone() is None
 
-    inside, tokens = model.activations(PROMPTS.xs, PROMPTS.seen), 11 if read_in == "packed" else 21
+    inside, tokens = (
+        model.record_activations(PROMPTS.xs, PROMPTS.seen),
+        11 if read_in == "packed" else 21,
+    )
     assert inside.hidden.shape == (3, 3, tokens, 16)
     np.testing.assert_allclose(inside.predictions[:, -1], before, atol=1e-5)
     assert np.abs(inside.predictions[:, 0] - before).max() > 1e-5
-    pushed = model.activations(PROMPTS.xs, PROMPTS.seen + np.eye(11)[4]).hidden[:, 0]
+    pushed = model.record_activations(PROMPTS.xs, PROMPTS.seen + np.eye(11)[4]).hidden[:, 0]
     np.testing.assert_array_equal(
         (pushed != inside.hidden[:, 0]).any(axis=-1), inside.label_in == 4
     )
@@ -100,14 +103,14 @@ def test_it_learns(tmp_path, name):
         "sigma_test=0",
     )
     folder = run(tmp_path, *SMALL, f"architecture={name}", *words, "eval.prompts=256")
-    (cell_id,) = folder.cell_ids()
+    (cell_id,) = folder.list_cell_ids()
     assert read_json(folder.summary(cell_id))["by_k"]["error"][-1] < 0.45
 
 
 def test_mamba_on_a_cpu_is_hugging_faces():
     mixer = network("mamba").backbone.layers[0].mixer
     hidden = torch.randn(2, 9, 16, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(mamba_mix(mixer, hidden), type(mixer).forward(mixer, hidden))
+    torch.testing.assert_close(run_mamba_mixer(mixer, hidden), type(mixer).forward(mixer, hidden))
 
 
 def test_looping_adds_no_parameters():
@@ -121,7 +124,7 @@ def test_looping_adds_no_parameters():
 def test_muon_moves_a_linear_layer_as_torchs_does():
     words = ("recipe.clip=null", "recipe.muon.iterations=12", "recipe.muon.tuned_for_steps=null")
     spec = job(*SMALL, "architecture=llama", "recipe=fast", *words).train
-    model = Network(spec.layout())
+    model = Network(spec.make_layout())
     model(torch.randn(8, 11, 2), torch.randn(8, 11)).square().mean().backward()
     weight = model.backbone.layers[0].mlp.up_proj.weight
     weight.grad, before = torch.randn(weight.shape), weight.detach().clone()

@@ -64,7 +64,7 @@ def test_numbers_are_written_in_equal_steps(folder):
     cell = sample_prompts(ScaledWeights(dim=2, by=2**0.5), 3, prompts=2).cell  # labels of size 2
     reader = loaded(folder, "model.preamble=Go on:").for_cell(cell)
     xs, ys = np.array([[[0, -3.1], [1.51, 2.99], [0, 0]]]), np.array([[-0.1, 7, 0]])
-    assert reader.text(xs, ys) == ["Go on:\n50 00 -> 4\n75 99 -> 9\n50 50 -> "]
+    assert reader.write_texts(xs, ys) == ["Go on:\n50 00 -> 4\n75 99 -> 9\n50 50 -> "]
     np.testing.assert_allclose(reader.encoder.values[[0, 4, 9]], [-5.4, -0.6, 5.4])
     assert reader.answer(xs, ys)["clipped"].tolist() == [[0, 0, 0.5]]
 

@@ -21,7 +21,9 @@ def test_a_labels_token_starts_with_a_copy_of_its_own_input(words, dim):
     """From `compact` on, they have heads narrower than an input."""
     spec = job(*words.split(), "model.layers=1", f"task.dim={dim}", "train.points=21").train
     prompts = sample_prompts(Linear(dim=dim), 21, prompts=64)
-    hidden = Network(spec.layout()).activations(prompts.xs, prompts.seen).hidden[:, 1, 1::2]
+    hidden = (
+        Network(spec.make_layout()).record_activations(prompts.xs, prompts.seen).hidden[:, 1, 1::2]
+    )
     # Without each position's mean, a linear map of the label's token should give its input.
     tokens, inputs = (
         (part - part.mean(axis=0)).reshape(64 * 20, -1) for part in (hidden, prompts.xs[:, :-1])
@@ -33,11 +35,13 @@ def test_a_labels_token_starts_with_a_copy_of_its_own_input(words, dim):
 def test_it_knows_nothing_of_the_task_and_every_weight_is_trained():
     tasks = ("linear", "tree", "classification")
     first, *others = (
-        Network(job(f"task={t}", "task.dim=4", "train.points=9").train.layout()) for t in tasks
+        Network(job(f"task={t}", "task.dim=4", "train.points=9").train.make_layout()) for t in tasks
     )
     for network in others:
         torch.testing.assert_close(network.state_dict(), first.state_dict(), rtol=0, atol=0)
-    ordinary = Network(job("task.dim=4", "train.points=9", "recipe.start=random").train.layout())
+    ordinary = Network(
+        job("task.dim=4", "train.points=9", "recipe.start=random").train.make_layout()
+    )
     assert [(w.shape, w.requires_grad) for w in first.parameters()] == [
         (w.shape, w.requires_grad) for w in ordinary.parameters()
     ]
@@ -48,7 +52,7 @@ def test_it_learns_where_an_ordinary_start_does_not_yet(tmp_path):
         words = ("model.layers=2", "model.expansion=1", "task.dim=5", "train.steps=120")
         test = ("sigma_test=0", "baseline=[]", "eval.prompts=256", "runtime.threads=1")
         folder = run(tmp_path, *words, *test, f"recipe.start={start}")
-        return read_json(folder.summary(*folder.cell_ids()))["by_k"]["error"][-1]
+        return read_json(folder.summary(*folder.list_cell_ids()))["by_k"]["error"][-1]
 
     assert error("paired") < 0.6 * error("random")
 

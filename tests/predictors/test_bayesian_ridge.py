@@ -7,7 +7,7 @@ from scipy.special import logsumexp, softmax
 
 from icl_noise import UserError, data, predict, sample_prompts
 from icl_noise.predictors import BayesianRidge, Huber, Ridge, RidgeCV
-from icl_noise.predictors.bayesian_ridge import Prior, default_prior, predict_queries
+from icl_noise.predictors.bayesian_ridge import Prior, build_prior, predict_queries
 
 GAUSSIAN = np.array([1e12])
 
@@ -33,7 +33,7 @@ def test_with_one_scale_and_gaussian_noise_it_is_ridge(k):
 @pytest.mark.parametrize("k", [2, 9])
 def test_with_gaussian_noise_it_weights_each_fit_by_its_evidence(k):
     (x,), (y,), (query,) = given = standardised(1, k, dim=4)
-    prior = default_prior()._replace(degrees_of_freedom=GAUSSIAN)
+    prior = build_prior()._replace(degrees_of_freedom=GAUSSIAN)
     fits, log_evidence = [], []
     for explained, variance in zip(prior.explained, prior.noise_variance, strict=True):
         covariance = explained / 4 * x @ x.T + variance * np.eye(k)
@@ -46,7 +46,7 @@ def test_with_gaussian_noise_it_weights_each_fit_by_its_evidence(k):
 @pytest.mark.parametrize("outlier", [0.0, 6.0])
 def test_it_is_near_the_exact_posterior_mean_in_one_dimension(outlier):
     xs, ys, _ = standardised(6, 10, dim=1, outlier=outlier)
-    prior, slopes = default_prior(), np.linspace(-3, 3, 241)[:, None]
+    prior, slopes = build_prior(), np.linspace(-3, 3, 241)[:, None]
     log_prior = prior.log_probability + stats.norm.logpdf(slopes, scale=prior.explained**0.5)
     exact = []
     for x, y in zip(xs[..., 0], ys, strict=True):

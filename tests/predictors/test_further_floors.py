@@ -166,7 +166,7 @@ def test_over_a_pool_whether_or_not_the_function_is_in_it(of, noise):
     pool = Pool(dim=2, size=5, of=of)
     for task, predictor in ((pool, FLOOR), (pool.of, PoolPosterior(pool=pool))):
         prompts = sample_prompts(task, 4, noise, 0.3, prompts=6)
-        values = np.array([pool.member(i, prompts.xs) for i in range(5)])
+        values = np.array([pool.apply_function(i, prompts.xs) for i in range(5)])
         misses = (values - prompts.seen)[..., :-1]
         each_label = np.where(misses, 0.3, 0.7) if pool.classifies else np.exp(-(misses**2) / 0.18)
         expected = np.average(values[..., -1], axis=0, weights=each_label.prod(axis=-1))

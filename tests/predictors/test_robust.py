@@ -18,7 +18,7 @@ from icl_noise.predictors import (
     Sklearn,
 )
 from icl_noise.predictors.baselines import PENALTIES
-from icl_noise.predictors.solvers import Spectrum, robust_fit
+from icl_noise.predictors.solvers import Spectrum, fit_huber
 
 ROBUST = [RidgeCV(ks="all"), Huber(ks="all"), LeastAbsoluteDeviations(ks="all")]
 
@@ -133,7 +133,7 @@ def test_a_robust_fit_copes_with_rare_categories(epsilon):
     categories = np.eye(4)[rng.choice(4, (256, 20), p=[0.1, 0.1, 0.3, 0.5])]
     xs = np.concatenate([categories, rng.integers(0, 2, (256, 20, 4))], axis=2)
     ys = np.round(rng.standard_normal((256, 20)))
-    fitted = robust_fit(Spectrum.of(xs, xs[:, 0]).left, ys, epsilon)
+    fitted = fit_huber(Spectrum.decompose(xs, xs[:, 0]).left, ys, epsilon)
     for x, y, fit in zip(xs[:8], ys, fitted, strict=False):
         # By duality, this is the least sum of absolute residuals.
         least = -linprog(-y, A_eq=x.T, b_eq=np.zeros(8), bounds=(-1, 1)).fun

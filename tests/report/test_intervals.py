@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from icl_noise.report.intervals import bootstrap_interval, jackknife, ratio
-from icl_noise.store.batches import batch_sizes, compute_batch_means, leave_one_out
+from icl_noise.report.intervals import combine_bootstraps, jackknife, ratio
+from icl_noise.store.batches import compute_batch_means, compute_batch_sizes, leave_one_out
 
 
 def rows(errors):
     """From `(seeds, prompts)` to what a claim works with."""
-    sizes = batch_sizes(errors.shape[1])
+    sizes = compute_batch_sizes(errors.shape[1])
     return np.array(
         [leave_one_out(compute_batch_means(seed[:, None]), sizes)[:, 0] for seed in errors]
     )
@@ -20,7 +20,7 @@ def rows(errors):
 def test_batches_of_any_size_give_back_the_mean(prompts):
     errors = np.random.default_rng(prompts).chisquare(1, (1, prompts))
     assert rows(errors)[0, 0] == pytest.approx(errors.mean(), rel=1e-6)
-    assert np.ptp(batch_sizes(prompts)) <= 1
+    assert np.ptp(compute_batch_sizes(prompts)) <= 1
 
 
 def test_a_difference_gets_students_paired_interval():
@@ -33,7 +33,7 @@ def test_seeds_alone_get_students_interval():
     seeds = np.array([1.0, 1.1, 1.3])
     expected = stats.ttest_1samp(seeds, 0).confidence_interval(0.9)
     assert jackknife(rows(np.tile(seeds[:, None], 64)))[1:] == pytest.approx(expected)
-    combined = bootstrap_interval(np.exp(seeds), np.tile(np.exp(seeds)[:, None], 100))
+    combined = combine_bootstraps(np.exp(seeds), np.tile(np.exp(seeds)[:, None], 100))
     assert np.log(combined[1:]) == pytest.approx(expected)
 
 
@@ -60,6 +60,6 @@ def test_one_enormous_batch_leaves_the_others_exact():
 
 def test_one_seeds_draws_give_their_percentiles():
     draws = np.random.default_rng(0).lognormal(size=(1, 1_001))
-    assert bootstrap_interval(np.ones(1), draws)[1:] == pytest.approx(
+    assert combine_bootstraps(np.ones(1), draws)[1:] == pytest.approx(
         np.quantile(draws, [0.05, 0.95])
     )

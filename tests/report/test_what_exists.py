@@ -80,7 +80,7 @@ def test_two_steps_past_d_only_the_medians_interval_covers():
         return rng.chisquare(1, shape) * rng.chisquare(20, shape) / rng.chisquare(3, shape)
 
     rng = np.random.default_rng(0)
-    median, found = np.median(errors(10**6)), statistics.summarise(errors((640, 600)))
+    median, found = np.median(errors(10**6)), statistics.summarise_errors(errors((640, 600)))
     assert ((found["ci_low"] < 20) & (found["ci_high"] > 20)).mean() < 0.8
     assert ((found["median_low"] < median) & (median < found["median_high"])).mean() > 0.87
 
@@ -165,7 +165,7 @@ def test_the_interval_of_a_polynomials_median_covers_it():
         return sum(rng.standard_normal(shape) * xs**power for power in range(1, 6)) ** 2
 
     rng = np.random.default_rng(0)
-    truth, found = np.median(errors(10**6)), statistics.summarise(errors((640, 600)))
+    truth, found = np.median(errors(10**6)), statistics.summarise_errors(errors((640, 600)))
     assert ((found["median_low"] < truth) & (truth < found["median_high"])).mean() > 0.87
 
 
@@ -193,4 +193,4 @@ def test_worst_cases_are_pooled_over_seeds_and_not_over_victims():
 def test_only_a_weak_model_is_called_weak(monkeypatch, error, is_weak):
     rows = pd.DataFrame({"k": [20], "error": [error], "ci_low": [0.9 * error]})
     monkeypatch.setattr(summary, "read_cells", lambda cells: rows)
-    assert (summary.weak_model_error([], None) is not None) == is_weak
+    assert (summary.find_weak_model_error([], None) is not None) == is_weak

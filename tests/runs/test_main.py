@@ -7,7 +7,7 @@ import yaml
 
 from icl_noise import UserError, load_results
 from icl_noise.cli.runs import main
-from icl_noise.config.remake import overrides_for
+from icl_noise.config.remake import list_network_overrides
 from icl_noise.package import __version__
 from icl_noise.store.layout import Store
 from icl_noise.sweep.compose import compose_job
@@ -116,7 +116,7 @@ def test_show_gives_the_provenance_and_a_command_for_the_same_model(store, icl_r
 )
 def test_the_command_that_is_shown_gives_the_id_back(overrides):
     spec = compose_job(*overrides.split()).train
-    assert compose_job(*overrides_for(spec.as_json())).train.id == spec.id
+    assert compose_job(*list_network_overrides(spec.as_json())).train.id == spec.id
 
 
 def test_remove_takes_the_chosen_and_no_others(store, icl_runs):

@@ -8,7 +8,7 @@ from icl_noise import load_results
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.training.checkpoints import steps_done
+from icl_noise.training.checkpoints import count_saved_steps
 from tests.forked import wait_until
 from tests.helpers import ROOT, SPECK, TRAIN, command, run
 
@@ -77,4 +77,4 @@ def test_ctrl_c_ends_the_running_and_the_waiting_jobs(slurm, tmp_path):
         assert sweep.wait(100) == 130
     wait_until(lambda: not slurm("squeue", "-h"), 90)
     (folder,) = Store.open(tmp_path / "outputs").runs()
-    assert steps_done(folder) > 0
+    assert count_saved_steps(folder) > 0

@@ -91,14 +91,14 @@ def test_a_rounded_export_is_within_its_stated_error(store, tmp_path):
     np.testing.assert_allclose(load_results(rounded)[statistics], exact[statistics], rtol=5e-6)
     assert not load_results(rounded).error.equals(exact.error)
     full, compact = (Store.open(root).run(CHILD) for root in (store, rounded))
-    means = [BatchReader()(run, full.cell_ids()[0]) for run in (compact, full)]
+    means = [BatchReader()(run, full.list_cell_ids()[0]) for run in (compact, full)]
     np.testing.assert_allclose(*means, rtol=2.5e-4)
     pd.testing.assert_frame_equal(read_history(compact), read_history(full), rtol=2.5e-4)
 
 
 def test_a_cells_own_errors_count_and_not_the_means_that_a_merge_left(store):
     run = Store.open(store).run(PARENT)
-    own, merged = run.cell_ids()[:2]
+    own, merged = run.list_cell_ids()[:2]
     means = {cell_id: BatchReader()(run, cell_id) for cell_id in (own, merged)}
     write_batch_means(run, means | {own: 2 * means[own]})
     run.errors(merged).unlink()

@@ -7,7 +7,7 @@ from types import ModuleType
 import cloudpickle
 import pytest
 
-from icl_noise.specs.fingerprints import edited_since, fingerprints
+from icl_noise.specs.fingerprints import find_edits, fingerprint_code
 from tests.helpers import ROOT, command
 
 SCRIPT = '''
@@ -62,7 +62,7 @@ def fingerprint(monkeypatch):
     def of(source, file="script.py"):
         monkeypatch.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
         exec(compile(source, file, "exec"), vars(main))
-        return fingerprints(main.Mine())
+        return fingerprint_code(main.Mine())
 
     return of
 
@@ -88,9 +88,9 @@ def fingerprint(monkeypatch):
 )
 def test_an_edit_to_what_the_class_uses_counts(fingerprint, old, new):
     before = fingerprint(SCRIPT)
-    assert not edited_since(before)
+    assert not find_edits(before)
     assert fingerprint(SCRIPT.replace(old, new)) != before
-    assert edited_since(before) == ["__main__.Mine"]
+    assert find_edits(before) == ["__main__.Mine"]
 
 
 def test_the_rest_of_the_script_and_the_place_of_the_class_do_not_count(fingerprint):
@@ -101,7 +101,7 @@ def test_the_rest_of_the_script_and_the_place_of_the_class_do_not_count(fingerpr
         edited = edited.replace(old, new)
     assert fingerprint(edited, "<ipython-input-7>") == before
     sys.modules["__main__"].RNG.random()
-    assert not edited_since(before)
+    assert not find_edits(before)
 
 
 def test_a_module_of_the_users_that_it_calls_counts(fingerprint, tmp_path, monkeypatch):
@@ -121,7 +121,8 @@ def test_another_process_gives_the_same(fingerprint, tmp_path):
     plain = SCRIPT.replace("@functools.cache", "")
     (sent,) = fingerprint(plain).values()
     (tmp_path / "sent").write_bytes(cloudpickle.dumps(sys.modules["__main__"].Mine))
-    show = "from icl_noise.specs.fingerprints import fingerprints as f; print(*f(Mine()).values())"
+    show = "from icl_noise.specs.fingerprints import fingerprint_code as f\n"
+    show += "print(*f(Mine()).values())"
     script = f"{SCRIPT}\n{show}\nimport pickle; Mine = pickle.load(open('sent', 'rb'))\n{show}"
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONHASHSEED": "7"}
     done = command("-c", script, program=[sys.executable], cwd=tmp_path, env=environment)

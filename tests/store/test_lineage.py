@@ -9,7 +9,7 @@ import pytest
 
 from icl_noise import UserError, load_model, load_prompts, load_results
 from icl_noise.cli.runs import main
-from icl_noise.specs.fingerprints import fingerprints
+from icl_noise.specs.fingerprints import fingerprint_code
 from icl_noise.store.layout import Store
 from tests.helpers import SPECK, stamps
 from tests.store.helpers import run, sweep
@@ -151,11 +151,11 @@ def test_a_module_that_was_edited_and_not_reloaded_never_passes_for_its_file(
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     constants = importlib.import_module("lab_tools.constants")
     (tmp_path / "code" / "lab_tools" / "constants.py").write_text("SIGN = -1.0")
-    before = fingerprints({"_target_": "lab.Guess"})
+    before = fingerprint_code({"_target_": "lab.Guess"})
     importlib.reload(constants)
-    reloaded = fingerprints({"_target_": "lab.Guess"})
+    reloaded = fingerprint_code({"_target_": "lab.Guess"})
     forget()
-    assert before != reloaded == fingerprints({"_target_": "lab.Guess"})
+    assert before != reloaded == fingerprint_code({"_target_": "lab.Guess"})
 
 
 def test_a_new_version_stands_beside_the_old(root, edit):
@@ -201,12 +201,12 @@ def test_a_merge_or_an_export_never_mixes_two_codes(tmp_path, root, edit):
 @pytest.mark.parametrize("option", [{"steps": [{"_target_": "lab.f"}]}, {"by": "lab:f"}])
 def test_code_that_an_option_names_is_followed(edit, source, option):
     edit(f"{source}\ndef f(): ...", "lab.py")
-    before = fingerprints(option)
+    before = fingerprint_code(option)
     edit("SIGN = -1.0")
-    assert fingerprints(option) != before
+    assert fingerprint_code(option) != before
     assert "lab" not in sys.modules
 
 
 def test_libraries_and_file_names_are_not_users_code(edit):
     options = {"_target_": "sklearn.svm.SVR", "a": {"_target_": "builtins.tuple"}, "b": "lab.csv"}
-    assert fingerprints(options, "pandas.DataFrame") == {}
+    assert fingerprint_code(options, "pandas.DataFrame") == {}

@@ -61,8 +61,8 @@ def test_a_merge_holds_what_one_store_would_and_keeps_its_kind(tmp_path, stores,
 
 def test_the_results_of_another_copy_of_a_model_stay_out(tmp_path, monkeypatch, capsys):
     sweep(root := tmp_path / "ours", *JOB)
-    before, weights = stamps(root, "runs/**/*.*"), batches.loss_weights
-    monkeypatch.setattr(batches, "loss_weights", lambda *given: weights(*given) ** 2)
+    before, weights = stamps(root, "runs/**/*.*"), batches.compute_loss_weights
+    monkeypatch.setattr(batches, "compute_loss_weights", lambda *given: weights(*given) ** 2)
     sweep(tmp_path / "theirs", *JOB, "sigma_test=0.9")
     icl_runs(root, "merge", tmp_path / "theirs")
     assert "kept this store's copy of linear2" in capsys.readouterr().out
@@ -73,9 +73,11 @@ def test_the_results_of_another_copy_of_a_model_stay_out(tmp_path, monkeypatch, 
 @contextmanager
 def other_hardware():
     """Training ends with other weights under the same id."""
-    weights = batches.loss_weights
+    weights = batches.compute_loss_weights
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "loss_weights", lambda *given: weights(*given) ** 2 / 2 + 0.01)
+        patch.setattr(
+            batches, "compute_loss_weights", lambda *given: weights(*given) ** 2 / 2 + 0.01
+        )
         yield
 
 

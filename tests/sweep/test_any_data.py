@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from icl_noise import UserError, load_model, load_prompts, load_results, plot, summarise
-from icl_noise.config.remake import overrides_for
+from icl_noise.config.remake import list_network_overrides
 from icl_noise.data import Linear, Pool, ScaledWeights, Skewed, Sparse
 from icl_noise.report.summary import format_summary
 from icl_noise.report.whole_store import draw_store
@@ -78,7 +78,7 @@ def test_a_shift_changes_the_cell_and_not_the_model():
 )
 def test_a_models_command_can_be_made_from_its_spec(words):
     spec = job(*words.split()).train
-    assert compose_job(*overrides_for(spec.as_json()), "sigma_test=0").train.id == spec.id
+    assert compose_job(*list_network_overrides(spec.as_json()), "sigma_test=0").train.id == spec.id
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_figures(sweep, monkeypatch, capsys, unrendered):
 
 
 def test_the_dashboard_names_only_what_a_run_logs(sweep):
-    view = dashboard.workspace("someone", "somewhere")._to_model().spec.section
+    view = dashboard.build_workspace("someone", "somewhere")._to_model().spec.section
     panels = [p.config for section in view.panel_bank_config.sections[:3] for p in section.panels]
     columns = [name.split(":") for name in view.run_sets[0].run_feed.column_order]
     assert len(panels) == 8

@@ -11,10 +11,10 @@ import pytest
 from safetensors.numpy import load, save
 
 from icl_noise import UserError, load_model, load_results
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.store.layout import Store
 from icl_noise.training import batches
-from icl_noise.training.checkpoints import steps_done
+from icl_noise.training.checkpoints import count_saved_steps
 from tests.forked import Train
 from tests.helpers import QUIET, SPECK, job, run, stamps
 
@@ -135,10 +135,10 @@ def test_a_checkpoint_without_a_hash_resumes(tmp_path, whole, caplog):
 
 
 def test_changed_shipped_weights_are_refused(tmp_path, monkeypatch):
-    model = shipped()["pretrained"]
+    model = read_shipped()["pretrained"]
     flip_a_bit(path := Path(shutil.copy(model.weights, tmp_path)))
     for name in ("pretrained", model.id):
-        monkeypatch.setitem(shipped(), name, model._replace(weights=path))
+        monkeypatch.setitem(read_shipped(), name, model._replace(weights=path))
     with pytest.raises(UserError, match=f"{path} is damaged.*Install icl-noise again"):
         load_model("pretrained")
     with pytest.raises(UserError, match=f"{path} is damaged"):
@@ -165,7 +165,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_all_finished_work(store, tmp_
     assert line.startswith("error: job 1 of 1: [Errno 27] File too large")
     assert before.items() <= stamps(store, "**/*.*").items()
     assert not list(store.rglob("*.partial"))
-    assert steps_done(Store.open(store).run(job(*longer).train.id)) == 10
+    assert count_saved_steps(Store.open(store).run(job(*longer).train.id)) == 10
 
     again = Train(tmp_path, *QUIET, *longer).wait()
     assert again.code == 0
@@ -191,8 +191,8 @@ def test_a_moved_store_with_another_copied_over_it_computes_nothing(store, tmp_p
 
 def test_a_merge_never_mixes_the_results_of_two_copies_of_a_model(store, tmp_path, monkeypatch):
     # Other hardware ends with other weights under the same id.
-    weights = batches.loss_weights
-    monkeypatch.setattr(batches, "loss_weights", lambda *given: weights(*given) ** 2)
+    weights = batches.compute_loss_weights
+    monkeypatch.setattr(batches, "compute_loss_weights", lambda *given: weights(*given) ** 2)
     run(other := tmp_path / "other", *JOB, "sigma_test=0")
     shutil.copytree(other, store, dirs_exist_ok=True)
     with pytest.warns(UserWarning, match=r"gaussian0\.5.* tested another copy"):

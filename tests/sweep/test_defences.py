@@ -10,15 +10,15 @@ import icl_noise
 from icl_noise import UserError, evaluate, load_model, load_prompts, load_results, summarise
 from icl_noise.cli.runs import main as icl_runs
 from icl_noise.data import Classification, Linear, WorstCase
-from icl_noise.measures.attacks import worst_changes
+from icl_noise.measures.attacks import find_worst_changes
 from icl_noise.measures.errors import predict_at
 from icl_noise.predictors import Defence, Filter, Ridge
 from icl_noise.report.summary import format_summary
-from icl_noise.store.export import export
+from icl_noise.store.export import export_sweeps
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.merge import merge
-from icl_noise.sweep.forecast import forecast
+from icl_noise.store.merge import merge_stores
+from icl_noise.sweep.forecast import format_plan
 from tests.helpers import QUIET, SPECK, cell, grid, job, sweep
 from tests.models.made_up import save_language_model
 from tests.predictors.test_defences import Remembering
@@ -61,11 +61,11 @@ def test_a_stored_defence_loads_and_has_a_command(swept, capsys):
 
 def test_its_results_share_the_fate_of_the_weights_that_gave_them(swept, tmp_path):
     store, record = swept
-    export(store, [record], tmp_path / "export", weights=False, pack=False)
+    export_sweeps(store, [record], tmp_path / "export", weights=False, pack=False)
     assert len(load_results(tmp_path / "export")) == len(load_results(store.root))
     ours = Store(tmp_path / "ours").run(sweep(tmp_path / "ours", *SMALL).jobs[0].run_id)
     write_json(ours.done, read_json(ours.done) | {"weights_sha256": "another copy"})
-    merge(ours.store, store)
+    merge_stores(ours.store, store)
     assert ours.store.runs() == [ours]
 
 
@@ -90,7 +90,7 @@ def test_snapshots_probes_and_the_worst_case_are_of_the_defended_model(tmp_path)
     rows = load_results(tmp_path).dropna(subset="run_id")
     assert (set(rows.defence), set(rows.step)) == ({"filter"}, {2, 4})
     assert set(rows["test_noise.against"].dropna()) == {attacked.run_id}
-    assert "0 / 1" in forecast([grid(*QUIET, *attack, "seed=1", f"store={tmp_path}").jobs])
+    assert "0 / 1" in format_plan([grid(*QUIET, *attack, "seed=1", f"store={tmp_path}").jobs])
 
 
 def test_an_attack_on_a_filter_finds_changes_that_are_small_enough_to_pass():
@@ -99,7 +99,7 @@ def test_an_attack_on_a_filter_finds_changes_that_are_small_enough_to_pass():
     defended = Filter(cutoff=5).around(model := Ridge(penalty=3))
 
     def errors(victim):
-        ys = prompts.seen + worst_changes(victim, attacked, prompts)
+        ys = prompts.seen + find_worst_changes(victim, attacked, prompts)
         return (predict_at(defended, attacked, prompts.xs, ys, 24) - prompts.clean[:, 24]) ** 2
 
     aimed, borrowed = errors(defended), errors(model)
@@ -122,7 +122,7 @@ def test_with_enough_steps_an_attack_on_a_defence_tries_every_pair_of_labels(tas
         return -truth * found if task.classifies else np.abs(found - truth)
 
     each = [harm(change * np.isin(range(9), pair)) for pair in combinations(range(8), 2)]
-    changes = worst_changes(defended, attacked, prompts)
+    changes = find_worst_changes(defended, attacked, prompts)
     assert (harm(changes) >= np.max(each, axis=0) - 1e-12).all()
     assert np.count_nonzero(changes, axis=1).max() == 2
     assert np.abs(changes).max() == np.abs(change).max()

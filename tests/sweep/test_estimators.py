@@ -15,7 +15,7 @@ from icl_noise.cli import runs
 from icl_noise.config.objects import convert_to_overrides
 from icl_noise.predictors.scikit import SklearnModel
 from icl_noise.specs.settings import distinguishing_keys
-from icl_noise.sweep.forecast import forecast
+from icl_noise.sweep.forecast import format_plan
 from tests.helpers import grid
 
 SMALL = {"scale": "smoke", "wandb.mode": "disabled", "runtime.device": "cpu", "task.dim": 2}
@@ -134,7 +134,7 @@ def test_a_defended_classifier_is_planned_and_stored(tmp_path):
     settings = SMALL | {"model": LogisticRegression(), "task": "table", "task.name": "iris"}
     settings |= {"task.dim": 20, "sigma_test": 0.2}
     settings |= {"defence": predictors.Average(orders=2), "baseline": ["majority"]}
-    plan = forecast([jobs_of(settings | {"store": str(tmp_path)})])
+    plan = format_plan([jobs_of(settings | {"store": str(tmp_path)})])
     assert "0 / 1" in plan and not any(tmp_path.iterdir())
     rows = icl_noise.run(settings, store=tmp_path)
     last = rows[rows.defence == "average"].iloc[-1]

@@ -219,7 +219,7 @@ def test_a_users_experiment_runs_and_its_record_holds_its_figures(tmp_path):
     (record,) = load_sweeps(store := Store.open(tmp_path / "outputs"))
     assert (record.title, list(record.figures)) == ("Mine", ["mine"])
     kinds = [
-        path.name.split("-")[0] for _, _, path in record.jobs[0].probes(store) if path.exists()
+        path.name.split("-")[0] for _, _, path in record.jobs[0].list_probes(store) if path.exists()
     ]
     assert sorted(kinds) == ["influence"] * 4 + ["shrinkage"] * 4
     assert set(load_results(store.root).steps.dropna()) == {3}

@@ -94,7 +94,7 @@ def test_baselines_of_one_class_and_a_pipeline_are_all_kept():
     (job,) = grid(*convert_to_overrides({"baseline": chosen}, {})).jobs
     *ridges, built = job.baselines.values()
     assert [ridge.penalty for ridge in ridges] == [None, 1, 2]
-    assert built.unfitted().get_params()["standardscaler__with_mean"] is False
+    assert built.make_estimator().get_params()["standardscaler__with_mean"] is False
 
 
 @given(st.text(st.characters(min_codepoint=32, max_codepoint=0x2FFF)) | st.floats(allow_nan=False))

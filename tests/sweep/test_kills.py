@@ -17,7 +17,7 @@ from icl_noise import load_results
 from icl_noise.store.layout import Store
 from icl_noise.sweep.worker import run_job
 from icl_noise.training import loop
-from icl_noise.training.checkpoints import steps_done
+from icl_noise.training.checkpoints import count_saved_steps
 from tests.forked import FORKS, Train, group_is_gone, wait_until
 from tests.helpers import QUIET, ROOT, SPECK, TRAIN, job, run, stamps
 
@@ -98,7 +98,7 @@ def test_sigkill_loses_nothing_and_leaves_nothing_wrong(tmp_path, unbroken, writ
     assert bool(whole) or (write, how) == (1, "halfway")
     finished = stamps(tmp_path, "*/*/done.json", "*/*/*/[!.]*.json")
     folder = Store.open(tmp_path).run(job(*SAVES_OFTEN).train.id)
-    kept, seen = 50 if folder.done.exists() else steps_done(folder), []
+    kept, seen = 50 if folder.done.exists() else count_saved_steps(folder), []
     saved_before = 10 * (write - 1 - (how == "halfway"))
     assert (
         kept == max(0, saved_before)
@@ -124,7 +124,7 @@ def test_a_signal_saves_first_and_starts_no_other_job(tmp_path, number):
     assert sweep.wait().code == 128 + number
     assert sweep.err == "\ninterrupted: repeat the command to resume\n"
     (folder,) = Store.open(tmp_path / "outputs").runs()
-    assert steps_done(folder) >= int(re.findall(r"step (\d+) of", sweep.out)[-1])
+    assert count_saved_steps(folder) >= int(re.findall(r"step (\d+) of", sweep.out)[-1])
 
 
 @pytest.mark.parametrize(
@@ -153,6 +153,6 @@ def test_joblib_s_workers_end_and_keep_their_checkpoints(tmp_path, send, number)
         with suppress(ProcessLookupError):
             os.killpg(sweep.pid, signal.SIGKILL)
     assert "Traceback" not in said.read_text()
-    saved = list(map(steps_done, Store.open(tmp_path / "outputs").runs()))
+    saved = list(map(count_saved_steps, Store.open(tmp_path / "outputs").runs()))
     assert len(saved) == 2
     assert min(saved) > 0

@@ -164,7 +164,7 @@ def test_a_few_prompts_are_the_first_of_their_block(name, task):
     noise = noise_named(name)
     few = sample_prompts(task, 11, noise, 0.5, prompts=3)
     ((block, _),) = draw_test_blocks(task, 256, 11, 0)
-    whole = block.with_noise(noise, 0.5)[:3]
+    whole = block.add_noise(noise, 0.5)[:3]
     np.testing.assert_array_equal([few.seen, few.xs[..., 0]], [whole.seen, whole.xs[..., 0]])
 
 

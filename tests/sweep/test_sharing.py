@@ -12,7 +12,7 @@ from icl_noise.store.layout import Store
 from icl_noise.sweep import schedule
 from icl_noise.sweep.launch import plan_launch
 from icl_noise.sweep.worker import Launch
-from icl_noise.training.devices import prepare
+from icl_noise.training.devices import prepare_device
 from icl_noise.training.runtime import Runtime
 from tests.helpers import SPECK, grid, run, sweep
 
@@ -133,7 +133,7 @@ def test_threads_come_from_the_user_then_the_share_then_slurm(monkeypatch):
 def test_a_job_that_asked_slurm_for_a_gpu_fails_at_once_without_one():
     runtime = launch_of(threads=None, has_gpus=True).assign_hardware(Runtime(), slot=0)
     with pytest.raises(UserError, match="cuda: torch finds no such device"):
-        prepare(runtime)
+        prepare_device(runtime)
 
 
 @pytest.mark.parametrize("threads", [2, 1])
@@ -159,6 +159,6 @@ def test_a_job_takes_the_gpu_that_the_last_one_freed(tmp_path, monkeypatch):
             pass
         with launch.hold_slot() as third, launch.hold_slot() as fourth:
             slots = (first, second, third, fourth)
-    devices = [prepare(Runtime(slot=slot)) for slot in slots]
+    devices = [prepare_device(Runtime(slot=slot)) for slot in slots]
     assert [device.index for device in devices] == [0, 1, 1, 0]
     assert current == devices

@@ -13,7 +13,7 @@ from wandb.cli import cli
 
 import icl_noise
 from icl_noise import load_results
-from icl_noise.cli.dashboard import workspace
+from icl_noise.cli.dashboard import build_workspace
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
 from icl_noise.sweep import tracking
@@ -119,7 +119,9 @@ def test_each_folded_panel_of_the_dashboard_is_logged_by_some_job(tmp_path, fake
     ):
         run_logged(tmp_path, *words)
     rows = [call.args[0] for call in fake.run.log.call_args_list]
-    sections = workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
+    sections = (
+        build_workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
+    )
     panels = [panel.config for section in sections.sections[3:] for panel in section.panels]
     assert len(panels) == 4
     for panel in panels:
@@ -199,7 +201,7 @@ def test_the_dashboard_counts_an_interrupted_and_repeated_job_once(tmp_path, fak
     for _ in range(2):
         run_logged(tmp_path)
     states = ["failed" if call.args[0] else "finished" for call in fake.run.finish.call_args_list]
-    (run_set,) = workspace("someone", "somewhere")._to_model().spec.section.run_sets
+    (run_set,) = build_workspace("someone", "somewhere")._to_model().spec.section.run_sets
     (shown,) = run_set.filters["filters"]
     assert (shown["key"], shown["op"]) == ({"section": "run", "name": "state"}, "IN")
     assert [state in shown["value"] for state in states] == [False, True]
@@ -219,7 +221,9 @@ def test_the_dashboards_errors_are_logged_for_any_model(tmp_path, fake, words):
     with wrap_in_run(one, tmp_path) as on_history:
         run_job(one, store, on_history)
     error = load_results(tmp_path).dropna(subset="run_id").sort_values("k").error.iloc[-1]
-    sections = workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
+    sections = (
+        build_workspace("someone", "somewhere", [0.5])._to_model().spec.section.panel_bank_config
+    )
     for section in sections.sections[1:3]:
         (metric,) = section.panels[0].config.metrics
         assert [row[metric] for row in logged(fake) if metric in row][-1] == error

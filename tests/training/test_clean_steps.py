@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from icl_noise import UserError, load_results
-from icl_noise.config.remake import overrides_for
+from icl_noise.config.remake import list_network_overrides
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.sweep.forecast import TrainingTimer
@@ -39,7 +39,7 @@ def test_it_moves_the_id_of_a_noisy_model_alone_and_is_remade():
     assert job(*LATE).train.id == job(*LATE[:-1]).train.id
     late = job(*LATE, "sigma_train=1").train
     assert late.id != job(*LATE[:-1], "sigma_train=1").train.id
-    assert job(*overrides_for(late.as_json())).train.id == late.id
+    assert job(*list_network_overrides(late.as_json())).train.id == late.id
 
 
 def test_branches_share_their_clean_steps_and_equal_unshared_trainings(tmp_path, steps_taken):
@@ -48,7 +48,7 @@ def test_branches_share_their_clean_steps_and_equal_unshared_trainings(tmp_path,
     assert steps_taken == [*range(8), *[8, 9, 10, 11] * 3]
     for own in grid("-m", *QUIET, *LATE, *axes).jobs[:3]:
         alone, shared = Store.create(tmp_path / "alone").run(own.train.id), store.run(own.train.id)
-        loop.train(own.train, alone, CPU, own.config.runtime, lambda history: None)
+        loop.train_model(own.train, alone, CPU, own.config.runtime, lambda history: None)
         assert alone.weights.read_bytes() == shared.weights.read_bytes()
         assert read_history(alone).equals(read_history(shared))
     models = load_results(tmp_path, record.id).dropna(subset="run_id")
@@ -78,7 +78,7 @@ def test_a_plan_charges_for_a_trunk_once(tmp_path, monkeypatch):
         grid("-m", *QUIET, *LATE, "sigma_train=0,0.5,1").jobs,
         TrainingTimer(Store(tmp_path)),
     )
-    np.testing.assert_allclose([timer.seconds_left(one.model) for one in jobs], [12, 4, 4])
+    np.testing.assert_allclose([timer.estimate_seconds(one.model) for one in jobs], [12, 4, 4])
 
 
 def test_the_noise_needs_a_step():

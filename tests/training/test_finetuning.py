@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from icl_noise import UserError, data, evaluate, load_model, load_results, plot, sample_prompts
 from icl_noise.cli.runs import main as icl_runs
-from icl_noise.models.pretrained import shipped
+from icl_noise.models.pretrained import read_shipped
 from icl_noise.predictors import RidgeCV
 from icl_noise.specs import PretrainedSpec
 from icl_noise.store.files import read_json
@@ -52,7 +52,9 @@ def test_it_starts_from_the_parents_weights_and_new_positions_from_its_last(tmp_
 def test_new_positions_alone_can_be_trained(tmp_path, parent):
     words = ("recipe.trains=new_positions", "recipe.muon=null", f"train.init_from={parent.id}")
     (child,) = sweep(tmp_path, *QUICK, *words, "train.points=14", "eval.at_steps=[0]").jobs
-    before, after = (load_file(model.weights) for model in child.subjects(Store(tmp_path))[1::-1])
+    before, after = (
+        load_file(model.weights) for model in child.list_subjects(Store(tmp_path))[1::-1]
+    )
     changed = {name: (after[name] != weight) for name, weight in before.items()}
     # Token 21 is the parent's last label, and 27 the child's, which no query sees.
     assert np.flatnonzero(changed.pop("backbone.wpe.weight").any(axis=1)).tolist() == [
@@ -127,7 +129,7 @@ def test_what_a_stored_model_cannot_do_is_refused(tmp_path, words, message):
 
 @pytest.mark.parametrize("name", ["pretrained", "pretrained_packed"])
 def test_a_shipped_model_is_small_and_is_what_its_record_says(name):
-    model = shipped()[name]
+    model = read_shipped()[name]
     spec, weights = PretrainedSpec.model_validate(model.spec), model.weights.read_bytes()
     assert (spec.id, spec.weights_sha256) == (model.id, hashlib.sha256(weights).hexdigest())
     assert len(weights) < 5e6
@@ -135,7 +137,7 @@ def test_a_shipped_model_is_small_and_is_what_its_record_says(name):
 
 
 def test_the_model_for_tables_is_small_and_its_command_gives_its_spec():
-    model = shipped()["pretrained_tables"]
+    model = read_shipped()["pretrained_tables"]
     weights, (command,) = model.weights.read_bytes(), model.commands
     trained = grid(*shlex.split(command)[1:]).jobs[0].train
     spec = PretrainedSpec(**dict(trained), weights_sha256=hashlib.sha256(weights).hexdigest())

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from transformers import GPT2Model
 
 from icl_noise import UserError, load_model
-from icl_noise.config.remake import overrides_for
+from icl_noise.config.remake import list_network_overrides
 from icl_noise.data import Growing
 from icl_noise.data.curricula import Stage
-from icl_noise.models.network import Network, interleave
+from icl_noise.models.network import Network, interleave_tokens
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
 from icl_noise.sweep.compose import compose_job
@@ -61,7 +61,7 @@ def test_any_training_ends_with_the_whole_network_and_whole_prompts(steps, layer
 
 @pytest.mark.parametrize(("before", "after"), [(4, 8), (8, 16), (4, 5)])
 def test_growing_hardly_changes_the_function(before, after):
-    network = Network(job(*GROWING, "recipe.init_std=0.15").train.layout())
+    network = Network(job(*GROWING, "recipe.init_std=0.15").train.make_layout())
     zero_later_blocks(network.backbone, before)
     first_only, shallow = (network(XS, YS, layers=layers) for layers in (1, before))
     torch.testing.assert_close(network(XS, YS), shallow)
@@ -88,7 +88,7 @@ def test_a_resume_across_a_growth_is_exact(tmp_path, unbroken, step):
 
 def test_a_snapshot_is_the_shallow_network_that_was_training(unbroken):
     spec = job(*GROWING).train
-    snapshot, batch = load_model(spec.at(7).id, unbroken.store.root), make_batch(spec, 7)
+    snapshot, batch = load_model(spec.make_snapshot(7).id, unbroken.store.root), make_batch(spec, 7)
     predictions = snapshot.predict(batch.xs.numpy(), batch.seen.numpy())
     loss = np.mean((predictions - batch.labels.numpy()) ** 2)
     assert loss == pytest.approx(read_history(unbroken).loss[7], rel=1e-4)
@@ -98,14 +98,14 @@ def test_the_finished_network_is_plain_gpt2(unbroken):
     network = load_model(unbroken.id, unbroken.store.root)._network
     plain = GPT2Model(network.backbone.config).eval()
     plain.load_state_dict(network.backbone.state_dict())
-    hidden = plain(inputs_embeds=network.read_in(interleave(XS, YS))).last_hidden_state
+    hidden = plain(inputs_embeds=network.read_in(interleave_tokens(XS, YS))).last_hidden_state
     torch.testing.assert_close(network.read_out(hidden[:, ::2])[..., 0], network(XS, YS))
 
 
 @pytest.mark.parametrize("points", [5, 8])
 @pytest.mark.parametrize("read_in", ["interleaved", "packed"])
 def test_the_cpu_pass_has_the_outputs_and_gradients_of_the_ordinary_pass(read_in, points):
-    network = Network(job(*GROWING, f"recipe.read_in={read_in}").train.layout())
+    network = Network(job(*GROWING, f"recipe.read_in={read_in}").train.make_layout())
     xs, ys, results = XS[:, :points], YS[:, :points], []
     for forward in (network.forward, network.forward_on_cpu):
         network.zero_grad()
@@ -119,7 +119,7 @@ def test_a_branch_that_grows_after_its_trunk_equals_an_unshared_training(tmp_pat
     late = (*GROWING, "train.clean_steps=14")
     (branch,) = sweep(tmp_path, *late).jobs
     alone, asked = Store.create(tmp_path / "alone").run(branch.run_id), job(*late)
-    loop.train(asked.train, alone, CPU, asked.config.runtime, lambda history: None)
+    loop.train_model(asked.train, alone, CPU, asked.config.runtime, lambda history: None)
     assert list(Store(tmp_path).trunks.glob("*/checkpoint.safetensors"))
     assert alone.weights.read_bytes() == Store(tmp_path).run(branch.run_id).weights.read_bytes()
 
@@ -160,13 +160,13 @@ def test_another_architecture_trains_as_itself_on_short_prompts(tmp_path, archit
     words += (f"architecture={architecture}", "train.steps=2", "eval.prompts=4")
     spec = job(*words).train
     batch = make_batch(spec, 0)
-    loss = (Network(spec.layout())(batch.xs, batch.seen) - batch.labels).square().mean().item()
+    loss = (Network(spec.make_layout())(batch.xs, batch.seen) - batch.labels).square().mean().item()
     assert read_history(run(tmp_path, *words)).loss[0] == pytest.approx(loss, rel=1e-5)
 
 
 def test_a_grown_model_is_remade_from_its_spec():
     spec = job(*GROWING).train
-    assert compose_job(*overrides_for(spec.as_json())).train.id == spec.id
+    assert compose_job(*list_network_overrides(spec.as_json())).train.id == spec.id
 
 
 def test_a_plan_charges_for_the_live_layers():

@@ -80,7 +80,7 @@ def test_a_non_finite_loss_stops_the_job_and_keeps_the_last_good_checkpoint(tmp_
 
 
 def test_weights_ruined_by_the_very_last_update_are_not_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "loss_weights", lambda spec, step: np.full(11, np.nan))
+    monkeypatch.setattr(batches, "compute_loss_weights", lambda spec, step: np.full(11, np.nan))
     with pytest.raises(UserError, match="weights were not finite at step 1; no checkpoint"):
         run(tmp_path, "task.dim=5", "train.steps=1")
     assert not list(tmp_path.rglob("*.safetensors"))

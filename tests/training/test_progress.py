@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from icl_noise.training.loop import progress
+from icl_noise.training.loop import show_progress
 from icl_noise.training.timing import estimate_work
 from tests.helpers import job
 
@@ -10,7 +10,7 @@ from tests.helpers import job
 def test_a_bar_on_a_terminal(capsys, caplog, monkeypatch):
     caplog.set_level("INFO")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    with progress(job("train.steps=40").train, 10) as show:
+    with show_progress(job("train.steps=40").train, 10) as show:
         show(40, 0.25)
     shown = capsys.readouterr().err
     assert "10/40" in shown
@@ -24,7 +24,7 @@ def test_plain_lines_in_a_log_and_on_a_shared_terminal(capsys, caplog, monkeypat
     monkeypatch.setattr(sys.stderr, "isatty", lambda: in_a_worker)
     monkeypatch.setattr("multiprocessing.parent_process", lambda: in_a_worker or None)
     caplog.set_level("INFO")
-    with progress(job("train.steps=40").train, 10) as show:
+    with show_progress(job("train.steps=40").train, 10) as show:
         show(40, 0.25)
     assert caplog.messages == ["  step 40 of 40, loss 0.2500, 00:00 left"]
     assert capsys.readouterr().err == ""

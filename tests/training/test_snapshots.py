@@ -7,7 +7,7 @@ from icl_noise import UserError, load_model, load_results, plot, sample_prompts,
 from icl_noise.report.whole_store import draw_store
 from icl_noise.store.files import read_json, write_json
 from icl_noise.store.layout import Store
-from icl_noise.store.merge import merge
+from icl_noise.store.merge import merge_stores
 from tests.helpers import SPECK, drawn_lines, job, run, stamps, sweep
 
 STEADY = (*SPECK, "recipe.warmup=0", "recipe.decay=0", "recipe.focus=null", "runtime.threads=1")
@@ -40,7 +40,7 @@ def test_they_change_nothing_and_are_the_same_if_asked_for_later(tmp_path, caplo
 
 def test_a_repeat_that_goes_another_way_warns(tmp_path, caplog, monkeypatch):
     run(tmp_path, *STEADY)
-    monkeypatch.setattr("icl_noise.specs.subjects.Recipe.rate_factor", lambda *given: 0.5)
+    monkeypatch.setattr("icl_noise.specs.subjects.Recipe.schedule_rate", lambda *given: 0.5)
     run(tmp_path, *STEADY, "eval.at_steps=5")
     assert "did not repeat the stored model's losses" in caplog.text
 
@@ -74,5 +74,5 @@ def test_a_merge_leaves_out_the_snapshots_of_another_copy(tmp_path):
     run(tmp_path / "ours", *STEADY)
     theirs = run(tmp_path / "theirs", *STEADY, "eval.at_steps=5")
     write_json(theirs.done, read_json(theirs.done) | {"weights_sha256": "another copy"})
-    merge(Store.create(tmp_path / "ours"), Store.open(tmp_path / "theirs"))
+    merge_stores(Store.create(tmp_path / "ours"), Store.open(tmp_path / "theirs"))
     assert len(Store.open(tmp_path / "ours").runs()) == 1

@@ -6,13 +6,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from icl_noise.models.network import Network
-from icl_noise.training.batches import loss_weights, make_batch, prefetch_batches
+from icl_noise.training.batches import compute_loss_weights, make_batch, prefetch_batches
 from icl_noise.training.step import Optimiser, Stepper, orthogonalise
 from tests.helpers import CPU, job
 
 
 def stepper(spec, compiled=False):
-    model = Network(spec.layout())
+    model = Network(spec.make_layout())
     return model, Stepper(spec, model, Optimiser(model, spec), compiled)
 
 
@@ -48,7 +48,7 @@ def test_muon_moves_each_matrix_by_its_rate_and_adam_leaves_them_alone():
     model, step = stepper(spec)
     before = copy.deepcopy(model.state_dict())
     step(0, make_batch(spec, 0))
-    lr, ratio = spec.recipe.muon.rate(spec.steps), spec.recipe.muon.mlp_ratio
+    lr, ratio = spec.recipe.muon.compute_rate(spec.steps), spec.recipe.muon.mlp_ratio
     expected = {"attn.c_proj": lr, "mlp.c_fc": 2 * ratio * lr, "mlp.c_proj": ratio * lr}
     moved = {name: weight - before[name] for name, weight in model.state_dict().items()}
     for name, rate in expected.items():
@@ -60,19 +60,21 @@ def test_muon_moves_each_matrix_by_its_rate_and_adam_leaves_them_alone():
 
 def test_the_muon_rate_falls_with_the_length_of_the_run():
     muon = job("recipe.muon.lr=0.02", "recipe.muon.tuned_for_steps=1000").train.recipe.muon
-    assert [muon.rate(n) for n in (1, 250, 1_000, 4_000)] == pytest.approx([0.06, 0.04, 0.02, 0.01])
-    assert muon.model_copy(update={"tuned_for_steps": None}).rate(4_000) == 0.02
+    assert [muon.compute_rate(n) for n in (1, 250, 1_000, 4_000)] == pytest.approx(
+        [0.06, 0.04, 0.02, 0.01]
+    )
+    assert muon.model_copy(update={"tuned_for_steps": None}).compute_rate(4_000) == 0.02
 
 
 def test_schedule():
     recipe = job("recipe.warmup=0.1", "recipe.decay=0.5").train.recipe
-    factors = [recipe.rate_factor(step, 100) for step in (0, 9, 50, 75, 99)]
+    factors = [recipe.schedule_rate(step, 100) for step in (0, 9, 50, 75, 99)]
     assert factors == pytest.approx([0.1, 1, 1, 0.5, 0.02])
 
 
 def test_focus_starts_mild_and_ends_on_the_points_past_the_unknowns():
     spec = job("task.dim=5", "train.steps=1000", "recipe.focus=0.01").train
-    first, last = loss_weights(spec, 0), loss_weights(spec, 999)
+    first, last = compute_loss_weights(spec, 0), compute_loss_weights(spec, 999)
     assert [first.sum(), last.sum()] == pytest.approx([1 / 5, 1 / 5])
     assert first[5] / first[0] == pytest.approx(2)
     assert last[5] / last[0] == pytest.approx(101, rel=0.01)
@@ -162,7 +164,7 @@ def test_attention_is_causal_without_a_mask(monkeypatch):
 
 def test_gpt2_scales_its_residual_weights():
     """Some releases of transformers do not, which would give an id another model."""
-    block = Network(job("recipe=paper", "model.layers=12").train.layout()).backbone.h[0]
+    block = Network(job("recipe=paper", "model.layers=12").train.make_layout()).backbone.h[0]
     assert block.attn.c_proj.weight.std().item() == pytest.approx(0.02 / 24**0.5, rel=0.05)
 
 
@@ -174,5 +176,5 @@ def test_weight_decay_shrinks_muons_matrices_by_its_share_of_the_rate():
         before = model.backbone.h[0].attn.c_proj.weight.detach().clone()
         step(0, make_batch(spec, 0))
         weights.append(model.backbone.h[0].attn.c_proj.weight.detach())
-    rate = spec.recipe.muon.rate(spec.steps)
+    rate = spec.recipe.muon.compute_rate(spec.steps)
     torch.testing.assert_close(weights[0] - weights[1], 2 * rate * before, atol=1e-7, rtol=1e-4)

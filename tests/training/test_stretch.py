@@ -37,7 +37,7 @@ def test_the_weights_are_in_the_objective_and_not_in_the_stored_loss():
     batch = make_batch(spec, 0)
 
     def stepped(given):
-        model = Network(spec.layout())
+        model = Network(spec.make_layout())
         return Stepper(spec, model, Optimiser(model, spec), False)(0, given), model.read_in.weight
 
     (loss, weights), (same, other) = stepped(batch), stepped(batch._replace(counted=batch.scored))

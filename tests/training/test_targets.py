@@ -125,7 +125,7 @@ def test_that_check_catches_ridge_as_the_target_under_other_noise(monkeypatch):
 def test_a_networks_gradient_has_the_same_mean_and_less_noise():
     def gradients(target):
         spec = spec_of("sigma_train=0.5", recipe={"target": target, "batch_size": 64})
-        model = Network(spec.layout())
+        model = Network(spec.make_layout())
         for step in range(40):
             batch = make_batch(spec, step)
             loss = (model(batch.xs, batch.seen) - batch.targets).square().mean()
