@@ -273,7 +273,7 @@ def _join_blocks(parts: Sequence[Any]) -> Any:
         joined = {key: _join_blocks([getattr(p, key) for p in parts]) for key in ("noisy", "rank")}
         return replace(first, **joined)
     array = np.concatenate(parts)
-    array.flags.writeable = False  # or one predictor could change the next one's prompts
+    array.flags.writeable = False  # so that no predictor changes the next one's prompts
     return array
 
 

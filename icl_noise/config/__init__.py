@@ -1,1 +1,1 @@
-"""Hydra's composition in, checked values out. Nothing below this package knows of Hydra."""
+"""Composing configs with Hydra, and checking their values."""

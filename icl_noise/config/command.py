@@ -44,7 +44,7 @@ class Command:
 
     @property
     def is_sweep(self) -> bool:
-        """An experiment or a launcher of workers makes a sweep even without `-m`."""
+        """Whether it sweeps. An experiment or a launcher of workers does, even without `-m`."""
         implies_sweep = re.compile(r"experiment=|hydra/launcher=(?!auto$|basic$)").match
         return self.multirun or any(map(implies_sweep, self.overrides))
 

@@ -22,7 +22,7 @@ MAX_JOBS = 10_000
 REFERENCE_GROUPS = ("scale", "conventions")
 """The groups whose values act only through other keys that refer to them."""
 _HYDRAS_LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
-# Each would make a sweep over `glob(*)` fail, download a model, or run for days.
+# Left out of `glob(*)`, since each would fail, download a model, or run for days.
 _NOT_IN_GLOB = (
     *("model=pretrained", "model=none", "model=language_model", "model=smollm2_"),
     *("baseline=pool_posterior", "baseline=majority", "baseline=naive_bayes"),

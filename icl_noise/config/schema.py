@@ -88,7 +88,7 @@ class TrainConfig(Value):
     clean_steps: Annotated[Whole, Field(ge=0)] = 0
     init_from: str | None = None
     inherit: Inheritance | None = None
-    """A config says true or false. With a parent, `inherit_network` has replaced that."""
+    """What is kept of a parent's layout. `inherit_network` makes it from a config's true."""
 
     @field_validator("inherit", mode="before")
     @classmethod

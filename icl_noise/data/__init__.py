@@ -1,4 +1,4 @@
-"""Tasks, inputs, noises, curricula and prompts. NumPy arrays out, and no torch."""
+"""Tasks, inputs, noises, curricula and prompts, as NumPy arrays. Nothing here imports torch."""
 
 from icl_noise.data.curricula import (
     Curriculum,

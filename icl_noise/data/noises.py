@@ -240,10 +240,7 @@ class SaltPepper(Noise):
 
 
 class Contamination(Noise):
-    """With probability sigma, replace a label by an unrelated Gaussian one.
-
-    Its standard deviation is `spread` times the clean label's.
-    """
+    """With probability sigma, replace a label by a draw from `N(0, (spread * label_std)^2)`."""
 
     max_sigma: ClassVar[float] = 1.0
     spread: Annotated[Real, Field(ge=0, le=10_000)] = 1.0

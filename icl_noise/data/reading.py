@@ -172,7 +172,7 @@ def _load_bundled(name: str) -> pd.DataFrame:
     unscaled = {"scaled": False} if name == "diabetes" else {}
     dataset = getattr(datasets, f"load_{name}")(as_frame=True, **unscaled)
     frame: pd.DataFrame = dataset.frame
-    if "target_names" in dataset:  # or a class's number would pass for a size
+    if "target_names" in dataset:  # named, so that no class is read as a quantity
         frame["target"] = [f"class {dataset.target_names[i]}" for i in dataset.target]
     return frame.rename(columns=lambda key: key.removesuffix(" (cm)").replace(" ", "_"))
 
@@ -271,7 +271,7 @@ def _encode_inputs(columns: pd.DataFrame) -> Array:
 def _standardise(values: Array) -> Array:
     """Scale values to mean 0 and variance 1. An empty cell gets the mean."""
     centred = values - np.nanmean(values)
-    centred /= np.nanmax(np.abs(centred))  # or the squares of tiny numbers would vanish
+    centred /= np.nanmax(np.abs(centred))  # so that tiny numbers do not square to 0
     return np.asarray(np.nan_to_num(centred / np.nanstd(centred)))
 
 

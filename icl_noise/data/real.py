@@ -168,10 +168,7 @@ class FromFile(Task):
         return None
 
     def choose_rows(self, count: int, points: int, streams: Streams) -> NDArray[np.int64]:
-        """Return the prompts' row numbers, `(count, points)`.
-
-        Test prompt `i` is from fold `i` modulo the number of folds.
-        """
+        """Return row numbers, `(count, points)`. Test prompt `i` is from the fold `i % folds`."""
         if why := self.check_split(points, streams.split):
             raise UserError(f"task={self.name}: {why}")
         training, test = np.split(self._order_rows(), [self.training_rows])
@@ -249,7 +246,7 @@ class Table(FromFile):
     version: Literal[1, 2] = added_later(1)
     """How the table is read. Stores of 0.2.0 have 1: a split by position, and no intercepts."""
     split_at: Share | None = added_later(None)
-    """The bound that gives a small table its exact share, or chance could leave a side too few."""
+    """A small table's bound on the hashes, which gives training exactly its share of rows."""
     fingerprints: str = added_later("")
     """Hashes of whole columns, whatever their order. Two readings of one table share some."""
 

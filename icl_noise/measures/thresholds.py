@@ -21,8 +21,8 @@ COMPARABLE = 1.1
 _BASELINES = (LeastSquares(), NearestNeighbours(), Averaging(), Zero())
 # The widest gaps, as ratios, that are interpolated: at the estimate and at the interval's ends.
 _GAPS = (1.05, 1.2, 1.2)
-# An error grows at most as sigma squared, and a halving leaves no sigma further than a factor
-# sqrt(2) from one that was tried. So a try beside a window misses by less than a factor 2.
+# A miss by under a factor 2 may be beside a sigma that passes: halving leaves every sigma within
+# a factor sqrt(2) of one that was tried, and an error grows at most as sigma squared.
 _NEAR = math.log(2)
 
 Margin = Callable[[float], Array]

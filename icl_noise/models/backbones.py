@@ -25,10 +25,7 @@ class UnnormalisedAttention(nn.Module):
 
 
 class Float32Lstm(nn.LSTM):
-    """An LSTM that turns off CUDA's autocast, under which cuDNN may use float16 for bfloat16.
-
-    Without loss scaling, small gradients would vanish in float16.
-    """
+    """An LSTM without CUDA's autocast, in which cuDNN's float16 would lose small gradients."""
 
     def forward(self, hidden: Tensor) -> Any:  # type: ignore[override]
         with torch.autocast("cuda", enabled=False):
@@ -76,10 +73,7 @@ class Stack(nn.Module):
 
 
 def run_mamba_mixer(mixer: Any, hidden: Tensor, **unused: Any) -> Tensor:
-    """Compute Hugging Face's `MambaMixer`, in time and memory linear in the length.
-
-    Without its optional kernels, that class is quadratic in both.
-    """
+    """Run Hugging Face's `MambaMixer` in linear time and memory. Its own fallback is quadratic."""
     inputs, gate = mixer.in_proj(hidden).chunk(2, dim=-1)
     inputs = nn.functional.silu(mixer.conv1d(inputs.mT)[..., : hidden.shape[1]].mT)
     sizes = [mixer.time_step_rank, mixer.ssm_state_size, mixer.ssm_state_size]

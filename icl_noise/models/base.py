@@ -117,7 +117,7 @@ class Architecture(Component):
     """Config keys that make no difference to it. A command that sets one is refused."""
     has_attention: ClassVar[bool] = False
     has_paired_start: ClassVar[bool] = False
-    """Without a paired start, the default is packed tokens, which are quicker to learn from."""
+    """Whether it can have `recipe.start=paired`. If not, it defaults to packed tokens."""
 
     @property
     def has_user_code(self) -> bool:

@@ -208,10 +208,7 @@ class LanguageModel(PerCell):
 
     @torch.inference_mode()
     def compute_next_logits(self, tokens: list[int], cache: Any) -> Tensor:
-        """Return the next token's logits. A `cache` holds all `tokens` but the last, or is None.
-
-        The cache forgets whatever it holds beyond those.
-        """
+        """Return the next token's logits. Any `cache` is first cut to all `tokens` but the last."""
         if cache is not None:
             self.pad_tokens([tokens])  # refuses more tokens than the model takes
             if surplus := cache.get_seq_length() - (len(tokens) - 1):

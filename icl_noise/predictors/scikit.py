@@ -246,5 +246,5 @@ class SklearnModel(Sklearn):
 
     @property
     def takes_features(self) -> bool:  # type: ignore[override]
-        """It gets only a file's features, which are just its texts or its unpadded columns."""
+        """Whether the task is a file, whose features are just its texts or unpadded columns."""
         return isinstance(self.cell.task, FromFile)

@@ -39,7 +39,7 @@ class Lasso(Oracle, FittedAtEachK):
         return None if self.alpha else explain_no_variance(cell)
 
     def spec_version_in(self, cell: EvalSpec) -> int:
-        """Return 2 for scaled inputs or weights, whose size version 1 took for 1."""
+        """Return 2 for scaled inputs or weights, since version 1 ignored their scale."""
         is_rescaled = _find_input_std(cell) != 1 or cell.task.std_of_weights != 1
         return 2 if is_rescaled and self.alpha is None else 1
 
@@ -64,7 +64,7 @@ class GreedyTree(FittedAtEachK):
 
     name: ClassVar[str] = "greedy_tree"
     depth: Depth = 2
-    """At d = 20 and k = 100 a deeper one is worse, even on trees of depth 4."""
+    """The tree's depth. At d = 20 and k = 100 a deeper one is worse, even on trees of depth 4."""
     signs: bool = False
 
     def fit_and_predict(self, xs: Array, ys: Array, queries: Array) -> Array:

@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 from icl_noise.data.streams import Array
 
 SMALLEST = 1e-30
-"""Least squares is exact without noise, and logarithms of its error must stay finite."""
+"""Errors are raised to at least this, so that an exact solver's have a finite logarithm."""
 _UPPER = 0.95
 
 

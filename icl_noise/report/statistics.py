@@ -12,7 +12,7 @@ from icl_noise.report.intervals import average_seeds
 ERROR_MEASURES = ("error", "median", "excess")
 """Any other measure is a task's own, such as accuracy, or a probe's."""
 BETTER = {**dict.fromkeys((*ERROR_MEASURES, "log_loss"), -1), "accuracy": 1}
-"""Which way is better. That of a user's own measure is not known."""
+"""By measure, 1 if higher is better and -1 if lower is. For a user's own this is not known."""
 OPTIMAL_PREDICTOR = "posterior_mean"
 _RESULT = ["run_id", "baseline_id", "cell_id"]
 

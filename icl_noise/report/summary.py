@@ -38,9 +38,9 @@ _ALSO_KEYS = ("k", "seed", "run_id", "baseline_id", "scale", "conventions", *_PR
 _BEFORE, _AFTER = ["statistic", "seeds"], ["ci_low", "ci_high", "best"]
 _AGAINST = "test_noise.against"
 _DEFAULT_WIDTH = 100
-"""Of a printed table, where the output is no terminal."""
+"""The width of a printed table, where the output is no terminal."""
 _WEAK_AT_K_EQUAL_D = 0.15
-"""Above this error on clean prompts, noisy training no longer gains anything."""
+"""The clean error above which a model is called weak: noisy training then gains nothing."""
 
 
 def _is_setting(column: str) -> bool:

@@ -15,7 +15,7 @@ from icl_noise.specs.settings import section, with_underscores
 from icl_noise.store.tails import EXACT
 
 _LOPSIDED = 1.25
-"""One side of an interval over the other, beyond which ± would mislead."""
+"""The ratio of an interval's longer side to its shorter, beyond which ± would mislead."""
 _NO_WIDER_THAN_THE_TEXT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MATHS = {
     **{"→": "rightarrow", "←": "leftarrow", "↔": "leftrightarrow", "↦": "mapsto", "σ": "sigma"},

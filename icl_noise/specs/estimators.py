@@ -53,5 +53,4 @@ class EstimatorSpec(Value):
 
 
 def is_estimator(stored: Mapping[str, Any]) -> bool:
-    """Tell whether a stored model's spec is that of an estimator."""
     return "estimator" in stored

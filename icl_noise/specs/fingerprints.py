@@ -337,7 +337,7 @@ def compare_code(stored: Fingerprints, now: Fingerprints) -> list[str]:
 
 
 def find_edits(stored: Fingerprints) -> list[str]:
-    """Return the classes that can be found, and no longer have the code of `stored`."""
+    """Return the classes whose present code differs from `stored`. Any not found is skipped."""
     return [
         path for path, old in stored.items() if _hash_code(path) not in (None, old.split(":")[-1])
     ]

@@ -54,7 +54,7 @@ class LanguageModelConfig(TextFormat):
 
 class LanguageModelSpec(TextFormat):
     version: Literal[1, 2] = 1
-    """2 for a chat whose template reads the date or can think, which 0.2.0 let it do."""
+    """2 if the chat template reads the date or can think. Since 0.3.0 neither has an effect."""
     name: str
     """The name on the hub, or else the last part of the folder's path."""
     revision: str

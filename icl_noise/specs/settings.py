@@ -9,10 +9,9 @@ from typing import Any
 
 Settings = Mapping[str, Any]
 
-_STANDARD = "icl_noise.data.Standard"
 ADDED_LATER = {
     "architecture._target_": "icl_noise.models.GPT2",
-    "inputs._target_": _STANDARD,
+    "inputs._target_": "icl_noise.data.Standard",
     "model.expansion": 4,
     "recipe.read_out": "label",
     "recipe.start": "random",

@@ -262,7 +262,6 @@ class DefendedSpec(Value):
 
 
 def remove_defence(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stored spec without its defence, if it has one."""
     return {key: value for key, value in stored.items() if key not in ("defence", "wraps")}
 
 

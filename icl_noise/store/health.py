@@ -1,4 +1,4 @@
-"""Finding damaged files, and clearing the way for them to be computed again.
+"""Finding damaged files, and removing them so that they are computed again.
 
 Most damage to tensors keeps a file's length, so these are checked against a hash. A checkpoint has
 its hash in its own header. The hash of finished weights is in the model's records instead, because
@@ -32,7 +32,7 @@ def _read_raw_tensors(content: bytes) -> dict[str, dict[str, Any]]:
 
 
 def make_checksum(content: bytes) -> dict[str, str]:
-    """Return the header entry that vouches for the tensors in a safetensors file's `content`."""
+    """Return a header entry with the hash of the tensors in a safetensors file's `content`."""
     sha256 = hashlib.sha256()
     for name, tensor in sorted(_read_raw_tensors(content).items()):
         sha256.update(f"{name} {tensor['dtype']} {tensor['shape']}".encode())
@@ -48,7 +48,7 @@ def hash_imported(content: bytes) -> str:
 
 
 def _matches_its_hash(path: Path, shipped_hash: str | None) -> bool:
-    """A file without a recorded hash passes, such as a checkpoint from before 0.3.0."""
+    """Compare a file with its recorded hash. A file without one, as before 0.3.0, passes."""
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
     content, run = path.read_bytes(), Folder(path.parent)

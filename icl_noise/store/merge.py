@@ -59,7 +59,7 @@ class ConflictChecker:
             final_id = run.done.exists() and _find_final_id(run)
             if final_id and read_weights_hash(run) != read_weights_hash(run.locate_in(other)):
                 self._with_other_snapshots.add(final_id)
-        # What depends on a folder shares its fate, so that is settled before anything is copied.
+        # Check each folder before any copying: what depends on it is left out if it is.
         self._initial_conflict = cache(self.check_folder)
         for folder in other.list_subjects():
             self._initial_conflict(folder)
@@ -112,7 +112,7 @@ def copy_subject(
 ) -> int:
     """Copy a subject and the results of its `records`. Returns how many cells were copied.
 
-    Each done mark is copied after what it vouches for. An export gets batch means for errors.
+    A done mark is copied after its files. An export gets batch means in place of errors.
     """
     ours, is_export = theirs.locate_in(store), store.is_export
     cell_ids = [record.stem for record in records if record.parent == theirs.cells]

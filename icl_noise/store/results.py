@@ -106,7 +106,7 @@ _OTHER_COLUMNS = (
     *(*_FLAGS, "has_mean", "is_compared", "ks", "defence", "passes", VERSION),
 )
 _MOST_PLAIN_ROWS = 250_000
-"""Settings take about 1.5 kB a row, and a tenth of that as categoricals."""
+"""Past this many rows, settings become categoricals: a tenth of their 1.5 kB a row."""
 _DTYPES = {bool: "boolean", int: "Int64", float: "float64", str: "str"}
 
 
@@ -195,7 +195,7 @@ def _intern_text(value: Any) -> Any:
 
 
 def read_cells(cells: Iterable[tuple[Folder, str]]) -> pd.DataFrame:
-    """Read a row for each k of each (predictor, cell id). Only these give the optimal error."""
+    """Read a row for each k of each (predictor, cell id). Excess is over a floor among these."""
     cells = list(cells)
     by_cell, curves = _read_records(cells)
     dtypes = {key: dtype for key, dtype in (_COLUMNS | _LATER_COLUMNS).items() if key not in _BY_K}

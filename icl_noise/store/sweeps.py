@@ -122,7 +122,7 @@ class SweepRecord(Value):
     """When an experiment's command last started, in UTC: the report takes the latest."""
     title: str | None = added_later(None)
     figures: dict[str, Any] = added_later({})
-    """These two are as the experiment's file had them, so drawing needs no `--config-dir`."""
+    """The title and figures are the experiment file's, so drawing needs no `--config-dir`."""
 
     @property
     def experiment(self) -> str | None:

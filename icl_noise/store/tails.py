@@ -20,12 +20,12 @@ _LINEAR_IN_FEATURES = ("Linear", "Polynomial", "Sparse")
 _UNPENALISED = ("LeastSquares", "Huber", "LeastAbsoluteDeviations", "AdaptiveRidge")
 _PERHAPS_UNPENALISED = ("Sklearn", "RidgeCV")
 _MEAN_OVER_MEDIAN = 10
-"""At a spike. The square of a Gaussian has 2.2."""
+"""The ratio of mean to median error that marks a spike. The square of a Gaussian has 2.2."""
 _MOST_ERROR_OF_CHANCES = 4
 LABEL_KURTOSIS, UNKNOWNS = "label_kurtosis", "unknowns"
-"""In the record of a result on a table. The second counts those of a linear fit."""
+"""Keys in the record of a result on a table. The second counts a linear fit's unknowns."""
 _MOST_KURTOSIS = 8
-"""A Gaussian has 3, Laplace's distribution 6, and a standard log-normal 114."""
+"""Labels above this are heavy-tailed. A Gaussian has 3, a Laplace 6, a standard log-normal 114."""
 
 Record = Mapping[str, Any]
 

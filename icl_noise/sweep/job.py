@@ -213,7 +213,7 @@ class Job:
         )
 
 
-# A stored id may not change, so no key can join these. `SweepRecord.name` has the others.
+# The swept keys that an id names. Adding one would change ids: `SweepRecord.name` has the rest.
 _KEYS_IN_SWEEP_IDS = (
     *("imported", "task", "task.dim", "model", "noise"),
     *("sigma_train", "test_noise", "recipe", "seed"),

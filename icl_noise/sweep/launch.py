@@ -33,7 +33,7 @@ from icl_noise.sweep.language_models import resolve_language_model
 from icl_noise.sweep.tracking import OFFLINE_MARK, UNLOGGED_MARK
 from icl_noise.sweep.worker import Launch, attempt_job, run_in_worker
 
-# Or glibc returns a step's tensors to the system, and faults them in again at the next step.
+# Have glibc keep the memory of freed tensors. Otherwise each step would fault it in again.
 _WORKERS_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
@@ -100,7 +100,7 @@ def _run_launcher(launcher: Values, launch: Launch, numbers: Sequence[int]) -> d
     ]
     with initialize_hydra():
         cfg = hydra.compose(overrides=overrides, return_hydra_config=True)
-        cfg.hydra.launcher = None  # or the basic launcher's schema would refuse another's keys
+        cfg.hydra.launcher = None  # drops the basic launcher's schema, which refuses other keys
         cfg.hydra.launcher = launcher
         context = HydraContext(GlobalHydra.instance().config_loader(), Callback())  # type: ignore[arg-type]
         task = partial(run_in_worker, launch)

@@ -62,7 +62,7 @@ class Subject(ABC):
 
     @abstractmethod
     def ensure_stored(self, store: Store, needed: bool, on_history: OnHistory) -> None:
-        """Make it exist in the store. If `needed`, it must also load. The caller holds its lock."""
+        """Store or train it, with its weights if they are `needed`. The caller holds its lock."""
 
     @abstractmethod
     def load(self, store: Store) -> Predictor: ...

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 OFFLINE_MARK = "wandb-offline"
 UNLOGGED_MARK = "wandb-unlogged"
 _UNREACHABLE_MARK = "wandb-unreachable"
-"""Once W&B has failed to answer, the command's later jobs do not wait for it again."""
+"""Marks that W&B did not answer, so that the command's later jobs do not wait for it again."""
 _SECONDS_TO_START = 15
 _DESTINATION_VARIABLES = ("WANDB_BASE_URL", "WANDB_RUN_ID", "WANDB_SWEEP_ID")
 
