@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from icl_noise import load_results
+from icl_noise.paper.findings import TABLE_KS, TABLES_TUNED_ON
 
-TUNED_ON = ["diabetes", "wine", "iris"]
-KS = [10, 20, 30, 40]
 _CONDITION = ["table", "test_noise", "sigma_test", "k"]
 
 
@@ -30,7 +29,7 @@ def read_errors(store: str, column: str) -> pd.DataFrame:
     """Return the mean or median errors on the held-out tables, by predictor."""
     rows = load_results(store, "real_data")
     rows = rows.assign(table=rows.test_task_options.str.extract(r"name=(\w+)", expand=False))
-    rows = rows[rows.k.isin(KS) & ~rows.table.isin(TUNED_ON)]
+    rows = rows[rows.k.isin(TABLE_KS) & ~rows.table.isin(TABLES_TUNED_ON)]
     rows = rows.assign(name=rows.apply(_name_predictor, axis=1))
     return rows.pivot_table(column, _CONDITION, "name")
 

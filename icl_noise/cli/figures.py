@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if options.keys() - {"width"}:
             _draw_view(store, args.sweep, view)
         else:
-            from icl_noise.paper.answers import PAPER_EXTRAS
+            from icl_noise.paper.findings import PAPER_EXTRAS
             from icl_noise.report.whole_store import draw_store
 
             draw_store(store, args.sweep, view.width, PAPER_EXTRAS)

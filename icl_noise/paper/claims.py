@@ -242,19 +242,6 @@ def _test_cost_by_size(grid: ResultGrid) -> Tests:
         yield HypothesisTest("", size, what, jackknife(cost), *bounds)
 
 
-def _test_larger_models(grid: ResultGrid) -> Tests:
-    sigma = _values_above(grid, "sigma_train", 0)[-1]
-    standard, tiny = grid.where(model="standard"), grid.where(model="tiny")
-    for k in _at_d_and_last(grid):
-        what = f"σ = {sigma:g}, k = {k}: standard's"
-        gap = intervals.ratio(_log_gain(standard, sigma, k) - _log_gain(tiny, sigma, k))
-        gain = f"{what} noisy-trained / clean-trained, over tiny's"
-        yield HypothesisTest("that they gain more", k, gain, gap, most=1)
-        more = jackknife(_clean_cost(standard, sigma, k) - _clean_cost(tiny, sigma, k))
-        cost = f"{what} added error on clean prompts, less tiny's"
-        yield HypothesisTest("that they pay less", k, cost, more, most=0)
-
-
 def _test_outliers(grid: ResultGrid) -> Tests:
     _, _, *late = _k_ranges(grid).items()
     sizes, counts = _values_above(grid, "sigma_test", 0), grid.values("test_noise.count")
@@ -331,16 +318,13 @@ class Claim(NamedTuple):
     caveat: str = ""
 
 
-_GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
+GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
 _BY_SIZE = {"fig3_d5": "At the authors' d = 5", "fig3": "In Figure 3"}
-_EQUAL_STEPS = (
-    "The sizes had equal steps, so this does not separate a model's size from how well it has "
-    "learned the clean task."
-)
+_EQUAL_STEPS = "The sizes had equal steps. Test 3 compares them at equal error on clean prompts."
 _OPTIMAL_TOO = "The optimal error also rises with d, so this need not be a limit of the model."
 _OUR_VALUES = "Salt and pepper decides nothing, since the paper does not give its values."
 
-FINDINGS = (
+PAPERS_CLAIMS = (
     Claim(
         "1",
         "A transformer that is trained on clean labels is robust to noisy demonstrations.",
@@ -353,20 +337,9 @@ FINDINGS = (
         "Training on noisy labels makes it more robust.",
         {"fig3_finetuned": ""},
         _test_noisy_training,
-        setting=_GAUSSIAN,
+        setting=GAUSSIAN,
         caveat="More robust means a tenth less error at the training's σ.",
     ),
-    Claim(
-        "2b",
-        "Larger models gain more from that, and pay less on clean prompts.",
-        _BY_SIZE,
-        _test_larger_models,
-        "at k = {}",
-        _GAUSSIAN,
-        _EQUAL_STEPS,
-    ),
-)
-CLAIMS = (
     Claim("a", "For k < d the model tracks least squares.", {"fig1": ""}, _test_tracking),
     Claim(
         "b",
@@ -402,7 +375,7 @@ CLAIMS = (
         "Below training σ 0.6 the final loss is close to clean training's, and all converge.",
         {"fig2": ""},
         _test_final_loss,
-        setting=_GAUSSIAN,
+        setting=GAUSSIAN,
         caveat="At d = 5 the optimal predictor also fails our bound for close, at σ = 0.4.",
     ),
     Claim(
@@ -411,7 +384,7 @@ CLAIMS = (
         _BY_SIZE,
         _test_gain_by_size,
         "at k = {}",
-        _GAUSSIAN,
+        GAUSSIAN,
         _EQUAL_STEPS,
     ),
     Claim(
@@ -420,7 +393,7 @@ CLAIMS = (
         _BY_SIZE,
         _test_cost_by_size,
         "of {}",
-        _GAUSSIAN,
+        GAUSSIAN,
         _EQUAL_STEPS,
     ),
     Claim(
@@ -436,7 +409,7 @@ CLAIMS = (
         {"fig6": "With one input", "fig6_wide": "With several"},
         _test_polynomials,
         "at degree {}",
-        _GAUSSIAN | {"task": "polynomial"},
+        GAUSSIAN | {"task": "polynomial"},
         "The paper gives no number of inputs. These are medians, and means may rank otherwise. "
         "Scaling by E[f(x)²] makes a high degree look easy, so compare within a degree.",
     ),
@@ -446,7 +419,7 @@ CLAIMS = (
         {"fig7": ""},
         _test_dimensions,
         "{}",
-        _GAUSSIAN | {"sigma_train": 0},
+        GAUSSIAN | {"sigma_train": 0},
         _OPTIMAL_TOO,
     ),
     Claim(
@@ -455,7 +428,7 @@ CLAIMS = (
         {"fig8": ""},
         _test_dimensions_when_noisy,
         "{}",
-        _GAUSSIAN,
+        GAUSSIAN,
         _OPTIMAL_TOO,
     ),
 )

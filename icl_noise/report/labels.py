@@ -10,6 +10,7 @@ import pandas as pd
 from icl_noise.report.grid import ResultGrid, loss_window
 from icl_noise.report.options import LOSS, View
 from icl_noise.specs.settings import Settings, differing_keys, format_setting, section
+from icl_noise.store.files import read_json
 
 _NAMES = {
     **{name: name.title() for name in ("huber", "lasso", "llama", "mamba")},
@@ -202,9 +203,13 @@ def _list_settings(grid: ResultGrid) -> Iterator[str]:
 def _describe_training(grid: ResultGrid) -> str:
     if all("imported" in job.settings for job in grid.jobs):
         return f"imported model {format_setting(grid.values('imported'))}"
-    seeds = sorted({job.settings["seed"] for job in grid.jobs if job.settings["train.steps"]})
+    if not (trained := [job for job in grid.jobs if job.settings["train.steps"]]):
+        return "nothing trained"
+    records = [read_json(job.model(grid.store).done) for job in trained]
+    machines = {f"CPU ({r['cpu']})" if r["device"] == "cpu" else r["device"] for r in records}
+    seeds = sorted({job.settings["seed"] for job in trained})
     noun = "seeds" if len(seeds) > 1 else "seed"
-    return f"{noun} {format_setting(seeds)}" if seeds else "nothing trained"
+    return f"{noun} {format_setting(seeds)}; trained on {' and '.join(sorted(machines))}"
 
 
 def make_caption(grid: ResultGrid, sentences: Iterable[str], axes: Sequence[str] = ()) -> Caption:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,7 +115,7 @@ def _file_suffix(label: str) -> str:
 
 @cache
 def _hash_drawing_code() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parents[1].glob("*/*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -128,25 +128,30 @@ class FigureWriter:
     """In inches, for the figures whose options give none."""
     files: set[Path] = field(default_factory=set)
     """All that it has written or found unchanged."""
+    figures: dict[str, PageItem] = field(default_factory=dict)
+    """The figures among them, by stem."""
 
     def write_text(self, name: str, words: str) -> None:
         self.files.add(self.folder / name)
         write_text(self.folder / name, words)
 
-    def _write_figure(self, stem: str, prepared: PreparedView) -> PageItem:
+    def write_figure(
+        self, stem: str, numbers: pd.DataFrame, caption: Caption, draw: partial[Figure]
+    ) -> PageItem:
         """Save the figure, unless the PNG's hash of its inputs matches. The PNG is written last."""
-        numbers, words = tables.format_csv(prepared.csv_rows()), f"{prepared.caption}\n"
-        stamp = digest([numbers, words, repr(prepared.view), _hash_drawing_code()])
+        table, words = tables.format_csv(numbers), f"{caption}\n"
+        stamp = digest([table, words, repr(draw.keywords), _hash_drawing_code()])
         files = [self.folder / f"{stem}.{suffix}" for suffix in ("csv", "txt", "pdf", "png")]
         csv, txt, pdf, png = files
         if not (all(path.exists() for path in files) and stamp.encode() in png.read_bytes()):
             png.unlink(missing_ok=True)
-            write_text(csv, numbers)
+            write_text(csv, table)
             write_text(txt, words)
             with style.theme():
-                style.save(prepared.draw(), prepared.caption, png, pdf, stamp)
+                style.save(draw(), caption, png, pdf, stamp)
         self.files.update(files)
-        return PageItem(png.read_bytes(), prepared.caption)
+        self.figures[stem] = PageItem(png.read_bytes(), caption)
+        return self.figures[stem]
 
     def write_tables(self, stem: str, numbers: pd.DataFrame, items: Sequence[PageItem]) -> None:
         """Write `numbers` as CSV, and the tables of text that show them as Markdown and LaTeX."""
@@ -171,7 +176,8 @@ class FigureWriter:
                 items.append(PageItem(part.tabulate(), part.caption))
                 self.write_tables(name, part.csv_rows(), items[-1:])
             else:
-                items.append(self._write_figure(name, part))
+                draw = partial(facets.draw, part.numbers, view=part.view, medians=part.medians)
+                items.append(self.write_figure(name, part.csv_rows(), part.caption, draw))
         return items
 
     def write_summary(self, stem: str, grid: ResultGrid, measure: str) -> list[PageItem]:

@@ -34,27 +34,29 @@ class Section(NamedTuple):
     command: str = ""
     folded: Sequence[PageItem] = ()
     """Tables that a reader opens by their captions."""
+    is_finding: bool = False
+    """If a page has findings, its other sections are folded away."""
 
 
 class ReportExtras(NamedTuple):
     """Parts of the report that figure options cannot describe."""
 
-    writers: Mapping[str, Callable[[ResultGrid, FigureWriter, str], list[PageItem]]] = {}
+    writers: Mapping[str, Callable[[ResultGrid, FigureWriter, str], list[PageItem]]]
     """By experiment. The last argument is its title."""
-    opening: Callable[[Mapping[str, ResultGrid], FigureWriter], list[Section]] = (
-        lambda grids, writer: []
-    )
-    """From the report's experiments, its first sections. The rest fold away below one."""
+    opening: Callable[[Mapping[str, ResultGrid], FigureWriter], list[Section]]
+    """Writes the report's first sections, from its experiments."""
 
 
-def render_page(opening: Sequence[Section], sections: Sequence[Section]) -> str:
+_NO_EXTRAS = ReportExtras({}, lambda grids, writer: [])
+
+
+def render_page(sections: Sequence[Section]) -> str:
     loader = PackageLoader("icl_noise.report", "")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"base64": lambda data: base64.b64encode(data).decode()}
     pages.filters |= {"format_html": tables.format_html, "make_one_line": make_one_line}
     pages.tests["table"] = lambda body: isinstance(body, pd.DataFrame)
-    template = pages.get_template("page.html.jinja")
-    return template.render(opening=opening[:1], sections=[*opening[1:], *sections])
+    return pages.get_template("page.html.jinja").render(sections=sections)
 
 
 def _scale(sweep: SweepRecord) -> str:
@@ -82,7 +84,7 @@ class _SectionWriter:
     extras: ReportExtras
     failures: list[str] = field(default_factory=list)
     grids: dict[str, ResultGrid] = field(default_factory=dict)
-    """Those of the experiments that were drawn, by the sweep's id."""
+    """Those that were drawn for the store's own report, by experiment."""
 
     @contextmanager
     def collect_failure(self, sweep: SweepRecord) -> Iterator[None]:
@@ -113,13 +115,12 @@ class _SectionWriter:
         for stem, write in writers.items():
             try:
                 items += write()
-            except (
-                MissingResults
-            ) as missing_results:  # an override took away what this figure needs
-                note = f"{stem} is not drawn: {missing_results}."
+            except MissingResults as error:  # an override took away what this figure needs
+                note = f"{stem} is not drawn: {error}."
                 items.append(PageItem(None, Caption(note)))
                 print(f"{sweep.id}: {note}", file=sys.stderr)
-        self.grids[sweep.id] = grid.without_snapshots()
+        if writer.folder == self.store.figures:
+            self.grids[name] = grid.without_snapshots()
         return items
 
     def write_section(self, sweep: SweepRecord, shared: FigureWriter | None) -> Section:
@@ -139,7 +140,7 @@ class _SectionWriter:
         heading = sweep.title if shared and sweep.title else f"Sweep {sweep.name}"
         section = Section(sweep.id, heading, items, command)
         if writer.files:
-            writer.write_text("report.html", render_page([], [section]))
+            writer.write_text("report.html", render_page([section]))
             figures = sum(path.suffix == ".png" for path in writer.files)
             print(f"{writer.folder}: {figures} figures, and report.html")
         return section
@@ -159,33 +160,25 @@ def draw_store(
     store: Store,
     only: str | None = None,
     width: float | None = None,
-    extras: ReportExtras = ReportExtras(),  # noqa: B008 (it is immutable)
+    extras: ReportExtras = _NO_EXTRAS,
 ) -> None:
-    """Draw all that is finished. Missing results are an error only if nothing is."""
-    section_writer, writer = (
-        _SectionWriter(store, width, extras),
-        FigureWriter(store.figures, width),
-    )
-    sweeps, finished, sections = load_sweeps(store, [only] if only else []), [], []
-    for sweep in sweeps:
-        if not only and section_writer.has_figures(sweep) and not sweep.missing(store):
-            finished.append(sweep)
-    chosen = _choose_report_sweeps(finished)
+    """Draw all that is finished, or `only` one sweep. Raise if nothing is finished."""
+    section_writer = _SectionWriter(store, width, extras)
+    writer = FigureWriter(store.figures, width)
+    sweeps = load_sweeps(store, [only] if only else [])
+    finished = [s for s in sweeps if section_writer.has_figures(s) and not s.missing(store)]
+    chosen = [] if only else _choose_report_sweeps(finished)
     chosen.sort(key=lambda s: (not (s.title or "").startswith(("Figure", "Table")), s.title or ""))
+    sections = []
     for sweep in [*chosen, *(sweep for sweep in sweeps if sweep not in chosen)]:
+        shared = writer if sweep in chosen else None
         with section_writer.collect_failure(sweep):
-            sections.append(
-                section_writer.write_section(sweep, writer if sweep in chosen else None)
-            )
+            sections.append(section_writer.write_section(sweep, shared))
     if all(item.body is None for section in sections for item in section.items):
         raise UserError("\n".join(section_writer.failures) or "nothing is finished yet")
     if not only:
-        grids = {
-            str(s.experiment): section_writer.grids[s.id]
-            for s in chosen
-            if s.id in section_writer.grids
-        }
-        writer.write_text("report.html", render_page(extras.opening(grids, writer), sections))
+        opening = extras.opening(section_writer.grids, writer)
+        writer.write_text("report.html", render_page([*opening, *sections]))
         _remove_stale_files(writer)
         print(writer.folder / "report.html")
     if section_writer.failures:

@@ -7,19 +7,14 @@ import pandas as pd
 import pytest
 
 from icl_noise import load_results
-from icl_noise.paper.answers import (
-    answer_claim,
-    clean_error_of_ridge,
-    describe_outcomes,
-)
-from icl_noise.paper.claims import CLAIMS, FINDINGS, HypothesisTest
+from icl_noise.paper.answers import CLAIMS, answer_claim, describe_models, describe_outcomes
+from icl_noise.paper.claims import HypothesisTest
+from icl_noise.paper.size import compute_ridge_errors
 from icl_noise.report.grid import MODEL, ResultGrid
 from icl_noise.report.intervals import Interval
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import find_sweep
 from tests.helpers import REFERENCE
-
-BY_NAME = {claim.name: claim for claim in (*FINDINGS, *CLAIMS)}
 
 
 @cache
@@ -30,7 +25,7 @@ def shipped(experiment):
 
 def outcomes(name, kind, grid=None):
     """Of each part of a claim, on the jobs of its shipped sweep."""
-    claim = BY_NAME[name]
+    claim = CLAIMS[name]
     grid = (grid or shipped(next(iter(claim.experiments)))).where(**claim.setting)
     found = {}
     for test in claim.tests(kind("", grid.jobs, grid.store, read=grid.read)):
@@ -94,25 +89,33 @@ def test_a_perfect_learner_gains_at_k_equal_d_and_alike_at_every_size():
     assert set.union(*outcomes("m", PerfectLearner).values()) == {"true"}
 
 
-class ShrinkingTiny(PerfectLearner):
-    """Tiny cannot shrink less than ridge at sigma 1 does, so noisy training leaves it as it is."""
+def ridge_by_length(tiny_factor):
+    """Models that act as ridge, with a penalty that falls with their steps and their size."""
 
-    def batch_means(self, job, predictor, sigma):
-        if job.settings["model"] != "tiny":
-            return super().batch_means(job, predictor, sigma)
-        return ridge_error(job.settings["task.dim"], job.settings["eval.points"], 1, sigma)
+    class Models(ResultGrid):
+        def batch_means(self, job, predictor, sigma):
+            size, steps = job.settings["model"], job.settings["train.steps"]
+            speed = {"tiny": 1, "small": 3, "standard": 6}[size]
+            penalty = job.settings["sigma_train"] or (speed * steps / 200) ** -0.5 / 2
+            errors = ridge_error(5, 11, penalty, sigma)
+            is_hurt_more = size == "tiny" and sigma and not job.settings["sigma_train"]
+            return errors * tiny_factor if is_hurt_more else errors
+
+    return Models
 
 
-def test_a_model_that_can_be_exact_gains_more_and_pays_more():
-    assert set.union(*outcomes("2b", PerfectLearner).values()) == {"false"}
-    found = outcomes("2b", ShrinkingTiny)
-    assert found == {"that they gain more": {"true"}, "that they pay less": {"false"}}
+@pytest.mark.parametrize(("tiny_factor", "outcome"), [(1, "true"), (1.3, "false")])
+def test_matching_clean_errors_removes_the_speed_of_learning_and_no_more(tiny_factor, outcome):
+    found = outcomes("3", ridge_by_length(tiny_factor))
+    assert found["that size changes under a tenth"] == {outcome}
+    assert found["that tiny levels off"] == {"false"}
+    grid = ridge_by_length(tiny_factor)("", shipped("size_and_length").jobs, None)
+    assert next(CLAIMS["3"].tests(grid)).effect.value == pytest.approx(1 / tiny_factor, rel=0.02)
 
 
-def test_the_cost_of_noisy_training_to_ridge():
-    assert clean_error_of_ridge(20, 1) == pytest.approx(
-        ridge_error(20, 21, 1, 0)[:, 20].mean(), rel=0.1
-    )
+def test_the_errors_of_ridge_end_in_those_of_least_squares_and_of_zero():
+    errors = compute_ridge_errors(dim=5, k=12, penalties=[1e-9, 1e9], sigma=0.5)
+    np.testing.assert_allclose(errors, [0.25 / (12 - 5 - 1), 1], rtol=0.02)
 
 
 def test_an_answer_says_where_a_claim_is_true_and_where_not():
@@ -127,22 +130,17 @@ def test_an_answer_says_where_a_claim_is_true_and_where_not():
     )
 
 
-@pytest.mark.parametrize(("experiment", "dim"), [("fig3", 20), ("fig3_d5", 5)])
-def test_half_trained_models_settle_nothing_at_any_d(experiment, dim):
-    rows = load_results(REFERENCE, experiment).query(
-        f"sigma_train == sigma_test == 0 and k == {dim}"
-    )
-    least = rows.groupby("model").error.mean().min()
-    words = answer_claim(BY_NAME["i"], shipped(experiment)).words
-    assert words.startswith(
-        f"Not settled: the best model has a clean error of {least:.2g} at k = d"
-    )
+def test_an_answer_says_how_well_its_models_learned_the_clean_task():
+    rows = load_results(REFERENCE, "fig3_d5").query("sigma_train == sigma_test == 0 and k == 5")
+    errors = rows.groupby("model").error.mean()
+    span = f"a clean error of {errors.min():.2g} to {errors.max():.2g} at k = d"
+    assert span in describe_models(shipped("fig3_d5"))
 
 
-def test_a_converged_model_settles_a_claim_and_missing_jobs_test_nothing():
-    assert answer_claim(BY_NAME["c"], shipped("fig1")).words.startswith("True")
+def test_missing_jobs_test_nothing():
+    assert answer_claim(CLAIMS["c"], shipped("fig1")).words.startswith("True")
     tiny = shipped("fig3").where(model="tiny")
-    assert answer_claim(BY_NAME["i"], tiny).words == "Not tested: no job has model=standard."
+    assert answer_claim(CLAIMS["i"], tiny).words == "Not tested: no job has model=standard."
 
 
 @pytest.mark.parametrize("name", ["a", "d"])
@@ -154,7 +152,7 @@ def test_no_claim_uses_the_mean_of_least_squares_where_that_is_unreliable(name):
                 means[:, 18:23] = np.nan
             return means
 
-    claim = BY_NAME[name]
+    claim = CLAIMS[name]
     grid = shipped(next(iter(claim.experiments)))
     masked = WithoutUnreliableMeans("", grid.jobs, grid.store, read=grid.read)
     assert list(claim.tests(masked)) == list(claim.tests(grid))

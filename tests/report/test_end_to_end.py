@@ -10,7 +10,8 @@ import yaml
 
 from icl_noise import UserError, load_results
 from icl_noise.cli import figures, runs
-from icl_noise.paper.claims import CLAIMS
+from icl_noise.paper.answers import CLAIMS
+from icl_noise.paper.findings import FINDINGS
 from icl_noise.report.grid import ResultGrid
 from icl_noise.report.sweeps import PageItem
 from icl_noise.report.whole_store import draw_store
@@ -117,17 +118,22 @@ def test_each_shipped_experiment_has_one_pack_and_the_figures_of_its_file():
 def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
     tmp_path, monkeypatch, capsys
 ):
-    def figure(writer, stem, prepared):
-        prepared.csv_rows().to_csv(tmp_path / f"{stem}.csv")
-        return PageItem(b"", prepared.caption)
+    def figure(writer, stem, numbers, caption, draw):
+        numbers.to_csv(tmp_path / f"{stem}.csv")
+        writer.figures[stem] = PageItem(b"", caption)
+        return writer.figures[stem]
 
     monkeypatch.setattr(Store, "figures", tmp_path, raising=False)
-    monkeypatch.setattr("icl_noise.report.sweeps.FigureWriter._write_figure", figure)
+    monkeypatch.setattr("icl_noise.report.sweeps.FigureWriter.write_figure", figure)
     figures.main(["--store", str(REFERENCE)])
     assert capsys.readouterr().err == ""
     for record in load_sweeps(Store.open(REFERENCE)):
         assert [stem for stem in record.figures if not (tmp_path / f"{stem}.csv").exists()] == []
-    assert set(pd.read_csv(tmp_path / "verdicts.csv").claim) > {claim.name for claim in CLAIMS}
+    assert set(pd.read_csv(tmp_path / "verdicts.csv").claim) == set(CLAIMS)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    opened = re.findall(r'<details id="([^"]+)" open>(.*?)</details>', page, re.S)
+    assert [(name, part.count("<img")) for name, part in opened] == [(f.stem, 1) for f in FINDINGS]
+    assert page.index("<details") == page.index(f'<details id="{FINDINGS[0].stem}"')
 
     drawn = pd.read_csv(tmp_path / "fig8.csv").query("`task.dim` == 5 and sigma_test == 0.4")
     stored = load_results(REFERENCE, "fig8").query("dim == 5 and sigma_test == 0.4")

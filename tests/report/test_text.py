@@ -44,7 +44,7 @@ def test_markup_in_a_name_is_escaped():
     table = pd.DataFrame({name: [name]})
     items = [PageItem(body, Caption(name, name)) for body in (table, b"", None)]
     section = Section(name, name, items, name, items[:1])
-    assert "<b>" not in render_page([section], [section, section])
+    assert "<b>" not in render_page([section, section])
     assert r"\<b>a\|b\</b> 50% \$x\$ \\input{\_y}" in tables.format_markdown(table)
     tex = r"$<$b$>$a$|$b$<$/b$>$ 50\% \$x\$ \textbackslash{}input\{\_y\}"
     assert tables.format_latex(table, Caption(name), "mine").count(tex) == 3
