@@ -15,8 +15,8 @@ budget:
   smoke: train.steps=2,4
   laptop:
     - model=tiny: train.steps=200,600,2000,20000
-    - model=small: train.steps=200,400,1000,3000
-    - model=standard: train.steps=200,400,1000,3000
+    - model=small: train.steps=50,100,200,400,1000,3000
+    - model=standard: train.steps=50,100,200,400,1000,3000
     - seed=0,1,2 eval.prompts=5120
     - recipe.init_std=0.05 recipe.muon.iterations=3 recipe.target=given_seen
 figures:
