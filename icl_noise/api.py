@@ -97,7 +97,10 @@ def _restore_process() -> Iterator[None]:
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             restore.callback(torch.set_default_dtype, torch.get_default_dtype())
             restore.enter_context(torch.enable_grad())
-            restore.enter_context(torch.random.fork_rng(devices=[]))
+            cards = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+            restore.enter_context(torch.random.fork_rng(devices=cards))
+            if cards:
+                restore.callback(torch.cuda.set_device, torch.cuda.current_device())
             torch.set_default_dtype(torch.float32)
         try:
             yield

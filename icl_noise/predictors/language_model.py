@@ -99,6 +99,7 @@ def _load_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True)
 
     Only code inside transformers runs: none from the model's files, no pickle, no hub kernel.
     """
+    had_progress_bars = transformers.utils.logging.is_progress_bar_enabled()
     transformers.utils.logging.disable_progress_bar()
     revision = spec.revision if source == spec.name else None
     safe: Any = {"trust_remote_code": False, "revision": revision}
@@ -112,6 +113,9 @@ def _load_pretrained(spec: LanguageModelSpec, source: str, weights: bool = True)
         if "trust_remote_code" in reason:
             reason = "it needs code of its own, and downloaded code is never run"
         raise UserError(f"model.name={source}: {reason}") from error
+    finally:
+        if had_progress_bars:
+            transformers.utils.logging.enable_progress_bar()
 
 
 def _find_context_length(config: Any, base: Any = None) -> float:

@@ -13,6 +13,7 @@ from transformers import (
     BertConfig,
     BertLMHeadModel,
 )
+from transformers.utils import logging
 
 from icl_noise import (
     UserError,
@@ -58,6 +59,12 @@ def chances(folder, text, words):
     )
     logits = network(torch.tensor([tokenizer.encode(text)])).logits[0, -1].detach()
     return logits[tokenizer.convert_tokens_to_ids(list(words))].double().softmax(0).numpy()
+
+
+def test_loading_leaves_the_callers_progress_bars_on(folder):
+    logging.enable_progress_bar()
+    job(*words(shutil.copytree(folder, folder.with_name("unread")))).model.load()
+    assert logging.is_progress_bar_enabled()
 
 
 def test_numbers_are_written_in_equal_steps(folder):
