@@ -15,7 +15,7 @@ import pytest
 from icl_noise import load_model, load_prompts, load_results, summarise
 from icl_noise.cli import figures, runs
 from icl_noise.package import __version__
-from icl_noise.specs.settings import with_underscores
+from icl_noise.specs.settings import replace_dots
 from icl_noise.store import migrations
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
@@ -87,7 +87,7 @@ def with_baseline(job, current_id, old_id):
 
 def test_wandb_keeps_its_config_keys():
     (job,) = grid(*upgraded([])).jobs
-    settings = {with_underscores(key): value for key, value in job.record.settings.items()}
+    settings = {replace_dots(key): value for key, value in job.record.settings.items()}
     assert IDS[""]["wandb_config"].items() <= settings.items()
 
 

@@ -19,13 +19,13 @@ from icl_noise.package import __version__
 from icl_noise.specs import labels
 from icl_noise.specs.estimators import is_estimator
 from icl_noise.specs.language_models import is_language_model
-from icl_noise.specs.settings import ESTIMATOR_CLASS, differing_keys, format_setting
+from icl_noise.specs.settings import ESTIMATOR_CLASS, find_differing_keys, format_setting
 from icl_noise.specs.subjects import find_spec_class, remove_defence
 from icl_noise.store.export import edit_store, export_sweeps
 from icl_noise.store.files import hold_lock, read_json
 from icl_noise.store.layout import Folder, Store
 from icl_noise.store.merge import merge_stores
-from icl_noise.store.sweeps import find_sweep, load_sweeps, training_command
+from icl_noise.store.sweeps import find_sweep, format_training_command, load_sweeps
 from icl_noise.store.trunks import remove_unused_trunks
 
 STATES = ("done", "running", "interrupted", "failed")
@@ -125,7 +125,7 @@ def _list_models(store: Store, args: argparse.Namespace) -> str:
         except UserError as damage:
             notes.append(f"{row['id']}: {damage}")
         rows.append(row | {"MB": _count_megabytes(run.path)})
-    details = [key for key in differing_keys(settings) if key not in _HEADINGS]
+    details = [key for key in find_differing_keys(settings) if key not in _HEADINGS]
     keys = ["id", "state", *_HEADINGS, *details, "clean_error", "MB"]
     table = pd.DataFrame(rows, columns=keys, dtype=object)
     total = f"{len(table)} models, {table.MB.sum():,.1f} MB"
@@ -144,7 +144,7 @@ def _read_parent_id(run: Folder) -> str | None:
 def _list_sweeps(store: Store, args: argparse.Namespace) -> str:
     lines = [
         f"{sweep.name}: {len(sweep.jobs)} jobs, {len(sweep.missing(store))} results missing\n"
-        f"    {training_command(sweep.arguments, store)}"
+        f"    {format_training_command(sweep.arguments, store)}"
         for sweep in load_sweeps(store)
     ]
     return "\n".join(lines) or f"{store.root} has no sweeps"
@@ -223,7 +223,7 @@ def _show_model(store: Store, args: argparse.Namespace) -> str:
     if "defence" in spec:
         overrides.append(f"defence={format_value(spec['defence'])}")
     shown = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
-    return f"{shown}command: {training_command(overrides, store)}"
+    return f"{shown}command: {format_training_command(overrides, store)}"
 
 
 def _import_model(store: Store, args: argparse.Namespace) -> str:
@@ -233,7 +233,7 @@ def _import_model(store: Store, args: argparse.Namespace) -> str:
     return (
         f"imported {spec.id}: step {spec.steps:,}, trained on {spec.live_dims} of {spec.task.dim} "
         f"dimensions and {spec.points} points\n"
-        f"Next: {training_command([f'imported={spec.id}', 'eval=robust'], store)}"
+        f"Next: {format_training_command([f'imported={spec.id}', 'eval=robust'], store)}"
     )
 
 

@@ -73,7 +73,7 @@ def _format_bounds(test: HypothesisTest) -> str:
     return ", ".join(f"{side} {at:.3g}" for side, at in bounds.items() if math.isfinite(at))
 
 
-def _deciding_tests(tests: Sequence[HypothesisTest]) -> Iterator[str]:
+def _describe_deciding_tests(tests: Sequence[HypothesisTest]) -> Iterator[str]:
     """Describe, for each outcome, the test that is worst for the claim."""
 
     def slack(test: HypothesisTest) -> float:
@@ -113,7 +113,7 @@ def answer_claim(claim: Claim, grid: ResultGrid) -> Answer:
     except MissingResults as error:
         return Answer(f"Not tested: {error}.")
     words = describe_outcomes(tests, claim.levels)
-    return Answer(words, " ".join(_deciding_tests(tests)), describe_models(grid), tests)
+    return Answer(words, " ".join(_describe_deciding_tests(tests)), describe_models(grid), tests)
 
 
 def write_answers(grids: Mapping[str, ResultGrid], writer: FigureWriter) -> list[Section]:

@@ -16,7 +16,7 @@ from icl_noise.paper.table1 import PAPER
 from icl_noise.report import intervals
 from icl_noise.report.grid import MODEL, MissingResults, ResultGrid
 from icl_noise.report.intervals import Interval, jackknife
-from icl_noise.report.labels import display_name, predictor_label
+from icl_noise.report.labels import format_name, label_predictor
 from icl_noise.report.views import VALUES
 
 SIZES = ("standard", "small", "tiny")
@@ -56,113 +56,117 @@ def _ratio(errors: Array, reference: Array) -> Interval:
     return intervals.ratio(np.log(errors / reference))
 
 
-def _values_above(grid: ResultGrid, key: str, bound: float) -> list[float]:
+def _list_values_above(grid: ResultGrid, key: str, bound: float) -> list[float]:
     values = grid.settings[key] if key == "sigma_test" else grid.values(key)
     if not (above := [value for value in values if value > bound]):
         raise MissingResults(f"no job has a {key} above {bound:g}")
     return above
 
 
-def _noisy_conditions(
+def _list_noisy_conditions(
     grid: ResultGrid, noises: Sequence[str] = _ADDITIVE
 ) -> Iterator[tuple[str, ResultGrid, float]]:
-    for noise, sigma in product(noises, _values_above(grid, "sigma_test", 0)):
-        yield f"{display_name(noise)} σ = {sigma:g}", grid.where(test_noise=noise), sigma
+    for noise, sigma in product(noises, _list_values_above(grid, "sigma_test", 0)):
+        yield f"{format_name(noise)} σ = {sigma:g}", grid.where(test_noise=noise), sigma
 
 
-def _mean_over(errors: Array, ks: Sequence[int]) -> Array:
+def _average_over(errors: Array, ks: Sequence[int]) -> Array:
     if not ks or ks[0] < 1 or ks[-1] >= errors.shape[-1]:
         raise MissingResults("it needs d of at least 4, and at least 2d demonstrations")
     return np.asarray(errors[..., ks].mean(axis=-1))
 
 
-def _k_ranges(grid: ResultGrid) -> dict[str, Sequence[int]]:
+def _name_k_ranges(grid: ResultGrid) -> dict[str, Sequence[int]]:
     """Name the parts of a prompt. Within 2 of k = d, least squares has no reliable mean error."""
     d, last = grid.settings["task.dim"], grid.settings["eval.points"] - 1
     late = {f"at k = {k}": [k] for k in sorted({min(2 * d, last), last})}
     return {"below k = d": range(1, d - 2), "near k = d": range(d - 1, d + 2), **late}
 
 
-def _ratio_to_best_baseline(
+def _divide_by_best_baseline(
     jobs: ResultGrid, sigma: float, ks: Sequence[int]
 ) -> tuple[str, Interval]:
     """Divide the model's error by that of the best of the paper's three baselines."""
     spikes = any(abs(k - jobs.settings["task.dim"]) <= 2 for k in ks)
     names = [name for name in _BASELINES if not (spikes and name == "least_squares")]
-    rivals = {name: _mean_over(jobs.errors(sigma, name), ks) for name in names}
+    rivals = {name: _average_over(jobs.errors(sigma, name), ks) for name in names}
     best = min(rivals, key=lambda name: rivals[name][0, 0])
-    return f"model / {predictor_label(best)}", _ratio(
-        _mean_over(jobs.errors(sigma), ks), rivals[best]
+    return f"model / {label_predictor(best)}", _ratio(
+        _average_over(jobs.errors(sigma), ks), rivals[best]
     )
 
 
 def _test_robustness(grid: ResultGrid) -> Tests:
-    _, near, *late = _k_ranges(grid).items()
-    for (where, ks), (condition, jobs, sigma) in product([*late, near], _noisy_conditions(grid)):
-        error = jackknife(_mean_over(jobs.errors(sigma), ks))
+    _, near, *late = _name_k_ranges(grid).items()
+    for (where, ks), (condition, jobs, sigma) in product(
+        [*late, near], _list_noisy_conditions(grid)
+    ):
+        error = jackknife(_average_over(jobs.errors(sigma), ks))
         yield HypothesisTest(where, sigma, f"{condition}: error {where}", error, most=0.5)
 
 
-def _log_gain(size: ResultGrid, sigma: float, k: int) -> Array:
+def _compute_log_gain(size: ResultGrid, sigma: float, k: int) -> Array:
     """Return log(the error when trained at the test's sigma / the error when trained clean)."""
-    noisy, clean = (_mean_over(size.where(sigma_train=s).errors(sigma), [k]) for s in (sigma, 0))
+    noisy, clean = (_average_over(size.where(sigma_train=s).errors(sigma), [k]) for s in (sigma, 0))
     return np.log(noisy / clean)
 
 
-def _at_d_and_last(grid: ResultGrid) -> list[int]:
+def _list_d_and_last_k(grid: ResultGrid) -> list[int]:
     return sorted({grid.settings["task.dim"], grid.settings["eval.points"] - 1})
 
 
 def _test_noisy_training(grid: ResultGrid) -> Tests:
-    for k, sigma in product(_at_d_and_last(grid), _values_above(grid, "sigma_train", 0)):
+    for k, sigma in product(_list_d_and_last_k(grid), _list_values_above(grid, "sigma_train", 0)):
         what = f"σ = {sigma:g}, k = {k}: noisy-trained / clean-trained"
-        gain = intervals.ratio(_log_gain(grid, sigma, k))
+        gain = intervals.ratio(_compute_log_gain(grid, sigma, k))
         yield HypothesisTest(f"at k = {k}", sigma, what, gain, most=_CLEAR_GAIN)
 
 
 def _test_tracking(grid: ResultGrid) -> Tests:
     d = grid.settings["task.dim"]
     parts = {"up to k = 3d/4": range(1, 3 * d // 4 + 1), "at k = d - 3": [d - 3]}
-    for (where, ks), (condition, jobs, sigma) in product(parts.items(), _noisy_conditions(grid)):
+    for (where, ks), (condition, jobs, sigma) in product(
+        parts.items(), _list_noisy_conditions(grid)
+    ):
         model, solver = (
-            _mean_over(jobs.errors(sigma, name), ks) for name in (MODEL, "least_squares")
+            _average_over(jobs.errors(sigma, name), ks) for name in (MODEL, "least_squares")
         )
         what = f"{condition}: model / least squares {where}"
         yield HypothesisTest(where, sigma, what, _ratio(model, solver), *_CLOSE)
 
 
 def _test_no_spike(grid: ResultGrid) -> Tests:
-    before, near, *_ = _k_ranges(grid).values()
-    for condition, jobs, sigma in _noisy_conditions(grid):
+    before, near, *_ = _name_k_ranges(grid).values()
+    for condition, jobs, sigma in _list_noisy_conditions(grid):
         errors = jobs.errors(sigma)
         k = min(before, key=lambda k: errors[:, 0, k].mean(), default=0)
         what = f"{condition}: error near k = d / its lowest before, at k = {k}"
         yield HypothesisTest(
-            "", sigma, what, _ratio(_mean_over(errors, near), _mean_over(errors, [k])), most=1
+            "", sigma, what, _ratio(_average_over(errors, near), _average_over(errors, [k])), most=1
         )
 
 
 def _test_fast_improvement(grid: ResultGrid) -> Tests:
     d = grid.settings["task.dim"]
-    for condition, jobs, sigma in _noisy_conditions(grid):
-        fall = _ratio(*(_mean_over(jobs.errors(sigma), [k]) for k in (2 * d, d)))
+    for condition, jobs, sigma in _list_noisy_conditions(grid):
+        fall = _ratio(*(_average_over(jobs.errors(sigma), [k]) for k in (2 * d, d)))
         yield HypothesisTest("", sigma, f"{condition}: error at k = 2d / at k = d", fall, most=0.5)
 
 
 def _test_beats_baselines(grid: ResultGrid) -> Tests:
     for (where, ks), (condition, jobs, sigma) in product(
-        _k_ranges(grid).items(), _noisy_conditions(grid)
+        _name_k_ranges(grid).items(), _list_noisy_conditions(grid)
     ):
-        what, effect = _ratio_to_best_baseline(jobs, sigma, ks)
+        what, effect = _divide_by_best_baseline(jobs, sigma, ks)
         yield HypothesisTest(where, sigma, f"{condition}: {what} {where}", effect, most=1)
 
 
 def _test_multiplicative_noise(grid: ResultGrid) -> Tests:
-    _, near, *_, last = _k_ranges(grid).items()
-    panels = _noisy_conditions(grid, ["multiplicative"])
+    _, near, *_, last = _name_k_ranges(grid).items()
+    panels = _list_noisy_conditions(grid, ["multiplicative"])
     for (where, ks), (condition, jobs, sigma) in product([near, last], panels):
-        zero = _ratio(*(_mean_over(jobs.errors(sigma, name), ks) for name in (MODEL, "zero")))
-        best = _ratio_to_best_baseline(jobs, sigma, ks)
+        zero = _ratio(*(_average_over(jobs.errors(sigma, name), ks) for name in (MODEL, "zero")))
+        best = _divide_by_best_baseline(jobs, sigma, ks)
         rivals = {"zero": ("model / zero", zero), "the baselines": best}
         for rival, (what, effect) in rivals.items():
             yield HypothesisTest(
@@ -179,12 +183,12 @@ def _test_thresholds(grid: ResultGrid) -> Tests:
             # Beyond the searched range, all that is known is a bound.
             value, low, high = estimate.sigma
             ends = (value, min(low, estimate.high), max(high, estimate.low))
-            what = f"{display_name(noise)}, {display_name(criterion)}: ours / the paper's"
+            what = f"{format_name(noise)}, {format_name(criterion)}: ours / the paper's"
             effect = Interval(*(sigma / PAPER[noise] for sigma in ends))
-            yield HypothesisTest(where, display_name(noise), what, effect, *_CLOSE)
+            yield HypothesisTest(where, format_name(noise), what, effect, *_CLOSE)
 
 
-def _final_loss(jobs: ResultGrid, windows_back: int = 0) -> Array:
+def _average_final_loss(jobs: ResultGrid, windows_back: int = 0) -> Array:
     """Average the loss over a twentieth of the steps: all of them, then all but each in turn."""
     steps = jobs.settings["train.steps"]
     if (width := steps // _WINDOWS) < 2:
@@ -196,16 +200,16 @@ def _final_loss(jobs: ResultGrid, windows_back: int = 0) -> Array:
 
 
 def _test_final_loss(grid: ResultGrid) -> Tests:
-    clean = _final_loss(grid.where(sigma_train=0))
+    clean = _average_final_loss(grid.where(sigma_train=0))
     for sigma in grid.values("sigma_train"):
-        final = _final_loss(jobs := grid.where(sigma_train=sigma))
+        final = _average_final_loss(jobs := grid.where(sigma_train=sigma))
         what = f"σ = {sigma:g}: final loss"
         if 0 < sigma < 0.6:
             close = _ratio(final, clean)
             yield HypothesisTest(
                 "that the loss is close", sigma, f"{what} / clean", close, 1 / 1.1, 1.1
             )
-        fall = _ratio(final, _final_loss(jobs, windows_back=1))
+        fall = _ratio(final, _average_final_loss(jobs, windows_back=1))
         yield HypothesisTest(
             "that the loss levels off", sigma, f"{what} / that before", fall, 1 / 1.05, 1.05
         )
@@ -213,10 +217,12 @@ def _test_final_loss(grid: ResultGrid) -> Tests:
 
 
 def _test_gain_by_size(grid: ResultGrid) -> Tests:
-    for k in _at_d_and_last(grid):
-        sigmas, gains = _values_above(grid, "sigma_train", 0.5), {}
+    for k in _list_d_and_last_k(grid):
+        sigmas, gains = _list_values_above(grid, "sigma_train", 0.5), {}
         for size in SIZES:
-            gains[size] = np.mean([_log_gain(grid.where(model=size), s, k) for s in sigmas], axis=0)
+            gains[size] = np.mean(
+                [_compute_log_gain(grid.where(model=size), s, k) for s in sigmas], axis=0
+            )
         what = f"k = {k}: standard's noisy-trained / clean-trained"
         gain = intervals.ratio(gains["standard"])
         yield HypothesisTest("that standard wins clearly", k, what, gain, most=_CLEAR_GAIN)
@@ -227,26 +233,26 @@ def _test_gain_by_size(grid: ResultGrid) -> Tests:
             )
 
 
-def _clean_cost(size: ResultGrid, sigma: float, k: int) -> Array:
+def _compute_clean_cost(size: ResultGrid, sigma: float, k: int) -> Array:
     """Return the error on clean prompts that training at this sigma adds."""
-    noisy, clean = (_mean_over(size.where(sigma_train=s).errors(0), [k]) for s in (sigma, 0))
+    noisy, clean = (_average_over(size.where(sigma_train=s).errors(0), [k]) for s in (sigma, 0))
     return noisy - clean
 
 
 def _test_cost_by_size(grid: ResultGrid) -> Tests:
-    sigma = _values_above(grid, "sigma_train", 0)[-1]
+    sigma = _list_values_above(grid, "sigma_train", 0)[-1]
     for size in SIZES:
-        cost = _clean_cost(grid.where(model=size), sigma, grid.settings["eval.points"] - 1)
+        cost = _compute_clean_cost(grid.where(model=size), sigma, grid.settings["eval.points"] - 1)
         what = f"{size}, last k: error added by training at σ = {sigma:g}"
         bounds = (_COSTLY, math.inf) if size == "tiny" else (-math.inf, _COSTLY)
         yield HypothesisTest("", size, what, jackknife(cost), *bounds)
 
 
 def _test_outliers(grid: ResultGrid) -> Tests:
-    _, _, *late = _k_ranges(grid).items()
-    sizes, counts = _values_above(grid, "sigma_test", 0), grid.values("test_noise.count")
+    _, _, *late = _name_k_ranges(grid).items()
+    sizes, counts = _list_values_above(grid, "sigma_test", 0), grid.values("test_noise.count")
     for (where, ks), size, count in product(late, sizes, counts):
-        what, effect = _ratio_to_best_baseline(grid.where(**{"test_noise.count": count}), size, ks)
+        what, effect = _divide_by_best_baseline(grid.where(**{"test_noise.count": count}), size, ks)
         yield HypothesisTest(
             where, size, f"{count} of size {size:g}: {what} {where}", effect, most=1
         )
@@ -269,11 +275,11 @@ def _test_polynomials(grid: ResultGrid) -> Tests:
                 raise MissingResults(
                     f"the baseline {name} was not run at degree {degree} under noise"
                 )
-            logs = intervals.log_ratio_of_medians(pairs).groupby("seed")[VALUES]
+            logs = intervals.compare_medians(pairs).groupby("seed")[VALUES]
             pooled = intervals.average_seeds(logs.mean().assign(all=0), ["all"])
             effects[name] = Interval(*np.exp(pooled.drop(columns="all").iloc[0]))
         best = max(effects, key=lambda name: effects[name].value)
-        what = f"degree {degree}: median error, model / {predictor_label(best)}"
+        what = f"degree {degree}: median error, model / {label_predictor(best)}"
         bounds = (1, math.inf) if degree == 5 else (-math.inf, 1)
         yield HypothesisTest("", degree, what, effects[best], *bounds)
 
@@ -302,7 +308,7 @@ def _test_dimensions(grid: ResultGrid) -> Tests:
 
 
 def _test_dimensions_when_noisy(grid: ResultGrid) -> Tests:
-    for sigma in _values_above(grid, "sigma_train", 0):
+    for sigma in _list_values_above(grid, "sigma_train", 0):
         yield from _test_dimensions(grid.where(sigma_train=sigma))
 
 

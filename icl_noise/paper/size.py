@@ -110,11 +110,11 @@ def compute_ridge_errors(dim: int, k: int, penalties: Iterable[float], sigma: fl
     xs = np.random.default_rng(0).standard_normal((20_000, k, dim))
     spectra = np.linalg.eigvalsh(xs.mT @ xs).clip(min=0)
     errors = [(p**2 + sigma**2 * spectra) / (spectra + p) ** 2 for p in penalties]
-    return np.mean(errors, axis=(1, 2))
+    return np.asarray(np.mean(errors, axis=(1, 2)))
 
 
 def _draw_panel(ax: Axes, models: pd.DataFrame, dim: int, k: int) -> None:
-    for size, marks in zip(SIZES, style.model_styles(len(SIZES), ordered=True), strict=True):
+    for size, marks in zip(SIZES, style.choose_model_styles(len(SIZES), ordered=True), strict=True):
         of_size = models[models.model == size].sort_values("train.steps")
         clean, noisy = (of_size[of_size.sigma_train == sigma] for sigma in (0, 1))
         ax.plot(clean.clean_error, clean.noisy_error, linestyle="", label=size, **marks)

@@ -30,18 +30,18 @@ def write_table(grid: ResultGrid, writer: FigureWriter, title: str) -> list[Page
             jobs = grid.where(conventions=conventions, test_noise=noise)
             published = f"{PAPER[noise]:.2f}" if noise in PAPER else ""
             cells = lines.setdefault(
-                noise, {"noise": labels.display_name(noise), "paper": published}
+                noise, {"noise": labels.format_name(noise), "paper": published}
             )
             for criterion in jobs.read_searches(jobs.jobs[0]):
                 estimate = jobs.threshold(criterion)
-                column = labels.display_name(criterion)
+                column = labels.format_name(criterion)
                 cells[column if conventions == "ours" else f"{column} ({conventions})"] = str(
                     estimate
                 )
                 sigmas = (PAPER.get(noise), *estimate.sigma, estimate.low, estimate.high)
                 numbers.append((conventions, noise, criterion, *sigmas, str(estimate)))
     rows = pd.DataFrame(numbers, columns=[*_COLUMNS, "searched_from", "searched_to", "as_text"])
-    notes = [f"{labels.display_name(name)}: {_CRITERIA[name]}." for name in rows.criterion.unique()]
+    notes = [f"{labels.format_name(name)}: {_CRITERIA[name]}." for name in rows.criterion.unique()]
     if "authors" in grid.values("conventions"):
         shown = grid.where(conventions="authors").settings["eval.points"] - 1
         notes.append(
@@ -49,8 +49,8 @@ def write_table(grid: ResultGrid, writer: FigureWriter, title: str) -> list[Page
             f"{shown} demonstrations."
         )
     notes.append(
-        f"Brackets are 90% intervals over {grid.sampling_units()}. < marks a criterion met "
-        "nowhere in the searched range, and > one still met at its top."
+        f"Brackets are 90% intervals over {grid.describe_sampling_units()}. < marks a criterion "
+        "met nowhere in the searched range, and > one still met at its top."
     )
     table = PageItem(
         pd.DataFrame(lines.values()).fillna(""), labels.make_caption(grid, [title, *notes])

@@ -152,7 +152,7 @@ def _add_positions(rows: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[s
     elif pd.api.types.is_any_real_numeric_dtype(first):
         return rows.assign(position=first.astype(float), is_name=False), []
     else:  # the axis says what they are the names of
-        names = first.map(format_setting).map(labels.display_name)
+        names = first.map(format_setting).map(labels.format_name)
     positions, order = pd.factorize(names)
     # Side by side, so that no interval hides another.
     line = rows.groupby([*PREDICTOR, "hue"], sort=False)
@@ -182,7 +182,7 @@ def draw(numbers: pd.DataFrame, view: View, medians: bool) -> Figure:
     hue_keys = [key for key in view.hue if key != "predictor"]
     hues = labels.sort_rows(rows[rows.is_model | (rows.hue != "")], hue_keys).hue.unique()
     is_ordered = all(pd.api.types.is_numeric_dtype(rows[key]) for key in hue_keys)
-    styles = dict(zip(hues, style.model_styles(len(hues), is_ordered), strict=False))
+    styles = dict(zip(hues, style.choose_model_styles(len(hues), is_ordered), strict=False))
 
     cols = labels.sort_rows(rows, view.col).col.unique()
     panels = list(product(rows.row.unique(), cols))

@@ -13,7 +13,7 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.report.intervals import SMALLEST, ThresholdEstimate, jackknife
 from icl_noise.report.options import LOSS, View, describe_unknown
-from icl_noise.specs.settings import Settings, distinguishing_keys, format_setting, section
+from icl_noise.specs.settings import Settings, find_distinguishing_keys, format_setting, section
 from icl_noise.store.batches import BatchReader, Means, compute_batch_sizes, leave_one_out
 from icl_noise.store.files import read_json
 from icl_noise.store.layout import Store
@@ -36,7 +36,7 @@ class MissingResults(UserError):
     """The jobs that were run lack something, which the message names."""
 
 
-def loss_window(steps: int) -> int:
+def compute_loss_window(steps: int) -> int:
     """Return how many steps make one point of a training curve."""
     return -(-steps // _LOSS_POINTS)
 
@@ -106,7 +106,7 @@ class ResultGrid:
         """The first job's settings, which hold for any key that does not vary."""
         return self.jobs[0].settings
 
-    def sampling_units(self, over_seeds: bool = True) -> str:
+    def describe_sampling_units(self, over_seeds: bool = True) -> str:
         """Say what the intervals are over."""
         is_a_file = any("test_task.rows" in job.settings for job in self.jobs)
         units = "disjoint groups of the data's rows" if is_a_file else "prompts"
@@ -184,7 +184,7 @@ class ResultGrid:
             if (history := self.history(job := self.jobs[number])).empty:
                 continue
             history = history.astype({"error": "float64"})
-            windows = history.groupby((history.step - 1) // loss_window(len(history)))
+            windows = history.groupby((history.step - 1) // compute_loss_window(len(history)))
             curve = windows.agg({"step": "max", "error": statistic, "dims": "min"}).assign(
                 job=number
             )
@@ -235,7 +235,7 @@ class ResultGrid:
     def by_seed(self) -> list[JobRecord]:
         """Sort the jobs by seed, or raise if they differ in anything else."""
         if len(self.jobs) != len(self.values("seed")):
-            swept = distinguishing_keys([job.settings for job in self.jobs], ["seed"])
+            swept = find_distinguishing_keys([job.settings for job in self.jobs], ["seed"])
             raise MissingResults(f"it can test only one value of {', '.join(swept)}")
         return sorted(self.jobs, key=lambda job: job.settings["seed"])
 

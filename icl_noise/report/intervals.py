@@ -72,7 +72,7 @@ def average_seeds(
     return mean.assign(ci_low=low, ci_high=high).reset_index()
 
 
-def log_ratio_of_medians(rows: pd.DataFrame) -> pd.DataFrame:
+def compare_medians(rows: pd.DataFrame) -> pd.DataFrame:
     """Put log(median / reference_median) and its interval in the place of `error`.
 
     The two medians count as independent. They share prompts, so the interval errs wide.

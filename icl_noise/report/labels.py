@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from icl_noise.report.grid import ResultGrid, loss_window
+from icl_noise.report.grid import ResultGrid, compute_loss_window
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.settings import Settings, differing_keys, format_setting, section
+from icl_noise.specs.settings import Settings, find_differing_keys, format_setting, section
 from icl_noise.store.files import read_json
 
 _NAMES = {
@@ -81,7 +81,7 @@ class Caption(NamedTuple):
         return f"{self.text}\n\n{self.settings}"
 
 
-def code_point(character: str) -> str:
+def format_code_point(character: str) -> str:
     return f"<U+{ord(character):04X}>"
 
 
@@ -89,21 +89,21 @@ def make_one_line(words: str) -> str:
     """Replace whatever would break a line, or be invisible in it, by a visible character."""
     words = re.sub(" {2,}", lambda spaces: "␣" * len(spaces[0]), words)
     words, unseen = words.replace("\n", "↵").replace("\t", "⇥"), ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return "".join(code_point(s) if unicodedata.category(s) in unseen else s for s in words)
+    return "".join(format_code_point(s) if unicodedata.category(s) in unseen else s for s in words)
 
 
-def with_options(name: str, options: str) -> str:
+def append_options(name: str, options: str) -> str:
     return f"{name} ({options})" if options else name
 
 
-def display_name(name: str) -> str:
+def format_name(name: str) -> str:
     """Return a name as it is shown. A language model's, which may be a path, stays as it is."""
     return _NAMES.get(name, name.replace("_", " ") if re.fullmatch("[a-z_]+", name) else name)
 
 
-def predictor_label(name: str, options: str = "") -> str:
-    label = ("k-NN" if options else "3-NN") if name == "knn" else display_name(name)
-    return with_options(label, options)
+def label_predictor(name: str, options: str = "") -> str:
+    label = ("k-NN" if options else "3-NN") if name == "knn" else format_name(name)
+    return append_options(label, options)
 
 
 def describe_keys(keys: Sequence[str]) -> str:
@@ -116,14 +116,14 @@ def describe_measure(view: View) -> str:
         return _MEASURES.get(view.measure, re.sub("[._]", " ", view.measure))
     (words,) = describe_settings(view.against) or ["the default options"]
     link = "when" if words.startswith(("trained", "tested")) else "with"
-    comparison = "error / error" if view.is_ratio else f"{display_name(view.measure)}, less that"
+    comparison = "error / error" if view.is_ratio else f"{format_name(view.measure)}, less that"
     return f"{comparison} {'of' if 'predictor' in view.against else link} {words}"
 
 
 def _describe_value(key: str, value: Any) -> str:
     text = format_setting(value)
     if key in _VALUES:
-        return _VALUES[key].format(display_name(text)).replace("outliers noise", "outliers")
+        return _VALUES[key].format(format_name(text)).replace("outliers noise", "outliers")
     return text if key == "model" or key.endswith("_options") else f"{key} = {text}"
 
 
@@ -167,7 +167,7 @@ def describe_rows(rows: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":
 
 def label_series(rows: pd.DataFrame, view: View) -> pd.DataFrame:
     """Add the labels `row`, `col`, `hue` and the predictor's `name`, renaming the last two."""
-    names = map(predictor_label, rows.predictor, rows.predictor_options)
+    names = map(label_predictor, rows.predictor, rows.predictor_options)
     hues = describe_rows(rows, [key for key in view.hue if key != "predictor"])
     return rows.assign(
         name=[view.rename.get(name, name) for name in names],
@@ -197,7 +197,7 @@ def _list_settings(grid: ResultGrid) -> Iterator[str]:
             continue
         if key != "noise" or any(grid.values("sigma_train")):
             options = "; ".join(filter(None, grid.values(f"{key}_options")))
-            yield with_options(f"{key}={format_setting(grid.values(key))}", options)
+            yield append_options(f"{key}={format_setting(grid.values(key))}", options)
 
 
 def _describe_training(grid: ResultGrid) -> str:
@@ -229,11 +229,11 @@ def _find_hidden_keys(grid: ResultGrid, axes: Sequence[str]) -> list[str]:
     """Find the settings that differ among the jobs, and that no axis names."""
     settings = [{key: job.settings.get(key) for key in axes} | job.settings for job in grid.jobs]
     shown = ("seed", "sigma_test", "baseline", "experiment", "study", *map(section, axes))
-    hidden = [key for key in differing_keys(settings) if section(key) not in shown]
+    hidden = [key for key in find_differing_keys(settings) if section(key) not in shown]
     return hidden if len(hidden) <= MAX_LISTED_KEYS else list(dict.fromkeys(map(section, hidden)))
 
 
-def job_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
+def list_job_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
     """Yield notes on unusable answers, on the cost of defences, and on left-out baselines."""
     if "no_number" in rows:
         read = rows[rows.no_number.notna() & (rows.k > 0)]
@@ -257,7 +257,7 @@ def job_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
     yield from dict.fromkeys(baseline.note for job in grid.jobs for baseline in job.left_out)
 
 
-def median_notes(rows: pd.DataFrame) -> Iterator[str]:
+def list_median_notes(rows: pd.DataFrame) -> Iterator[str]:
     """Yield the reasons for which any of `rows` are shown by medians."""
     if rows.infinite_variance.any():
         yield "Where the noise's variance is infinite, these are medians over prompts, not means."
@@ -273,8 +273,10 @@ def median_notes(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _loss_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
-    windows = format_setting(sorted({loss_window(steps) for steps in grid.values("train.steps")}))
+def _list_loss_notes(rows: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
+    windows = format_setting(
+        sorted({compute_loss_window(steps) for steps in grid.values("train.steps")})
+    )
     targets = " or ".join(grid.values("train.target"))
     yield f"The loss is against the {targets} label, and is the mean over k and {windows} steps."
     if any(job.median_loss for job in grid.jobs):
@@ -306,12 +308,14 @@ def _describe_view(rows: pd.DataFrame, view: View) -> str:
     return f"{words}, with {marks}" if marks and not view.table else words
 
 
-def view_notes(rows: pd.DataFrame, grid: ResultGrid, view: View, medians: bool) -> Iterator[str]:
+def list_view_notes(
+    rows: pd.DataFrame, grid: ResultGrid, view: View, medians: bool
+) -> Iterator[str]:
     """Yield the sentences of a view's caption. `grid` has the jobs of its `rows`."""
     yield _describe_view(rows, view)
     yield view.note
     if view.measure == LOSS:
-        yield from _loss_notes(rows, grid)
+        yield from _list_loss_notes(rows, grid)
         return
     if view.is_ratio:
         yield f"Each ratio is of {rows.statistic.iloc[0]} errors, paired by seed and prompt."
@@ -328,7 +332,7 @@ def view_notes(rows: pd.DataFrame, grid: ResultGrid, view: View, medians: bool) 
         yield "The optimal error is that of the posterior mean on the same prompts."
         if (share := (rows.floor_error / rows.floor).max()) > 0:
             yield f"Monte Carlo error adds at most {share:.1%} to it."
-    yield f"Intervals are 90%, over {grid.sampling_units('seed' not in view.keys)}."
+    yield f"Intervals are 90%, over {grid.describe_sampling_units('seed' not in view.keys)}."
     if view.measure in ("error", "excess") and not view.against:
-        yield from median_notes(rows[rows.heavy_cell] if medians else rows)
-    yield from job_notes(rows, grid)
+        yield from list_median_notes(rows[rows.heavy_cell] if medians else rows)
+    yield from list_job_notes(rows, grid)

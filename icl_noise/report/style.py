@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.transforms import Bbox
 
-from icl_noise.report.labels import Caption, code_point, make_one_line, predictor_label
+from icl_noise.report.labels import Caption, format_code_point, label_predictor, make_one_line
 from icl_noise.store.files import write_atomically
 
 Style = dict[str, Any]
@@ -49,11 +49,13 @@ _MARKERS = "osD^vPX<>"
 def escape_for_figure(words: str) -> str:
     """Keep users' text out of Matplotlib's maths mode, and to characters that its font has."""
     font = get_font(findfont("DejaVu Sans"))
-    signs = (s if font.get_char_index(ord(s)) else code_point(s) for s in make_one_line(words))
+    signs = (
+        s if font.get_char_index(ord(s)) else format_code_point(s) for s in make_one_line(words)
+    )
     return "".join(signs).replace("$", r"\$")
 
 
-def model_styles(count: int, ordered: bool) -> list[Style]:
+def choose_model_styles(count: int, ordered: bool) -> list[Style]:
     """Return a colour and a marker for each line: from blue to red if the values are `ordered`."""
     # Cool colours, then warm ones: a blend of the two would be a muddy green.
     cool = sns.blend_palette(_RAMP[:2], max(2, count // 2))[: max(1, count // 2)]
@@ -65,7 +67,7 @@ def model_styles(count: int, ordered: bool) -> list[Style]:
 def choose_baseline_style(name: str, options: str) -> Style:
     """Return a baseline's style, which is the same in every panel and figure."""
     if options and not options.startswith("ks="):
-        name = predictor_label(name, options)
+        name = label_predictor(name, options)
     index = zlib.crc32(name.encode())
     other = {"color": _PALETTE[index % len(_PALETTE)], "linestyle": (0, (4, 1 + index % 3))}
     return {"linewidth": 1.2, **_BASELINES.get(name, other)}

@@ -18,8 +18,8 @@ from icl_noise.report.tables import BoldText, format_interval
 from icl_noise.specs.settings import (
     Settings,
     describe,
-    differing_keys,
-    distinguishing_keys,
+    find_differing_keys,
+    find_distinguishing_keys,
     format_setting,
     is_about_the_test,
     section,
@@ -59,16 +59,16 @@ def _find_varying_keys(rows: pd.DataFrame) -> list[str]:
     baseline_keys = [key for key in columns if key.startswith("baseline.")]
     test_keys = [key for key in columns if is_about_the_test(key, columns)]
     model_keys = [key for key in columns if key not in (*test_keys, *baseline_keys)]
-    keys = differing_keys(_list_distinct(rows, test_keys))
-    keys += differing_keys(_list_distinct(rows[rows.is_model], model_keys))
+    keys = find_differing_keys(_list_distinct(rows, test_keys))
+    keys += find_differing_keys(_list_distinct(rows[rows.is_model], model_keys))
     # At sigma 0 a noise is called none, which the sigma already says.
     for noise, sigma in (("noise", "sigma_train"), ("test_noise", "sigma_test")):
         noise_keys = [key for key in columns if section(key) == noise]
         noisy = rows[(rows[sigma] > 0) & (rows.is_model | (noise == "test_noise"))]
-        if len(noisy) and not differing_keys(_list_distinct(noisy, noise_keys)):
+        if len(noisy) and not find_differing_keys(_list_distinct(noisy, noise_keys)):
             keys = [key for key in keys if key not in noise_keys]
     for _, same in rows[~rows.is_model].groupby(_PREDICTOR):
-        keys += differing_keys(_list_distinct(same, baseline_keys))
+        keys += find_differing_keys(_list_distinct(same, baseline_keys))
     return keys
 
 
@@ -198,10 +198,10 @@ def summarise(
 
 def _choose_label_keys(models: Sequence[Settings]) -> list[str]:
     """Choose every key that differs, or if those are many, enough to tell the models apart."""
-    if len(keys := differing_keys(models)) <= labels.MAX_LISTED_KEYS:
+    if len(keys := find_differing_keys(models)) <= labels.MAX_LISTED_KEYS:
         return keys
     first = dict.fromkeys(key for key in ("noise", "sigma_train", "defence") if key in keys)
-    needed = distinguishing_keys([first | dict(model) for model in models])
+    needed = find_distinguishing_keys([first | dict(model) for model in models])
     return list(dict.fromkeys([*first, *needed]))
 
 
@@ -235,7 +235,7 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
                 shown = [key for key in shown if section(key) != "noise"]
             model = describe_row(row, shown)
             model = f"on the attack for {model}" if model and not row["seeds"] else model
-            name = labels.predictor_label(row["predictor"], row["predictor_options"])
+            name = labels.label_predictor(row["predictor"], row["predictor_options"])
             label = ", ".join(filter(None, [name, describe_row(row, baseline_keys), model]))
             cell = format_interval(row[value], record["ci_low"], record["ci_high"], not in_words)
             if row["statistic"] != statistic:
@@ -248,16 +248,16 @@ def tabulate_summary(table: pd.DataFrame, in_words: bool) -> Iterator[tuple[str,
         block.columns = ["predictor", *(prefix + format_setting(sigma) for sigma in sigmas)]
         measure = labels.describe_measure(View(measure=value))
         title = f"{statistic.capitalize()} {measure} at k = {test['k']}"
-        yield labels.with_options(title, describe_row(test, tests)), block.fillna("")
+        yield labels.append_options(title, describe_row(test, tests)), block.fillna("")
 
 
-def summary_notes(table: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
+def list_summary_notes(table: pd.DataFrame, grid: ResultGrid) -> Iterator[str]:
     """Yield the notes under a summary of the grid's results."""
-    yield f"Intervals are 90%, over {grid.sampling_units(table.seeds.max() > 1)}."
+    yield f"Intervals are 90%, over {grid.describe_sampling_units(table.seeds.max() > 1)}."
     yield "The best model and the best baseline are marked, whether or not intervals overlap."
     if (table.statistic == "median").any():
-        yield from labels.median_notes(grid.rows[grid.rows.k.isin(table.k)])
-    yield from labels.job_notes(grid.rows, grid)
+        yield from labels.list_median_notes(grid.rows[grid.rows.k.isin(table.k)])
+    yield from labels.list_job_notes(grid.rows, grid)
 
 
 def _count_weights(rows: pd.DataFrame) -> "pd.Series[float]":
@@ -315,13 +315,13 @@ def format_summary(jobs: Sequence[JobRecord], store: Store) -> str:
         for table in tables
         for title, block in tabulate_summary(table, in_words=False)
     ]
-    notes = summary_notes(tables[0], grid)
+    notes = list_summary_notes(tables[0], grid)
     return "\n".join([*parts, *k_notes, *notes, "± gives the longer side of an interval."])
 
 
 def format_thresholds(jobs: Sequence[JobRecord], store: Store) -> str:
     """Format a row for each job and a column for each criterion. Seeds are not combined."""
-    keys = distinguishing_keys([job.settings for job in jobs], ignore=["sigma_test"])
+    keys = find_distinguishing_keys([job.settings for job in jobs], ignore=["sigma_test"])
     rows = {}
     for job in jobs:
         line, name = ResultGrid("", (job,), store), describe(job.settings, keys or ["test_noise"])

@@ -18,7 +18,12 @@ from icl_noise.report import facets, labels, statistics, style, summary, tables,
 from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
 from icl_noise.report.labels import Caption
 from icl_noise.report.options import LOSS, View
-from icl_noise.specs.settings import describe, distinguishing_keys, format_setting, with_underscores
+from icl_noise.specs.settings import (
+    describe,
+    find_distinguishing_keys,
+    format_setting,
+    replace_dots,
+)
 from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
 from icl_noise.store.sweeps import JobRecord, SweepRecord
@@ -39,7 +44,7 @@ class PageItem(NamedTuple):
     caption: Caption
 
 
-def _measure_name(view: View) -> str:
+def _name_measure(view: View) -> str:
     if view.against:
         return "ratio" if view.is_ratio else f"{view.measure}_difference"
     return view.measure
@@ -61,9 +66,9 @@ class PreparedView(NamedTuple):
     def tabulate(self) -> pd.DataFrame:
         return tables.tabulate_view(self.numbers, self.view, self.medians)
 
-    def csv_rows(self) -> pd.DataFrame:
+    def make_csv_rows(self) -> pd.DataFrame:
         """Return the numbers under the measure's name."""
-        name = _measure_name(self.view).replace("median", "error")
+        name = _name_measure(self.view).replace("median", "error")
         rows = self.numbers.dropna(subset="error").rename(columns={"error": name})
         return rows.drop(columns="statistic") if (rows.statistic == "mean").all() else rows
 
@@ -84,8 +89,8 @@ def prepare_view(grid: ResultGrid, view: View, title: str, strict: bool) -> list
         else:
             medians = statistics.needs_medians(rows, view.measure)
         jobs = grid.select_jobs_of(rows)
-        first, *notes = labels.view_notes(rows, jobs, view, medians)
-        sentences = [title, labels.with_options(first, label), *notes]
+        first, *notes = labels.list_view_notes(rows, jobs, view, medians)
+        sentences = [title, labels.append_options(first, label), *notes]
         caption = labels.make_caption(jobs, sentences, view.keys)
         numbers = views.compute_numbers(rows, grid, view)
         parts.append(PreparedView(label, view, numbers, medians, caption))
@@ -105,9 +110,9 @@ def _check_renames(parts: Sequence[PreparedView], renames: Mapping[str, str], st
         raise UserError("rename: each series needs a name of its own")
 
 
-def _file_suffix(label: str) -> str:
+def _make_file_suffix(label: str) -> str:
     """Turn a label into part of a file name, with a hash if two labels could end up alike."""
-    label = re.sub(r"(^|(?<=, ))[\w.]+(?==)", lambda key: with_underscores(key[0]), label)
+    label = re.sub(r"(^|(?<=, ))[\w.]+(?==)", lambda key: replace_dots(key[0]), label)
     plain = label.replace(", ", "-").replace("=", "_")
     safe = re.sub(r"[^\w.-]", "_", plain, flags=re.ASCII)[:_LONGEST_SUFFIX]
     return ("-" if safe else "") + safe + ("" if safe == plain else f"-{digest(label)}")
@@ -171,20 +176,20 @@ class FigureWriter:
     ) -> list[PageItem]:
         items = []
         for part in prepare_view(grid, view.replace(width=view.width or self.width), title, strict):
-            name = stem + _file_suffix(part.label)
+            name = stem + _make_file_suffix(part.label)
             if view.table:
                 items.append(PageItem(part.tabulate(), part.caption))
-                self.write_tables(name, part.csv_rows(), items[-1:])
+                self.write_tables(name, part.make_csv_rows(), items[-1:])
             else:
                 draw = partial(facets.draw, part.numbers, view=part.view, medians=part.medians)
-                items.append(self.write_figure(name, part.csv_rows(), part.caption, draw))
+                items.append(self.write_figure(name, part.make_csv_rows(), part.caption, draw))
         return items
 
     def write_summary(self, stem: str, grid: ResultGrid, measure: str) -> list[PageItem]:
         table = summary.summarise(
             grid.rows[statistics.is_any_last_k(grid.rows)], "k", measure=measure
         )
-        notes = list(summary.summary_notes(table, grid))
+        notes = list(summary.list_summary_notes(table, grid))
         items = [
             PageItem(block, labels.make_caption(grid, [title, *notes]))
             for title, block in summary.tabulate_summary(table, in_words=True)
@@ -200,7 +205,7 @@ def group_finished_jobs(sweep: SweepRecord, store: Store) -> dict[str, ResultGri
     """
     grid = ResultGrid.from_jobs(sweep.name, sweep.jobs, store)
     ignored = [*POOLED_SECTIONS, "sigma_train", "sigma_test", "step"]
-    keys = distinguishing_keys([job.settings for job in grid.jobs], ignored)
+    keys = find_distinguishing_keys([job.settings for job in grid.jobs], ignored)
     members: dict[str, list[JobRecord]] = defaultdict(list)
     for job in grid.jobs:
         members[describe(job.settings, keys)].append(job)
@@ -214,7 +219,7 @@ def select_finished_jobs(sweep: SweepRecord, store: Store) -> ResultGrid:
     return ResultGrid(sweep.name, tuple(job for group in groups for job in group.jobs), store)
 
 
-def _default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
+def _list_default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     hue = ("sigma_train",) if grid.settings["train.steps"] else ()
     last = int(grid.rows.k.max())
     ks = tuple(k for k in ((last + 1) // 2, (3 * last + 3) // 4, last) if k in set(grid.rows.k))
@@ -231,10 +236,10 @@ def _default_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     yield "training_curves", View(hue=hue, measure=LOSS)
 
 
-def _comparison_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
+def _list_comparison_views(grid: ResultGrid) -> Iterator[tuple[str, View]]:
     """Yield views of all groups together. A key with too many values for a legend becomes x."""
     settings = [job.settings for job in grid.without_snapshots().jobs]
-    swept = distinguishing_keys(settings, [*POOLED_SECTIONS, "sigma_test"])
+    swept = find_distinguishing_keys(settings, [*POOLED_SECTIONS, "sigma_test"])
     many = [key for key in swept if len({str(job.get(key)) for job in settings}) > _MOST_COLOURS]
     for measure in statistics.list_default_measures(grid.rows):
         yield f"compare_{measure}", View(x=tuple(many[:1]), measure=measure)
@@ -251,7 +256,7 @@ def write_defaults(sweep: SweepRecord, store: Store, writer: FigureWriter) -> li
     items = writer.write_summary("summary", grid, "error")
     for measure in statistics.list_task_measures(grid.rows):
         items += writer.write_summary(f"summary_{measure}", grid, measure)
-    overview = dict(_comparison_views(grid) if len(groups) > 1 else _default_views(grid))
+    overview = dict(_list_comparison_views(grid) if len(groups) > 1 else _list_default_views(grid))
     if len(sigmas := grid.values("sigma_train")) > 1:
         overview["ratio_by_k"] = View(hue=("sigma_train",), against={"sigma_train": sigmas[0]})
     for stem, view in overview.items():
@@ -259,9 +264,9 @@ def write_defaults(sweep: SweepRecord, store: Store, writer: FigureWriter) -> li
             items += writer.write_view(stem, grid, view)
     if len(groups) > 1 and not sweep.is_search:
         for label, group in groups.items():
-            for stem, view in _default_views(group):
+            for stem, view in _list_default_views(group):
                 with suppress(MissingResults):
-                    writer.write_view(stem + _file_suffix(label), group, view)
+                    writer.write_view(stem + _make_file_suffix(label), group, view)
     return items
 
 
@@ -274,8 +279,8 @@ def write_custom_view(sweep: SweepRecord, store: Store, writer: FigureWriter, vi
         asked |= {
             f"{name}_{key}".rstrip("_"): format_setting(v).replace(",", "_") for key, v in pairs
         }
-    stem = with_underscores(re.sub(r"[^\w.]", "_", _measure_name(view)))
-    stem += _file_suffix(describe(asked, asked))
+    stem = replace_dots(re.sub(r"[^\w.]", "_", _name_measure(view)))
+    stem += _make_file_suffix(describe(asked, asked))
     grid = select_finished_jobs(sweep, store)
     writer.write_view(stem, grid, view, strict=True)
     if not view.table and view.along == "k":

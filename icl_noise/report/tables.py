@@ -9,9 +9,9 @@ from collections.abc import Callable
 import pandas as pd
 
 from icl_noise.report import labels
-from icl_noise.report.labels import Caption, code_point, describe_measure, make_one_line
+from icl_noise.report.labels import Caption, describe_measure, format_code_point, make_one_line
 from icl_noise.report.options import View
-from icl_noise.specs.settings import section, with_underscores
+from icl_noise.specs.settings import replace_dots, section
 from icl_noise.store.tails import EXACT
 
 _LOPSIDED = 1.25
@@ -91,7 +91,7 @@ def _escape_formula(cell: object) -> object:
 
 
 def format_csv(rows: pd.DataFrame) -> str:
-    safe = rows.drop(columns="is_model", errors="ignore").rename(columns=with_underscores)
+    safe = rows.drop(columns="is_model", errors="ignore").rename(columns=replace_dots)
     for name in safe.select_dtypes(["str", "object"]):
         safe[name] = safe[name].map(_escape_formula)
     words = safe.to_csv(index=False, lineterminator="\n")
@@ -129,7 +129,7 @@ def _escape_latex_character(character: str) -> str:
     letter, accent = (parts := unicodedata.normalize("NFD", character))[0], parts[1:]
     if letter.isascii() and letter.isalpha() and accent in _TEX_ACCENTS:
         return rf"\{_TEX_ACCENTS[accent]}{{{letter}}}"
-    return _escape_latex(code_point(character))
+    return _escape_latex(format_code_point(character))
 
 
 def _escape_latex(words: str) -> str:

@@ -13,10 +13,15 @@ from icl_noise.data.streams import Array
 from icl_noise.errors import UserError
 from icl_noise.report import statistics
 from icl_noise.report.grid import POOLED_SECTIONS, MissingResults, ResultGrid
-from icl_noise.report.intervals import average_seeds, jackknife, log_ratio_of_medians, ratio
+from icl_noise.report.intervals import average_seeds, compare_medians, jackknife, ratio
 from icl_noise.report.options import LOSS, View, describe_unknown
 from icl_noise.specs.labels import SHORT_NAMES
-from icl_noise.specs.settings import TEST_SECTIONS, distinguishing_keys, format_setting, section
+from icl_noise.specs.settings import (
+    TEST_SECTIONS,
+    find_distinguishing_keys,
+    format_setting,
+    section,
+)
 from icl_noise.store.tails import EXACT
 
 PREDICTOR = ["predictor", "predictor_options", "is_model"]
@@ -123,7 +128,7 @@ def _find_unplaced_keys(rows: pd.DataFrame, grid: ResultGrid, placed: Sequence[s
     first = dict.fromkeys([*placed, "sigma_test", "sigma_train"])
     settings = [first | grid.jobs[job].settings | {"sigma_test": sigma} for job, sigma in tests]
     ignored = (*POOLED_SECTIONS, *TEST_SECTIONS) if LOSS in rows else POOLED_SECTIONS
-    return [key for key in distinguishing_keys(settings, ignored) if key not in placed]
+    return [key for key in find_distinguishing_keys(settings, ignored) if key not in placed]
 
 
 def _fill_free_axes(rows: pd.DataFrame, grid: ResultGrid, view: View) -> tuple[View, list[str]]:
@@ -234,7 +239,7 @@ def _compare(rows: pd.DataFrame, keys: list[str], grid: ResultGrid, view: View) 
     lines = rows.groupby(keys, dropna=False, sort=False)
     if (rows.statistic == "median").any():
         with np.errstate(over="ignore"):
-            result = average_seeds(log_ratio_of_medians(rows), keys)[VALUES].apply(np.exp)
+            result = average_seeds(compare_medians(rows), keys)[VALUES].apply(np.exp)
     else:
         result = _compare_means(rows.assign(line=lines.ngroup()), grid, view)
     table = lines.is_compared.all().reset_index()

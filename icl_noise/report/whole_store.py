@@ -20,7 +20,7 @@ from icl_noise.report.sweeps import FigureWriter, PageItem, write_defaults
 from icl_noise.specs.measurements import PROBE_AXES
 from icl_noise.store.files import write_text
 from icl_noise.store.layout import Store
-from icl_noise.store.sweeps import SweepRecord, load_sweeps, training_command
+from icl_noise.store.sweeps import SweepRecord, format_training_command, load_sweeps
 
 # A user's own scale ranks between smoke and laptop.
 _RANKS = {"smoke": -1, "laptop": 1, "overnight": 2, "paper": 3}
@@ -126,7 +126,7 @@ class _SectionWriter:
     def write_section(self, sweep: SweepRecord, shared: FigureWriter | None) -> Section:
         """Write a sweep's figures: with `shared`, or else in a folder with a page of its own."""
         writer, items = FigureWriter(self.store.figures / sweep.id, self.width), []
-        command = training_command(sweep.arguments, self.store)
+        command = format_training_command(sweep.arguments, self.store)
         if missing := len(sweep.missing(self.store)):
             note = f"{sweep.id} lacks {missing} results, and figures that need them."
             items = [PageItem(None, Caption(note))]

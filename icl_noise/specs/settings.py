@@ -67,7 +67,7 @@ def is_about_the_test(key: str, keys: Container[str] = ()) -> bool:
     return section(key) in TEST_SECTIONS or (section(key) == "task" and "test_task" not in keys)
 
 
-def with_underscores(key: str) -> str:
+def replace_dots(key: str) -> str:
     """Spell a key for W&B, CSV files and file names. W&B takes a dot to mean nesting."""
     return "dim" if key == "task.dim" else key.replace("._target_", "_class").replace(".", "_")
 
@@ -90,7 +90,7 @@ def _find_varying_keys(rows: Sequence[Settings]) -> list[str]:
     return [key for key in keys if _count_distinct(rows, [key]) > 1]
 
 
-def distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
+def find_distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) -> list[str]:
     """Return the earliest keys that tell rows apart as well as all keys would.
 
     So `model` hides the `model.width` that follows from it, and `noise` a `test_noise` that does.
@@ -107,7 +107,7 @@ def distinguishing_keys(rows: Sequence[Settings], ignore: Iterable[str] = ()) ->
     return chosen
 
 
-def differing_keys(rows: Sequence[Settings]) -> list[str]:
+def find_differing_keys(rows: Sequence[Settings]) -> list[str]:
     """Return every key that varies, but for those that follow from earlier keys of their section.
 
     A `test_task` that is the `task` throughout is left out too.

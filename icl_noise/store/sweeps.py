@@ -9,7 +9,7 @@ from typing import Any
 
 from icl_noise.errors import UserError
 from icl_noise.package import __version__
-from icl_noise.specs.settings import distinguishing_keys, with_underscores
+from icl_noise.specs.settings import find_distinguishing_keys, replace_dots
 from icl_noise.store import migrations
 from icl_noise.store.files import guard_read, read_json, write_json
 from icl_noise.store.layout import Folder, Store
@@ -136,12 +136,12 @@ class SweepRecord(Value):
     @property
     def swept(self) -> list[str]:
         """The keys that tell its jobs apart."""
-        return distinguishing_keys([job.settings for job in self.jobs])
+        return find_distinguishing_keys([job.settings for job in self.jobs])
 
     @property
     def name(self) -> str:
         """Its id and, unless it is an experiment's, the swept keys that the id leaves out."""
-        swept = [key for key in self.swept if with_underscores(key) not in self.id.split("-")]
+        swept = [key for key in self.swept if replace_dots(key) not in self.id.split("-")]
         return f"{self.id} ({', '.join(swept)})" if swept and not self.experiment else self.id
 
     def is_called(self, name: str) -> bool:
@@ -181,7 +181,7 @@ def find_sweep(store: Store, name: str) -> SweepRecord:
     return sweeps[0]
 
 
-def training_command(arguments: Sequence[str], store: Store) -> str:
+def format_training_command(arguments: Sequence[str], store: Store) -> str:
     if store.is_export:  # nothing can be trained into one
         return shlex.join(["icl-train", *arguments])
     # Quoted for Hydra's grammar first, and then for the shell.

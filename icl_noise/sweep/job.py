@@ -21,7 +21,7 @@ from icl_noise.measures.thresholds import find_thresholds
 from icl_noise.predictors import Baseline, PosteriorMean, Predictor
 from icl_noise.predictors.base import LinearBaseline
 from icl_noise.specs import BaselineSpec, EvalSpec, ProbeSpec, ThresholdSpec, TrainSpec, labels
-from icl_noise.specs.settings import with_underscores
+from icl_noise.specs.settings import replace_dots
 from icl_noise.store.layout import Folder
 from icl_noise.store.sweeps import JobRecord, LeftOut, SweepRecord
 from icl_noise.sweep import subjects
@@ -229,7 +229,7 @@ def make_sweep_record(
         swept = [key for key in swept if key != "test_noise"]
     scales = sorted({Path(job.settings["scale"]).name for job in jobs})
     name = jobs[0].settings.get("experiment")
-    words = [Path(name).name, *scales] if name else [*scales, *map(with_underscores, swept)]
+    words = [Path(name).name, *scales] if name else [*scales, *map(replace_dots, swept)]
     return SweepRecord(
         id="-".join([*words, digest(sorted({job.key for job in jobs}))[:8]]),
         arguments=tuple(arguments),

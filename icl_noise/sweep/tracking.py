@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from icl_noise.specs.fingerprints import fingerprint_code
-from icl_noise.specs.settings import with_underscores
+from icl_noise.specs.settings import replace_dots
 from icl_noise.store.files import write_json
 from icl_noise.store.layout import Store
 from icl_noise.sweep.job import Job
@@ -64,7 +64,7 @@ def _make_options(job: Job, store: Store, sweep_id: str, number: int | None) -> 
         "job_type": os.environ.get("WANDB_JOB_TYPE") or "train",
         "name": os.environ.get("WANDB_NAME") or " ".join(words),
         "reinit": "create_new",  # leaves the caller's own run open
-        "config": {with_underscores(key): value for key, value in settings.items()}
+        "config": {replace_dots(key): value for key, value in settings.items()}
         | {"run_id": job.record.run_id, "sweep": sweep_id},
         "settings": {
             "silent": True,

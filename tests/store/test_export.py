@@ -11,7 +11,7 @@ from icl_noise.cli.runs import main
 from icl_noise.store.batches import BatchReader, write_batch_means
 from icl_noise.store.layout import Store
 from icl_noise.store.results import read_history
-from icl_noise.store.sweeps import training_command
+from icl_noise.store.sweeps import format_training_command
 from tests import helpers
 from tests.helpers import ROOT, SPECK, stamps
 from tests.store.helpers import run
@@ -220,5 +220,5 @@ def test_training_into_an_export_is_refused_and_never_suggested(store, tmp_path)
     export(store, tmp_path / "out")
     with pytest.raises(UserError, match="an export, to which no job can add"):
         Store.create(tmp_path / "out")
-    assert training_command(["seed=1"], Store.open(tmp_path / "out")) == "icl-train seed=1"
-    assert "store=" in training_command(["seed=1"], Store.open(store))
+    assert format_training_command(["seed=1"], Store.open(tmp_path / "out")) == "icl-train seed=1"
+    assert "store=" in format_training_command(["seed=1"], Store.open(store))

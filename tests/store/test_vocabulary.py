@@ -174,7 +174,7 @@ def test_two_noises_of_one_name_are_never_averaged(tmp_path, write_module):
     format_1 = record.as_json()
     for old in format_1["jobs"]:
         kept = (pair for pair in old["settings"].items() if "_target_" not in pair[0])
-        old["settings"] = {settings.with_underscores(key): value for key, value in kept}
+        old["settings"] = {settings.replace_dots(key): value for key, value in kept}
     for key in ("trained on", "variant"):
         drawn = drawn_lines(plot(record.id, root).axes[0])
         np.testing.assert_allclose(

@@ -14,7 +14,7 @@ from icl_noise import UserError, data, predictors
 from icl_noise.cli import runs
 from icl_noise.config.objects import convert_to_overrides
 from icl_noise.predictors.scikit import SklearnModel
-from icl_noise.specs.settings import distinguishing_keys
+from icl_noise.specs.settings import find_distinguishing_keys
 from icl_noise.sweep.forecast import format_plan
 from tests.helpers import grid
 
@@ -65,7 +65,7 @@ def test_beside_a_network_the_model_and_the_test_tell_jobs_apart():
     sweep = {"model": ["pretrained", RIDGE], "task.label": ["target", "bmi"]}
     settings = {"task": "table", "task.name": "diabetes", "task.dim": 20}
     jobs = grid("-m", *convert_to_overrides(settings, sweep)).jobs
-    assert distinguishing_keys([job.record.settings for job in jobs]) == [
+    assert find_distinguishing_keys([job.record.settings for job in jobs]) == [
         "model",
         "test_task_options",
     ]
