@@ -7,7 +7,7 @@
 #   each size's logarithms are interpolated between its lengths, where both sizes have models.
 # - Tiny levels off if its longest training keeps over 0.8 of the clean error of a tenth as long.
 # - The relation fails at k = 2d if the line's slope there is between -0.1 and 0.1.
-title: Size and length. Which one decides robustness
+title: Size or training. Which decides robustness?
 grid:
   - model=tiny,small,standard sigma_train=0,1 sigma_test=[0,1]
   - task.dim=5 train.points=11 baseline=[ridge]
@@ -15,8 +15,8 @@ budget:
   smoke: train.steps=2,4
   laptop:
     - model=tiny: train.steps=200,600,2000,20000
-    - model=small: train.steps=50,100,200,400,1000,3000
-    - model=standard: train.steps=50,100,200,400,1000,3000
+    - model=small: train.steps=50,100,200,400,1000
+    - model=standard: train.steps=50,100,200
     - seed=0,1,2 eval.prompts=5120
     - recipe.init_std=0.05 recipe.muon.iterations=3 recipe.target=given_seen
 figures:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from icl_noise.data.streams import Array
 from icl_noise.paper.claims import GAUSSIAN, SIZES, Claim, HypothesisTest, Tests
@@ -20,10 +21,11 @@ from icl_noise.report.sweeps import FigureWriter, PageItem
 
 _NO_EFFECT = (1 / 1.1, 1.1)
 _MATCHED_POINTS = 16
-_PENALTIES = np.geomspace(1e-3, 30, 40)
+_PENALTIES = np.geomspace(1e-3, 30, 80)
 _CAPTION = (
-    "Each mark is one model. Filled marks trained on clean labels, for the number of steps beside "
-    "them, and hollow marks trained at σ = 1."
+    "Each mark is one model, and a larger mark trained for longer. Filled marks trained on clean "
+    "labels, and solid lines join their means over seeds. Hollow marks trained at σ = 1. The "
+    "dotted curve is ridge, whose penalty rises from left to right."
 )
 
 
@@ -115,23 +117,31 @@ def compute_ridge_errors(dim: int, k: int, penalties: Iterable[float], sigma: fl
 
 def _draw_panel(ax: Axes, models: pd.DataFrame, dim: int, k: int) -> None:
     for size, marks in zip(SIZES, style.choose_model_styles(len(SIZES), ordered=True), strict=True):
-        of_size = models[models.model == size].sort_values("train.steps")
-        clean, noisy = (of_size[of_size.sigma_train == sigma] for sigma in (0, 1))
-        ax.plot(clean.clean_error, clean.noisy_error, linestyle="", label=size, **marks)
-        ax.plot(noisy.clean_error, noisy.noisy_error, linestyle="", fillstyle="none", **marks)
+        of_size = models[models.model == size]
+        for _, seeds in of_size.groupby(["sigma_train", "train.steps"]):
+            look = marks | {"markersize": 1.6 * np.log10(seeds["train.steps"].max() + 10)}
+            look |= {"linestyle": "", "fillstyle": "none" if seeds.sigma_train.any() else "full"}
+            ax.plot(seeds.clean_error, seeds.noisy_error, **look)
+        clean = of_size[of_size.sigma_train == 0]
         means = clean.groupby("train.steps")[["clean_error", "noisy_error"]].mean()
-        for steps, x, y in means.itertuples():
-            ax.text(x, y, f"  {steps:,}", size=6, color=marks["color"], rotation=40)
-    ax.set(xscale="log", yscale="log", title=f"k = {k}")
+        label = f"{size}, {means.index.min():,} to {means.index.max():,} steps"
+        ax.plot(
+            means.clean_error, means.noisy_error, label=label, color=marks["color"], linewidth=0.8
+        )
+    ax.set(xscale="log", title=f"k = {k}")
     ax.set(xlabel="error on clean prompts", ylabel="error under σ = 1")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
+    ax.margins(0.08)
     ridge = (compute_ridge_errors(dim, k, _PENALTIES, sigma) for sigma in (0, 1))
     ax.autoscale_view()
     ax.set_autoscale_on(False)
-    ax.plot(*ridge, label="ridge, over its penalty", **style.BEST_POSSIBLE)
+    ax.plot(*ridge, label="ridge", **style.BEST_POSSIBLE)
 
 
 def _draw_models(models: pd.DataFrame, width: float) -> Figure:
-    figure = style.PaperFigure(figsize=(width, 0.42 * width), layout="constrained")
+    figure = style.PaperFigure(figsize=(width, 0.45 * width), layout="constrained")
     for ax, k in zip(figure.subplots(1, 2), sorted(set(models.k)), strict=True):
         _draw_panel(ax, models[models.k == k], models.k.min(), k)
     style.add_legend(figure)
