@@ -6,7 +6,7 @@ budget:
   laptop: model=small train.points=41 train.steps=900
   overnight:  # the authors' own configs, but for the model, which is standard there
     - model=small task.dim=5 train.points=11 train.steps=5001 recipe=paper curriculum=none
-    - seed=0,1,2 eval.prompts=1280 baseline=[ridge]
+    - train.precision=bfloat16 eval.prompts=1280 baseline=[ridge]
   paper: seed=0,1,2,3,4
 figures:
   fig2: {measure: training_loss, hue: sigma_train}

@@ -7,14 +7,14 @@ grid:
 budget:
   smoke: train.steps=2,4
   laptop:
-    - model=tiny: train.steps=200,600,2000,20000
-    - model=small: train.steps=50,100,200,400,1000
-    - model=standard: train.steps=50,100,200
-    - seed=0,1,2 eval.prompts=5120
+    - model=tiny: train.steps=200,600,2000
+    - model=small,standard: train.steps=50,100,200
+    - seed=0,1,2
   overnight:
     - model=tiny: train.steps=200,600,2000,20000
-    - model=small,standard: train.steps=50,100,200,400,1000,3000
-    - seed=0,1,2 eval.prompts=5120
+    - model=small: train.steps=50,100,200,400,1000,3000
+    - model=standard: train.steps=50,100,200,1000
+    - seed=0,1,2 eval.prompts=2560 train.precision=bfloat16
 figures:
   size_and_length_table:
     table: true
