@@ -156,7 +156,8 @@ def _remove_sweep(store: Store, name: str) -> str:
     # A record that cannot be read is still found by its id.
     sweep_id = name if name in on_disk else find_sweep(store, name).id
     shutil.rmtree(store.figures / sweep_id, ignore_errors=True)
-    (store.sweeps / f"{sweep_id}.json").unlink()
+    with edit_store(store) as editable:
+        (editable.sweeps / f"{sweep_id}.json").unlink()
     return f"removed the sweep {sweep_id}; its models stay"
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from icl_noise.store.files import (
 from icl_noise.store.layout import PACKED_FORMAT, Folder, Store
 from icl_noise.store.lineage import read_lineage, read_weights_hash
 from icl_noise.store.merge import ConflictChecker, copy_subject
-from icl_noise.store.packs import SUBJECT_FOLDERS, compress_subjects, unpack_export
+from icl_noise.store.packs import PACKED_FOLDERS, compress_store, unpack_export
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 
@@ -79,14 +79,16 @@ def _round_results(folder: Folder) -> None:
         write_table(folder.history, dict(history) | rounded)
 
 
-def _make_pack(selection: Selection, rounded: bool) -> bytes:
+def _make_pack(sweeps: Iterable[Path], selection: Selection, rounded: bool) -> bytes:
     with TemporaryDirectory() as temporary:
         loose = Store.create(Path(temporary), export=True)
+        for path in sweeps:
+            copy_file(path, loose.sweeps / path.name)
         for folder, records in selection.items():
             copy_subject(folder, records, loose, weights=True)
             if rounded:
                 _round_results(folder.locate_in(loose))
-        return compress_subjects(loose.root)
+        return compress_store(loose.root)
 
 
 def _split_by_sweep(store: Store) -> dict[str, Selection]:
@@ -98,7 +100,8 @@ def _split_by_sweep(store: Store) -> dict[str, Selection]:
         records = set(folder.list_records()).difference(*in_sweeps)
         if records or not in_sweeps:
             other[folder] = records
-    return {"other": other, **selections} if other else selections
+    unreadable = {path.stem: Selection() for path in store.sweeps.glob("*.json")}
+    return ({"other": other} if other else {}) | unreadable | selections
 
 
 def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str]) -> None:
@@ -107,15 +110,15 @@ def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str])
     remove_partial_files(store.root / "packs")
     with ExitStack() as staged:  # no pack is replaced before all are written
         for name, selection in selections.items():
-            if not only or name in (*only, "other") or not store.pack(name).exists():
+            is_loose = (store.root / "sweeps" / f"{name}.json").exists()
+            if not only or name in (*only, "other") or is_loose:
+                sweeps = filter(Path.exists, [loose.sweeps / f"{name}.json"])
                 temporary = staged.enter_context(write_atomically(store.pack(name)))
-                temporary.write_bytes(_make_pack(selection, rounded))
+                temporary.write_bytes(_make_pack(sweeps, selection, rounded))
         write_json(store.marker, {"format": PACKED_FORMAT, "export": True})
-    for path in loose.sweeps.glob("*.json"):
-        copy_file(path, store.sweeps / path.name)
     for path in set(store.packs()) - set(map(store.pack, selections)):
         path.unlink()
-    for name in SUBJECT_FOLDERS:
+    for name in PACKED_FOLDERS:
         shutil.rmtree(store.root / name, ignore_errors=True)
 
 

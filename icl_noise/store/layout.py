@@ -112,7 +112,6 @@ def _unpack_once(root: Path, *stamps: object) -> TemporaryDirectory[str]:
 @dataclass(frozen=True)
 class Store:
     root: Path
-    sweeps = _ChildPath("sweeps")
     figures = _ChildPath("figures")
     damaged = _ChildPath("damaged")
     superseded = _ChildPath("superseded")
@@ -173,9 +172,13 @@ class Store:
 
     @cached_property
     def contents(self) -> Path:
-        """The folder with runs/ and baselines/: the root, or a temporary copy of the packs."""
+        """The folder with sweeps/, runs/ and baselines/: the root, or a copy of the packs."""
         stamps = [(path.stat().st_ino, path.stat().st_mtime_ns) for path in self.packs()]
         return Path(_unpack_once(self.root.absolute(), *stamps).name) if stamps else self.root
+
+    @property
+    def sweeps(self) -> Path:
+        return self.contents / "sweeps"
 
     def run(self, run_id: str) -> Folder:
         return Folder(self.contents / "runs" / run_id)

@@ -1,4 +1,4 @@
-"""Reading and writing packs: compressed archives that each hold the results of one sweep."""
+"""Reading and writing packs: compressed archives that each hold a sweep and its results."""
 
 import lzma
 import shutil
@@ -14,25 +14,25 @@ import pyarrow.parquet as pq
 from icl_noise.store.files import guard_read
 
 BATCH_MEANS = "batch_means.parquet"
-SUBJECT_FOLDERS = ("runs", "baselines")
+PACKED_FOLDERS = ("sweeps", "runs", "baselines")
 
 
-def compress_subjects(root: Path) -> bytes:
-    """Archive the subjects of the store at `root`, without dates, so that a repeat is identical.
+def compress_store(root: Path) -> bytes:
+    """Archive the sweeps and subjects at `root`, without dates, so that a repeat is identical.
 
     The files are compressed together, because most of them are small and alike.
     """
     content = BytesIO()
     with ZipFile(content, "w") as archive:
-        for file in sorted(root.glob("*/*/**/*.*")):
+        for file in sorted(file for name in PACKED_FOLDERS for file in root.glob(f"{name}/**/*")):
             if file.is_file():
                 archive.writestr(ZipInfo(file.relative_to(root).as_posix()), file.read_bytes())
     return lzma.compress(content.getvalue())
 
 
 def unpack_export(root: Path, packs: Iterable[Path], target: Path) -> None:
-    """Copy an export's sweeps and any loose results to `target`, and extract its packs there."""
-    for name in ("sweeps", *SUBJECT_FOLDERS):
+    """Copy an export's loose sweeps and results to `target`, and extract its packs there."""
+    for name in PACKED_FOLDERS:
         if (root / name).exists():
             shutil.copytree(root / name, target / name)
     for path in packs:

@@ -43,7 +43,7 @@ def test_a_packed_export_reads_grows_and_shrinks_as_a_loose_one(store, tmp_path)
     export(store, packed := tmp_path / "packed", "--sweep", CHILD_SWEEP, "--pack", "--weights")
     assert load_model(CHILD, packed).id == CHILD
     export(store, packed)
-    assert {path.name for path in packed.iterdir()} == {"locks", "sweeps", "store.json", "packs"}
+    assert {path.name for path in packed.iterdir()} == {"locks", "store.json", "packs"}
     pd.testing.assert_frame_equal(load_results(packed), load_results(store))
     assert load_model(CHILD, packed).id == CHILD
     main(["remove", CHILD, "--store", str(packed)])
@@ -65,6 +65,18 @@ def test_exporting_a_sweep_writes_only_its_own_pack_and_repeats_exactly(store, t
     assert pack.read_bytes() == content
 
 
+def test_a_packed_export_keeps_an_unreadable_sweep_until_it_is_removed(store, tmp_path):
+    export(store, packed := tmp_path / "packed")
+    (packed / "sweeps/cut.json").write_text("{")
+    export(store, packed, "--pack")
+    assert (Store(packed).sweeps / "cut.json").read_text() == "{"
+    for name in ("cut", CHILD_SWEEP):
+        main(["remove", "--sweep", name, "--store", str(packed)])
+    left = {path.stem for path in store.glob("sweeps/*")} - {CHILD_SWEEP}
+    assert {path.stem for path in Store(packed).sweeps.iterdir()} == left
+    pd.testing.assert_frame_equal(load_results(packed), load_results(store))
+
+
 @pytest.mark.parametrize("form", ["loose", "one zip"])
 def test_an_earlier_export_opens_whole_and_keeps_everything_when_packed(store, tmp_path, form):
     export(store, earlier := tmp_path / "earlier")
@@ -75,7 +87,7 @@ def test_an_earlier_export_opens_whole_and_keeps_everything_when_packed(store, t
             shutil.rmtree(earlier / name)
     pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
     export(store, earlier, "--sweep", "influence", "--pack")
-    assert {path.name for path in earlier.iterdir()} == {"locks", "sweeps", "store.json", "packs"}
+    assert {path.name for path in earlier.iterdir()} == {"locks", "store.json", "packs"}
     pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
 
 
@@ -128,7 +140,7 @@ def test_a_damaged_history_never_replaces_an_exported_one(store, tmp_path):
     pd.testing.assert_frame_equal(read_history(Store.open(shared).run(CHILD)), history)
 
 
-@pytest.mark.parametrize("step", ["shutil.copytree", "lzma.compress"])
+@pytest.mark.parametrize("step", ["zipfile.ZipFile.extractall", "lzma.compress"])
 def test_a_packed_export_outlives_a_full_disk(store, tmp_path, monkeypatch, step):
     def fail(*arguments, **options):
         raise OSError("No space left on device")
