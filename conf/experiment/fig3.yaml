@@ -3,9 +3,12 @@ grid: model=standard,small,tiny sigma_train=0,0.2,0.4,0.6,0.8,1 sigma_test=[0,0.
 budget:
   smoke: task.dim=2 train.points=5 train.steps=2
   laptop: task.dim=5 train.points=11 train.steps=450
-  overnight:  # each size has one clean trunk, from which every sigma_train branches
-    - train.points=41 train.steps=1000 train.clean_steps=944 eval.prompts=640
+  overnight:
+    - train.points=41 eval.prompts=640
     - curriculum.share=0.3 recipe.init_std=0.05 recipe.target=given_seen
+    # These two sizes each have one clean trunk, from which every sigma_train branches.
+    - model=standard,small: train.steps=1000 train.clean_steps=944
+    - model=tiny: train.steps=10000 sigma_train=0,1 seed=0,1 train.precision=bfloat16
   paper: seed=0,1,2,3,4
 figures:
   fig3:

@@ -8,6 +8,9 @@ budget:
   laptop:
     - train.steps=200 seed=0,1,2
     - recipe.init_std=0.05 recipe.muon.iterations=3 recipe.target=given_seen
+  overnight:  # shares its small and standard models with size_and_length
+    - train.steps=1000 seed=0,1,2 sigma_train=0,1 sigma_test=[0,1] eval.prompts=2560
+    - recipe.init_std=0.05 recipe.muon.iterations=3 recipe.target=given_seen train.precision=bfloat16
   paper: train.steps=5001 seed=0,1,2,3,4
 figures:
   fig3_d5: {hue: sigma_train, col: sigma_test, row: model, baselines: [floor]}

@@ -217,8 +217,9 @@ def _test_final_loss(grid: ResultGrid) -> Tests:
 
 
 def _test_gain_by_size(grid: ResultGrid) -> Tests:
+    sigmas = _list_values_above(grid.where(model="tiny"), "sigma_train", 0.5)
     for k in _list_d_and_last_k(grid):
-        sigmas, gains = _list_values_above(grid, "sigma_train", 0.5), {}
+        gains = {}
         for size in SIZES:
             gains[size] = np.mean(
                 [_compute_log_gain(grid.where(model=size), s, k) for s in sigmas], axis=0
@@ -326,7 +327,7 @@ class Claim(NamedTuple):
 
 GAUSSIAN = {"task": "linear", "noise": "gaussian", "test_noise": "gaussian"}
 _BY_SIZE = {"fig3_d5": "At the authors' d = 5", "fig3": "In Figure 3"}
-_EQUAL_STEPS = "The sizes had equal steps. Test 3 compares them at equal error on clean prompts."
+_UNMATCHED = "The sizes differ in their error on clean prompts. Test 3 matches that error."
 _OPTIMAL_TOO = "The optimal error also rises with d, so this need not be a limit of the model."
 _OUR_VALUES = "Salt and pepper decides nothing, since the paper does not give its values."
 
@@ -391,7 +392,7 @@ PAPERS_CLAIMS = (
         _test_gain_by_size,
         "at k = {}",
         GAUSSIAN,
-        _EQUAL_STEPS,
+        _UNMATCHED,
     ),
     Claim(
         "i",
@@ -400,7 +401,7 @@ PAPERS_CLAIMS = (
         _test_cost_by_size,
         "of {}",
         GAUSSIAN,
-        _EQUAL_STEPS,
+        _UNMATCHED,
     ),
     Claim(
         "j",
