@@ -23,7 +23,7 @@ from icl_noise.store.files import (
 from icl_noise.store.layout import PACKED_FORMAT, Folder, Store
 from icl_noise.store.lineage import read_lineage, read_weights_hash
 from icl_noise.store.merge import ConflictChecker, copy_subject
-from icl_noise.store.packs import PACKED_FOLDERS, compress_store, unpack_export
+from icl_noise.store.packs import compress_store, unpack_export
 from icl_noise.store.results import read_history
 from icl_noise.store.sweeps import SweepRecord, load_sweeps
 
@@ -107,18 +107,21 @@ def _split_by_sweep(store: Store) -> dict[str, Selection]:
 def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str]) -> None:
     """Replace the results of `store` by those of `loose`, so that a kill midway loses nothing."""
     selections = _split_by_sweep(loose)
+    unchanged = {name for name in selections if only and store.pack(name).exists()}
+    unchanged -= {*only, "other"}
     remove_partial_files(store.root / "packs")
     with ExitStack() as staged:  # no pack is replaced before all are written
-        for name, selection in selections.items():
-            is_loose = (store.root / "sweeps" / f"{name}.json").exists()
-            if not only or name in (*only, "other") or is_loose:
-                sweeps = filter(Path.exists, [loose.sweeps / f"{name}.json"])
-                temporary = staged.enter_context(write_atomically(store.pack(name)))
-                temporary.write_bytes(_make_pack(sweeps, selection, rounded))
+        for name in selections.keys() - unchanged:
+            sweeps = filter(Path.exists, [loose.sweeps / f"{name}.json"])
+            temporary = staged.enter_context(write_atomically(store.pack(name)))
+            temporary.write_bytes(_make_pack(sweeps, selections[name], rounded))
         write_json(store.marker, {"format": PACKED_FORMAT, "export": True})
     for path in set(store.packs()) - set(map(store.pack, selections)):
         path.unlink()
-    for name in PACKED_FOLDERS:
+    for path in store.root.glob("sweeps/*.json"):
+        if path.stem not in unchanged:
+            path.unlink()
+    for name in ("runs", "baselines"):
         shutil.rmtree(store.root / name, ignore_errors=True)
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from icl_noise.store.files import guard_read
 
 BATCH_MEANS = "batch_means.parquet"
-PACKED_FOLDERS = ("sweeps", "runs", "baselines")
+_FOLDERS = ("sweeps", "runs", "baselines")
 
 
 def compress_store(root: Path) -> bytes:
@@ -24,7 +24,7 @@ def compress_store(root: Path) -> bytes:
     """
     content = BytesIO()
     with ZipFile(content, "w") as archive:
-        for file in sorted(file for name in PACKED_FOLDERS for file in root.glob(f"{name}/**/*")):
+        for file in sorted(file for name in _FOLDERS for file in root.glob(f"{name}/**/*")):
             if file.is_file():
                 archive.writestr(ZipInfo(file.relative_to(root).as_posix()), file.read_bytes())
     return lzma.compress(content.getvalue())
@@ -32,7 +32,7 @@ def compress_store(root: Path) -> bytes:
 
 def unpack_export(root: Path, packs: Iterable[Path], target: Path) -> None:
     """Copy an export's loose sweeps and results to `target`, and extract its packs there."""
-    for name in PACKED_FOLDERS:
+    for name in _FOLDERS:
         if (root / name).exists():
             shutil.copytree(root / name, target / name)
     for path in packs:

@@ -111,7 +111,8 @@ def test_each_shipped_experiment_has_one_pack_and_the_figures_of_its_file():
         own = files[record.experiment]
         assert (record.title, record.figures) == (own["title"], own.get("figures", {}))
         assert not record.missing(store)
-    assert sum(path.stat().st_size for path in store.packs()) < 10e6
+    shipped = [*store.packs(), *REFERENCE.glob("sweeps/*")]
+    assert sum(path.stat().st_size for path in shipped) < 10e6
 
 
 def test_the_shipped_results_draw_every_figure_and_answer_every_claim(
