@@ -130,7 +130,7 @@ def _draw_panel(ax: Axes, models: pd.DataFrame, dim: int, k: int) -> None:
         )
     ax.set(xscale="log", title=f"k = {k}")
     ax.set(xlabel="error on clean prompts", ylabel="error under σ = 1")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()
     ax.margins(0.08)
