@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_noise.paper import size, table1
-from icl_noise.paper.answers import describe_models, format_effect, write_answers
+from icl_noise.paper.answers import answer_claim, describe_models, format_effect, write_answers
 from icl_noise.paper.claims import GAUSSIAN
 from icl_noise.report.grid import MissingResults, ResultGrid
 from icl_noise.report.labels import Caption
@@ -51,8 +51,9 @@ def _describe_noisy_training(grid: ResultGrid) -> str:
 
 
 def _describe_size(grid: ResultGrid) -> str:
-    tests = size.SIZE_CLAIM.tests(grid.where(**GAUSSIAN))
-    return " ".join(f"{test.what} is {format_effect(test)}." for test in tests)
+    answer = answer_claim(size.SIZE_CLAIM, grid)
+    matched = [f"{test.what} is {format_effect(test)}." for test in answer.tests if test.level]
+    return " ".join([*matched, answer.words])
 
 
 def _describe_real_tables(grid: ResultGrid) -> str:

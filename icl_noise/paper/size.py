@@ -81,15 +81,16 @@ def _test_size(grid: ResultGrid) -> Tests:
         }
         for measure, difference in differences.items():
             what = f"At matched clean error, {name}'s {measure} over tiny's"
-            effect = intervals.ratio(difference)
-            yield HypothesisTest("that size changes under a tenth", name, what, effect, *_NO_EFFECT)
+            part = "that size matters by under a tenth at k = d"
+            yield HypothesisTest(part, name, what, intervals.ratio(difference), *_NO_EFFECT)
 
     explained = intervals.jackknife(_fit_line(grid, d)[1])
     what = "At k = d, the R² of log error under σ = 1 on log clean error"
-    yield HypothesisTest("that the clean error predicts the noisy one", "", what, explained, 0.9)
+    part = "that one line predicts the noisy error from the clean one"
+    yield HypothesisTest(part, "", what, explained, 0.9)
     slope = intervals.jackknife(_fit_line(grid, 2 * d)[0])
     what = "At k = 2d, the slope of that line"
-    yield HypothesisTest("that this relation fails at k = 2d", "", what, slope, -0.1, 0.1)
+    yield HypothesisTest("that the noisy error stays level at k = 2d", "", what, slope, -0.1, 0.1)
 
     *_, before, longest = grid.where(model="tiny").values("train.steps")
     kept = intervals.ratio(tiny.clean[..., -1] - tiny.clean[..., -2])

@@ -107,7 +107,7 @@ def ridge_by_length(tiny_factor):
 @pytest.mark.parametrize(("tiny_factor", "outcome"), [(1, "true"), (1.3, "false")])
 def test_matching_clean_errors_removes_the_speed_of_learning_and_no_more(tiny_factor, outcome):
     found = outcomes("3", ridge_by_length(tiny_factor))
-    assert found["that size changes under a tenth"] == {outcome}
+    assert found["that size matters by under a tenth at k = d"] == {outcome}
     assert found["that tiny levels off"] == {"false"}
     grid = ridge_by_length(tiny_factor)("", shipped("size_and_length").jobs, None)
     assert next(CLAIMS["3"].tests(grid)).effect.value == pytest.approx(1 / tiny_factor, rel=0.02)
