@@ -91,8 +91,9 @@ def _describe_deciding_tests(tests: Sequence[HypothesisTest]) -> Iterator[str]:
 
 def describe_models(grid: ResultGrid) -> str:
     """Say what limits an answer. A half-trained model is hurt less by noise, so say its error."""
-    # A shipped model is one training, whatever seeds were asked for.
-    seeds = len(grid.values("seed")) if len({job.run_id for job in grid.jobs}) > 1 else 1
+    # A shipped model is one training, whatever seeds were asked for. Sizes count by the fewest.
+    is_one_model = len({job.run_id for job in grid.jobs}) == 1
+    seeds = 1 if is_one_model else grid.rows.groupby("model").seed.nunique().min()
     rows = grid.rows.query("is_model and task == 'linear' and sigma_train == sigma_test == 0")
     at_d = rows[rows.k == rows["task.dim"]]
     errors = at_d.groupby(["model", "train.steps", "task.dim"]).error.mean()

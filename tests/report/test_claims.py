@@ -135,6 +135,8 @@ def test_an_answer_says_how_well_its_models_learned_the_clean_task():
     errors = rows.groupby("model").error.mean()
     span = f"a clean error of {errors.min():.2g} to {errors.max():.2g} at k = d"
     assert span in describe_models(shipped("fig3_d5"))
+    assert describe_models(shipped("fig3_d5")).startswith("3 seeds")
+    assert describe_models(shipped("fig3")).startswith("1 seed,")  # only tiny has two
 
 
 def test_missing_jobs_test_nothing():
