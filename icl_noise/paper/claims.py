@@ -211,9 +211,9 @@ def _test_final_loss(grid: ResultGrid) -> Tests:
             )
         fall = _ratio(final, _average_final_loss(jobs, windows_back=1))
         yield HypothesisTest(
-            "that the loss levels off", sigma, f"{what} / that before", fall, 1 / 1.05, 1.05
+            "that the loss converges", sigma, f"{what} / that before", fall, 1 / 1.05, 1.05
         )
-        yield HypothesisTest("that the loss levels off", sigma, what, jackknife(final), most=0.5)
+        yield HypothesisTest("that the loss converges", sigma, what, jackknife(final), most=0.5)
 
 
 def _test_gain_by_size(grid: ResultGrid) -> Tests:
