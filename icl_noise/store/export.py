@@ -100,8 +100,9 @@ def _split_by_sweep(store: Store) -> dict[str, Selection]:
         records = set(folder.list_records()).difference(*in_sweeps)
         if records or not in_sweeps:
             other[folder] = records
-    unreadable = {path.stem: Selection() for path in store.sweeps.glob("*.json")}
-    return ({"other": other} if other else {}) | unreadable | selections
+    for path in store.sweeps.glob("*.json"):  # a record that cannot be read gets a pack too
+        selections.setdefault(path.stem, {})
+    return {"other": other, **selections} if other else selections
 
 
 def _write_packs(loose: Store, store: Store, rounded: bool, only: Sequence[str]) -> None:

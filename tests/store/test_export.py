@@ -43,6 +43,7 @@ def test_a_packed_export_reads_grows_and_shrinks_as_a_loose_one(store, tmp_path)
     export(store, packed := tmp_path / "packed", "--sweep", CHILD_SWEEP, "--pack", "--weights")
     assert load_model(CHILD, packed).id == CHILD
     export(store, packed)
+    assert {p.name for p in packed.iterdir()} - {"sweeps"} == {"locks", "store.json", "packs"}
     assert {path.parent.name for path in packed.glob("*/*")} - {"locks"} == {"packs"}
     pd.testing.assert_frame_equal(load_results(packed), load_results(store))
     assert load_model(CHILD, packed).id == CHILD
@@ -87,8 +88,8 @@ def test_an_earlier_export_opens_whole_and_keeps_everything_when_packed(store, t
             shutil.rmtree(earlier / name)
     pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
     export(store, earlier, "--sweep", "influence", "--pack")
+    assert {p.name for p in earlier.iterdir()} - {"sweeps"} == {"locks", "store.json", "packs"}
     assert {path.parent.name for path in earlier.glob("*/*")} - {"locks"} == {"packs"}
-    assert not (earlier / "results.zip").exists()
     pd.testing.assert_frame_equal(load_results(earlier), load_results(store))
 
 
